@@ -1,0 +1,36 @@
+"""Train a classifier from photos or tables, and see which features matter for which class."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from taxokern.features import ImageFeatures
+    from taxokern.mkl import MKLClassifier, MKLClassifierCV
+    from taxokern.model import load, save
+    from taxokern.views import Views
+
+__version__ = "0.1.0"
+__all__ = ["ImageFeatures", "MKLClassifier", "MKLClassifierCV", "Views", "load", "save"]
+
+# Names load on first use, so that `taxokern --help` waits for neither numba nor scikit-learn.
+_PACKAGE_OF = {
+    "ImageFeatures": "features",
+    "MKLClassifier": "mkl",
+    "MKLClassifierCV": "mkl",
+    "Views": "views",
+    "load": "model",
+    "save": "model",
+}
+_PACKAGES = {*_PACKAGE_OF.values(), "datasets", "kernels", "selection"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGE_OF:
+        return getattr(import_module(f"taxokern.{_PACKAGE_OF[name]}"), name)
+    if name in _PACKAGES:
+        return import_module(f"taxokern.{name}")
+    raise AttributeError(f"module 'taxokern' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, *_PACKAGES})

@@ -1,0 +1,76 @@
+"""The one way to use several cores: threads over functions that release the GIL."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TypeVar
+
+import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller lists them)
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_TASKS_AHEAD = 4
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`, which counts as in joblib: -1 is every core."""
+    return int(effective_n_jobs(n_jobs))
+
+
+def thread_map(
+    function: Callable[[T], R], items: Iterable[T], n_jobs: int | None = -1
+) -> Iterator[R]:
+    """Yield `function(item)` in order, with only a few results waiting at any time."""
+    threads = thread_count(n_jobs)
+    with _serial_blas.held():
+        if threads == 1:
+            yield from map(function, items)
+            return
+        pool = ThreadPoolExecutor(threads)
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) >= _TASKS_AHEAD * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class _SerialBlas:
+    """Keeps BLAS on one thread until the last of several overlapping users has left."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._limit = ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._limit.close()
+
+
+_serial_blas = _SerialBlas()
