@@ -1,0 +1,5 @@
+"""Named feature sets that describe the same rows."""
+
+from taxokern.views._views import Views
+
+__all__ = ["Views"]

@@ -1,0 +1,84 @@
+"""One block of features: a numeric 2-D array, dense or CSR."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+Block: TypeAlias = np.ndarray | sparse.csr_array
+
+_NUMERIC_KINDS = "biuf"
+
+
+def as_block(name: str, values: Any) -> Block:
+    """`values` as a block, without a copy or a change of dtype where none is needed."""
+    if isinstance(values, pd.DataFrame):
+        values = _frame_values(name, values)
+    block = values if sparse.issparse(values) else np.asarray(values)
+    if block.ndim != 2 or block.shape[1] == 0:
+        raise ValueError(
+            f"View {name!r} has shape {block.shape}, but must be 2-D with at least one column: "
+            "(rows, features). Reshape a single feature with reshape(-1, 1)."
+        )
+    if block.dtype == object:
+        try:
+            block = block.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"View {name!r} must hold numbers only: {error}.") from error
+    if block.dtype.kind not in _NUMERIC_KINDS:
+        raise ValueError(f"View {name!r} holds {block.dtype} values. Encode them as real numbers.")
+    if sparse.issparse(block):
+        block = sparse.csr_array(block)
+        if not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+    return block
+
+
+def _frame_values(name: str, frame: pd.DataFrame) -> np.ndarray:
+    frame = frame.infer_objects()
+    other = [column for column, dtype in frame.dtypes.items() if dtype.kind not in _NUMERIC_KINDS]
+    if other:
+        raise ValueError(
+            f"View {name!r} has columns that are not numbers: {listed(other)}. "
+            "Drop them, or encode them with pandas.get_dummies."
+        )
+    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes) and frame.dtypes.nunique() == 1:
+        return frame.to_numpy()
+    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def match_columns(
+    name: str, block: Block, found: Sequence[str] | None, expected: Sequence[str] | None
+) -> Block:
+    """`block` with its columns in the expected order, where both sides name them."""
+    if found is None or expected is None or list(found) == list(expected):
+        return block
+    require_same_names(f"columns of view {name!r}", found, expected)
+    repeated = [column for column, count in Counter([*found, *expected]).items() if count > 2]
+    if repeated:
+        raise ValueError(
+            f"The columns of view {name!r} cannot be matched by name, because {listed(repeated)} "
+            "occur more than once. Give each column its own name."
+        )
+    position = {column: index for index, column in enumerate(found)}
+    return block[:, [position[column] for column in expected]]
+
+
+def require_same_names(what: str, found: Sequence[str], expected: Sequence[str]) -> None:
+    """Raise unless both hold the same names, in whatever order."""
+    missing, extra = sorted({*expected} - {*found}), sorted({*found} - {*expected})
+    if missing or extra:
+        raise ValueError(
+            f"The {what} are not the expected ones. Missing: {listed(missing)}. "
+            f"Unexpected: {listed(extra)}. Use the same names throughout."
+        )
+
+
+def listed(names: Sequence[Any], limit: int = 8) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(repr(str(name)) for name in names[:limit]) or "none"
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

@@ -1,0 +1,70 @@
+"""Cutting one wide table into views."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from taxokern.views._blocks import as_block, listed
+from taxokern.views._views import Views
+
+
+def split_columns(
+    table: Any, views: Mapping[str, Any] | None, column_names: Sequence[str] | None = None
+) -> Views:
+    """Cut a dense or sparse `table` into views; without `views`, it is one view called "all".
+
+    A view is given by column names, positions, a mask or a slice. As in pandas, a slice of
+    names includes its end.
+    """
+    whole = as_block("all", table)
+    names = None if column_names is None else [str(name) for name in column_names]
+    if views is None:
+        return Views({"all": whole}, columns=None if names is None else {"all": names})
+    if not isinstance(views, Mapping):
+        raise ValueError(f'views must be a dict such as {{"rna": columns}}, not {views!r}.')
+    chosen = {view: _positions(view, key, whole.shape[1], names) for view, key in views.items()}
+    columns = None if names is None else {v: [names[i] for i in at] for v, at in chosen.items()}
+    return Views({view: whole[:, at] for view, at in chosen.items()}, columns=columns)
+
+
+def _positions(view: str, key: Any, n_columns: int, names: list[str] | None) -> np.ndarray:
+    if isinstance(key, slice):
+        start, stop = key.start, key.stop
+        if isinstance(start, str):
+            start = _look_up(view, [start], names)[0]
+        if isinstance(stop, str):
+            stop = _look_up(view, [stop], names)[0] + 1
+        key = slice(start, stop, key.step)
+    else:
+        key = np.atleast_1d(key).tolist()
+        if key and all(isinstance(column, str) for column in key):
+            key = _look_up(view, key, names)
+    try:
+        positions = np.arange(n_columns)[key]
+    except (IndexError, TypeError) as error:
+        raise ValueError(
+            f"View {view!r} must be names, positions, a slice or a mask of the {n_columns} "
+            f"columns of X: {error}."
+        ) from error
+    if positions.ndim != 1 or positions.size == 0:
+        raise ValueError(f"View {view!r} selects none of the {n_columns} columns of X.")
+    return positions
+
+
+def _look_up(view: str, wanted: list[str], names: list[str] | None) -> list[int]:
+    if names is None:
+        raise ValueError(
+            f"View {view!r} names its columns, but X has no column names. "
+            "Pass a DataFrame, or give positions."
+        )
+    counts = Counter(names)
+    unclear = [column for column in wanted if counts[column] != 1]
+    if unclear:
+        raise ValueError(
+            f"View {view!r} asks for {listed(unclear)}, but X has no such column, or has it "
+            f"twice. Its columns are {listed(names)}."
+        )
+    position = {name: index for index, name in enumerate(names)}
+    return [position[column] for column in wanted]

@@ -1,0 +1,228 @@
+"""The container that carries several feature sets through scikit-learn."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from taxokern.views._blocks import Block, as_block, listed, match_columns, require_same_names
+
+KERNELS = ("auto", "chi2", "gaussian", "linear", "intersection")
+SCALES = ("auto", "none", "standard", "l1", "l2")
+
+
+class Views:
+    """Named blocks of features that describe the same rows.
+
+    Each block is one view and gets one kernel, unless it is a factor of a product.
+    ``X["name"]`` is a block, and ``X[rows]`` is a `Views` of those rows.
+
+    Parameters
+    ----------
+    blocks : dict of str to array, sparse matrix or DataFrame of shape (n_rows, n_columns)
+        Rows are paired by position. Dtypes are kept, and sparse blocks become CSR.
+    kernels : dict of str to {"auto", "chi2", "gaussian", "linear", "intersection"}, optional
+        The kernel that suits a block. An estimator's own `kernel` overrides it.
+    scales : dict of str to {"auto", "none", "standard", "l1", "l2"}, optional
+        The scaling that suits a block. An estimator's own `scale` overrides it.
+    products : dict of str to list of str, optional
+        Views whose kernel is the product of the kernels of the listed blocks.
+    families : dict of str to str, optional
+        The family of a view, by which reports group it.
+    absent : dict of str to bool array of shape (n_rows,), optional
+        The rows that lack a block. Their values in it are ignored.
+    columns : dict of str to list of str, optional
+        The column names of a block. A DataFrame brings its own.
+
+    Attributes
+    ----------
+    blocks, kernels, scales, products, families, absent, columns : dict
+        The arguments, checked. Empty where none was given.
+
+    Examples
+    --------
+    >>> X = Views({"colour": np.ones((5, 3)), "shape": np.eye(5)}, kernels={"colour": "chi2"})
+    >>> X[:2]
+    Views(2 rows; colour: 3, shape: 5)
+    """
+
+    def __init__(
+        self,
+        blocks: Mapping[str, Any],
+        *,
+        kernels: Mapping[str, str] | None = None,
+        scales: Mapping[str, str] | None = None,
+        products: Mapping[str, Sequence[str]] | None = None,
+        families: Mapping[str, str] | None = None,
+        absent: Mapping[str, Any] | None = None,
+        columns: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        if not isinstance(blocks, Mapping) or not all(isinstance(name, str) for name in blocks):
+            raise TypeError('Views takes a dict with text keys, such as {"colour": array}.')
+        if not blocks:
+            raise ValueError("Views needs at least one block of features.")
+        self.blocks = {name: as_block(name, values) for name, values in blocks.items()}
+        self.kernels = dict(kernels or {})
+        self.scales = dict(scales or {})
+        self.products = {view: list(factors) for view, factors in (products or {}).items()}
+        self.families = dict(families or {})
+        self.absent = {name: np.asarray(mask) for name, mask in (absent or {}).items()}
+        frames = {name: v.columns for name, v in blocks.items() if isinstance(v, pd.DataFrame)}
+        self.columns = {
+            name: [str(column) for column in labels]
+            for name, labels in {**frames, **(columns or {})}.items()
+        }
+        self._check_names()
+        self._check_sizes()
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the blocks."""
+        return list(self.blocks)
+
+    @property
+    def view_names(self) -> list[str]:
+        """One name a kernel. A product stands where its first block does."""
+        views: list[str] = []
+        for name in self.blocks:
+            views += [view for view, parts in self.products.items() if name in parts] or [name]
+        return list(dict.fromkeys(views))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of rows, and the number of columns in all blocks together."""
+        return len(self), sum(block.shape[1] for block in self.blocks.values())
+
+    def __len__(self) -> int:
+        return next(iter(self.blocks.values())).shape[0]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.blocks
+
+    def __repr__(self) -> str:
+        widths = ", ".join(f"{name}: {block.shape[1]}" for name, block in self.blocks.items())
+        return f"Views({len(self)} rows; {widths})"
+
+    @overload
+    def __getitem__(self, key: str) -> Block: ...
+    @overload
+    def __getitem__(self, key: slice | np.ndarray | list | range | tuple) -> "Views": ...
+    def __getitem__(self, key: Any) -> "Block | Views":
+        if isinstance(key, str):
+            if key not in self.blocks:
+                raise KeyError(f"There is no block {key!r}. The blocks are {listed(self.names)}.")
+            return self.blocks[key]
+        rows = self._rows(key)
+        return self._with_rows(
+            {name: block[rows] for name, block in self.blocks.items()},
+            {name: mask[rows] for name, mask in self.absent.items()},
+        )
+
+    @staticmethod
+    def concatenate(parts: Sequence["Views"]) -> "Views":
+        """The rows of all `parts`, with the first one's hints. Names are matched, not positions."""
+        if not parts:
+            raise ValueError("There is nothing to concatenate: give at least one Views.")
+        first = parts[0]
+        for part in parts:
+            require_same_names("views", part.names, first.names)
+        blocks, absent = {}, {}
+        for name in first.names:
+            pieces = [
+                match_columns(name, part[name], part.columns.get(name), first.columns.get(name))
+                for part in parts
+            ]
+            widths = sorted({piece.shape[1] for piece in pieces})
+            if len(widths) > 1:
+                raise ValueError(f"View {name!r} must have one number of columns, not {widths}.")
+            if any(sparse.issparse(piece) for piece in pieces):
+                blocks[name] = sparse.vstack([sparse.csr_array(p) for p in pieces], format="csr")
+            else:
+                blocks[name] = np.concatenate(pieces)
+            if any(name in part.absent for part in parts):
+                masks = [part.absent.get(name, np.zeros(len(part), bool)) for part in parts]
+                absent[name] = np.concatenate(masks)
+        return first._with_rows(blocks, absent)
+
+    def _with_rows(self, blocks: Mapping[str, Block], absent: Mapping[str, np.ndarray]) -> "Views":
+        return Views(
+            blocks,
+            kernels=self.kernels,
+            scales=self.scales,
+            products=self.products,
+            families=self.families,
+            absent=absent,
+            columns=self.columns,
+        )
+
+    def _rows(self, key: Any) -> slice | np.ndarray:
+        if isinstance(key, tuple):
+            every_column = (part is ... or _is_full_slice(part) for part in key[1:])
+            if len(key) not in (1, 2) or not all(every_column):
+                raise TypeError('Views is indexed by rows only. For columns, use X["name"][:, j].')
+            key = key[0]
+        if isinstance(key, slice):
+            return key
+        rows = np.asarray(key)
+        # Refusing a bare integer also stops NumPy from unpacking a Views as a nested list.
+        if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "biu"):
+            raise TypeError(
+                "Views is not an array and cannot be iterated. Index it with a block's name, "
+                "a slice, a mask or a list of rows: X[[0]] is the first row."
+            )
+        return np.arange(len(self))[rows] if rows.size else np.empty(0, np.intp)
+
+    def _check_names(self) -> None:
+        for argument in ("kernels", "scales", "absent", "columns"):
+            require_known(argument, getattr(self, argument), self.names)
+        for name, kernel in self.kernels.items():
+            require_choice(f"The kernel of view {name!r}", kernel, KERNELS)
+        for name, scale in self.scales.items():
+            require_choice(f"The scale of view {name!r}", scale, SCALES)
+        for view, factors in self.products.items():
+            require_known(f"Product {view!r}", factors, self.names)
+            if not factors:
+                raise ValueError(f"Product {view!r} is empty. List the blocks it multiplies.")
+            if view in self.blocks and view not in factors:
+                raise ValueError(f"Product {view!r} has the name of another block. Rename it.")
+        require_known("families", self.families, self.view_names)
+
+    def _check_sizes(self) -> None:
+        counts = [block.shape[0] for block in self.blocks.values()]
+        usual = max(counts, key=counts.count)
+        for name, (n_rows, n_columns) in ((name, b.shape) for name, b in self.blocks.items()):
+            if n_rows != usual:
+                raise ValueError(
+                    f"View {name!r} has {n_rows} rows, but view "
+                    f"{self.names[counts.index(usual)]!r} has {usual}. Give every view the same "
+                    "rows in the same order, and fill a row that lacks a view with NaN."
+                )
+            if name in self.columns and len(self.columns[name]) != n_columns:
+                raise ValueError(
+                    f"View {name!r} has {n_columns} columns, but {len(self.columns[name])} names."
+                )
+        for name, mask in self.absent.items():
+            if mask.dtype != bool or mask.shape != (usual,):
+                raise ValueError(
+                    f"absent[{name!r}] must be a boolean mask of shape ({usual},), "
+                    f"not {mask.dtype} of shape {mask.shape}."
+                )
+
+
+def _is_full_slice(key: Any) -> bool:
+    return isinstance(key, slice) and key == slice(None)
+
+
+def require_known(what: str, names: Collection[str], known: Sequence[str]) -> None:
+    """Raise if `names` holds one that is not `known`."""
+    unknown = [name for name in names if name not in known]
+    if unknown:
+        raise ValueError(f"{what} names {listed(unknown)}, but the views are {listed(known)}.")
+
+
+def require_choice(what: str, value: Any, choices: Sequence[str]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{what} must be one of {listed(choices)}, not {value!r}.")
