@@ -1,0 +1,3 @@
+"""Reading a table, and writing files that are never left half done."""
+
+__all__: list[str] = []

@@ -1,0 +1,43 @@
+"""Write results as CSV that is safe to open in a spreadsheet, or as exact JSON Lines."""
+
+import json
+import math
+import re
+from typing import Any, BinaryIO
+
+import pandas as pd
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def write_csv(frame: pd.DataFrame, binary_file: BinaryIO, header: bool = True) -> None:
+    """Write `frame` as UTF-8, with an apostrophe before text that would run as a formula."""
+    safe = frame.set_axis(range(frame.shape[1]), axis="columns")  # Names may repeat.
+    for column in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = safe[column].astype(object).map(_defuse)
+    names = [_defuse(name) for name in frame.columns]
+    text = safe.to_csv(index=False, header=names if header else False, lineterminator="\n")
+    binary_file.write(_encode(text))
+
+
+def write_jsonl(frame: pd.DataFrame, binary_file: BinaryIO) -> None:
+    """Write one JSON object a row. Text and numbers are exact; NaN and infinity become null."""
+    for record in frame.to_dict(orient="records"):
+        values = {name: _json_value(value) for name, value in record.items()}
+        binary_file.write(_encode(json.dumps(values, ensure_ascii=False) + "\n"))
+
+
+def _defuse(cell: Any) -> Any:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
+
+
+def _json_value(cell: Any) -> Any:
+    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+
+def _encode(text: str) -> bytes:
+    # A file name need not be valid Unicode.
+    return text.encode("utf-8", errors="backslashreplace")

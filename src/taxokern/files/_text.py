@@ -1,0 +1,24 @@
+"""Turn a file into text, and text into one spelling."""
+
+import unicodedata
+from pathlib import Path
+
+
+def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a byte-order mark. Line ends become ``\\n``."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(
+            f"{path}, line {line}: the text is not UTF-8. "
+            'Save it again as UTF-8 (in Excel, as "CSV UTF-8").'
+        ) from None
+    if "\0" in text:
+        raise ValueError(f"{path} is binary or UTF-16, not UTF-8 text. Save it again as UTF-8.")
+    return text
+
+
+def composed(text: str) -> str:
+    """Spell accents one way: macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", text)
