@@ -1,0 +1,135 @@
+"""Any image a user brings, as 8-bit RGB pixels of a bounded size."""
+
+import os
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+LONGEST_SIDE = 384
+_SHORTEST_SIDE = 32  # room for the largest patch
+_ENLARGE_UP_TO = 160
+_MAX_ENLARGEMENT = 3
+_UNIT_RANGE_SLACK = 0.01  # interpolation overshoots a little
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+
+# One PIL image may be listed twice, and its lazy loading is not thread-safe.
+_loading = threading.Lock()
+
+
+class UnreadableImageWarning(UserWarning):
+    """The image in `row` could not be read, for `reason`."""
+
+    def __init__(self, message: str, row: int = -1, reason: str = "") -> None:
+        super().__init__(message)
+        self.row = row
+        self.reason = reason
+
+
+class UnreadableImageError(ValueError):
+    """The image in `row` could not be read, for `reason`."""
+
+    def __init__(self, message: str, row: int = -1, reason: str = "") -> None:
+        super().__init__(message)
+        self.row = row
+        self.reason = reason
+
+
+def list_images(X: Any) -> list[Any]:
+    """The images of a collection, one a row, without reading any."""
+    if isinstance(X, str | bytes | os.PathLike) or not isinstance(X, Iterable):
+        raise TypeError(
+            f"Expected a list of images; got one {type(X).__name__}. Wrap a single image in a "
+            "list, and list a folder's files, as in sorted(Path(folder).glob('*.jpg'))."
+        )
+    if hasattr(X, "__array__"):
+        X = np.asarray(X)
+        if X.dtype.kind in "OUS":
+            X = X[:, 0] if X.shape[1:] == (1,) else X
+        elif X.ndim not in (3, 4) or (X.ndim == 3 and X.shape[2] in (3, 4)):
+            raise ValueError(
+                "An array of images has shape (n, height, width) or (n, height, width, 3); got "
+                f"{X.shape}. Wrap a single image in a list, and reshape flattened ones."
+            )
+    images = list(X)
+    if not images:
+        raise ValueError("There are no images. Pass at least one path, PIL image or array.")
+    return images
+
+
+def read_pixels(source: Any, row: int) -> np.ndarray:
+    """The upright image at its working size, as uint8 of shape (height, width, 3)."""
+    is_path = isinstance(source, str | os.PathLike)
+    if not (is_path or isinstance(source, Image.Image) or hasattr(source, "__array__")):
+        raise TypeError(
+            f"Image {row} is of type {type(source).__name__}. Pass a path, PIL image or array."
+        )
+    try:
+        if is_path:
+            with Image.open(source) as image:
+                image.draft(None, _working_size(*image.size))
+                return _standardise(image)
+        if isinstance(source, Image.Image):
+            with _loading:
+                source.load()
+            return _standardise(source)
+        return _standardise(_from_array(np.asarray(source)))
+    except _DECODING_ERRORS as error:
+        if isinstance(error, UnidentifiedImageError):
+            reason = "not an image in a known format"
+        else:
+            reason = getattr(error, "strerror", None) or str(error)
+        name = os.fspath(source) if is_path else f"image {row}"
+        raise UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason) from error
+
+
+def _standardise(image: Image.Image) -> np.ndarray:
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
+        image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
+    elif image.mode == "F":
+        image = _from_array(np.asarray(image))
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    elif image.mode not in ("L", "RGB"):
+        image = image.convert("RGB")
+    image = image.resize(_working_size(*image.size), Image.Resampling.BICUBIC, reducing_gap=2)
+    return np.asarray(image.convert("RGB"))
+
+
+def _working_size(width: int, height: int) -> tuple[int, int]:
+    if width == 0 or height == 0:
+        raise ValueError("it has no pixels")
+    longest = max(width, height)
+    enlarged = max(longest, min(_MAX_ENLARGEMENT * longest, _ENLARGE_UP_TO))
+    scale = min(enlarged, LONGEST_SIDE) / longest
+    return max(round(scale * width), _SHORTEST_SIDE), max(round(scale * height), _SHORTEST_SIDE)
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.shape[2:] == (1,):
+        array = array[..., 0]
+    if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or array.size == 0:
+        raise ValueError(
+            f"its shape is {array.shape}, but must be (height, width), or (height, width, 3 or 4)"
+        )
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"its values are of type {array.dtype}, but must be numbers")
+    if array.dtype == np.uint8:
+        return Image.fromarray(array)
+
+    low, high = float(array.min()), float(array.max())
+    if array.dtype.type is np.uint16:
+        white = 65535
+    else:
+        white = 1 if array.dtype.kind in "bf" and high <= 1 + _UNIT_RANGE_SLACK else 255
+    if not -_UNIT_RANGE_SLACK <= low / white <= high / white <= 1 + _UNIT_RANGE_SLACK:
+        raise ValueError(
+            f"its values run from {low:g} to {high:g}, but must lie in 0 to 1 or 0 to 255"
+        )
+    levels = np.multiply(array, 255 / white, dtype=np.float32)
+    return Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
