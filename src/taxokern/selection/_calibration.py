@@ -1,11 +1,12 @@
 """From held-out scores to probabilities. A weight of w counts as w copies of a row."""
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 _NEWTON_STEPS = 100
-_HALVINGS = 40
+_HALVINGS = 50
+# Saturated probabilities have no curvature; the ridge lets Newton's method step back from them.
+_RIDGE = 1e-12
 # Bounds on the inverse temperature, in units of the typical lead of a row's best score.
 _SHARPNESS_RANGE = (1e-3, 1e3)
 
@@ -62,20 +63,10 @@ def fit_temperature(
     rivals = (sums - own) / np.maximum(n_learned - 1, 1)
     target = share @ (own + (rivals - own) / (weight.sum() + 2))
 
-    def gradient(log_sharpness: float) -> float:
-        odds = np.exp(np.exp(log_sharpness) * scores)
-        return share @ (np.einsum("ij,ij->i", odds, finite) / odds.sum(axis=1)) - target
-
     lead = -share @ (sums / n_learned)
     sharpness = 1.0
     if lead > 0:
-        low, high = np.log(_SHARPNESS_RANGE) - np.log(lead)
-        if gradient(low) >= 0:
-            sharpness = np.exp(low)
-        elif gradient(high) <= 0:
-            sharpness = np.exp(high)
-        else:
-            sharpness = np.exp(brentq(gradient, low, high, xtol=1e-10))
+        sharpness = _softmax_newton(finite / lead, learned, target / lead, share) / lead
     losses = np.log(np.exp(sharpness * scores).sum(axis=1)) - sharpness * own
     return float(sharpness), float(share @ losses)
 
@@ -94,7 +85,7 @@ def _logistic_newton(
         probability = expit(coef @ design)
         gradient = design @ (share * (probability - target))
         hessian = (design * (share * probability * (1 - probability))) @ design.T
-        step = np.linalg.lstsq(hessian, gradient)[0]
+        step = np.linalg.solve(hessian + _RIDGE * np.eye(len(coef)), gradient)
         if gradient @ step <= 1e-12 * current:
             return coef - step
         for _ in range(_HALVINGS):
@@ -105,3 +96,25 @@ def _logistic_newton(
             break
         coef, current = coef - step, trial
     return coef
+
+
+def _softmax_newton(
+    scores: np.ndarray, learned: np.ndarray, target: float, share: np.ndarray
+) -> float:
+    """The bounded b at which the expected score under softmax(b * scores) averages `target`."""
+    low, high = _SHARPNESS_RANGE
+    sharpness = 3.0
+    squares, odds = scores**2, np.empty_like(scores)
+    for _ in range(_NEWTON_STEPS):
+        np.exp(np.multiply(scores, sharpness, out=odds), out=odds)
+        odds *= learned
+        totals = odds.sum(axis=1)
+        means = np.vecdot(odds, scores) / totals
+        gradient = share @ means - target
+        curvature = share @ (np.vecdot(odds, squares) / totals - means**2)
+        step = gradient / (curvature + _RIDGE)
+        low, high = (low, sharpness) if gradient > 0 else (sharpness, high)
+        if min(abs(step), high - low) <= 1e-7 * sharpness:
+            break
+        sharpness = sharpness - step if low < sharpness - step < high else np.sqrt(low * high)
+    return sharpness
