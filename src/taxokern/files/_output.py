@@ -7,8 +7,9 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 
+from taxokern.files._text import is_number
+
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def write_csv(frame: pd.DataFrame, binary_file: BinaryIO, header: bool = True) -> None:
@@ -29,7 +30,7 @@ def write_jsonl(frame: pd.DataFrame, binary_file: BinaryIO) -> None:
 
 
 def _defuse(cell: Any) -> Any:
-    if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell):
+    if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
         return f"'{cell}"
     return cell
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.dtypes import StringDType
 
-from taxokern.files._text import composed, read_text
+from taxokern.files._text import composed, is_number, read_text
 
 # In order of preference: commas also occur inside the numbers of tables split by the others.
 _DELIMITERS = "\t;,|"
@@ -59,6 +59,15 @@ class Table:
     def text(self, column: int) -> list[str]:
         """One column, exactly as typed but for outer spaces and the Unicode form."""
         return [composed(cell) for cell in self.cells[:, column].tolist()]
+
+    def is_text(self, column: int) -> bool:
+        """Whether a column holds words and no number."""
+        words = False
+        for cell in self.cells[:, column]:
+            if is_number(cell):
+                return False
+            words = words or cell.lower() not in (*_WORDS, "nan")
+        return words
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """The given columns as floats of shape (n_rows, len(columns)), NaN where missing."""

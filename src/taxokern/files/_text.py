@@ -1,7 +1,10 @@
 """Turn a file into text, and text into one spelling."""
 
+import re
 import unicodedata
 from pathlib import Path
+
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 
 
 def read_text(path: Path) -> str:
@@ -17,6 +20,11 @@ def read_text(path: Path) -> str:
     if "\0" in text:
         raise ValueError(f"{path} is binary or UTF-16, not UTF-8 text. Save it again as UTF-8.")
     return text
+
+
+def is_number(text: str) -> bool:
+    """Whether `text` is a plain number, with a decimal point or comma."""
+    return _NUMBER.fullmatch(text) is not None
 
 
 def composed(text: str) -> str:

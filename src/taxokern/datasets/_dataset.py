@@ -1,0 +1,87 @@
+"""What every reader returns."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from taxokern.views import Views
+
+Labels = np.ndarray | pd.DataFrame
+
+
+@dataclass(eq=False)
+class Dataset:
+    """Images or rows of features, with their labels.
+
+    Attributes
+    ----------
+    items : list of str
+        Each image's path, or each row's id. Rows without an id are numbered from 1.
+    X : list of Path, or Views
+        The images, not yet opened, or the features.
+    y : ndarray of str of shape (n,), DataFrame of shape (n, k), or None
+        One label an item, or a column of 0, 1 and NaN (unknown) for each concept.
+    groups : ndarray of str of shape (n,), or None
+        Items of one group, such as a patient, belong in one fold.
+    ap_definition : {"step", "11-point"}
+        The average precision that is customary for these data.
+    """
+
+    items: list[str]
+    X: list[Path] | Views
+    y: Labels | None = None
+    groups: np.ndarray | None = None
+    ap_definition: Literal["step", "11-point"] = "step"
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Dataset":
+        """The dataset of the given rows: positions, a mask or a slice."""
+        kept = np.arange(len(self))[rows if isinstance(rows, slice | np.ndarray) else list(rows)]
+        return replace(
+            self,
+            items=[self.items[i] for i in kept],
+            X=self.X[kept] if isinstance(self.X, Views) else [self.X[i] for i in kept],
+            y=None if self.y is None else take_labels(self.y, kept),
+            groups=None if self.groups is None else self.groups[kept],
+        )
+
+
+def take_labels(y: Labels, rows: Sequence[int] | np.ndarray) -> Labels:
+    """The given rows of either form of labels."""
+    if isinstance(y, pd.DataFrame):
+        return y.iloc[np.asarray(rows)].reset_index(drop=True)
+    return y[np.asarray(rows)]
+
+
+def stack_labels(parts: Sequence[Labels | None]) -> Labels | None:
+    """The rows of all `parts`. A concept that a part does not list is unknown there."""
+    if all(part is None for part in parts):
+        return None
+    if all(isinstance(part, pd.DataFrame) for part in parts):
+        return pd.concat(parts, ignore_index=True)
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if len(arrays) < len(parts):
+        raise ValueError(
+            "Some of the sources have one label an item and others have several. "
+            "Give the labels of all of them in one file, with --labels."
+        )
+    return np.concatenate(arrays)
+
+
+def notify(message: str) -> None:
+    """Tell the user of a choice that a reader made."""
+    warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def some(names: Iterable[object], limit: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    quoted = [f"'{name}'" for name in names]
+    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + more

@@ -1,0 +1,120 @@
+"""Find images, and read their classes from the folders that hold them."""
+
+import os
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from taxokern.datasets._dataset import notify, some
+from taxokern.files._text import composed
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"}
+    | {".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+)
+_CAMERA_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".nef", ".orf"})
+_JUNK = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
+_SPLITS = frozenset({"train", "training", "trainval", "val", "valid", "validation", "test"})
+
+
+@dataclass(frozen=True)
+class Found:
+    """An image's path, and its way down from the folder that the user named."""
+
+    path: Path
+    parts: tuple[str, ...]
+
+
+def find_images(root: Path) -> list[Found]:
+    """All images below `root`, in an order that is the same on every system."""
+    images, unsupported = [], []
+    seen = {root.resolve(), *root.resolve().parents}
+    pending: deque[tuple[Path, tuple[str, ...]]] = deque([(root, ())])
+    while pending:
+        folder, parts = pending.popleft()
+        if parts:
+            if (real := folder.resolve()) in seen:
+                continue
+            seen.add(real)
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: composed(entry.name))
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name in _JUNK:
+                continue
+            path, way = folder / entry.name, (*parts, composed(entry.name))
+            # Links wait until the end, so that a folder reached twice keeps its own name.
+            if entry.is_symlink() and path.is_dir():
+                pending.append((path, way))
+            elif entry.is_dir(follow_symlinks=False):
+                pending.appendleft((path, way))
+            elif path.suffix.lower() in IMAGE_SUFFIXES:
+                images.append(Found(path, way))
+            elif path.suffix.lower() in _CAMERA_SUFFIXES:
+                unsupported.append(path)
+    if unsupported:
+        notify(
+            f"Left out {len(unsupported)} HEIC or raw photos: {some(unsupported, 3)}. "
+            "Convert them to JPEG or PNG to use them."
+        )
+    if not images:
+        raise ValueError(f"{root} holds no images (JPEG, PNG, TIFF, WebP, GIF or BMP).")
+    return sorted(images, key=lambda image: image.parts)
+
+
+def in_subfolder(root: Path, images: Sequence[Found], split: str) -> list[Found]:
+    """The images below a folder named `split`, as in ``train/cat`` or ``cat/train``."""
+    name = _split_name(split)
+    kept = [image for image in images if name in map(str.casefold, image.parts[:-1])]
+    if not kept:
+        folders = _splits(images) or sorted({i.parts[0] for i in images if len(i.parts) > 1})
+        raise ValueError(
+            f"--split {split} is neither a list file nor a folder of images in {root}. "
+            + (f"Choose one of {some(folders)}." if folders else "Leave --split out.")
+        )
+    return kept
+
+
+def require_one_split(root: Path, images: Sequence[Found]) -> None:
+    """Refuse to pool training and test images unasked."""
+    if splits := _splits(images):
+        raise ValueError(
+            f"{root} is divided into {some(splits)}, which are not classes. "
+            f"Choose one with --split, such as --split {splits[0]}."
+        )
+
+
+def class_names(images: Sequence[Found], split: str | None) -> np.ndarray:
+    """The name of each image's folder, or ``""`` for an image that is in no class folder."""
+    not_classes = _SPLITS | {_split_name(split)} if split else _SPLITS
+    ways = [
+        tuple(name for name in image.parts[:-1] if name.casefold() not in not_classes)
+        for image in images
+    ]
+    folders = sorted(set(ways) - {()})
+    if not folders:
+        raise ValueError(
+            f"The images in {images[0].path.parent} have no labels. Give a folder that has one "
+            "subfolder a class, or a file of labels with --labels."
+        )
+    if any("JPEGImages" in way for way in folders):
+        raise ValueError(
+            "JPEGImages is part of a VOC dataset, not a class. Give the folder that holds both "
+            "JPEGImages and ImageSets/Main, or a file of labels with --labels."
+        )
+    uses = Counter(way[-1] for way in folders)
+    names = {way: way[-1] if uses[way[-1]] == 1 else " > ".join(way) for way in folders}
+    if twins := [names[way] for way in folders if uses[way[-1]] > 1]:
+        notify(f"Folders that share a name stay separate classes: {some(twins)}.")
+    return np.array([names.get(way, "") for way in ways])
+
+
+def _splits(images: Sequence[Found]) -> list[str]:
+    names = {name for image in images for name in image.parts[:-1] if name.casefold() in _SPLITS}
+    return sorted(names, key=lambda name: (not name.casefold().startswith("train"), name))
+
+
+def _split_name(split: str) -> str:
+    return composed(split).strip("/\\").casefold()

@@ -1,0 +1,138 @@
+"""Attach the rows of a --labels file to images or to rows of features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from taxokern.datasets._dataset import Dataset, notify, some, take_labels
+from taxokern.datasets._labels import (
+    DEFAULT_LABEL_COLUMN,
+    find_label_column,
+    missing_column,
+    parse_groups,
+    parse_indicator_columns,
+    parse_labels,
+)
+from taxokern.files._table import Table
+
+IMAGE_COLUMNS = (
+    *("path", "filepath", "file_path", "image_path", "file", "filename", "file_name"),
+    *("image", "image_name", "image_id", "item", "id"),
+)
+ID_COLUMNS = ("id", "item")
+
+# Given a file and the names in it, the position of each in a dataset, or None.
+Matcher = Callable[[Path, Sequence[str]], list[int | None]]
+
+
+def attach_labels(
+    dataset: Dataset,
+    table: Table,
+    match: Matcher | None,
+    *,
+    label_column: str,
+    groups: str | None,
+    partial: bool,
+) -> Dataset:
+    """The items of `dataset` that have a row in `table`, with its labels and groups.
+
+    Rows go by position where there is no `match`. With `partial`, the dataset is one split of
+    what the file describes, so rows without an item are expected.
+    """
+    label = find_label_column(table, label_column)
+    if label is None and label_column != DEFAULT_LABEL_COLUMN:
+        raise missing_column(table, label_column, "--label-column")
+    group = table.find(groups) if groups else None
+    if groups and group is None and dataset.groups is None:
+        raise missing_column(table, groups, "--groups")
+
+    others = [j for j in range(len(table.columns)) if j not in (label, group)]
+    key = table.find(*(IMAGE_COLUMNS if isinstance(dataset.X, list) else ID_COLUMNS))
+    if key is None and match is not None:
+        key = next((j for j in others if table.columns[j]), others[0] if others else None)
+    if match is not None and key is not None:
+        positions = match(table.path, table.text(key))
+        if match(table.path, [table.columns[key]]) != [None]:
+            raise ValueError(f"{table.path} has no header. Add a first line such as 'item,label'.")
+    elif isinstance(dataset.X, list):
+        raise ValueError(f"{table.path} needs a column 'file' that names each image.")
+    else:
+        positions = _by_position(dataset, table)
+
+    names = {*IMAGE_COLUMNS, ""}
+    columns = [j for j in others if j != key and table.columns[j].casefold() not in names]
+    columns = columns if label is None else [label]
+    if not columns:
+        raise missing_column(table, label_column, "--label-column")
+    row_of = _row_of_each_item(dataset, table, positions, columns)
+    _report_unmatched(dataset, table, key or 0, positions, partial)
+
+    if len(columns) == 1:
+        y = parse_labels(table.path, table.text(columns[0]))
+    else:
+        y = parse_indicator_columns(table, columns)
+    kept = sorted(row_of)
+    rows = [row_of[position] for position in kept]
+    labelled = replace(dataset.take(kept), y=take_labels(y, rows))
+    if group is not None:
+        cells = table.text(group)
+        labelled.groups = parse_groups(table.path, labelled.items, [cells[row] for row in rows])
+    return labelled
+
+
+def match_ids(items: Sequence[str]) -> Matcher:
+    """A matcher for rows of features, whose ids must be spelled exactly."""
+
+    def match(file: Path, names: Sequence[str]) -> list[int | None]:
+        position = {item: i for i, item in enumerate(items)}
+        if twice := sorted({item for i, item in enumerate(items) if position[item] != i}):
+            raise ValueError(
+                f"{file} cannot be matched to the features, where the id {twice[0]!r} is on "
+                "several rows. Give every row its own id."
+            )
+        return [position.get(name) for name in names]
+
+    return match
+
+
+def _by_position(dataset: Dataset, table: Table) -> list[int | None]:
+    if len(table.lines) != len(dataset):
+        raise ValueError(
+            f"{table.path} has {len(table.lines)} rows, but the features have {len(dataset)}. "
+            "Give both a column 'id', or the same rows in the same order."
+        )
+    notify(f"{table.path} and the features share no column 'id', so rows are paired by position.")
+    return list(range(len(dataset)))
+
+
+def _row_of_each_item(
+    dataset: Dataset, table: Table, positions: list[int | None], columns: list[int]
+) -> dict[int, int]:
+    row_of: dict[int, int] = {}
+    for row, position in enumerate(positions):
+        if position is None:
+            continue
+        first = row_of.setdefault(position, row)
+        if first != row and any(table.cells[first, j] != table.cells[row, j] for j in columns):
+            raise ValueError(
+                f"{table.path}, lines {table.lines[first]} and {table.lines[row]} give "
+                f"'{dataset.items[position]}' different labels. Keep one row an item, and write "
+                "several labels in one cell, as in 'cat|dog'."
+            )
+    return row_of
+
+
+def _report_unmatched(
+    dataset: Dataset, table: Table, key: int, positions: list[int | None], partial: bool
+) -> None:
+    matched = set(positions)
+    strays = [name for name, i in zip(table.text(key), positions, strict=True) if i is None]
+    if len(strays) == len(positions):
+        raise ValueError(
+            f"{table.path}: no name in column {table.columns[key]!r} ({some(strays, 3)}) is among "
+            f"the items ({some(dataset.items, 3)}). Call the column that names them 'item'."
+        )
+    if strays and not partial:
+        notify(f"{table.path}: left out {len(strays)} rows that name no item: {some(strays, 3)}.")
+    if rowless := [item for i, item in enumerate(dataset.items) if i not in matched]:
+        notify(f"Left out {len(rowless)} items without a row in {table.path}: {some(rowless, 3)}.")

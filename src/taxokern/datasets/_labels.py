@@ -1,0 +1,120 @@
+"""Turn cells of text into labels: one a row, a list a row, or a 0/1 column a concept."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from taxokern.datasets._dataset import Labels, notify, some
+from taxokern.files._table import Table
+from taxokern.files._text import is_number
+
+DEFAULT_LABEL_COLUMN = "label"
+# With fewer rows than this, unique or equal values may well be chance.
+ENOUGH_ROWS = 20
+_MOST_FRACTIONAL_CLASSES = 10
+_MARKS = {
+    **dict.fromkeys(["1", "1.0", "1,0", "true", "yes"], 1.0),
+    **dict.fromkeys(["0", "0.0", "0,0", "false", "no"], 0.0),
+    **dict.fromkeys(["", "?", "na", "nan", "n/a", "#n/a"], np.nan),
+}
+
+
+def find_label_column(table: Table, name: str) -> int | None:
+    """The position of the column that --label-column names, if the table has it."""
+    column = table.find(name, "labels") if name == DEFAULT_LABEL_COLUMN else table.find(name)
+    return len(table.columns) - 1 if column is None and name == "last" else column
+
+
+def missing_column(table: Table, name: str, option: str) -> ValueError:
+    """The error for a column that is not in the header."""
+    return ValueError(
+        f"{table.path} has no column {name!r}. Its columns are {some(table.columns, 8)}. "
+        f"Name the right one with {option}."
+    )
+
+
+def parse_labels(source: Path, cells: Sequence[str]) -> Labels:
+    """One label a cell, or 0/1 columns if the cells hold lists."""
+    reject_measurements(source, cells)
+    distinct = set(cells) - {""}
+    if any(";" in cell or "|" in cell for cell in distinct):
+        return _indicators(source, cells, "[;|]")
+    if distinct and all(cell[0] + cell[-1] == "[]" for cell in distinct):
+        bare = [re.sub(r"""^\[['"]?|['"]?]$""", "", cell) for cell in cells]
+        return _indicators(source, bare, r"""['"]?,\s*['"]?""")
+    # A comma is also part of names such as "tench, Tinca tinca", whose pieces never stand alone.
+    if with_comma := sorted(cell for cell in distinct if "," in cell):
+        if any(piece.strip() in distinct for cell in with_comma for piece in cell.split(",")):
+            return _indicators(source, cells, ",")
+        notify(f"{source}: {with_comma[0]!r} is read as one label. Write a list with ';' or '|'.")
+
+    spellings: dict[str, str] = {}
+    for label in sorted(distinct):
+        if (twin := spellings.setdefault(label.casefold().removesuffix(".0"), label)) != label:
+            notify(f"{source}: {twin!r} and {label!r} are two classes. If one, spell them alike.")
+    return np.array(cells, dtype=str)
+
+
+def reject_measurements(source: Path, cells: Sequence[str]) -> None:
+    """Refuse numbers that cannot be the names of classes."""
+    values = [cell for cell in cells if cell.lower() not in ("", "na", "nan")]
+    distinct = list(dict.fromkeys(values))
+    if not all(map(is_number, distinct)):
+        return
+    mostly_unique = 2 * len(distinct) > len(values)
+    if any(not float(value.replace(",", ".")).is_integer() for value in distinct):
+        measured = mostly_unique or len(distinct) > _MOST_FRACTIONAL_CLASSES
+    else:
+        measured = mostly_unique and len(values) > ENOUGH_ROWS
+    if measured:
+        raise ValueError(
+            f"{source}: the labels look like measurements or ids, not classes: {len(distinct)} "
+            f"different numbers in {len(values)} rows ({some(distinct, 3)}). Name the column of "
+            "classes with --label-column, or give the classes names that are not numbers."
+        )
+
+
+def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFrame:
+    """A concept a column. An empty cell is unknown."""
+    concepts = {}
+    for column in columns:
+        name, cells = table.columns[column], table.text(column)
+        if not name or name in concepts:
+            raise ValueError(f"{table.path}: column {column + 1} needs a name of its own.")
+        marks = [_MARKS.get(cell.lower()) for cell in cells]
+        if None in marks:
+            row = marks.index(None)
+            raise ValueError(
+                f"{table.where(row, column)}: {cells[row]!r} is not 0, 1 or empty. Without a "
+                "column 'label', every column is a concept. To read labels from one column, "
+                "name it with --label-column."
+            )
+        concepts[name] = marks
+    frame = pd.DataFrame(concepts, dtype=float)
+    if not (frame == 0).any(axis=None):
+        raise ValueError(
+            f"{table.path} has no 0, and an empty cell means unknown. "
+            "Write 0 where a concept is absent."
+        )
+    return frame
+
+
+def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
+    """The group of each item. None may be empty: it would be a guess which rows go together."""
+    if lacking := [item for item, cell in zip(items, cells, strict=True) if not cell]:
+        raise ValueError(f"{source} gives no group for {some(lacking)}. Fill in those cells.")
+    return np.array(cells, dtype=str)
+
+
+def _indicators(source: Path, cells: Sequence[str], separator: str) -> pd.DataFrame:
+    lists = [{name.strip() for name in re.split(separator, cell)} - {""} for cell in cells]
+    concepts = {name: j for j, name in enumerate(sorted(set().union(*lists)))}
+    matrix = np.zeros((len(lists), len(concepts)))
+    for row, names in enumerate(lists):
+        matrix[row, [concepts[name] for name in names]] = 1
+    example = max(cells, key=lambda cell: bool(re.search(separator, cell)))
+    notify(f"{source}: cells such as {example!r} are read as lists of {len(concepts)} concepts.")
+    return pd.DataFrame(matrix, columns=list(concepts))

@@ -1,0 +1,280 @@
+"""Choose the reader for what the user named, and apply the split and the labels."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from taxokern.datasets import _folders, _voc
+from taxokern.datasets._dataset import Dataset, Labels, notify, some, stack_labels
+from taxokern.datasets._folders import IMAGE_SUFFIXES, Found
+from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
+from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, find_label_column
+from taxokern.datasets._names import match_images
+from taxokern.datasets._npz import read_npz
+from taxokern.datasets._tables import has_ids, read_feature_tables, without_copies
+from taxokern.files._table import Table, read_table
+from taxokern.files._text import composed, read_text
+from taxokern.views import Views
+
+Source = str | os.PathLike[str]
+_OTHER_FORMATS = (".json", ".jsonl", ".mat", ".npy", ".ods", ".parquet", ".xls", ".xlsx", ".zip")
+
+
+@dataclass(frozen=True)
+class _Options:
+    label_file: Table | None
+    split: str | None
+    label_column: str
+    groups: str | None
+    labelled: bool
+
+    @property
+    def own_labels(self) -> bool:
+        """Whether labels are wanted from the sources themselves."""
+        return self.labelled and self.label_file is None
+
+
+def read_dataset(
+    sources: Source | Sequence[Source],
+    *,
+    labels: Source | None = None,
+    split: Source | None = None,
+    label_column: str = DEFAULT_LABEL_COLUMN,
+    groups: str | None = None,
+    labelled: bool = True,
+) -> Dataset:
+    """Read images or features, with their labels.
+
+    Items without a label are left out and counted in a warning. Images are found, not opened.
+
+    Parameters
+    ----------
+    sources : path or list of paths
+        Folders of class folders, VOC folders, images or ``.npz`` archives, which add rows; or
+        feature tables, each as ``file`` or ``name=file``, which add views.
+    labels : path, optional
+        A table with a row an item: a label, a list of labels, or a 0/1 column a concept.
+    split : str or path, optional
+        A VOC image set, a subfolder such as ``train``, or a file that lists one item a line.
+    label_column : str, default="label"
+        The column or array that holds the labels. ``"last"`` is a table's last column.
+    groups : str, optional
+        The column or array that says which items belong together, such as a patient's.
+    labelled : bool, default=True
+        If False, labels are ignored and every item is kept.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> data = read_dataset("VOC2007", split="train")  # doctest: +SKIP
+    >>> X = ImageFeatures().fit_transform(data.X)  # doctest: +SKIP
+    >>> model = MKLClassifierCV().fit(X, data.y)  # doctest: +SKIP
+    """
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    named = [_name_and_path(source) for source in sources]
+    paths = [path for _, path in named]
+    kind = _common_kind(named)
+    options = _Options(
+        label_file=_table(Path(labels)) if labels is not None and labelled else None,
+        split=None if split is None else os.fspath(split),
+        label_column=label_column,
+        groups=groups,
+        labelled=labelled,
+    )
+    if kind == "images":
+        dataset = _read_images(paths, options)
+    elif kind == "tables":
+        dataset = _read_tables(named, options)
+    else:
+        dataset = _read_archives(paths, options)
+    if groups and labelled and dataset.groups is None:
+        raise ValueError(
+            f"There is no column {groups!r} in {some(paths)}. --groups names a column of a "
+            "feature table or of the --labels file, or an array of an .npz archive."
+        )
+    return dataset
+
+
+def _name_and_path(source: Source) -> tuple[str | None, Path]:
+    name, equals, file = os.fspath(source).partition("=")
+    is_named = equals and name and not Path(source).exists()
+    path = Path(file if is_named else source).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist. Check the path.")
+    return (name if is_named else None), path
+
+
+def _common_kind(named: Sequence[tuple[str | None, Path]]) -> str:
+    kinds = {}
+    for name, path in named:
+        if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+            kind = "images"
+        else:
+            kind = "archives" if path.suffix.lower() == ".npz" else "tables"
+        if name and kind != "tables":
+            raise ValueError(f"Only a table takes a view's name. Give {path} without '{name}='.")
+        kinds[kind] = path
+    if not kinds:
+        raise ValueError("There is nothing to read. Give a folder, a table or an .npz archive.")
+    if len(kinds) > 1:
+        raise ValueError(
+            f"{some(kinds.values())} cannot be read together. Give only images, only tables or "
+            "only .npz archives. A file of labels goes after --labels."
+        )
+    if len({path.resolve() for _, path in named}) < len(named):
+        raise ValueError(f"A source is given twice among {some(p for _, p in named)}. Drop one.")
+    return kind
+
+
+def _table(path: Path) -> Table:
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"{path}: {path.suffix} files are not read. Save the table as CSV.")
+    return read_table(path.expanduser())
+
+
+def _read_images(paths: Sequence[Path], options: _Options) -> Dataset:
+    found = [_images_of(path, options) for path in paths]
+    images = [image for part in found for image in part]
+    dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
+    vocs = [_voc.is_voc(path) for path in paths]
+    if all(vocs):
+        dataset.ap_definition = "11-point"
+    if options.own_labels and any(vocs):
+        parts: list[Labels] = [
+            _voc.voc_labels(path, options.split, [composed(image.path.stem) for image in part])
+            if voc
+            else _folders.class_names(part, options.split)
+            for path, part, voc in zip(paths, found, vocs, strict=True)
+        ]
+        dataset.y = stack_labels(parts)
+    elif options.own_labels:
+        dataset.y = _folders.class_names(images, options.split)
+    return _with_labels(dataset, partial(match_images, images=images), options)
+
+
+def _images_of(source: Path, options: _Options) -> list[Found]:
+    if not source.is_dir():
+        return [Found(source, (composed(source.name),))]
+    split, voc = options.split, _voc.is_voc(source)
+    if voc and split in _voc.image_sets(source):
+        listing: Path | None = _voc.image_set(source, split)
+    else:
+        listing = _list_file(split, source)
+    if voc and listing is None and (split or options.own_labels):
+        listing = _voc.image_set(source, split)
+
+    images = _folders.find_images(source / "JPEGImages" if voc else source)
+    if listing is not None:
+        return [images[i] for i in _listed(listing, partial(match_images, images=images))]
+    if split:
+        return _folders.in_subfolder(source, images, split)
+    if options.own_labels:
+        _folders.require_one_split(source, images)
+    return images
+
+
+def _read_tables(named: Sequence[tuple[str | None, Path]], options: _Options) -> Dataset:
+    tables: dict[str, Table] = {}
+    for name, path in named:
+        if (view := composed(name or path.stem)) in tables:
+            raise ValueError(f"Two tables would be the view {view!r}. Write one as name={path}.")
+        tables[view] = _table(path)
+
+    # With a file of labels, --label-column speaks of that file, and its labels are no features.
+    label_column, not_features = options.label_column, []
+    if (file := options.label_file) is not None:
+        column = find_label_column(file, label_column)
+        not_features = file.columns if column is None else [file.columns[column]]
+        label_column = DEFAULT_LABEL_COLUMN
+    dataset = read_feature_tables(
+        tables,
+        label_column=label_column,
+        groups=options.groups,
+        labelled=options.own_labels,
+        skip_text=not options.labelled,
+        not_features=not_features,
+    )
+    named_rows = has_ids(tables.values())
+    return without_copies(_select_rows(dataset, named_rows, options), named=named_rows)
+
+
+def _read_archives(paths: Sequence[Path], options: _Options) -> Dataset:
+    read = partial(
+        read_npz,
+        label_column=options.label_column,
+        groups=options.groups,
+        labelled=options.own_labels,
+    )
+    parts, named = zip(*map(read, paths), strict=True)
+    dataset = parts[0]
+    if len(parts) > 1:
+        groups = [part.groups for part in parts if part.groups is not None]
+        dataset = Dataset(
+            [item for part in parts for item in part.items],
+            Views.concatenate([part.X for part in parts]),
+            stack_labels([part.y for part in parts]),
+            np.concatenate(groups) if len(groups) == len(parts) else None,
+        )
+    return _select_rows(dataset, all(named), options)
+
+
+def _select_rows(dataset: Dataset, named: bool, options: _Options) -> Dataset:
+    """Label and split rows of features. Labels come first, as they may go by position."""
+    listed = None
+    if options.split:
+        if (listing := _list_file(options.split, Path())) is None:
+            raise ValueError(
+                f"--split {options.split} is not a file. For rows of features, it names a file "
+                "that lists one id a line."
+            )
+        listed = {dataset.items[i] for i in _listed(listing, match_ids(dataset.items))}
+    dataset = _with_labels(dataset, match_ids(dataset.items) if named else None, options)
+    if listed is None:
+        return dataset
+    return dataset.take([i for i, item in enumerate(dataset.items) if item in listed])
+
+
+def _with_labels(dataset: Dataset, match: Matcher | None, options: _Options) -> Dataset:
+    """Apply the file of labels, if any, and leave out the items that have no label."""
+    if options.label_file is not None:
+        dataset = attach_labels(
+            dataset,
+            options.label_file,
+            match,
+            label_column=options.label_column,
+            groups=options.groups,
+            partial=options.split is not None,
+        )
+    if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
+        return dataset
+    lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
+    if not has_label.any():
+        raise ValueError(f"No item has a label: those of {some(lacking, 3)} are empty.")
+    notify(f"Left out {len(lacking)} items without a label: {some(lacking, 3)}.")
+    return dataset.take(has_label)
+
+
+def _list_file(split: str | None, folder: Path) -> Path | None:
+    if not split or (folder / split).is_dir():
+        return None
+    return next((file for file in (Path(split), folder / split) if file.is_file()), None)
+
+
+def _listed(file: Path, match: Matcher) -> list[int]:
+    """The positions of the items that `file` names, one a line."""
+    names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
+    positions = match(file, names)
+    strays = [name for name, position in zip(names, positions, strict=True) if position is None]
+    if len(strays) == len(names):
+        raise ValueError(f"{file} names none of the items. List one image or id a line.")
+    if strays:
+        notify(f"{file}: left out {len(strays)} lines that name no item: {some(strays, 3)}.")
+    return list(dict.fromkeys(position for position in positions if position is not None))
