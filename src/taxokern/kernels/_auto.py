@@ -1,0 +1,109 @@
+"""Choosing a block's kernel and scaling by their alignment with the targets."""
+
+import zlib
+
+import numpy as np
+
+from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
+from taxokern.kernels._rows import has_negatives
+from taxokern.views._blocks import Block
+
+_SAMPLE_ROWS = 384
+# A later candidate must beat an earlier one by this share, so that noise does not decide.
+_MARGIN = 0.02
+
+
+def choose(
+    wanted: BlockKernel, block: Block, targets: np.ndarray, shares: np.ndarray
+) -> BlockKernel:
+    """`wanted` with every "auto" replaced. `shares` are row weights that sum to 1."""
+    counted = np.flatnonzero(shares)
+    signed = has_negatives(block) and has_negatives(block[counted])
+    options = _candidates(wanted.kernel, wanted.scale, signed, block.shape[1])
+    best = options[0]
+    if len(options) > 1:
+        rows, sample_shares, goals = _sample(block, _centred(targets, shares), shares)
+        sample, ideal = block[rows], _centred_pairs(goals @ goals.T, sample_shares)
+        matrix = np.empty(ideal.shape, np.float32)
+        to_beat = -np.inf
+        for option in options:
+            if BlockKernel(*option, wanted.width).fit(sample, sample_shares, matrix, n_jobs=1):
+                alignment = _cosine(_centred_pairs(matrix, sample_shares), ideal)
+                if alignment > to_beat:
+                    best, to_beat = option, alignment + _MARGIN * abs(alignment) + 1e-6
+    return BlockKernel(*best, wanted.width)
+
+
+def _candidates(kernel: str, scale: str, signed: bool, n_columns: int) -> list[tuple[str, str]]:
+    """Pairs of kernel and scale, the plainest first."""
+    kernels = [kernel]
+    if kernel == "auto":
+        kernels = ["gaussian"] if signed or scale == "standard" else ["gaussian", "chi2"]
+    if scale != "auto":
+        return [(name, scale) for name in kernels]
+    # Dividing a few columns by their sum would throw away much of what they say.
+    for_histograms = ["none", "l1"] if n_columns >= 8 else ["none"]
+    return [
+        (name, option)
+        for name in kernels
+        for option in (for_histograms if name in HISTOGRAM_KERNELS else ["none", "standard"])
+    ]
+
+
+def _centred(targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Targets less their mean, with 0 for an unknown label."""
+    known = ~np.isnan(targets)
+    totals = shares @ known
+    means = shares @ np.nan_to_num(targets) / np.where(totals > 0, totals, 1)
+    return np.where(known, targets - means, 0)
+
+
+def _sample(
+    block: Block, targets: np.ndarray, shares: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Some distinct rows, with the summed shares and mean targets of their copies.
+
+    Rows are drawn by a checksum of their content. So their order does not matter, and a
+    repeated row is the same as a heavier one.
+    """
+    counted = np.flatnonzero(shares)
+    checksums = [_checksum(block, row) for row in counted]
+    _, first, group = np.unique(checksums, return_index=True, return_inverse=True)
+    members, group = counted[group < _SAMPLE_ROWS], group[group < _SAMPLE_ROWS]
+    totals = np.bincount(group, shares[members])
+    goals = np.zeros((len(totals), targets.shape[1]))
+    np.add.at(goals, group, targets[members] * (shares[members] / totals[group])[:, None])
+    return counted[first[:_SAMPLE_ROWS]], totals / totals.sum(), goals
+
+
+def _checksum(block: Block, row: int) -> int:
+    """Equal for equal rows, whatever their dtype and whether they are dense or sparse."""
+    if isinstance(block, np.ndarray):
+        columns, values = np.arange(block.shape[1]), block[row]
+    else:
+        span = slice(block.indptr[row], block.indptr[row + 1])
+        columns, values = block.indices[span], block.data[span]
+    listed = values != 0
+    # Single precision hides the last digits, where imputed values may differ.
+    content = np.frexp(values[listed].astype(np.float64))
+    parts = (columns[listed].astype(np.int32), content[0].astype(np.float32), content[1])
+    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+
+
+def _centred_pairs(matrix: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The centred, weighted matrix without its diagonal, which would flatter any noisy view."""
+    matrix = matrix.astype(np.float64)
+    np.fill_diagonal(matrix, 0)
+    means = matrix @ shares / np.maximum(1 - shares, 1e-12)
+    matrix -= means
+    matrix -= (means - shares @ means)[:, None]
+    np.fill_diagonal(matrix, 0)
+    roots = np.sqrt(shares)
+    matrix *= roots
+    matrix *= roots[:, None]
+    return matrix
+
+
+def _cosine(a: np.ndarray, b: np.ndarray) -> float:
+    norms = np.linalg.norm(a) * np.linalg.norm(b)
+    return float(np.vdot(a, b) / norms) if norms > 1e-12 else 0.0

@@ -1,0 +1,111 @@
+"""Non-negative rows, stored compactly, and their chi2 distances and intersections."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from taxokern.kernels import _sweep
+from taxokern.views._blocks import Block
+
+_TILE_CELLS = 2**23
+# The sweep rounds to a few 1e-7 of a pair's mass, so pairs closer than this share are redone.
+_CLOSE = 2e-3
+
+
+@dataclass
+class Histograms:
+    """The non-zeros of each row. Row i stands for ``values * factors[i]``.
+
+    Bins are stored as the steps between them, which a model file compresses far better.
+    """
+
+    n_bins: int
+    starts: np.ndarray
+    steps: np.ndarray
+    values: np.ndarray
+    factors: np.ndarray
+    masses: np.ndarray
+
+    @classmethod
+    def pack(cls, block: Block, factors: np.ndarray, masses: np.ndarray) -> "Histograms":
+        """Copy `block`, whose rows sum to `masses` once multiplied by `factors`."""
+        bin_type = np.uint16 if block.shape[1] <= 2**16 else np.uint32
+        if isinstance(block, np.ndarray):
+            size = np.count_nonzero(block != 0)
+            starts = np.zeros(len(block) + 1, np.int64)
+            bins, values = np.empty(size + 1, bin_type), np.empty(size + 1, block.dtype)
+            _sweep.compress(block, starts, bins, values)
+            bins, values = bins[:size], values[:size]
+        else:
+            starts, values = block.indptr.astype(np.int64), block.data.copy()
+            bins = block.indices.astype(bin_type)
+        # Unsigned steps wrap round at a row's start, and their running sum wraps back.
+        steps = np.diff(bins, prepend=np.zeros(1, bin_type))
+        return cls(block.shape[1], starts, steps, values, factors, masses)
+
+    def bins(self) -> np.ndarray:
+        """The bin of each value."""
+        return np.cumsum(self.steps, dtype=self.steps.dtype)
+
+    def __len__(self) -> int:
+        return len(self.factors)
+
+    def __getitem__(self, rows: np.ndarray) -> "Histograms":
+        shape = (len(self), self.n_bins)
+        block = sparse.csr_array((self.values, self.bins(), self.starts), shape=shape)
+        return Histograms.pack(block[rows], self.factors[rows], self.masses[rows])
+
+
+class HistogramPairs:
+    """Chi2 distances, or else intersections, between the rows of `left` and of `right`."""
+
+    def __init__(self, left: Histograms, right: Histograms, *, chi2: bool) -> None:
+        self._left, self._right, self._chi2 = left, right, chi2
+        largest = max(left.masses.max(initial=0), right.masses.max(initial=0), 1e-290)
+        # A power of two changes no digit, so a row's result does not depend on its batch.
+        self._unit = np.ldexp(_sweep.LIMIT, -np.frexp(largest)[1])
+        self._right_entries = self._entries(right)
+        self._left_entries = self._right_entries if left is right else self._entries(left)
+
+    def __call__(self, rows: slice, n_columns: int) -> np.ndarray:
+        """Float64 values between `rows` of the left and the first `n_columns` of the right."""
+        lanes = max(1, _TILE_CELLS // self._left.n_bins)
+        totals = np.empty((rows.stop - rows.start, n_columns))
+        for first in range(0, len(totals), lanes):
+            part = totals[first : first + lanes]
+            part[:] = self._swept(rows.start + first, len(part), n_columns).T
+        if not self._chi2:
+            return totals / self._unit
+        masses = self._left.masses[rows, None] + self._right.masses[:n_columns]
+        distances = masses - totals * (4 / self._unit)
+        # Rows that are minute beside the largest drown in the stand-in for 1/0.
+        floor = 1e7 * self._left.n_bins / _sweep.LIMIT / self._unit
+        close_rows, close_columns = np.nonzero(distances < _CLOSE * masses + floor)
+        distances[close_rows, close_columns] = self._exact(close_rows + rows.start, close_columns)
+        return distances
+
+    def _entries(self, side: Histograms) -> tuple[np.ndarray, np.ndarray]:
+        terms = np.empty(len(side.values), np.float32)
+        _sweep.fill_terms(side.starts, side.values, side.factors * self._unit, self._chi2, terms)
+        return side.bins(), terms
+
+    def _swept(self, first: int, n_rows: int, n_columns: int) -> np.ndarray:
+        empty = _sweep.LIMIT if self._chi2 else 0
+        tile = np.full((self._left.n_bins, n_rows), empty, np.float32)
+        _sweep.scatter(self._left.starts[first:], *self._left_entries, tile)
+        totals = np.zeros((n_columns, n_rows))
+        _sweep.sweep(tile, self._right.starts, *self._right_entries, self._chi2, totals)
+        return totals
+
+    def _exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        left, right = self._left, self._right
+        distances = np.empty(len(rows))
+        _sweep.exact_chi2(
+            (left.starts, self._left_entries[0], left.values, left.factors),
+            (right.starts, self._right_entries[0], right.values, right.factors),
+            rows,
+            columns.copy(),
+            distances,
+        )
+        return distances

@@ -1,0 +1,125 @@
+"""Checking a block, and dealing with what it lacks, before a kernel sees it."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from taxokern.kernels._rows import computable, has_negatives, locate, stored, with_values
+from taxokern.views import Views
+from taxokern.views._blocks import Block, match_columns
+
+_IMPUTE_HINT = 'Fill it in or drop the row, or pass missing="impute".'
+# Sums of squares of larger values would overflow.
+_LARGEST = 1e150
+
+
+@dataclass
+class Intake:
+    """What training taught about one block: its columns, and with `impute` their means."""
+
+    name: str
+    n_columns: int
+    columns: list[str] | None
+    impute: bool
+    means: np.ndarray | None = None
+
+    def read(self, X: Views, weights: np.ndarray | None = None) -> tuple[Block, np.ndarray]:
+        """The block with finite values only, and the mask of rows that lack it, which are zeroed.
+
+        With `weights`, these are the training rows, and the means are learned from them.
+        """
+        block = match_columns(self.name, X[self.name], X.columns.get(self.name), self.columns)
+        if block.shape[1] != self.n_columns:
+            raise ValueError(
+                f"View {self.name!r} has {block.shape[1]} features, but had {self.n_columns} "
+                "in training. Pass the same columns."
+            )
+        block = computable(block)
+        gap_rows, gap_columns = locate(block, np.isnan)
+        absent = self._absent_rows(X, gap_rows)
+        if absent.any():
+            dense = isinstance(block, np.ndarray)
+            gone = absent[:, None] if dense else np.repeat(absent, np.diff(block.indptr))
+            block = with_values(block, np.where(gone, 0, stored(block)))
+            gap_rows, gap_columns = locate(block, np.isnan)
+        if gap_rows.size and not self.impute:
+            raise ValueError(f"{self._found('NaN', gap_rows, gap_columns)} {_IMPUTE_HINT}")
+        self._refuse_infinity(block)
+        if self.impute and weights is not None:
+            self.means = _known_means(block, np.where(absent, 0, weights), gap_rows, gap_columns)
+        return (self._filled(block, gap_columns) if gap_rows.size else block), absent
+
+    def non_negative(self, block: Block, kernel: str, *, clip: bool) -> Block:
+        """`block` as a histogram kernel needs it. Only a kernel that `auto` chose may `clip`."""
+        if not has_negatives(block):
+            return block
+        if not clip:
+            raise ValueError(
+                f"{self._found('a negative value', *locate(block, lambda value: value < 0))} "
+                f'The {kernel} kernel is for counts and histograms: use kernel="gaussian".'
+            )
+        warnings.warn(
+            f"View {self.name!r} had no negative values in training and got a {kernel} kernel, "
+            'so negative values count as 0. Fit with kernel="gaussian" if they matter.',
+            UserWarning,
+            stacklevel=2,
+        )
+        return with_values(block, np.maximum(stored(block), 0))
+
+    def _absent_rows(self, X: Views, gap_rows: np.ndarray) -> np.ndarray:
+        marked = X.absent.get(self.name, np.zeros(len(X), bool))
+        if self.impute:
+            return marked | (np.bincount(gap_rows, minlength=len(X)) == self.n_columns)
+        if marked.any():
+            raise ValueError(
+                f"View {self.name!r} is absent in row {marked.argmax()}. {_IMPUTE_HINT}"
+            )
+        return marked
+
+    def _refuse_infinity(self, block: Block) -> None:
+        if block.dtype.kind == "f":
+            rows, columns = locate(block, lambda value: np.abs(value) > np.float64(_LARGEST))
+            if rows.size:
+                found = self._found(f"infinity or a value beyond {_LARGEST:g}", rows, columns)
+                raise ValueError(f"{found} Replace it, or drop the row.")
+
+    def _filled(self, block: Block, gap_columns: np.ndarray) -> Block:
+        assert self.means is not None
+        warnings.warn(
+            f"View {self.name!r}: {len(gap_columns)} missing values were filled with their "
+            "column's training mean.",
+            UserWarning,
+            stacklevel=2,
+        )
+        values = stored(block).copy()
+        values[np.isnan(values)] = self.means[gap_columns]
+        return with_values(block, values)
+
+    def _found(self, what: str, rows: np.ndarray, columns: np.ndarray) -> str:
+        column = columns[0] if self.columns is None else repr(self.columns[columns[0]])
+        return f"View {self.name!r} contains {what} in row {rows[0]}, column {column}."
+
+
+def _known_means(
+    block: Block, weights: np.ndarray, gap_rows: np.ndarray, gap_columns: np.ndarray
+) -> np.ndarray:
+    """Weighted column means over the values that are there, and 0 where there is none."""
+    if gap_rows.size:
+        block = with_values(block, np.nan_to_num(stored(block)))
+    known = weights.sum() - np.bincount(gap_columns, weights[gap_rows], block.shape[1])
+    return weights @ block / np.where(known > 0, known, np.inf)
+
+
+def absence_predicts_label(absent: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> bool:
+    """Whether some class lacks the view more or less often than chance allows (Fisher's test)."""
+    counted = weights > 0
+    gone = absent[counted]
+    positive, known = targets[counted] == 1, ~np.isnan(targets[counted])
+    testable = known.any(axis=0)
+    positive, known = positive[:, testable], known[:, testable]
+    chance = stats.hypergeom(known.sum(axis=0), positive.sum(axis=0), known[gone].sum(axis=0))
+    both = positive[gone].sum(axis=0)
+    tails = np.minimum(chance.cdf(both), chance.sf(both - 1))
+    return bool(np.any(2 * tails * len(tails) < 0.01))

@@ -1,0 +1,139 @@
+"""Kernels that the user computed."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from taxokern.kernels._tiles import chunks, strips
+
+_ASYMMETRY = 1e-3
+_NEGATIVE_EIGENVALUE = 1e-2
+_SAMPLE_ROWS = 128
+_TILE_ROWS = 64
+
+
+class PrecomputedKernels:
+    """Checks and normalises stacks of shape (n_rows, n_training_rows, n_kernels).
+
+    Attributes
+    ----------
+    names_, families_ : list of str, one a kernel
+    constant_ : bool array of shape (n_kernels,); such a kernel is all zeros
+    """
+
+    def __init__(self, *, normalize: bool = True) -> None:
+        self.normalize = normalize
+
+    def fit_stack(
+        self, X: Any, targets: np.ndarray, sample_weight: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The (n, n, n_kernels) float32 training stack. `targets` has one row a training row."""
+        K, n = _as_numbers(X), len(targets)
+        if K.ndim != 3 or K.shape[:2] != (n, n) or K.shape[2] == 0:
+            raise _shape_error(K, f"({n}, {n}, n_kernels)", n)
+        self.names_ = [f"kernel{index}" for index in range(K.shape[2])]
+        self.families_ = list(self.names_)
+        self.n_train_, self.kept_ = n, np.arange(n)
+        self._require_finite(K)
+        weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight, float)
+        self._fit_normalisation(K, weights / weights.sum())
+        stack = self._symmetric(K)
+        self._warn_if_indefinite(stack)
+        return stack
+
+    def keep(self, rows: np.ndarray) -> None:
+        """Forget all training rows but these sorted ones."""
+        self.kept_ = self.kept_[rows]
+
+    def stacks(self, X: Any) -> Iterator[np.ndarray]:
+        """Yield (n_chunk, n_kept, n_kernels) float32 stacks for the rows of `X`, in order."""
+        K, n_kernels = _as_numbers(X), len(self.names_)
+        if K.shape[1:] != (self.n_train_, n_kernels):
+            raise _shape_error(K, f"(n_rows, {self.n_train_}, {n_kernels})", self.n_train_)
+        self._require_finite(K)
+        for rows in chunks(len(K), 4 * len(self.kept_) * n_kernels):
+            yield self._normalised(K[rows].take(self.kept_, axis=1)).astype(np.float32, order="C")
+
+    def _fit_normalisation(self, K: np.ndarray, shares: np.ndarray) -> None:
+        mean = shares @ np.array([shares @ row for row in K])
+        diagonal = shares @ K.diagonal().T
+        variance = diagonal - mean
+        rounding = (1e-6 if K.dtype == np.float32 else 1e-12) * np.abs(diagonal)
+        if np.any(variance < -rounding):
+            raise ValueError(
+                f"{self.names_[np.argmax(variance < -rounding)]!r} is not positive semidefinite: "
+                "its diagonal is below its mean. If it holds distances, pass exp(-d / d.mean())."
+            )
+        self.constant_ = variance <= rounding
+        self.spreads_ = np.where(self.constant_, np.inf, variance)
+        self.multipliers_ = 1 / self.spreads_ if self.normalize else 1.0 - self.constant_
+        # A large constant changes no SVM, but would use up the digits of a float32.
+        self.offsets_ = np.where(variance < 1e-3 * mean, mean, 0)
+
+    def _normalised(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.offsets_) * self.multipliers_
+
+    def _symmetric(self, K: np.ndarray) -> np.ndarray:
+        stack = np.empty(K.shape, np.float32)
+        tiles = strips(len(K), _TILE_ROWS)
+        allowed = _ASYMMETRY * self.spreads_ + 1e-6 * np.abs(self.offsets_)
+        for index, rows in enumerate(tiles):
+            for columns in tiles[: index + 1]:
+                lower, upper = K[rows, columns], K[columns, rows].transpose(1, 0, 2)
+                uneven = np.abs(lower - upper) > allowed
+                if uneven.any():
+                    row, column, kernel = np.argwhere(uneven)[0]
+                    raise ValueError(
+                        f"{self.names_[kernel]!r} is not symmetric: see row {rows.start + row}, "
+                        f"column {columns.start + column}. Its rows and columns must be the "
+                        "training rows in the same order. If they are, pass (K + K.T) / 2."
+                    )
+                stack[rows, columns] = self._normalised((lower + upper) / 2)
+                stack[columns, rows] = stack[rows, columns].transpose(1, 0, 2)
+        return stack
+
+    def _warn_if_indefinite(self, stack: np.ndarray) -> None:
+        rows = np.linspace(0, len(stack) - 1, min(len(stack), _SAMPLE_ROWS)).astype(int)
+        sample = np.moveaxis(stack[np.ix_(rows, rows)], 2, 0).astype(np.float64)
+        sample -= sample.mean(axis=1, keepdims=True)
+        sample -= sample.mean(axis=2, keepdims=True)
+        for name, spectrum in zip(self.names_, np.linalg.eigvalsh(sample), strict=True):
+            if spectrum[0] < -_NEGATIVE_EIGENVALUE * abs(spectrum[-1]):
+                warnings.warn(
+                    f"{name!r} is indefinite, so the fit may not be the best one. Set its "
+                    "negative eigenvalues to 0, or add a constant to its diagonal.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+
+    def _require_finite(self, K: np.ndarray) -> None:
+        for rows in strips(len(K)):
+            if not np.isfinite(K[rows]).all():
+                row, column, kernel = np.argwhere(~np.isfinite(K[rows]))[0]
+                raise ValueError(
+                    f"{self.names_[kernel]!r} contains NaN or infinity in row "
+                    f"{rows.start + row}, column {column}. Precomputed kernels must be finite."
+                )
+
+
+def _as_numbers(X: Any) -> np.ndarray:
+    try:
+        K = np.asarray(X)
+        return K if K.dtype == np.float32 else K.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "Precomputed kernels must be one dense array of shape (n_rows, n_training_rows, "
+            f"n_kernels), not {type(X).__name__}. For features, leave out views='precomputed'."
+        ) from error
+
+
+def _shape_error(K: np.ndarray, expected: str, n_train: int) -> ValueError:
+    if K.ndim != 3:
+        fix = "Pass a single kernel as K[:, :, None]. For features, leave out views='precomputed'."
+    elif K.shape[1] != n_train and K.shape[0] == n_train:
+        fix = "The training rows go on the second axis: is it transposed?"
+    else:
+        fix = "Give one column a training row, and join kernels with np.stack(kernels, axis=-1)."
+    return ValueError(f"Precomputed kernels must have shape {expected}, not {K.shape}. {fix}")

@@ -1,0 +1,94 @@
+"""Small operations that read a block the same way whether it is dense or sparse."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from taxokern.views._blocks import Block
+
+
+def stored(block: Block) -> np.ndarray:
+    """All values of a dense block, or the listed ones of a sparse block."""
+    return block if isinstance(block, np.ndarray) else block.data
+
+
+def computable(block: Block) -> Block:
+    """`block` in a dtype that both compiled code and sparse arrays support."""
+    if block.dtype.kind == "b":
+        return block.astype(np.uint8)
+    if not block.dtype.isnative or block.dtype in (np.float16, np.longdouble):
+        return block.astype(np.float64)
+    return block
+
+
+def locate(block: Block, test: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, ...]:
+    """The rows and columns of the stored values that pass `test`."""
+    if isinstance(block, np.ndarray):
+        return np.nonzero(test(block))
+    found = np.flatnonzero(test(block.data))
+    return np.searchsorted(block.indptr, found, side="right") - 1, block.indices[found]
+
+
+def has_negatives(block: Block) -> bool:
+    """Whether any value is below zero."""
+    return block.dtype.kind != "u" and bool(stored(block).min(initial=0) < 0)
+
+
+def with_values(block: Block, values: np.ndarray) -> Block:
+    """A block like `block` that stores `values` instead."""
+    if isinstance(block, np.ndarray):
+        return values
+    return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
+
+
+def row_sums(block: Block) -> np.ndarray:
+    """The sum of each row, added in float64."""
+    if isinstance(block, np.ndarray):
+        return block.sum(axis=1, dtype=np.float64)
+    return with_values(block, block.data.astype(np.float64, copy=False)) @ np.ones(block.shape[1])
+
+
+def squared_norms(block: Block) -> np.ndarray:
+    """The sum of squares of each row, in float64."""
+    return row_sums(with_values(block, np.square(stored(block), dtype=np.float64)))
+
+
+def row_factors(block: Block, scale: str) -> np.ndarray:
+    """What each row is multiplied by under `scale`. An all-zero row stays as it is."""
+    if scale == "l1":
+        signed = has_negatives(block)
+        norms = row_sums(abs(block.astype(np.float64)) if signed else block)
+    elif scale == "l2":
+        norms = np.sqrt(squared_norms(block))
+    else:
+        norms = np.ones(block.shape[0])
+    return 1 / np.where(norms > 0, norms, 1)
+
+
+def times_rows(block: Block, factors: np.ndarray) -> Block:
+    """A float64 copy with each row multiplied by its factor."""
+    if isinstance(block, np.ndarray):
+        return block * factors[:, None]
+    return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
+
+
+def times_columns(block: Block, factors: np.ndarray) -> Block:
+    """A float64 copy with each column multiplied by its factor."""
+    if isinstance(block, np.ndarray):
+        return block * factors
+    return with_values(block, block.data * factors[block.indices])
+
+
+def column_moments(block: Block, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and variance, for row weights that sum to 1.
+
+    A variance that is only rounding comes back as 0.
+    """
+    mean = shares @ block
+    if isinstance(block, np.ndarray):
+        variance, rounding = shares @ np.square(block - mean), 1e-24
+    else:
+        squares = with_values(block, np.square(block.data, dtype=np.float64))
+        variance, rounding = shares @ squares - mean**2, 1e-12
+    return mean, np.where(variance > rounding * mean**2, variance, 0)
