@@ -1,0 +1,46 @@
+"""The only classes that a model file can hold.
+
+The names are part of the file format: a class may move or be renamed, but its name here stays.
+"""
+
+from sklearn import model_selection
+
+from taxokern.features import ImageFeatures
+from taxokern.features._codebook import Codebook
+from taxokern.features._specs import Spec
+from taxokern.kernels._block_kernel import BlockKernel
+from taxokern.kernels._histograms import Histograms
+from taxokern.kernels._intake import Intake
+from taxokern.kernels._precomputed import PrecomputedKernels
+from taxokern.kernels._view_kernel import ViewKernel
+from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.mkl import MKLClassifier, MKLClassifierCV
+from taxokern.model._model import Model
+from taxokern.selection import MultilabelKFold
+
+CLASSES: dict[str, type] = {
+    "Model": Model,
+    "ImageFeatures": ImageFeatures,
+    "FeatureSpec": Spec,
+    "Codebook": Codebook,
+    "MKLClassifier": MKLClassifier,
+    "MKLClassifierCV": MKLClassifierCV,
+    "ViewKernels": ViewKernels,
+    "ViewKernel": ViewKernel,
+    "BlockKernel": BlockKernel,
+    "Histograms": Histograms,
+    "Intake": Intake,
+    "PrecomputedKernels": PrecomputedKernels,
+    "MultilabelKFold": MultilabelKFold,
+    "KFold": model_selection.KFold,
+    "GroupKFold": model_selection.GroupKFold,
+    "StratifiedKFold": model_selection.StratifiedKFold,
+    "StratifiedGroupKFold": model_selection.StratifiedGroupKFold,
+    "ShuffleSplit": model_selection.ShuffleSplit,
+    "GroupShuffleSplit": model_selection.GroupShuffleSplit,
+    "StratifiedShuffleSplit": model_selection.StratifiedShuffleSplit,
+    "LeaveOneOut": model_selection.LeaveOneOut,
+    "LeaveOneGroupOut": model_selection.LeaveOneGroupOut,
+    "PredefinedSplit": model_selection.PredefinedSplit,
+    "TimeSeriesSplit": model_selection.TimeSeriesSplit,
+}

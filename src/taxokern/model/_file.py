@@ -1,0 +1,178 @@
+"""The model file: a zip of one JSON manifest, .npy arrays and a checksum."""
+
+import hashlib
+import io
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+import taxokern
+from taxokern.files._atomic import atomic_write
+from taxokern.model._encoding import decode, encode
+
+FORMAT = "taxokern-model"
+FORMAT_VERSION = 1
+
+_MANIFEST = "manifest.json"
+_CHECKSUM = "sha256"
+_PROBE_BYTES = 1 << 16
+# What zipfile, json, numpy and `decode` raise on bytes that `save` did not write.
+_DAMAGE = (
+    ArithmeticError, AttributeError, BadZipFile, EOFError, LookupError, OSError, RuntimeError,
+    TypeError, ValueError, zlib.error,
+)  # fmt: skip
+
+
+def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
+    """Write a fitted estimator to one file, without pickle.
+
+    A file already at `path` is replaced only once the new one is complete.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any fitted taxokern estimator, or a scikit-learn `Pipeline` of them.
+    path : str or path
+        The file to write, by convention `*.tk`.
+    """
+    if not isinstance(estimator, BaseEstimator):
+        raise TypeError(
+            f"save(estimator, path) takes a fitted estimator first, not {type(estimator).__name__}."
+        )
+    arrays: list[np.ndarray] = []
+    content = encode(estimator, arrays)
+    _check_fitted(estimator)
+    manifest = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "written_by": taxokern.__version__,
+        "arrays": len(arrays),
+        "estimator": content,
+    }
+    checksum = hashlib.sha256()
+    with atomic_write(Path(path)) as file, ZipFile(file, "w") as archive:
+        for name, data in _members(manifest, arrays):
+            checksum.update(data)
+            _write_member(archive, name, data)
+        _write_member(archive, _CHECKSUM, checksum.hexdigest().encode())
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read the estimator that `save` or `taxokern fit` wrote. No code in the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+        A model file.
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved: a `Model` if the file came from `taxokern fit`.
+
+    Raises
+    ------
+    ValueError
+        If the file is no model file, is damaged, or needs a newer taxokern.
+    """
+    with Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise _foreign(path)
+        try:
+            with ZipFile(file) as archive:
+                return _read(archive, path)
+        except _Refusal:
+            raise
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{path} is damaged, cut short or altered ({error}). "
+                "Copy the file again, or fit the model again."
+            ) from error
+
+
+def fingerprint(estimator: BaseEstimator) -> str:
+    """A short name for the arrays an estimator has learned, the same after saving and loading."""
+    arrays: list[np.ndarray] = []
+    encode(estimator, arrays)
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+class _Refusal(ValueError):
+    """The file is whole, but not one that this version reads."""
+
+
+def _foreign(path: str | os.PathLike[str]) -> _Refusal:
+    return _Refusal(
+        f"{path} is not a taxokern model file. Give a file written by `taxokern fit` or `save`."
+    )
+
+
+def _check_fitted(estimator: Any) -> None:
+    if isinstance(estimator, Pipeline):
+        for _, step in estimator.steps:
+            if isinstance(step, BaseEstimator):
+                _check_fitted(step)
+        return
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise NotFittedError(
+            f"This {type(estimator).__name__} is not fitted. Call fit before save."
+        ) from None
+
+
+def _array_name(position: int) -> str:
+    return f"arrays/{position}.npy"
+
+
+def _members(manifest: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[tuple[str, bytes]]:
+    yield _MANIFEST, json.dumps(manifest, allow_nan=False).encode()
+    for position, array in enumerate(arrays):
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        yield _array_name(position), buffer.getvalue()
+
+
+def _write_member(archive: ZipFile, name: str, data: bytes) -> None:
+    # Counts and indices shrink severalfold. Dense floats hardly do, and would only load slower.
+    probe = data[len(data) // 2 :][:_PROBE_BYTES]
+    pays = len(zlib.compress(probe, 1)) < 0.8 * len(probe)
+    # ZipInfo's date is fixed, so that equal models give equal files.
+    archive.writestr(ZipInfo(name), data, ZIP_DEFLATED if pays else ZIP_STORED, compresslevel=3)
+
+
+def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator:
+    if _MANIFEST not in archive.namelist():
+        raise _foreign(path)
+    text = archive.read(_MANIFEST)
+    manifest = json.loads(text)
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise _foreign(path)
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise _Refusal(
+            f"{path} has format version {manifest['format_version']}, and taxokern "
+            f"{taxokern.__version__} reads up to version {FORMAT_VERSION}. Upgrade taxokern."
+        )
+    checksum = hashlib.sha256(text)
+    members = [archive.read(_array_name(position)) for position in range(manifest["arrays"])]
+    for data in members:
+        checksum.update(data)
+    if archive.read(_CHECKSUM) != checksum.hexdigest().encode():
+        raise ValueError("its checksum does not match")
+    arrays = []
+    while members:  # frees each member's bytes as its array appears
+        arrays.append(np.lib.format.read_array(io.BytesIO(members.pop(0)), allow_pickle=False))
+    estimator = decode(manifest["estimator"], arrays)
+    if not isinstance(estimator, BaseEstimator):
+        raise ValueError("it holds no estimator")
+    return estimator

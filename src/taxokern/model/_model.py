@@ -1,0 +1,167 @@
+"""The whole recipe as one estimator: image features, if any, and a learner."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
+
+from taxokern.features import ImageFeatures
+from taxokern.mkl import MKLClassifierCV
+from taxokern.views import Views
+from taxokern.views._blocks import listed
+
+
+def _gives_probabilities(model: "Model") -> bool:
+    return model.learner is None or hasattr(model.learner, "predict_proba")
+
+
+class Model(ClassifierMixin, BaseEstimator):
+    """A learner together with the image features it reads. `taxokern fit` saves one.
+
+    Parameters
+    ----------
+    learner : classifier, optional
+        Learns from `Views`. The default is ``MKLClassifierCV(missing="impute")``.
+    features : ImageFeatures, optional
+        Turns images into `Views`. Without it, `X` must be `Views` already. With
+        ``on_error="absent"``, `fit` leaves out the images that cannot be read.
+    metadata : dict, optional
+        Plain data to keep in the model file. The command line notes here how it read its input.
+
+    Attributes
+    ----------
+    learner_ : classifier
+        The fitted copy of `learner`.
+    features_ : ImageFeatures or None
+        The fitted copy of `features`.
+    classes_ : ndarray of shape (n_classes,)
+        The labels, or the concepts of multi-label data.
+    block_names_ : list of str
+        The blocks of features that the learner was fitted on.
+    columns_ : dict of str to list of str
+        The column names of those blocks that had any. Prediction ignores further columns.
+
+    Examples
+    --------
+    >>> model = Model(features=ImageFeatures()).fit(paths, labels)  # doctest: +SKIP
+    >>> model.predict(["new.jpg"])  # doctest: +SKIP
+    """
+
+    def __init__(
+        self,
+        learner: Any = None,
+        *,
+        features: ImageFeatures | None = None,
+        metadata: dict[str, Any] | None = None,
+    ) -> None:
+        self.learner = learner
+        self.features = features
+        self.metadata = metadata
+
+    def fit(self, X: Any, y: Any, **row_params: Any) -> Self:
+        """Learn the codebooks, if there are `features`, and then the learner.
+
+        Parameters
+        ----------
+        X : list of image paths or arrays, or Views
+        y : array of shape (n_rows,), or of shape (n_rows, n_concepts) with 0, 1 and NaN
+        **row_params : arrays of shape (n_rows,)
+            For the learner's `fit`, such as `sample_weight` and `groups`.
+        """
+        row_params = {name: value for name, value in row_params.items() if value is not None}
+        check_consistent_length(X, y, *row_params.values())
+        if (self.features is None) != isinstance(X, Views):
+            raise ValueError(
+                "Fit Model(features=ImageFeatures()) on images, and Model() on Views. "
+                'Wrap a table as Views({"name": table}).'
+            )
+        features = None if self.features is None else clone(self.features)
+        if features is not None:
+            X = features.fit_transform(X)
+            if not (readable := rows_with_features(X)).all():
+                X, y = X[readable], _take(y, readable)
+                row_params = {name: _take(value, readable) for name, value in row_params.items()}
+        learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
+        self.learner_ = learner.fit(X, y, **row_params)
+        self.features_ = features
+        self.block_names_, self.columns_ = X.names, X.columns
+        return self
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.learner_.classes_
+
+    def views(self, X: Any) -> Views:
+        """What the learner sees of `X`: the features of images, or the `Views` given."""
+        check_is_fitted(self)
+        if not isinstance(X, Views):
+            if self.features_ is None:
+                raise ValueError(
+                    f"This model was fitted on tables of features ({listed(self.block_names_)}), "
+                    "not on images. Give it the same features: tables, or Views in Python."
+                )
+            return self.features_.transform(X)
+        if self.features_ is not None and set(X.names) != set(self.block_names_):
+            raise ValueError("This model was fitted on images, not on tables. Give it images.")
+        if len(X.names) == len(self.block_names_) == 1:
+            X = _renamed(X, self.block_names_[0])  # train.csv then, test.csv now
+        return _without_new_columns(X, self.columns_)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        views = self.views(X)
+        return self.learner_.decision_function(views)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Labels of shape (n_rows,), or 0 and 1 of shape (n_rows, n_concepts)."""
+        views = self.views(X)
+        return self.learner_.predict(views)
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
+        views = self.views(X)
+        return self.learner_.predict_proba(views)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The learner's own score."""
+        views = self.views(X)
+        return self.learner_.score(views, y, sample_weight=sample_weight)
+
+
+def rows_with_features(X: Views) -> np.ndarray:
+    """False for the rows that lack every block, as an unreadable image does."""
+    absent = [X.absent.get(name, np.zeros(len(X), bool)) for name in X.names]
+    return ~np.all(absent, axis=0)
+
+
+def _take(values: Any, rows: np.ndarray) -> Any:
+    return values.iloc[rows] if hasattr(values, "iloc") else np.asarray(values)[rows]
+
+
+def _renamed(X: Views, name: str) -> Views:
+    (old,) = X.names
+    return Views(
+        {name: X[old]},
+        absent={name: X.absent[old]} if X.absent else None,
+        columns={name: X.columns[old]} if X.columns else None,
+    )
+
+
+def _without_new_columns(X: Views, trained: dict[str, list[str]]) -> Views:
+    blocks, columns = dict(X.blocks), dict(X.columns)
+    for name, found in X.columns.items():
+        known = set(trained.get(name, found))
+        if known < set(found):
+            new = [column for column in found if column not in known]
+            warnings.warn(
+                f"View {name!r}: ignored {listed(new)}, as the model has no such column.",
+                UserWarning,
+                stacklevel=3,
+            )
+            blocks[name] = X[name][:, [j for j, column in enumerate(found) if column in known]]
+            columns[name] = [column for column in found if column in known]
+    return X if columns == X.columns else Views(blocks, absent=X.absent, columns=columns)

@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views
+from taxokern.model import Model, _predictions
+from taxokern.model._evaluation import summarize
+from taxokern.model._predictions import Predictions, predict_in_batches
+
+RNG = np.random.default_rng(0)
+Y = np.array(["dark", "light"] * 6)
+IMAGES = [RNG.integers(100, size=(24, 24, 3), dtype=np.uint8) + 150 * (i % 2) for i in range(12)]
+
+
+def quick_cv():
+    return MKLClassifierCV(ps=[2], Cs=[10], missing="impute")
+
+
+@pytest.fixture(scope="module")
+def image_model():
+    return Model(quick_cv(), features=ImageFeatures(on_error="absent")).fit(IMAGES, Y)
+
+
+def test_images_and_their_views_give_the_same_answer(image_model):
+    assert_array_equal(image_model.predict(IMAGES), Y)
+    assert image_model.classes_.tolist() == ["dark", "light"]
+    views = image_model.views(IMAGES)
+    assert_array_equal(image_model.predict_proba(views), image_model.predict_proba(IMAGES))
+    assert not hasattr(image_model.learner, "classes_")
+
+
+def test_fit_leaves_out_unreadable_images_with_their_labels(tmp_path):
+    model = Model(quick_cv(), features=ImageFeatures(on_error="absent"))
+    with pytest.warns(UserWarning, match=r"gone\.png"):
+        model.fit([tmp_path / "gone.png", *IMAGES], ["lost", *Y], groups=np.arange(13) // 2)
+    assert model.classes_.tolist() == ["dark", "light"]
+    assert model.score(IMAGES, Y) == 1
+
+
+def test_tables_and_images_are_not_confused(image_model):
+    table = Views({"train": RNG.random((12, 2))})
+    table_model = Model(MKLClassifier()).fit(table, Y)
+    assert not hasattr(table_model, "predict_proba")
+    with pytest.raises(ValueError, match="fitted on images, not on tables"):
+        image_model.predict(table)
+    with pytest.raises(ValueError, match="fitted on tables of features"):
+        table_model.predict(IMAGES)
+    with pytest.raises(ValueError, match=r"Model\(features=ImageFeatures\(\)\) on images"):
+        Model().fit(IMAGES, Y)
+
+
+def test_batches_change_nothing_and_errors_keep_their_row(image_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(_predictions, "_BATCH_IMAGES", 2)
+    gone = [tmp_path / f"{i}.png" for i in range(3)]
+    with pytest.warns(UserWarning, match=r"\d\.png"):
+        result = predict_in_batches(image_model, [*IMAGES[:3], *gone, *IMAGES[3:5]])
+    assert list(result.errors) == [3, 4, 5]
+    assert result.rows.tolist() == [0, 1, 2, 6, 7]
+    assert_allclose(result.probabilities, image_model.predict_proba(IMAGES[:5]), atol=1e-5)
+    assert_array_equal(result.classes[result.chosen.argmax(axis=1)], Y[:5])
+
+
+def predictions(classes, scores, multilabel):
+    scores = np.array(scores, float)
+    rows = np.arange(len(scores))
+    return Predictions(np.array(classes), multilabel, rows, scores, scores > 0, None, {})
+
+
+def test_unseen_labels_are_errors():
+    result = predictions(["a", "b"], [[1, -1], [1, -1], [-1, 1], [-1, 1]], multilabel=False)
+    with pytest.warns(UserWarning, match="never saw 'c'"):
+        summary = summarize(result, np.array(["a", "a", "a", "c"]), "step")
+    assert summary["accuracy"] == 0.5
+    assert summary["balanced_accuracy"] == pytest.approx((2 / 3 + 0) / 2)
+
+
+def test_concepts_are_matched_by_name():
+    result = predictions(["a", "b"], [[4, 1], [3, 2], [2, 3], [1, 4]], multilabel=True)
+    y = pd.DataFrame({"new": [1, 0, 0, 0], "b": [0, 0, 1, np.nan], "a": [1, 0, 1, 0]})
+    with pytest.warns(UserWarning, match="never saw 'new'"):
+        summary = summarize(result, y, "11-point")
+    a = {"step": 5 / 6, "envelope": 5 / 6, "11-point": (6 + 5 * 2 / 3) / 11}
+    assert summary["classes"]["a"]["ap"] == pytest.approx(a)
+    assert summary["mean_ap"] == pytest.approx((a["11-point"] + 1 + 0) / 3)
+
+
+def test_a_concept_without_positives_is_left_out():
+    result = predictions(["a", "b", "c"], [[2, 1, 0], [1, 2, 0]], multilabel=True)
+    with pytest.warns(UserWarning, match="No row is labelled 'c'"):
+        assert summarize(result, np.array(["a", "b"]), "step")["mean_ap"] == 1
+
+
+@pytest.mark.parametrize("y", [Y, np.arange(12) % 3, np.eye(3)[np.arange(12) % 3]])
+def test_one_pass_agrees_with_predict_and_predict_proba(y):
+    X = Views({"a": np.eye(6)[np.arange(12) % 6] + RNG.normal(size=(12, 6)) / 4})
+    model = Model(quick_cv()).fit(X, y)
+    result = predict_in_batches(model, X)
+    assert_allclose(result.probabilities, model.predict_proba(X))
+    labels = result.chosen if y.ndim == 2 else model.classes_[result.chosen.argmax(axis=1)]
+    assert_array_equal(labels, model.predict(X))
