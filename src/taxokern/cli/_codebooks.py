@@ -1,0 +1,30 @@
+"""Keeps image features apart that were made with different codebooks.
+
+Two runs of k-means number their words differently. Their features have the same names and
+shapes, so mixing them would raise no error and give useless predictions. `features` therefore
+writes a fingerprint of the codebooks into the zip comment of the .npz, which NumPy ignores.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from zipfile import ZipFile, is_zipfile
+
+_PREFIX = b"taxokern codebooks "
+
+
+def stamp(path: Path, fingerprint: str) -> None:
+    """Mark the .npz at `path` as made with the codebooks that have this fingerprint."""
+    with ZipFile(path, "a") as archive:
+        archive.comment = _PREFIX + fingerprint.encode()
+
+
+def stamps(sources: Iterable[str]) -> list[str]:
+    """The fingerprints of those `sources` that `features` wrote."""
+    found = set()
+    for source in sources:
+        for path in (Path(source), Path(source.partition("=")[2])):  # [NAME=]FILE
+            if path.is_file() and is_zipfile(path):
+                with ZipFile(path) as archive:
+                    if archive.comment.startswith(_PREFIX):
+                        found.add(archive.comment.removeprefix(_PREFIX).decode())
+    return sorted(found)

@@ -1,0 +1,122 @@
+"""Printing: results to standard output; progress, notices and errors to standard error."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from taxokern._progress import shown_by
+
+_UNWRAPPED_WIDTH = 10_000
+
+
+def _console(*, stderr: bool) -> Console:
+    # Names of files and classes are users' text, so nothing here is read as markup.
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _UNWRAPPED_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def _printable(text: str) -> str:
+    """`text` with escapes for what a terminal would obey, or could not encode."""
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def say(text: str = "") -> None:
+    """Print a line of the result."""
+    print(_printable(text), flush=True)
+
+
+def notify(text: str) -> None:
+    """Print a line that is no part of the result."""
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
+    """Print a table; `align` has an "l" or an "r" for each column."""
+    table = Table(box=None, pad_edge=False)
+    for title, side in zip(header, align, strict=True):
+        table.add_column(title, justify="left" if side == "l" else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_printable(cell)) for cell in row))
+    console = _console(stderr=False)
+    with console.capture() as capture:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()), flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 image" or "2,501 images"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.1f}%"
+
+
+@contextmanager
+def reporting() -> Iterator[None]:
+    """Draw the library's progress, and print each of its warnings once, as a notice."""
+    seen: set[str] = set()
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if str(message) not in seen:
+            seen.add(str(message))
+            notify(f"Notice: {message}")
+
+    with warnings.catch_warnings(), _Bars() as bars, shown_by(bars.track):
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        yield
+
+
+class _Bars:
+    """A bar for each running loop on a terminal; in a log, one line for each new kind of loop."""
+
+    def __init__(self) -> None:
+        self._logged: set[str] = set()
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            console=_console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def __enter__(self) -> "_Bars":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._progress.live.is_started:
+            self._progress.stop()
+
+    def track(self, items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
+        if self._progress.console.is_interactive:
+            return self._drawn(items, description, total)
+        if description not in self._logged:
+            self._logged.add(description)
+            notify(f"{description}...")
+        return items
+
+    def _drawn(self, items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
+        progress = self._progress
+        task = progress.add_task(description, total=total)
+        progress.start()
+        try:
+            for item in items:
+                yield item
+                progress.advance(task)
+        finally:
+            progress.remove_task(task)
+            if not progress.tasks:
+                progress.stop()

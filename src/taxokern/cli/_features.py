@@ -1,0 +1,99 @@
+"""`taxokern features`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from taxokern.cli import _options as options
+from taxokern.cli._codebooks import stamp
+from taxokern.cli._console import count, notify, show_table
+from taxokern.cli._outputs import check_output
+
+if TYPE_CHECKING:
+    from taxokern.features import ImageFeatures
+
+
+def features(
+    data: options.Data,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE.npz", help="The file to write.")
+    ],
+    model_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--model",
+            metavar="FILE",
+            help="Use the codebooks of this model or .codebooks.tk file, as test images must. "
+            "Without it, codebooks are learned from DATA and saved beside the output.",
+        ),
+    ] = None,
+    labels: options.Labels = None,
+    split: options.Split = None,
+    label_column: options.LabelColumn = None,
+    no_labels: Annotated[
+        bool, typer.Option("--no-labels", help="DATA is images without labels.")
+    ] = False,
+    feature_set: options.FeatureSet = "fast",
+    seed: options.Seed = 0,
+    jobs: options.Jobs = -1,
+    strict: options.Strict = False,
+) -> None:
+    """Extract image features once, into an .npz that the other commands read."""
+    import numpy as np
+
+    from taxokern.cli._inputs import counting_unreadable, image_paths, on_error
+    from taxokern.datasets import read_dataset
+    from taxokern.datasets._npz import write_npz
+    from taxokern.features import ImageFeatures
+    from taxokern.model._file import fingerprint, save
+    from taxokern.model._model import rows_with_features
+
+    if output.suffix.lower() != ".npz":
+        raise ValueError(f"Features are written as .npz. End the name {output} in .npz.")
+    dataset = read_dataset(
+        data,
+        labels=labels,
+        split=split,
+        label_column=label_column or "label",
+        labelled=not no_labels,
+    )
+    if not (images := image_paths(dataset)):
+        raise ValueError(f"{', '.join(data)} holds features already. Give it to `taxokern fit`.")
+    check_output(output, [*data, model_file, labels, split, *images])
+    codebooks_file = output.with_suffix(".codebooks.tk")
+    if model_file is None:
+        check_output(codebooks_file, [])
+
+    extractor = _saved(model_file) if model_file else ImageFeatures(feature_set, random_state=seed)
+    extractor.set_params(on_error=on_error(strict), n_jobs=jobs)
+    with counting_unreadable():
+        views = extractor.transform(images) if model_file else extractor.fit_transform(images)
+    readable = np.flatnonzero(rows_with_features(views))
+    if not len(readable):
+        raise ValueError(f"No image of {', '.join(data)} can be read.")
+    if len(readable) < len(images):
+        views, dataset = views[readable], dataset.take(readable)
+
+    write_npz(output, views, dataset.items, dataset.y)
+    stamp(output, fingerprint(extractor))
+    notify(f"Wrote the features of {count(len(views), 'image')} to {output}.")
+    if model_file is None:
+        save(extractor.set_params(on_error="raise"), codebooks_file)
+        notify(f"For test images, use the same codebooks: --model {codebooks_file}")
+    widths = [[name, f"{views[name].shape[1]:,}"] for name in views.names]
+    show_table(["block", "columns"], widths, "lr")
+
+
+def _saved(path: Path) -> "ImageFeatures":
+    from taxokern.features import ImageFeatures
+    from taxokern.model import load
+
+    saved = load(path)
+    extractor = getattr(saved, "features_", saved)
+    if not isinstance(extractor, ImageFeatures):
+        raise ValueError(
+            f"{path} holds no codebooks. Give --model a model that was fitted on images, or the "
+            ".codebooks.tk that was written beside the training features."
+        )
+    return extractor

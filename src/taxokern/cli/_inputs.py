@@ -1,0 +1,82 @@
+"""What the commands share in reading models, data and images. Imported only when one runs."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from taxokern.cli._codebooks import stamps
+from taxokern.cli._console import count, notify
+from taxokern.cli._mkl import set_jobs
+from taxokern.datasets import Dataset, read_dataset
+from taxokern.features._images import UnreadableImageWarning
+from taxokern.model import Model, load
+from taxokern.model._file import fingerprint
+from taxokern.views import Views
+
+
+def on_error(strict: bool) -> Literal["raise", "absent"]:
+    return "raise" if strict else "absent"
+
+
+def image_paths(dataset: Dataset) -> list[Path]:
+    """The images of `dataset`; none if it is a table."""
+    return [] if isinstance(dataset.X, Views) else list(dataset.X)
+
+
+@contextmanager
+def counting_unreadable() -> Iterator[None]:
+    """Follow the notices about single unreadable images with their number."""
+    show, skipped = warnings.showwarning, []
+
+    def show_and_count(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, UnreadableImageWarning):
+            skipped.append(message)
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_and_count
+        yield
+    if skipped:
+        notify(f"Skipped {count(len(skipped), 'unreadable image')}; --strict stops at the first.")
+
+
+def load_model(path: Path, jobs: int, strict: bool) -> Model:
+    """The model in `path`, set up for this run."""
+    model = load(path)
+    if not isinstance(model, Model):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, not a whole model. Give a file written by "
+            "`taxokern fit`, or save a taxokern.model.Model from Python."
+        )
+    set_jobs(model.learner_, jobs)
+    if model.features_ is not None:
+        model.features_.set_params(n_jobs=jobs, on_error=on_error(strict))
+    return model
+
+
+def read_for(model: Model, data: list[str], label_column: str | None, **options: Any) -> Dataset:
+    """Read `data` as the model's training data was read."""
+    metadata = model.metadata or {}
+    trained_on = [fingerprint(model.features_)] if model.features_ else metadata.get("codebooks")
+    if trained_on and (given := stamps(data)) and given != trained_on:
+        raise ValueError(
+            f"{', '.join(data)} was made with other codebooks than the model's training data. "
+            "Make it again with `taxokern features --model FILE`, where FILE is the image model, "
+            "or the .codebooks.tk that was written beside the training features."
+        )
+    label_column = label_column or metadata.get("label_column", "label")
+    read = partial(read_dataset, data, **options)
+    groups = metadata.get("groups")  # named so that the column is not taken for a feature
+    try:
+        dataset = read(label_column=label_column, groups=groups)
+    except ValueError:
+        if groups is None:
+            raise
+        dataset = read(label_column=label_column)  # new data need not have groups
+    too_narrow = isinstance(dataset.X, Views) and dataset.X.shape[1] < model.learner_.n_features_in_
+    if label_column == "last" and dataset.y is None and too_narrow:
+        return read(groups=groups)  # these rows have no labels, so the last column is a feature
+    return dataset

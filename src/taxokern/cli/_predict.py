@@ -1,0 +1,86 @@
+"""`taxokern predict`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from taxokern.cli import _options as options
+from taxokern.cli._console import count, notify
+from taxokern.cli._outputs import check_output
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from taxokern.model._predictions import Predictions
+
+
+def predict(
+    model_file: options.ModelFile,
+    data: options.Data,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "-o", "--output", metavar="FILE", help="A .csv or .jsonl file. Default: print CSV."
+        ),
+    ] = None,
+    split: options.Split = None,
+    label_column: options.LabelColumn = None,
+    scores: Annotated[
+        bool, typer.Option("--scores", help="Add a column score:NAME for each class.")
+    ] = False,
+    jobs: options.Jobs = -1,
+    strict: options.Strict = False,
+) -> None:
+    """Label new images or rows."""
+    from taxokern.cli._inputs import counting_unreadable, image_paths, load_model, read_for
+    from taxokern.files._atomic import atomic_write
+    from taxokern.files._output import write_csv, write_jsonl
+    from taxokern.model._predictions import predict_in_batches
+
+    model = load_model(model_file, jobs, strict)
+    dataset = read_for(model, data, label_column, split=split, labelled=False)
+    suffix = output.suffix.lower() if output else ""
+    if output:
+        check_output(output, [model_file, *data, split, *image_paths(dataset)])
+        if suffix not in ("", ".csv", ".jsonl"):
+            raise ValueError(f"Cannot write {output} as {suffix}. End its name in .csv or .jsonl.")
+
+    with counting_unreadable():
+        predictions = predict_in_batches(model, dataset.X)
+    frame = _table(predictions, scores, lists=suffix == ".jsonl").reindex(range(len(dataset.items)))
+    frame.insert(0, "item", dataset.items)
+    if image_paths(dataset):
+        frame["error"] = [predictions.errors.get(row) for row in frame.index]
+
+    if output is None:
+        write_csv(frame, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with atomic_write(output) as file:
+        (write_jsonl if suffix == ".jsonl" else write_csv)(frame, file)
+    notify(f"Wrote {count(len(frame), 'row')} to {output}.")
+
+
+def _table(predictions: "Predictions", scores: bool, lists: bool) -> "pd.DataFrame":
+    """One row for each item that could be read, indexed by its position in the input."""
+    import numpy as np
+    import pandas as pd
+
+    def chosen(values: np.ndarray, cell: str) -> Any:
+        """Of each row of `values`, the entries of the predicted classes."""
+        if not predictions.multilabel:
+            return values[predictions.chosen]
+        picked = [row[mask].tolist() for row, mask in zip(values, predictions.chosen, strict=True)]
+        return picked if lists else [";".join(map(cell.format, row)) for row in picked]
+
+    columns = {
+        "label": chosen(np.broadcast_to(predictions.classes, predictions.chosen.shape), "{}")
+    }
+    if predictions.probabilities is not None:
+        columns["probability"] = chosen(predictions.probabilities, "{:.4f}")
+    if scores:
+        for name, values in zip(predictions.classes, predictions.scores.T, strict=True):
+            columns[f"score:{name}"] = values
+    return pd.DataFrame(columns, index=predictions.rows)
