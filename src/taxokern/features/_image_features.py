@@ -25,8 +25,8 @@ from taxokern.views import Views
 
 R = TypeVar("R")
 
-_SAMPLED_IMAGES = 300
-_SAMPLED_DESCRIPTORS = 150_000
+_SAMPLED_IMAGES = 240
+_SAMPLED_DESCRIPTORS = 120_000
 
 
 class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

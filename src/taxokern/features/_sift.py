@@ -1,5 +1,6 @@
 """SIFT descriptors on a regular grid."""
 
+from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
@@ -76,28 +77,40 @@ def sift_on_grid(
     A positive `root_contrast` gives square-rooted descriptors (RootSIFT) that fade to zero in
     flat patches, where they would describe noise: at that mean gradient their length is 1/2.
     """
-    tops, lefts = (np.arange(0, side - (_SIDE - 1) * bin_size, step) for side in channel.shape)
-    positions = grid_positions(tops, lefts) + np.float32((_SIDE - 1) / 2 * bin_size)
-    descriptors = np.empty((len(positions), _LENGTH), np.float32)
-    if len(positions) == 0:
-        return positions, descriptors
+    (ys, rows, rows_of), (xs, columns, columns_of) = (
+        _axis_layout(length, step, bin_size) for length in channel.shape
+    )
+    descriptors = np.empty((len(ys) * len(xs), _LENGTH), np.float32)
+    if len(descriptors):
+        triangle, window = _filters(bin_size)
+        bins = np.empty((len(rows), len(columns) * _ORIENTATIONS), np.float32)
+        _pool_gradients(channel, rows, columns, triangle, bins)
+        _gather_bins(bins, rows_of, columns_of, descriptors)
+        _normalise(descriptors, window, np.float32(root_contrast))
+    return grid_positions(ys, xs), descriptors
 
-    # Overlapping descriptors share spatial bins, so each bin is pooled once.
-    offsets = bin_size * np.arange(_SIDE)
-    rows, rows_of = np.unique(tops[:, None] + offsets, return_inverse=True)
-    columns, columns_of = np.unique(lefts[:, None] + offsets, return_inverse=True)
-    reach = np.arange(1 - bin_size, bin_size)
-    triangle = ((bin_size - abs(reach)) / bin_size**2).astype(np.float32)
-    bins = np.empty((len(rows), len(columns) * _ORIENTATIONS), np.float32)
-    _pool_gradients(channel, rows, columns, triangle, bins)
 
-    from_centre = (offsets - offsets.mean())[:, None] + reach
-    profile = np.exp(-0.5 * (from_centre / (2 * bin_size)) ** 2).mean(axis=1)
+@lru_cache(maxsize=64)
+def _axis_layout(length: int, step: int, bin_size: int) -> tuple[np.ndarray, ...]:
+    """Along one axis: the descriptors' centres, the bins' centres, and each descriptor's bins.
+
+    Overlapping descriptors share spatial bins, which are listed, and so pooled, only once.
+    """
+    span = (_SIDE - 1) * bin_size
+    firsts = np.arange(0, length - span, step)
+    bins, bins_of = np.unique(firsts[:, None] + bin_size * np.arange(_SIDE), return_inverse=True)
+    return firsts + span / 2, bins, bins_of
+
+
+@lru_cache(maxsize=16)
+def _filters(bin_size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of the pixels of a bin along one axis, and of the entries of a descriptor."""
+    reach = np.arange(1 - bin_size, bin_size) / bin_size
+    triangle = (1 - abs(reach)) / bin_size
+    from_centre = np.arange(_SIDE)[:, None] - (_SIDE - 1) / 2 + reach
+    profile = np.exp(-0.5 * (from_centre / (_SIDE / 2)) ** 2).mean(axis=1)
     window = np.outer(profile, profile) / profile.sum() ** 2
-    weights = np.repeat(window, _ORIENTATIONS).astype(np.float32)
-    _gather_bins(bins, rows_of, columns_of, descriptors)
-    _normalise(descriptors, weights, np.float32(root_contrast))
-    return positions, descriptors
+    return triangle.astype(np.float32), np.repeat(window, _ORIENTATIONS).astype(np.float32)
 
 
 def grid_positions(ys: np.ndarray, xs: np.ndarray) -> np.ndarray:

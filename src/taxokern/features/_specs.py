@@ -44,10 +44,10 @@ class Spec:
 
 FEATURE_SETS = {
     "fast": (
-        Spec("BoW-S", "grey", ((1, 1), (2, 2), (3, 1)), words=4000, dimensions=64),
-        Spec("BoW-S", "opponent", ((1, 1), (2, 2), (3, 1)), words=4000, dimensions=80),
-        Spec("BoW-C", "opponent", ((1, 1), (3, 1)), words=900, dimensions=24),
-        Spec("HoG", "grey", ((4, 4), (8, 8))),
+        Spec("BoW-S", "grey", ((1, 1), (2, 2)), words=2000, dimensions=48),
+        Spec("BoW-S", "opponent", ((1, 1), (3, 1)), words=2000, dimensions=64),
+        Spec("BoW-C", "opponent", ((3, 1),), words=900, dimensions=24),
+        Spec("HoG", "grey", ((4, 4), (8, 8)), product=True),
         Spec("HoC", "opponent", ((3, 1), (2, 2), (4, 4)), product=True),
     ),
 }
