@@ -5,12 +5,16 @@ import zlib
 import numpy as np
 
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.kernels._rows import has_negatives
+from taxokern.kernels._rows import column_moments, has_negatives
 from taxokern.views._blocks import Block
 
 _SAMPLE_ROWS = 384
 # A later candidate must beat an earlier one by this share, so that noise does not decide.
 _MARGIN = 0.02
+# Alignment flatters a kernel that sees only one good column. So where the columns' spreads
+# differ this much, as those of different units do, standardising gets a head start.
+_MIXED_UNITS = 100
+_HEAD_START = 1.3
 
 
 def choose(
@@ -26,9 +30,12 @@ def choose(
         sample, ideal = block[rows], _centred_pairs(goals @ goals.T, sample_shares)
         matrix = np.empty(ideal.shape, np.float32)
         to_beat = -np.inf
+        mixed_units = _has_mixed_units(sample, sample_shares)
         for option in options:
             if BlockKernel(*option, wanted.width).fit(sample, sample_shares, matrix, n_jobs=1):
                 alignment = _cosine(_centred_pairs(matrix, sample_shares), ideal)
+                if mixed_units and option[1] == "standard":
+                    alignment *= _HEAD_START
                 if alignment > to_beat:
                     best, to_beat = option, alignment + _MARGIN * abs(alignment) + 1e-6
     return BlockKernel(*best, wanted.width)
@@ -50,6 +57,12 @@ def _candidates(kernel: str, scale: str, signed: bool, n_columns: int) -> list[t
     ]
 
 
+def _has_mixed_units(block: Block, shares: np.ndarray) -> bool:
+    spreads = np.sqrt(column_moments(block, shares)[1])
+    spreads = spreads[spreads > 0]
+    return bool(spreads.size and spreads.max() > _MIXED_UNITS * np.quantile(spreads, 0.25))
+
+
 def _centred(targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Targets less their mean, with 0 for an unknown label."""
     known = ~np.isnan(targets)
@@ -67,7 +80,7 @@ def _sample(
     repeated row is the same as a heavier one.
     """
     counted = np.flatnonzero(shares)
-    checksums = [_checksum(block, row) for row in counted]
+    checksums = [_checksum(block, row) for row in counted.tolist()]
     _, first, group = np.unique(checksums, return_index=True, return_inverse=True)
     members, group = counted[group < _SAMPLE_ROWS], group[group < _SAMPLE_ROWS]
     totals = np.bincount(group, shares[members])

@@ -59,7 +59,7 @@ class BlockKernel:
         fill_symmetric(out, lambda rows, n: pairs(rows, n) / self.magnitude, n_jobs)
         if self.kernel not in _DISTANCE_KERNELS:
             return True
-        np.fill_diagonal(out, 0)
+        np.fill_diagonal(out, 0)  # Rounding leaves Euclidean distances a little off.
         mean = 2.0 if self.kernel == "gaussian" else shares @ row_means(out, shares, n_jobs)
         if mean < 1e-13:
             return False

@@ -30,23 +30,27 @@ class Histograms:
     @classmethod
     def pack(cls, block: Block, factors: np.ndarray, masses: np.ndarray) -> "Histograms":
         """Copy `block`, whose rows sum to `masses` once multiplied by `factors`."""
-        bin_type = np.uint16 if block.shape[1] <= 2**16 else np.uint32
+        bin_type: type = np.uint16 if block.shape[1] <= 2**16 else np.uint32
         if isinstance(block, np.ndarray):
             size = np.count_nonzero(block != 0)
             starts = np.zeros(len(block) + 1, np.int64)
-            bins, values = np.empty(size + 1, bin_type), np.empty(size + 1, block.dtype)
+            bins: np.ndarray = np.empty(size + 1, bin_type)
+            values = np.empty(size + 1, block.dtype)
             _sweep.compress(block, starts, bins, values)
             bins, values = bins[:size], values[:size]
         else:
             starts, values = block.indptr.astype(np.int64), block.data.copy()
             bins = block.indices.astype(bin_type)
         # Unsigned steps wrap round at a row's start, and their running sum wraps back.
-        steps = np.diff(bins, prepend=np.zeros(1, bin_type))
+        steps = bins.copy()
+        steps[1:] -= bins[:-1]
         return cls(block.shape[1], starts, steps, values, factors, masses)
 
     def bins(self) -> np.ndarray:
         """The bin of each value."""
-        return np.cumsum(self.steps, dtype=self.steps.dtype)
+        bins = np.empty_like(self.steps)
+        _sweep.running_sum(self.steps, bins)
+        return bins
 
     def __len__(self) -> int:
         return len(self.factors)
@@ -81,7 +85,11 @@ class HistogramPairs:
         distances = masses - totals * (4 / self._unit)
         # Rows that are minute beside the largest drown in the stand-in for 1/0.
         floor = 1e7 * self._left.n_bins / _sweep.LIMIT / self._unit
-        close_rows, close_columns = np.nonzero(distances < _CLOSE * masses + floor)
+        close = distances < _CLOSE * masses + floor
+        if self._left is self._right:
+            np.fill_diagonal(distances[:, rows], 0)
+            np.fill_diagonal(close[:, rows], False)
+        close_rows, close_columns = np.nonzero(close)
         distances[close_rows, close_columns] = self._exact(close_rows + rows.start, close_columns)
         return distances
 
@@ -91,8 +99,8 @@ class HistogramPairs:
         return side.bins(), terms
 
     def _swept(self, first: int, n_rows: int, n_columns: int) -> np.ndarray:
-        empty = _sweep.LIMIT if self._chi2 else 0
-        tile = np.full((self._left.n_bins, n_rows), empty, np.float32)
+        tile = _aligned(self._left.n_bins, n_rows)
+        tile.fill(_sweep.LIMIT if self._chi2 else 0)
         _sweep.scatter(self._left.starts[first:], *self._left_entries, tile)
         totals = np.zeros((n_columns, n_rows))
         _sweep.sweep(tile, self._right.starts, *self._right_entries, self._chi2, totals)
@@ -109,3 +117,10 @@ class HistogramPairs:
             distances,
         )
         return distances
+
+
+def _aligned(n_rows: int, n_columns: int) -> np.ndarray:
+    """An empty float32 array that starts on a cache line, so that no vector load spans two."""
+    memory = np.empty(n_rows * n_columns + 16, np.float32)
+    start = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[start : start + n_rows * n_columns].reshape(n_rows, n_columns)

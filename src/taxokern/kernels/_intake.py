@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from taxokern.kernels._rows import computable, has_negatives, locate, stored, with_values
+from taxokern.kernels._rows import computable, has_negatives, locate, per_value, stored, with_values
 from taxokern.views import Views
 from taxokern.views._blocks import Block, match_columns
 
@@ -40,9 +40,7 @@ class Intake:
         gap_rows, gap_columns = locate(block, np.isnan)
         absent = self._absent_rows(X, gap_rows)
         if absent.any():
-            dense = isinstance(block, np.ndarray)
-            gone = absent[:, None] if dense else np.repeat(absent, np.diff(block.indptr))
-            block = with_values(block, np.where(gone, 0, stored(block)))
+            block = with_values(block, np.where(per_value(block, absent), 0, stored(block)))
             gap_rows, gap_columns = locate(block, np.isnan)
         if gap_rows.size and not self.impute:
             raise ValueError(f"{self._found('NaN', gap_rows, gap_columns)} {_IMPUTE_HINT}")

@@ -42,6 +42,13 @@ def with_values(block: Block, values: np.ndarray) -> Block:
     return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
 
 
+def per_value(block: Block, per_row: np.ndarray) -> np.ndarray:
+    """One entry a row, lined up with the stored values."""
+    if isinstance(block, np.ndarray):
+        return per_row[:, None]
+    return np.repeat(per_row, np.diff(block.indptr))
+
+
 def row_sums(block: Block) -> np.ndarray:
     """The sum of each row, added in float64."""
     if isinstance(block, np.ndarray):
@@ -68,9 +75,7 @@ def row_factors(block: Block, scale: str) -> np.ndarray:
 
 def times_rows(block: Block, factors: np.ndarray) -> Block:
     """A float64 copy with each row multiplied by its factor."""
-    if isinstance(block, np.ndarray):
-        return block * factors[:, None]
-    return with_values(block, block.data * np.repeat(factors, np.diff(block.indptr)))
+    return with_values(block, stored(block) * per_value(block, factors))
 
 
 def times_columns(block: Block, factors: np.ndarray) -> Block:

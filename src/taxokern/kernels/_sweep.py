@@ -29,6 +29,15 @@ def compress(dense: np.ndarray, starts: np.ndarray, bins: np.ndarray, values: np
 
 
 @_compiled
+def running_sum(steps: np.ndarray, bins: np.ndarray) -> None:
+    """As `np.cumsum`, which is several times slower and would dominate predicting one row."""
+    total = 0
+    for at in range(len(steps)):
+        total += steps[at]
+        bins[at] = total
+
+
+@_compiled
 def fill_terms(
     starts: np.ndarray, values: np.ndarray, factors: np.ndarray, invert: bool, terms: np.ndarray
 ) -> None:

@@ -1,0 +1,230 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
+from sklearn.preprocessing import normalize
+
+from taxokern import Views
+from taxokern.kernels import _tiles
+from taxokern.kernels._view_kernels import ViewKernels
+
+N = 140
+KERNELS = ["chi2", "gaussian", "linear", "intersection"]
+rng = np.random.default_rng(0)
+Y = rng.integers(2, size=(N, 1)).astype(float)
+COUNTS = rng.poisson(1 + Y * np.arange(12) / 6).astype(np.uint16)
+REAL = rng.normal(size=(N, 5)) + Y
+COUNTS.flags.writeable = REAL.flags.writeable = False
+
+
+def fit(blocks, y=Y, weights=None, **options):
+    kernels = ViewKernels(**options)
+    X = blocks if isinstance(blocks, Views) else Views(blocks)
+    return kernels, kernels.fit_stack(X, y[: len(X)], weights)
+
+
+def predict(kernels, blocks):
+    X = blocks if isinstance(blocks, Views) else Views(blocks)
+    return np.concatenate(list(kernels.stacks(X)))
+
+
+def with_value(block, where, value):
+    block = block.astype(float)
+    block[where] = value
+    return block
+
+
+def textbook(kernel, scale, block, n_train):
+    """The kernel between all rows and the first `n_train`, which alone give the statistics."""
+    A = block.astype(float)
+    if scale != "none":
+        A = A / A[:n_train].std(axis=0) if scale == "standard" else normalize(A, scale)
+    T = A[:n_train]
+    if kernel == "linear":
+        return (A - T.mean(axis=0)) @ (T - T.mean(axis=0)).T
+    if kernel == "intersection":
+        return np.minimum(A[:, None], T).sum(axis=2)
+    distances = -additive_chi2_kernel(A, T) if kernel == "chi2" else cdist(A, T, "sqeuclidean")
+    return np.exp(-distances / distances[:n_train].mean())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("scale", ["none", "standard", "l1", "l2"])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_agrees_with_the_textbook(kernel, scale, form):
+    kernels, stack = fit({"a": form(COUNTS[:130])}, kernel=kernel, scale=scale)
+    expected = textbook(kernel, scale, COUNTS, 130)
+    expected /= expected.diagonal().mean() - expected[:130].mean()
+    np.testing.assert_allclose(stack[..., 0], expected[:130], atol=2e-5)
+    kernels.keep(np.arange(0, 130, 3))
+    for query in (COUNTS, sparse.csr_array(COUNTS)):
+        found = predict(kernels, {"a": query})
+        np.testing.assert_allclose(found[..., 0], expected[:, ::3], atol=2e-5)
+
+
+def test_products_hints_and_layout():
+    X = Views(
+        {"a": COUNTS, "b": REAL, "c": COUNTS[:, :4], "flat": np.ones((N, 2))},
+        kernels={"a": "chi2", "b": "linear", "c": "intersection"},
+        scales={"a": "l1", "c": "l2"},
+        products={"ac": ["a", "c", "flat"]},
+        families={"ac": "words"},
+    )
+    options = {"kernel": {"b": "gaussian"}, "scale": {"b": "none"}, "width": {"b": 4}}
+    kernels, stack = fit(X, normalize=False, **options)
+    assert (kernels.names_, kernels.families_) == (["ac", "b"], ["words", "b"])
+    assert stack.dtype == np.float32
+    assert stack.flags.c_contiguous
+    np.testing.assert_array_equal(stack, stack.transpose(1, 0, 2))
+    product = textbook("chi2", "l1", COUNTS, N) * textbook("intersection", "l2", COUNTS[:, :4], N)
+    np.testing.assert_allclose(stack[..., 0], product, atol=1e-5)
+    np.testing.assert_allclose(stack[..., 1], rbf_kernel(REAL, gamma=1 / 4), atol=1e-6)
+    np.testing.assert_allclose(predict(kernels, X), stack, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("scale", ["auto", "standard"])
+@pytest.mark.parametrize("kernel", ["auto", *KERNELS])
+def test_a_weight_is_a_number_of_copies(kernel, scale):
+    weights = np.arange(N) % 4
+    gappy = with_value(with_value(COUNTS, np.s_[5::9], np.nan), np.s_[::7, 2], np.nan)
+    X = Views({"a": gappy, "b": sparse.csr_array(REAL**2)})
+    copies = np.repeat(np.arange(N), weights)[::-1]
+    options = {"kernel": kernel, "scale": scale, "missing": "impute"}
+    weighted, _ = fit(X, weights=weights, **options)
+    repeated, _ = fit(X[copies], Y[copies], **options)
+    np.testing.assert_allclose(predict(weighted, X)[:, copies], predict(repeated, X), atol=2e-5)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_a_row_does_not_depend_on_its_batch(kernel, monkeypatch):
+    X = Views({"a": COUNTS, "b": REAL + 1e6})
+    kernels, _ = fit(X, kernel={"a": kernel, "b": "gaussian"})
+    together = predict(kernels, X)
+    np.testing.assert_array_equal(predict(kernels, X[[77]]), together[[77]])
+    monkeypatch.setattr(_tiles, "_CHUNK_BYTES", 50_000)
+    assert max(chunk.nbytes for chunk in kernels.stacks(X)) <= 50_000
+    np.testing.assert_array_equal(predict(kernels, X), together)
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e60])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_unit_does_not_matter(kernel, unit):
+    stacks = [fit({"a": COUNTS * factor}, kernel=kernel)[1] for factor in (1.0, unit)]
+    np.testing.assert_allclose(*stacks, atol=2e-5)
+
+
+@pytest.mark.parametrize("kernel", ["auto", *KERNELS])
+def test_constant_views_are_zero(kernel):
+    blocks = {
+        "tenths": np.full((N, 3), 0.1),
+        "sparse": sparse.csr_array(np.full((N, 3), 0.7)),
+        "zeros": sparse.csr_array((N, 3)),
+        "proportional": np.outer(np.arange(1, N + 1), [0.1, 0.3, 0.7]),
+        "varied": COUNTS,
+    }
+    kernels, stack = fit(blocks, kernel=kernel, scale={"proportional": "l1"})
+    assert kernels.constant_.tolist() == [True, True, True, True, False]
+    assert not stack[..., :4].any()
+    assert not predict(kernels, blocks)[..., :4].any()
+
+
+@pytest.mark.parametrize("kept", [np.arange(0, N, 3), np.arange(1, N, 10)])
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_an_absent_row_adds_nothing_to_the_centred_kernel(kernel, kept):
+    absent = np.arange(N) % 10 == 0
+    options = {"kernel": kernel, "scale": "none", "missing": "impute"}
+    marked = Views({"a": with_value(COUNTS, absent, -np.inf)}, absent={"a": absent})
+    kernels, stack = fit(marked, **options)
+    centring = np.eye(N) - 1 / N
+    np.testing.assert_allclose((centring @ stack[..., 0] @ centring)[absent], 0, atol=1e-5)
+    _, without = fit({"a": COUNTS[~absent]}, Y[~absent], **options)
+    np.testing.assert_allclose(stack[~absent][:, ~absent], without, atol=1e-5)
+    kernels.keep(kept)
+    found = predict(kernels, {"a": with_value(COUNTS, absent, np.nan)})
+    np.testing.assert_allclose(found, stack[:, kept], atol=1e-5)
+
+
+def test_warns_only_when_absence_predicts_the_label(recwarn):
+    fit({"a": with_value(REAL, np.s_[::3], np.nan)}, missing="impute")
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="lacks 'a' predicts its label"):
+        fit({"a": with_value(REAL, np.flatnonzero(Y)[::2], np.nan)}, missing="impute")
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_gaps_are_filled_from_training_rows(form):
+    with pytest.warns(UserWarning, match="'a': 1 missing values were filled"):
+        kernels, _ = fit({"a": form(with_value(REAL, (0, 1), np.nan))}, missing="impute")
+    with pytest.warns(UserWarning, match="were filled"):
+        found = predict(kernels, {"a": form(with_value(REAL[:3], (2, 1), np.nan))})
+    expected = predict(kernels, {"a": with_value(REAL[:3], (2, 1), REAL[1:, 1].mean())})
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_views_and_columns_are_matched_by_name():
+    frame = pd.DataFrame(REAL, columns=list("vwxyz"))
+    kernels, stack = fit({"a": frame, "b": COUNTS})
+    found = predict(kernels, {"b": COUNTS, "a": frame[list("zvxwy")]})
+    np.testing.assert_allclose(found, stack, atol=1e-5)
+    with pytest.raises(ValueError, match=r"Missing: 'b'\. Unexpected: 'c'"):
+        predict(kernels, {"a": frame, "c": COUNTS})
+    with pytest.raises(ValueError, match="Missing: 'z'"):
+        predict(kernels, {"a": frame.iloc[:, :4], "b": COUNTS})
+    with pytest.raises(ValueError, match="'b' has 3 features, but had 12"):
+        predict(kernels, {"a": frame, "b": COUNTS[:, :3]})
+
+
+@pytest.mark.parametrize(
+    ("blocks", "options", "message"),
+    [
+        ({"a": with_value(REAL, (3, 2), np.nan)}, {}, "'a' contains NaN in row 3, column 2"),
+        ({"a": sparse.csr_array(with_value(COUNTS, (3, 2), np.nan))}, {}, "row 3, column 2"),
+        ({"a": with_value(REAL, (3, 2), np.inf)}, {"missing": "impute"}, "inf.*row 3, column 2"),
+        ({"a": with_value(COUNTS, (3, 2), -1)}, {"kernel": "chi2"}, "negative value in row 3"),
+        (Views({"a": REAL}, absent={"a": np.arange(N) == 3}), {}, "absent in row 3"),
+        ({"a": REAL}, {"kernel": "rbf"}, "not 'rbf'"),
+        ({"a": REAL}, {"scale": {"b": "l1"}}, "scale names 'b'"),
+        ({"a": REAL}, {"width": 0}, "positive number"),
+        ({"a": REAL}, {"missing": "drop"}, "not 'drop'"),
+    ],
+)
+def test_bad_input(blocks, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(blocks, **options)
+
+
+def chosen(block, y):
+    kernels, _ = fit({"a": block}, (y[:, None] == np.unique(y)).astype(float))
+    factor = kernels.views_[0].factors["a"]
+    return factor.kernel, factor.scale
+
+
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_auto_standardises_mixed_units(load):
+    assert chosen(*load(return_X_y=True)) == ("gaussian", "standard")
+
+
+def test_auto_leaves_principal_components_alone():
+    tail = np.random.default_rng(1).normal(scale=0.1, size=(N, 60))
+    assert chosen(np.hstack([REAL, tail]), Y[:, 0]) == ("gaussian", "none")
+
+
+def test_auto_normalises_histograms_of_uneven_size():
+    block = COUNTS * np.random.default_rng(1).lognormal(sigma=2, size=(N, 1))
+    assert chosen(block, Y[:, 0]) == ("chi2", "l1")
+    kernels, _ = fit({"a": block})
+    with pytest.warns(UserWarning, match="negative values count as 0"):
+        found = predict(kernels, {"a": with_value(block, (0, 0), -1)})
+    np.testing.assert_array_equal(found, predict(kernels, {"a": with_value(block, (0, 0), 0)}))
+
+
+def test_later_changes_to_the_training_data_do_not_reach_the_model():
+    blocks = {"a": sparse.csr_array(COUNTS), "b": REAL.copy()}
+    kernels, stack = fit(blocks, kernel={"a": "chi2"})
+    blocks["a"].data[:] = 1
+    blocks["b"][:] = 1
+    np.testing.assert_allclose(predict(kernels, {"a": COUNTS, "b": REAL}), stack, atol=1e-5)
