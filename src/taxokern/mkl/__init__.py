@@ -1,0 +1,7 @@
+"""lp-norm multiple kernel learning: the solver, and the estimators on top of it."""
+
+from taxokern.mkl._classifier import MKLClassifier
+from taxokern.mkl._classifier_cv import MKLClassifierCV
+from taxokern.mkl._path import MKLPath, mkl_path
+
+__all__ = ["MKLClassifier", "MKLClassifierCV", "MKLPath", "mkl_path"]

@@ -1,0 +1,172 @@
+"""What the two MKL estimators share: their inputs, their final fit and their predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from taxokern._progress import track
+from taxokern._threads import thread_map
+from taxokern.kernels._precomputed import PrecomputedKernels
+from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.mkl._grid import GridSolver
+from taxokern.mkl._path import checked_grid, warn_unless_converged
+from taxokern.selection import mean_ap_scorer
+from taxokern.selection._targets import Targets, check_sample_weight, row_costs
+from taxokern.views import Views
+from taxokern.views._columns import split_columns
+
+_NEVER = -1e3  # the score of a class whose rows all have weight 0
+
+
+@dataclass(frozen=True)
+class Training:
+    """One call of `fit`: its solver, its labels, and each row's multiplier of C, (n, k)."""
+
+    solver: GridSolver
+    targets: Targets
+    costs: np.ndarray
+
+
+class BaseMKL(ClassifierMixin, BaseEstimator):
+    """One-vs-rest MKL. Subclasses decide where p and C come from."""
+
+    views: Any
+    kernel: Any
+    scale: Any
+    width: Any
+    normalize: bool
+    missing: str
+    class_weight: Any
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
+        check_is_fitted(self)
+        chunks = self.kernels_.stacks(self._read(X, reset=False))
+        parts = [
+            np.einsum("ikm,km->ik", self.dual_coef_ @ chunk, self.kernel_weights_)
+            for chunk in chunks
+        ]
+        scores = np.concatenate([np.empty((0, len(self.intercept_))), *parts]) + self.intercept_
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """One of `classes_` a row, or for multi-label data an (n, n_classes) matrix of 0 and 1."""
+        scores = self.decision_function(X)
+        if self.multilabel_:
+            return (scores > 0).astype(int)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or for multi-label data the mean average precision over known labels."""
+        check_is_fitted(self)
+        if self.multilabel_:
+            return mean_ap_scorer(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "dual_coef_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        tags.input_tags.pairwise = self._precomputed
+        tags.input_tags.sparse = not self._precomputed
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.views, str) and self.views == "precomputed"
+
+    def _read(self, X: Any, *, reset: bool) -> Any:
+        """Any of the three input forms, as `kernels_` takes it."""
+        if type(X) is dict:  # a sparse DOK matrix is a dict too
+            raise TypeError("X is a dict. Wrap it: taxokern.Views({name: block, ...}).")
+        if isinstance(X, Views):
+            if self._precomputed or (reset and self.views is not None):
+                raise ValueError("X is a Views, which names its own views. Leave views=None.")
+            if reset:
+                self.n_features_in_ = X.shape[1]
+            return X
+        if self._precomputed:
+            return X
+        # The kernels look for NaN, since they can name the view, the row and the column.
+        table = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        return split_columns(table, self.views, getattr(self, "feature_names_in_", None))
+
+    def _begin(self, X: Any, targets: Targets, sample_weight: Any, ps: Any, Cs: Any) -> Training:
+        """Check the input, fit the kernels, and set up a solver for the grid."""
+        ps, Cs = checked_grid(ps, Cs, self.tol, self.max_iter)
+        for name in ("dual_coef_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+        X = self._read(X, reset=True)
+        if isinstance(X, Views) and len(X) != len(targets.matrix):
+            raise ValueError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
+        costs = row_costs(targets, sample_weight, self.class_weight)
+        if sample_weight is not None:
+            sample_weight = check_sample_weight(sample_weight, len(costs))
+
+        self.kernels_ = self._make_kernels()
+        stack = self.kernels_.fit_stack(X, targets.matrix, sample_weight)
+        if self._precomputed:
+            self.n_features_in_ = len(stack)
+        self.classes_ = targets.classes
+        self.multilabel_ = targets.multilabel
+        self.view_names_ = list(self.kernels_.names_)
+        self.view_families_ = list(self.kernels_.families_)
+
+        # Equal weights of unit p-norm add up to M^(1 - 1/p). Dividing C by that makes them the
+        # average kernel at C, whatever p and M are.
+        n_kernels = max(int(np.sum(~self.kernels_.constant_)), 1)
+        scaled_Cs = Cs / n_kernels ** (1 - 1 / ps[:, None])
+        solver = GridSolver(
+            stack, ps, scaled_Cs, tol=self.tol, max_iter=self.max_iter, n_jobs=self.n_jobs
+        )
+        return Training(solver, targets, costs)
+
+    def _make_kernels(self) -> ViewKernels | PrecomputedKernels:
+        if self._precomputed:
+            return PrecomputedKernels(normalize=self.normalize)
+        return ViewKernels(
+            kernel=self.kernel,
+            scale=self.scale,
+            width=self.width,
+            normalize=self.normalize,
+            missing=self.missing,
+            n_jobs=self.n_jobs,
+        )
+
+    def _finish(self, training: Training, cells: Sequence[tuple[int, int]]) -> None:
+        """Fit each problem on all rows at its own grid point, and keep the support vectors."""
+        labels, costs = training.targets.matrix, training.costs
+        solving = thread_map(
+            lambda k: training.solver.at(*cells[k]).solve(labels[:, k], costs[:, k]),
+            range(len(cells)),
+            self.n_jobs,
+        )
+        solutions = list(track(solving, "Fitting classes", len(cells)))
+        self.dual_gap_ = np.array([solution.gap[0, 0] for solution in solutions])
+        self.n_iter_ = np.array([solution.n_iter[0, 0] for solution in solutions])
+        warn_unless_converged(self.dual_gap_, self.tol)
+
+        weights = np.array([solution.weights[0, 0] for solution in solutions])
+        self.kernel_weights_ = weights * ~self.kernels_.constant_
+        self.intercept_ = np.array([solution.intercept[0, 0] for solution in solutions])
+        if not self.multilabel_:
+            self.intercept_[~((labels == 1) & (costs > 0)).any(axis=0)] = _NEVER
+
+        # Row 0 stands in when no concept can be learned, so that there is a kernel to compute.
+        support = np.unique(np.concatenate([solution.rows for solution in solutions]))
+        self.support_ = support if len(support) else np.zeros(1, int)
+        self.kernels_.keep(self.support_)
+        self.dual_coef_ = np.zeros((len(cells), len(self.support_)))
+        for coef, solution in zip(self.dual_coef_, solutions, strict=True):
+            coef[np.searchsorted(self.support_, solution.rows)] = solution.coef[0, 0]

@@ -1,0 +1,101 @@
+"""lp-norm MKL at a given p and C."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from taxokern.mkl._base import BaseMKL
+from taxokern.selection._targets import encode_targets
+
+
+class MKLClassifier(BaseMKL):
+    """One-vs-rest SVMs that each learn a weight for every view's kernel.
+
+    Parameters
+    ----------
+    p : float, default=4/3
+        The norm that bounds the weights. 1 drops views; ``inf`` is `SVC` on their average.
+    C : float, default=1.0
+        The cost of a margin error. It means about the same for every p and number of views.
+    views : dict, "precomputed" or None
+        None takes a `Views`, or a table as one view. A dict maps view names to a table's
+        columns. "precomputed" takes kernels of shape (n, n_train, n_kernels).
+    kernel : str or dict, default="auto"
+        "auto", "chi2", "gaussian", "linear" or "intersection", for all views or by name.
+    scale : str or dict, default="auto"
+        "auto", "none", "standard", "l1" or "l2", for all views or by name.
+    width : float, dict or None
+        The w in ``exp(-distance / w)``. None is the mean distance between training rows.
+    normalize : bool, default=True
+        Divide each kernel by its variance in feature space, so that weights are comparable.
+    missing : {"error", "impute"}, default="error"
+        What to do about NaN, and about rows that lack a view.
+    class_weight : dict, "balanced" or None
+        Multiplies C for a class's rows; with multi-label data, for a concept's positives.
+    tol : float, default=1e-3
+        The relative duality gap to reach.
+    max_iter : int, default=200
+        The most weight updates on one working set.
+    n_jobs : int, default=-1
+        Threads; -1 is every core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        For multi-label data, the columns of y.
+    multilabel_ : bool
+    view_names_, view_families_ : list of str, of length M
+    kernel_weights_ : ndarray of shape (k, M)
+        Rows of unit p-norm. k is 1 for two classes, else n_classes. A large weight does not show
+        that a view is useful: see `MKLClassifierCV.view_importances_`.
+    support_ : ndarray of shape (n_support,)
+        The training rows that the model keeps.
+    dual_coef_ : ndarray of shape (k, n_support)
+    intercept_, dual_gap_, n_iter_ : ndarray of shape (k,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = MKLClassifier(p=1, views={"sepal": [0, 1], "petal": [2, 3]}).fit(X, y)
+    >>> [model.view_names_[m] for m in model.kernel_weights_.argmax(axis=1)]
+    ['petal', 'petal', 'petal']
+    """
+
+    def __init__(
+        self,
+        p: float = 4 / 3,
+        *,
+        C: float = 1.0,
+        views: Any = None,
+        kernel: Any = "auto",
+        scale: Any = "auto",
+        width: Any = None,
+        normalize: bool = True,
+        missing: str = "error",
+        class_weight: Any = None,
+        tol: float = 1e-3,
+        max_iter: int = 200,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.p = p
+        self.C = C
+        self.views = views
+        self.kernel = kernel
+        self.scale = scale
+        self.width = width
+        self.normalize = normalize
+        self.missing = missing
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to one label a row, or to an (n, k) matrix of 0, 1 and NaN (unknown)."""
+        if np.ndim(self.p) or np.ndim(self.C):
+            raise ValueError("p and C are single numbers. MKLClassifierCV chooses among several.")
+        targets = encode_targets(y)
+        training = self._begin(X, targets, sample_weight, self.p, self.C)
+        self._finish(training, [(0, 0)] * targets.matrix.shape[1])
+        return self
