@@ -13,6 +13,7 @@ import numpy as np
 from taxokern._threads import thread_map
 from taxokern.mkl import _weights
 from taxokern.mkl._point import Point, solve_point, solve_svm
+from taxokern.mkl._smo import times_sparse
 from taxokern.mkl._stack import WorkingSet, kernel_scores
 
 _NEAR_MARGIN = 0.15  # rows outside the margin that are kept, per support vector
@@ -149,7 +150,7 @@ class _Problem:
         for j in by_C:
             costs = self._costs((i, j)) * weights[0]
             coef, intercept = solve_svm(total, self.signs, costs, coef, self.tol)
-            scores = self.scores[i, j] = total @ coef.astype(total.dtype)
+            scores = self.scores[i, j] = times_sparse(total, coef)
             norm = np.array([max(coef @ scores, 0)])
             gap = Point(np.ones(1), coef, norm, intercept).relative_gap(
                 1, self.signs, costs, scores

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from taxokern.mkl import _weights
-from taxokern.mkl._smo import minimise_quadratic
+from taxokern.mkl._smo import minimise_quadratic, times_sparse
 from taxokern.mkl._stack import WorkingSet
 
 _SECANT_STEPS = 6  # these are cheap and nearly always enough; Newton steps follow
@@ -78,7 +78,7 @@ def solve_point(
         coef, intercept = solve_svm(kernel, signs, costs, coef, tol)
         scores = kernels.support_scores(coef)
         point = Point(weights, coef, np.maximum(scores @ coef, 0), intercept, n_iter=count + 1)
-        point.gap = point.relative_gap(p, signs, costs, kernel @ coef.astype(kernel.dtype))
+        point.gap = point.relative_gap(p, signs, costs, times_sparse(kernel, coef))
         # At p = 1 a dense start can be within tol, yet only a Newton step gives zeros.
         if point.gap <= tol and (count or p > 1 or not weights.all()):
             return point

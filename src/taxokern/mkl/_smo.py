@@ -25,7 +25,7 @@ def minimise_quadratic(
     x = start.copy()
     diagonal = hessian.diagonal().copy()
     for _ in range(_MOST_CALLS):
-        residual = linear.astype(hessian.dtype) - hessian @ x.astype(hessian.dtype)
+        residual = linear.astype(hessian.dtype) - times_sparse(hessian, x)
         if _descend(hessian, diagonal, residual, lower, upper, x, 2 * tol):
             break
     ends = [
@@ -36,8 +36,20 @@ def minimise_quadratic(
     return x, sum(finite) / len(finite)
 
 
+@njit(cache=True, nogil=True, fastmath=True)
+def times_sparse(symmetric: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """``symmetric @ x``, reading only the rows where x is not 0."""
+    product = np.zeros(len(x), symmetric.dtype)
+    for i in range(len(x)):
+        factor, row = symmetric.dtype.type(x[i]), symmetric[i]
+        if factor:
+            for j in range(len(x)):
+                product[j] += factor * row[j]
+    return product
+
+
 @njit(inline="always")
-def _ordered_bits(value):  # type: ignore[no-untyped-def]
+def _ordered_bits(value: float) -> np.int32:
     """An int32 that sorts as `value` does. LLVM vectorises integer maxima, not float ones."""
     bits = np.float32(value).view(np.int32)
     return np.int32(bits ^ (np.int32(bits >> 31) & 0x7FFFFFFF))
@@ -81,7 +93,7 @@ def _descend(
             residual[t] -= step * (row_i[t] - row_j[t])
             key = _ordered_bits(residual[t] - level - cannot_rise[t])
             best = max(best, np.int32((key & value_bits) | np.int32(t)))
-        i = best & index_bits
+        i = int(best & index_bits)
         if cannot_rise[i]:
             return True
 
@@ -94,7 +106,7 @@ def _descend(
             best = max(best, np.int32((key & value_bits) | np.int32(t)))
             widest = max(widest, np.float32(slope).view(np.int32))
         violation = np.int32(widest).view(np.float32)
-        j = best & index_bits
+        j = int(best & index_bits)
         # Keys are relative to `level`, so the first choice of i is too coarse to stop on.
         if violation <= tol and count > 0:
             return True
