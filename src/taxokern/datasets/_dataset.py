@@ -4,14 +4,14 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from taxokern.views import Views
 
-Labels = np.ndarray | pd.DataFrame
+Labels: TypeAlias = np.ndarray | pd.DataFrame
 
 
 @dataclass(eq=False)

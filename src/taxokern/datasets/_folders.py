@@ -67,7 +67,13 @@ def find_images(root: Path) -> list[Found]:
 def in_subfolder(root: Path, images: Sequence[Found], split: str) -> list[Found]:
     """The images below a folder named `split`, as in ``train/cat`` or ``cat/train``."""
     name = _split_name(split)
-    kept = [image for image in images if name in map(str.casefold, image.parts[:-1])]
+    splits = _SPLITS | {name}
+    kept = [
+        image
+        for image in images
+        # The outermost such folder decides, so that test/train/1.jpg is a test image.
+        if next((p for p in map(str.casefold, image.parts[:-1]) if p in splits), None) == name
+    ]
     if not kept:
         folders = _splits(images) or sorted({i.parts[0] for i in images if len(i.parts) > 1})
         raise ValueError(
@@ -82,7 +88,7 @@ def require_one_split(root: Path, images: Sequence[Found]) -> None:
     if splits := _splits(images):
         raise ValueError(
             f"{root} is divided into {some(splits)}, which are not classes. "
-            f"Choose one with --split, such as --split {splits[0]}."
+            f"Choose one with --split, such as --split {splits[0]}, or rename it if it is a class."
         )
 
 

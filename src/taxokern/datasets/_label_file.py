@@ -113,7 +113,7 @@ def _row_of_each_item(
         if position is None:
             continue
         first = row_of.setdefault(position, row)
-        if first != row and any(table.cells[first, j] != table.cells[row, j] for j in columns):
+        if first != row and any(table.cells(first)[j] != table.cells(row)[j] for j in columns):
             raise ValueError(
                 f"{table.path}, lines {table.lines[first]} and {table.lines[row]} give "
                 f"'{dataset.items[position]}' different labels. Keep one row an item, and write "

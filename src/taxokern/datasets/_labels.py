@@ -1,6 +1,7 @@
 """Turn cells of text into labels: one a row, a list a row, or a 0/1 column a concept."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -79,27 +80,27 @@ def reject_measurements(source: Path, cells: Sequence[str]) -> None:
 
 def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFrame:
     """A concept a column. An empty cell is unknown."""
-    concepts = {}
-    for column in columns:
-        name, cells = table.columns[column], table.text(column)
-        if not name or name in concepts:
-            raise ValueError(f"{table.path}: column {column + 1} needs a name of its own.")
-        marks = [_MARKS.get(cell.lower()) for cell in cells]
+    names = [table.columns[j] for j in columns]
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{table.path} has several columns {twice[0]!r}. Rename or merge them.")
+    matrix = np.empty((len(table.rows), len(columns)))
+    for row in range(len(table.rows)):
+        cells = table.cells(row)
+        marks = [_MARKS.get(cells[j].lower()) for j in columns]
         if None in marks:
-            row = marks.index(None)
+            column = columns[marks.index(None)]
             raise ValueError(
-                f"{table.where(row, column)}: {cells[row]!r} is not 0, 1 or empty. Without a "
+                f"{table.where(row, column)}: {cells[column]!r} is not 0, 1 or empty. Without a "
                 "column 'label', every column is a concept. To read labels from one column, "
                 "name it with --label-column."
             )
-        concepts[name] = marks
-    frame = pd.DataFrame(concepts, dtype=float)
-    if not (frame == 0).any(axis=None):
+        matrix[row] = marks
+    if not (matrix == 0).any():
         raise ValueError(
             f"{table.path} has no 0, and an empty cell means unknown. "
             "Write 0 where a concept is absent."
         )
-    return frame
+    return pd.DataFrame(matrix, columns=names)
 
 
 def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:

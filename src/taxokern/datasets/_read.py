@@ -1,41 +1,26 @@
-"""Choose the reader for what the user named, and apply the split and the labels."""
+"""Choose the reader for what the user named."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from taxokern.datasets import _folders, _voc
-from taxokern.datasets._dataset import Dataset, Labels, notify, some, stack_labels
+from taxokern.datasets._dataset import Dataset, Labels, some, stack_labels
 from taxokern.datasets._folders import IMAGE_SUFFIXES, Found
-from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
 from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, find_label_column
 from taxokern.datasets._names import match_images
 from taxokern.datasets._npz import read_npz
+from taxokern.datasets._options import Options, list_file, listed_items, select_rows, with_labels
 from taxokern.datasets._tables import has_ids, read_feature_tables, without_copies
 from taxokern.files._table import Table, read_table
-from taxokern.files._text import composed, read_text
+from taxokern.files._text import composed
 from taxokern.views import Views
 
 Source = str | os.PathLike[str]
 _OTHER_FORMATS = (".json", ".jsonl", ".mat", ".npy", ".ods", ".parquet", ".xls", ".xlsx", ".zip")
-
-
-@dataclass(frozen=True)
-class _Options:
-    label_file: Table | None
-    split: str | None
-    label_column: str
-    groups: str | None
-    labelled: bool
-
-    @property
-    def own_labels(self) -> bool:
-        """Whether labels are wanted from the sources themselves."""
-        return self.labelled and self.label_file is None
 
 
 def read_dataset(
@@ -82,7 +67,7 @@ def read_dataset(
     named = [_name_and_path(source) for source in sources]
     paths = [path for _, path in named]
     kind = _common_kind(named)
-    options = _Options(
+    options = Options(
         label_file=_table(Path(labels)) if labels is not None and labelled else None,
         split=None if split is None else os.fspath(split),
         label_column=label_column,
@@ -140,7 +125,7 @@ def _table(path: Path) -> Table:
     return read_table(path.expanduser())
 
 
-def _read_images(paths: Sequence[Path], options: _Options) -> Dataset:
+def _read_images(paths: Sequence[Path], options: Options) -> Dataset:
     found = [_images_of(path, options) for path in paths]
     images = [image for part in found for image in part]
     dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
@@ -157,23 +142,23 @@ def _read_images(paths: Sequence[Path], options: _Options) -> Dataset:
         dataset.y = stack_labels(parts)
     elif options.own_labels:
         dataset.y = _folders.class_names(images, options.split)
-    return _with_labels(dataset, partial(match_images, images=images), options)
+    return with_labels(dataset, partial(match_images, images=images), options)
 
 
-def _images_of(source: Path, options: _Options) -> list[Found]:
+def _images_of(source: Path, options: Options) -> list[Found]:
     if not source.is_dir():
         return [Found(source, (composed(source.name),))]
     split, voc = options.split, _voc.is_voc(source)
     if voc and split in _voc.image_sets(source):
         listing: Path | None = _voc.image_set(source, split)
     else:
-        listing = _list_file(split, source)
+        listing = list_file(split, source)
     if voc and listing is None and (split or options.own_labels):
         listing = _voc.image_set(source, split)
 
     images = _folders.find_images(source / "JPEGImages" if voc else source)
     if listing is not None:
-        return [images[i] for i in _listed(listing, partial(match_images, images=images))]
+        return [images[i] for i in listed_items(listing, partial(match_images, images=images))]
     if split:
         return _folders.in_subfolder(source, images, split)
     if options.own_labels:
@@ -181,7 +166,7 @@ def _images_of(source: Path, options: _Options) -> list[Found]:
     return images
 
 
-def _read_tables(named: Sequence[tuple[str | None, Path]], options: _Options) -> Dataset:
+def _read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> Dataset:
     tables: dict[str, Table] = {}
     for name, path in named:
         if (view := composed(name or path.stem)) in tables:
@@ -203,10 +188,10 @@ def _read_tables(named: Sequence[tuple[str | None, Path]], options: _Options) ->
         not_features=not_features,
     )
     named_rows = has_ids(tables.values())
-    return without_copies(_select_rows(dataset, named_rows, options), named=named_rows)
+    return without_copies(select_rows(dataset, named_rows, options), named=named_rows)
 
 
-def _read_archives(paths: Sequence[Path], options: _Options) -> Dataset:
+def _read_archives(paths: Sequence[Path], options: Options) -> Dataset:
     read = partial(
         read_npz,
         label_column=options.label_column,
@@ -223,58 +208,4 @@ def _read_archives(paths: Sequence[Path], options: _Options) -> Dataset:
             stack_labels([part.y for part in parts]),
             np.concatenate(groups) if len(groups) == len(parts) else None,
         )
-    return _select_rows(dataset, all(named), options)
-
-
-def _select_rows(dataset: Dataset, named: bool, options: _Options) -> Dataset:
-    """Label and split rows of features. Labels come first, as they may go by position."""
-    listed = None
-    if options.split:
-        if (listing := _list_file(options.split, Path())) is None:
-            raise ValueError(
-                f"--split {options.split} is not a file. For rows of features, it names a file "
-                "that lists one id a line."
-            )
-        listed = {dataset.items[i] for i in _listed(listing, match_ids(dataset.items))}
-    dataset = _with_labels(dataset, match_ids(dataset.items) if named else None, options)
-    if listed is None:
-        return dataset
-    return dataset.take([i for i, item in enumerate(dataset.items) if item in listed])
-
-
-def _with_labels(dataset: Dataset, match: Matcher | None, options: _Options) -> Dataset:
-    """Apply the file of labels, if any, and leave out the items that have no label."""
-    if options.label_file is not None:
-        dataset = attach_labels(
-            dataset,
-            options.label_file,
-            match,
-            label_column=options.label_column,
-            groups=options.groups,
-            partial=options.split is not None,
-        )
-    if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
-        return dataset
-    lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
-    if not has_label.any():
-        raise ValueError(f"No item has a label: those of {some(lacking, 3)} are empty.")
-    notify(f"Left out {len(lacking)} items without a label: {some(lacking, 3)}.")
-    return dataset.take(has_label)
-
-
-def _list_file(split: str | None, folder: Path) -> Path | None:
-    if not split or (folder / split).is_dir():
-        return None
-    return next((file for file in (Path(split), folder / split) if file.is_file()), None)
-
-
-def _listed(file: Path, match: Matcher) -> list[int]:
-    """The positions of the items that `file` names, one a line."""
-    names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
-    positions = match(file, names)
-    strays = [name for name, position in zip(names, positions, strict=True) if position is None]
-    if len(strays) == len(names):
-        raise ValueError(f"{file} names none of the items. List one image or id a line.")
-    if strays:
-        notify(f"{file}: left out {len(strays)} lines that name no item: {some(strays, 3)}.")
-    return list(dict.fromkeys(position for position in positions if position is not None))
+    return select_rows(dataset, all(named), options)

@@ -23,6 +23,7 @@ from taxokern.views import Views
 
 # What pandas and R call the row names that they write as a first column.
 _ROW_NAMES = ("", "Unnamed: 0")
+_SPECTRUM_COLUMNS = 10
 _ID_LIKE = re.compile(r"(.*[ _.-])?(id|ID|Id)|.*[a-z](ID|Id)|(?i:item|index)|Unnamed: \d+|")
 
 
@@ -37,8 +38,11 @@ def read_feature_tables(
 ) -> Dataset:
     """Join `tables`, by view name, into one dataset. Labels are read only if `labelled`."""
     files = list(tables.values())
-    items, places = _join(files)
     labels = [find_label_column(table, label_column) for table in files]
+    for table in files:
+        if table.find(label_column) is None:
+            _require_header(table)
+    items, places = _join(files)
     group_columns = [table.find(groups) if groups else None for table in files]
     if labelled and set(labels) == {None}:
         raise missing_column(files[0], label_column, "--label-column (a name, or 'last')")
@@ -54,10 +58,7 @@ def read_feature_tables(
         if not columns and len(files) > 1:
             continue  # A table that brings only labels or groups.
         if not columns:
-            raise ValueError(
-                f"{table.path} has no columns of numbers. If it labels images, give their "
-                f"folder as the data, and this file with --labels."
-            )
+            raise ValueError(f"{table.path} has no features. Labels alone go after --labels.")
         blocks[view] = np.full((len(items), len(columns)), np.nan)
         blocks[view][place] = table.numbers(columns)
         names[view] = [table.columns[j] for j in columns]
@@ -187,24 +188,34 @@ def _shared_column(
 def _feature_columns(
     table: Table, roles: set[int | None], reserved: set[str], skip_text: bool
 ) -> list[int]:
-    columns = [j for j in range(len(table.columns)) if j not in roles]
-    _require_header(table, [table.columns[j] for j in columns])
-    columns = [j for j in columns if table.columns[j].casefold() not in reserved]
+    columns = [
+        j
+        for j, name in enumerate(table.columns)
+        if j not in roles and name.casefold() not in reserved
+    ]
     ids = [j for j in columns if _ID_LIKE.fullmatch(table.columns[j])]
     if ids and not skip_text:
         names = (table.columns[j] or f"column {j + 1}" for j in ids)
         notify(f"{table.path}: left out {some(names)}, as ids and unnamed columns are no features.")
-    columns = [j for j in columns if j not in ids]
-    if skip_text:
-        return [j for j in columns if not table.is_text(j)]
-    return columns
+    text = table.text_columns([j for j in columns if j not in ids])
+    if text and not skip_text:
+        raise ValueError(
+            f"{table.path}: features must be numbers, but there is text in column "
+            f"{some(table.columns[j] for j in text)}. Remove it, code it as numbers, call it 'id' "
+            "or name it with --groups. A file that labels images goes after --labels."
+        )
+    return sorted({*columns} - {*ids, *text})
 
 
-def _require_header(table: Table, names: list[str]) -> None:
-    """Numbers may name columns, as positions or wavelengths do, but then they come in order."""
+def _require_header(table: Table) -> None:
+    """Numbers may name columns, but then they count, or run in order as wavelengths do."""
+    names = table.columns[:-1]  # The last may be a label.
     if names and all(map(is_number, names)):
-        steps = np.diff([float(name.replace(",", ".")) for name in names])
-        if not ((steps > 0).all() or (steps < 0).all()):
+        numbers = np.array([float(name.replace(",", ".")) for name in names])
+        steps = np.diff(numbers)
+        counts = numbers[0] in (0, 1) and (steps == 1).all()
+        ordered = len(names) >= _SPECTRUM_COLUMNS and abs(np.sign(steps).sum()) == len(steps)
+        if not (counts or ordered):
             raise ValueError(
                 f"{table.path} seems to have no header: it starts with {some(names, 3)}. "
                 "Add a first line that names the columns."

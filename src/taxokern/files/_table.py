@@ -7,18 +7,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-from numpy.dtypes import StringDType
 
 from taxokern.files._text import composed, is_number, read_text
 
 # In order of preference: commas also occur inside the numbers of tables split by the others.
 _DELIMITERS = "\t;,|"
+_GAP = "\0"  # Cannot occur in a cell: read_text refuses it.
 _SAMPLE_ROWS = 25
-_MISSING = ("", "na", "n/a", "#n/a", "null", "none")
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _WORDS = {**dict.fromkeys(_MISSING, "nan"), "true": "1", "false": "0"}
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -32,7 +32,8 @@ class Table:
     path : Path
     columns : list of str
         The header.
-    cells : ndarray of shape (n_rows, n_columns)
+    rows : list of str
+        Each row's cells packed into one string, which takes a fraction of the memory.
     lines : list of int
         Each row's line in the file, for messages.
     delimiter : str
@@ -40,7 +41,7 @@ class Table:
 
     path: Path
     columns: list[str]
-    cells: np.ndarray
+    rows: list[str]
     lines: list[int]
     delimiter: str
 
@@ -56,36 +57,46 @@ class Table:
                 return found[0]
         return None
 
+    def cells(self, row: int) -> list[str]:
+        """One row."""
+        return self.rows[row].split(_GAP)
+
     def text(self, column: int) -> list[str]:
         """One column, exactly as typed but for outer spaces and the Unicode form."""
-        return [composed(cell) for cell in self.cells[:, column].tolist()]
+        return [composed(row.split(_GAP, column + 1)[column]) for row in self.rows]
 
-    def is_text(self, column: int) -> bool:
-        """Whether a column holds words and no number."""
-        words = False
-        for cell in self.cells[:, column]:
-            if is_number(cell):
-                return False
-            words = words or cell.lower() not in (*_WORDS, "nan")
-        return words
+    def text_columns(self, columns: Sequence[int]) -> list[int]:
+        """Those of `columns` that hold words and no number."""
+        pending, wordy = list(columns), set()
+        for row in range(len(self.rows)):
+            if not pending:
+                break
+            cells = self.cells(row)
+            pending = [j for j in pending if not is_number(cells[j])]
+            wordy |= {j for j in pending if cells[j].lower() not in _WORDS}
+        return [j for j in pending if j in wordy]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """The given columns as floats of shape (n_rows, len(columns)), NaN where missing."""
-        cells = self.cells.take(columns, axis=1)
-        if self.delimiter != ";":
+        if self.delimiter != ";":  # There, a point may mark thousands.
             with suppress(ValueError):
-                return cells.astype(np.float64)
+                return np.loadtxt(
+                    self.rows, delimiter=_GAP, usecols=columns, comments=None, ndmin=2
+                )
 
-        plain = np.strings.replace(cells, ",", ".")
-        values = np.empty(cells.shape)
-        for i, row in enumerate(plain):
+        values = np.empty((len(self.rows), len(columns)))
+        marks = set()
+        for i in range(len(self.rows)):
+            cells = self.cells(i)
+            packed = _GAP.join([cells[j] for j in columns])
+            marks |= {mark for mark in ".," if mark in packed}
+            # float() would read "1_2" as 12.
+            cells = packed.replace(",", ".").replace("_", "?").split(_GAP)
             try:
-                values[i] = row.astype(np.float64)
+                values[i] = cells
             except ValueError:
-                values[i] = [
-                    self._number(cell, i, j) for cell, j in zip(row.tolist(), columns, strict=True)
-                ]
-        self._check_decimal_mark(cells, columns)
+                values[i] = [self._number(c, i, j) for c, j in zip(cells, columns, strict=True)]
+        self._check_decimal_mark(marks, columns)
         return values
 
     def where(self, row: int, column: int) -> str:
@@ -98,22 +109,23 @@ class Table:
             return float(_WORDS.get(cell.lower()) or cell.replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             raise ValueError(
-                f"{self.where(row, column)}: {self.cells[row, column]!r} is not a plain number. "
-                "Write numbers without units or thousands separators, and remove columns of text."
+                f"{self.where(row, column)}: {self.cells(row)[column]!r} is not a plain number. "
+                "Write it without units or thousands separators, or leave the cell empty."
             ) from None
 
-    def _check_decimal_mark(self, cells: np.ndarray, columns: Sequence[int]) -> None:
+    def _check_decimal_mark(self, marks: set[str], columns: Sequence[int]) -> None:
         """Refuse numbers in which a point or a comma may just as well mark thousands."""
-        usual, other = ",." if self.delimiter == ";" else ".,"
-        has_other = np.strings.find(cells, other) >= 0
-        if not has_other.any():
+        usual, other = (",", ".") if self.delimiter == ";" else (".", ",")
+        if other not in marks:
             return
-        mixed = (np.strings.find(cells, usual) >= 0).any()
-        if mixed or all(map(_MAYBE_THOUSANDS.fullmatch, cells[has_other])):
-            i, j = np.unravel_index(has_other.argmax(), cells.shape)
+        rows = enumerate(row.split(_GAP) for row in self.rows)
+        found = ((i, j, cells[j]) for i, cells in rows for j in columns if other in cells[j])
+        row, column, cell = next(found)
+        doubtful = chain([cell], (later for _, _, later in found))
+        if usual in marks or all(map(_MAYBE_THOUSANDS.fullmatch, doubtful)):
             raise ValueError(
-                f"{self.where(int(i), columns[j])}: the {other!r} in {cells[i, j]!r} may mark "
-                f"decimals or thousands. Use {usual!r} for all decimals, and no thousands mark."
+                f"{self.where(row, column)}: the {other!r} in {cell!r} may mark decimals or "
+                f"thousands. Use {usual!r} for all decimals, and no thousands mark."
             )
 
 
@@ -133,31 +145,32 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     # A title fills the first cell or so of a table that is much wider.
     header = next(row for _, row in records if 2 * _width(row) > np.median(widths))
     named = _width(header)
-    cells = np.zeros((len(lines), len(header)), dtype=StringDType())
-    numbers: list[int] = []
+    blank = {j for j, name in enumerate(header) if not name}
+    rows, numbers = [], []
     for number, row in records:
         if len(row) < named or _width(row) > len(header):
             raise ValueError(
                 f"{path}, line {number} has {len(row)} cells, but the header has {named}. "
                 f"Give every row a cell for each column, and quote text that holds {delimiter!r}."
             )
-        cells[len(numbers), : len(row)] = row[: len(header)]
+        row[len(header) :] = [""] * (len(header) - len(row))  # Cuts or pads.
+        blank = {j for j in blank if not row[j]}
+        rows.append(_GAP.join(row))
         numbers.append(number)
     if not numbers:
         raise ValueError(f"{path} has a header but no rows.")
 
-    cells = cells[: len(numbers)]
-    used = [j for j, name in enumerate(header) if name or any(cells[:, j])]
-    if len(used) < len(header):
-        cells = cells.take(used, axis=1)
-    return Table(path, [composed(header[j]) for j in used], cells, numbers, delimiter)
+    used = [j for j in range(len(header)) if j not in blank]
+    if blank:
+        rows = [_GAP.join([cells[j] for j in used]) for cells in (r.split(_GAP) for r in rows)]
+    return Table(path, [composed(header[j]) for j in used], rows, numbers, delimiter)
 
 
 def _records(path: Path, lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the line number and the trimmed cells of each row that is not blank."""
     # Strict, so that a quote left open cannot swallow the rows below it.
     reader = csv.reader(
-        (line.rstrip(" ") + "\n" for line in lines),
+        (line + "\n" for line in lines),
         delimiter=delimiter,
         skipinitialspace=True,
         strict=True,
@@ -180,8 +193,8 @@ def _regularity(lines: list[str], delimiter: str) -> int:
     """How many of the first rows `delimiter` splits into the same number of cells."""
     sample = islice(filter(str.strip, lines), _SAMPLE_ROWS)
     counts: Counter[int] = Counter()
-    with suppress(csv.Error):  # The wrong delimiter leaves a wide row as one overlong cell.
-        for row in csv.reader(sample, delimiter=delimiter, skipinitialspace=True):
+    with suppress(csv.Error):  # The wrong delimiter leaves stray quotes or an overlong cell.
+        for row in csv.reader(sample, delimiter=delimiter, skipinitialspace=True, strict=True):
             counts[len(row)] += len(row) > 1
     return max(counts.values(), default=0)
 

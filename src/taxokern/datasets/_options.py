@@ -1,0 +1,82 @@
+"""Apply a list file and a file of labels, which work alike for every kind of source."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from taxokern.datasets._dataset import Dataset, notify, some
+from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
+from taxokern.files._table import Table
+from taxokern.files._text import composed, read_text
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of `read_dataset`, with the file of labels already read."""
+
+    label_file: Table | None
+    split: str | None
+    label_column: str
+    groups: str | None
+    labelled: bool
+
+    @property
+    def own_labels(self) -> bool:
+        """Whether labels are wanted from the sources themselves."""
+        return self.labelled and self.label_file is None
+
+
+def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
+    """Label and split rows of features. Labels come first, as they may go by position."""
+    listed = None
+    if options.split:
+        if (listing := list_file(options.split, Path())) is None:
+            raise ValueError(
+                f"--split {options.split} is not a file. For rows of features, it names a file "
+                "that lists one id a line."
+            )
+        listed = {dataset.items[i] for i in listed_items(listing, match_ids(dataset.items))}
+    dataset = with_labels(dataset, match_ids(dataset.items) if named else None, options)
+    if listed is None:
+        return dataset
+    return dataset.take([i for i, item in enumerate(dataset.items) if item in listed])
+
+
+def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
+    """Apply the file of labels, if any, and leave out the items that have no label."""
+    if options.label_file is not None:
+        dataset = attach_labels(
+            dataset,
+            options.label_file,
+            match,
+            label_column=options.label_column,
+            groups=options.groups,
+            partial=options.split is not None,
+        )
+    if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
+        return dataset
+    lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
+    if not has_label.any():
+        raise ValueError(f"No item has a label: those of {some(lacking, 3)} are empty.")
+    notify(f"Left out {len(lacking)} items without a label: {some(lacking, 3)}.")
+    return dataset.take(has_label)
+
+
+def list_file(split: str | None, folder: Path) -> Path | None:
+    """The file that `split` names, here or in `folder`. A subfolder of that name wins."""
+    if not split or (folder / split).is_dir():
+        return None
+    return next((file for file in (Path(split), folder / split) if file.is_file()), None)
+
+
+def listed_items(file: Path, match: Matcher) -> list[int]:
+    """The positions of the items that `file` names, one a line."""
+    names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
+    positions = match(file, names)
+    strays = [name for name, position in zip(names, positions, strict=True) if position is None]
+    if len(strays) == len(names):
+        raise ValueError(f"{file} names none of the items. List one image or id a line.")
+    if strays:
+        notify(f"{file}: left out {len(strays)} lines that name no item: {some(strays, 3)}.")
+    return list(dict.fromkeys(position for position in positions if position is not None))

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from taxokern.datasets import read_dataset
+
+
+@pytest.fixture
+def labelled(touch, write):
+    touch("d/a.jpg", "d/b.JPG", "d/sub/c.png", "d/ze\u0301.jpg")
+    return lambda text, **options: read_dataset("d", labels=write("labels.csv", text), **options)
+
+
+@pytest.mark.parametrize("c", ["c", "c.png", "sub\\c.png", "./d/sub/c.png", "C:\\x\\d\\sub\\c.PNG"])
+def test_rows_find_their_images_and_labels_stay_text(labelled, c):
+    data = labelled(f"label,file\n1.0,zé.jpg\nNone,{c}\nNA,b.jpg\n007,a\n")
+    assert data.y.tolist() == ["007", "NA", "None", "1.0"]
+
+
+def test_what_is_left_out_is_counted(labelled):
+    with pytest.warns(UserWarning, match="eft out") as notices:
+        data = labelled("photo,species\na,cat\nb,\nother/c.png,dog\n")
+    assert data.y.tolist() == ["cat"]
+    expected = ["1 rows that name no item", "2 items without a row", "1 items without a label"]
+    assert all(text in str(n.message) for text, n in zip(expected, notices, strict=True))
+
+
+def test_a_row_for_another_folder_does_not_label_a_namesake(touch, write):
+    touch("train/1.jpg", "train/2.jpg")
+    write("l.csv", "path,label\ntrain/1.jpg,cat\ntest/1.jpg,dog\ntest/2.jpg,dog\n")
+    with pytest.warns(UserWarning, match="eft out"):
+        assert read_dataset("train", labels="l.csv").y.tolist() == ["cat"]
+
+
+@pytest.mark.parametrize("both", ["cat;dog", "dog | cat", '"cat, dog"'])
+def test_lists_of_labels(labelled, both):
+    with pytest.warns(UserWarning, match="lists of 2 concepts"):
+        y = labelled(f"file,labels\na,{both}\nb,dog\nc,\nzé,cat\n").y
+    assert y.to_dict("list") == {"cat": [1, 0, 0, 1], "dog": [1, 1, 0, 0]}
+
+
+def test_lists_as_pandas_writes_them(labelled):
+    with pytest.warns(UserWarning, match="lists of 2 concepts"):
+        y = labelled("file,label\na,\"['x', 'y']\"\nb,['y']\nc,[]\nzé,['x']\n").y
+    assert y.to_dict("list") == {"x": [1, 0, 0, 1], "y": [1, 1, 0, 0]}
+
+
+def test_a_comma_inside_a_name_is_no_list(labelled):
+    with pytest.warns(UserWarning, match="read as one label"):
+        y = labelled("file;label\na;tench, Tinca\nb;owl\nc;owl\nzé;owl\n").y
+    assert y[0] == "tench, Tinca"
+
+
+def test_indicator_columns_with_unknowns_and_groups(labelled):
+    text = ",image,site,cat,dog\n0,a,01,1,\n1,b,01,0,1.0\n2,c,2,,TRUE\n3,zé,2,0,0\n"
+    data = labelled(text, groups="site")
+    assert list(data.y) == ["cat", "dog"]
+    assert_array_equal(data.y, [[1, np.nan], [0, 1], [np.nan, 1], [0, 0]])
+    assert data.groups.tolist() == ["01", "01", "2", "2"]
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a.jpg,cat\nb.jpg,dog\n", {}, "no header"),
+        ("file,label\nx,cat\n", {}, "no name in column 'file'"),
+        ("file,label\na,cat\na.jpg,dog\n", {}, "lines 2 and 3 give .* different labels"),
+        ("file,label\na,cat\n", {"label_column": "kind"}, "no column 'kind'"),
+        ("file,label,site\na,cat,\n", {"groups": "site"}, "no group for"),
+        ("file,cat,dog\na,1,-1\n", {}, "line 2, column 'dog': '-1' is not 0, 1 or empty"),
+        ("file,cat,dog\na,1,\nb,,1\n", {}, "Write 0 where"),
+        ("file;label\na;1,5\nb;2,25\nc;3\n", {}, "look like measurements"),
+    ],
+)
+def test_bad_label_files(labelled, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        labelled(text, **options)
+
+
+def test_a_name_that_fits_two_images_is_refused(touch, write):
+    touch("d/x/1.jpg", "d/y/1.jpg")
+    with pytest.raises(ValueError, match=r"'1\.jpg' could be"):
+        read_dataset("d", labels=write("l.csv", "file,label\n1.jpg,cat\n"))
