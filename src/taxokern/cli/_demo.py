@@ -25,7 +25,7 @@ def demo(
     ] = Path("taxokern-demo"),
     jobs: options.Jobs = -1,
 ) -> None:
-    """Train on a built-in sample of clothing images, and compare three methods."""
+    """Train and compare three methods on built-in images."""
     images, model_file = output / "images", output / "model.tk"
     say("The images are a sample of Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017; MIT licence).")
     _write_images(_sample(), images)

@@ -39,7 +39,7 @@ def features(
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
 ) -> None:
-    """Extract image features once, into an .npz that the other commands read."""
+    """Extract image features into an .npz that fit reads."""
     import numpy as np
 
     from taxokern.cli._inputs import counting_unreadable, image_paths, on_error

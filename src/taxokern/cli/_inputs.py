@@ -76,7 +76,12 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
         if groups is None:
             raise
         dataset = read(label_column=label_column)  # new data need not have groups
-    too_narrow = isinstance(dataset.X, Views) and dataset.X.shape[1] < model.learner_.n_features_in_
-    if label_column == "last" and dataset.y is None and too_narrow:
+    if label_column == "last" and dataset.y is None and _lacks_columns(dataset.X, model):
         return read(groups=groups)  # these rows have no labels, so the last column is a feature
     return dataset
+
+
+def _lacks_columns(X: list[Path] | Views, model: Model) -> bool:
+    if not isinstance(X, Views) or len(X.names) != len(model.block_names_):
+        return False
+    return X.shape[1] < model.learner_.n_features_in_

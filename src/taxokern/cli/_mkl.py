@@ -35,7 +35,7 @@ def build_learner(
     return MKLClassifierCV(missing="impute", **settings)
 
 
-def set_jobs(learner: "MKLClassifierCV", jobs: int) -> None:
+def set_jobs(learner: Any, jobs: int) -> None:
     """Make a fitted learner predict with this many threads."""
     learner.n_jobs = learner.kernels_.n_jobs = jobs
 

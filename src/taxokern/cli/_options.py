@@ -15,7 +15,7 @@ def _check_jobs(jobs: int) -> int:
 Data = Annotated[
     list[str],
     typer.Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="Folders of images, a VOC folder, tables of features as [NAME=]FILE, or an .npz.",
     ),
 ]

@@ -111,7 +111,7 @@ def decode(node: Any, arrays: Sequence[np.ndarray]) -> Any:
     name, attributes = content
     if name not in CLASSES:
         raise ValueError(f"it holds an object of the unknown kind {name!r}")
-    instance = object.__new__(CLASSES[name])
+    instance: Any = object.__new__(CLASSES[name])
     for attribute, value in attributes.items():
         if attribute.startswith("__"):
             raise ValueError(f"it sets the special attribute {attribute!r}")
