@@ -159,7 +159,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         rows: Sequence[int],
         description: str,
     ) -> Iterator[R | UnreadableImageError]:
-        """Stream the images of `rows` through `function`, dealing with errors as `on_error` says."""
+        """Stream the images of `rows` through `function`; errors go as `on_error` says."""
 
         def apply(row: int) -> R | UnreadableImageError:
             try:

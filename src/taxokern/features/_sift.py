@@ -217,7 +217,7 @@ def _gather_bins(
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-def _normalise(descriptors: np.ndarray, weights: np.ndarray, root_contrast: float) -> None:
+def _normalise(descriptors: np.ndarray, weights: np.ndarray, root_contrast: np.float32) -> None:
     length = len(weights)
     for n in range(len(descriptors)):
         descriptor = descriptors[n]
