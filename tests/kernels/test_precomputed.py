@@ -5,6 +5,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from taxokern.kernels._precomputed import PrecomputedKernels
 
+pytestmark = pytest.mark.filterwarnings("ignore:These views are constant")
+
 POINTS = np.random.default_rng(0).normal(size=(90, 4))
 ALL = np.stack([rbf_kernel(POINTS), POINTS @ POINTS.T, np.full((90, 90), 0.1)], axis=-1)
 ALL.flags.writeable = False
@@ -16,8 +18,10 @@ def fit(K, weights=None, n=70, **options):
     return kernels, kernels.fit_stack(K, np.zeros((n, 1)), weights)
 
 
-def test_normalised_by_the_training_stack(recwarn):
-    kernels, stack = fit(TRAIN)
+def test_normalised_by_the_training_stack():
+    with pytest.warns(UserWarning, match="weight 0: 'kernel2'") as notices:
+        kernels, stack = fit(TRAIN)
+    assert len(notices) == 1
     variances = (np.trace(TRAIN) / 70 - TRAIN.mean(axis=(0, 1)))[:2]
     np.testing.assert_allclose(stack[..., :2], TRAIN[..., :2] / variances, rtol=1e-6)
     kernels.keep(np.arange(0, 70, 4))
@@ -26,7 +30,6 @@ def test_normalised_by_the_training_stack(recwarn):
     assert kernels.constant_.tolist() == [False, False, True]
     assert not stack[..., 2].any()
     assert not found[..., 2].any()
-    assert not recwarn.list
 
 
 def test_without_normalisation():

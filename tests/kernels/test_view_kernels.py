@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 from sklearn.preprocessing import normalize
 
 from taxokern import Views
-from taxokern.kernels import _tiles
+from taxokern.kernels import _auto, _tiles
 from taxokern.kernels._view_kernels import ViewKernels
 
 N = 140
@@ -126,7 +126,9 @@ def test_constant_views_are_zero(kernel):
         "proportional": np.outer(np.arange(1, N + 1), [0.1, 0.3, 0.7]),
         "varied": COUNTS,
     }
-    kernels, stack = fit(blocks, kernel=kernel, scale={"proportional": "l1"})
+    with pytest.warns(UserWarning, match="weight 0: 'tenths', 'sparse'") as notices:
+        kernels, stack = fit(blocks, kernel=kernel, scale={"proportional": "l1"})
+    assert len(notices) == 1
     assert kernels.constant_.tolist() == [True, True, True, True, False]
     assert not stack[..., :4].any()
     assert not predict(kernels, blocks)[..., :4].any()
@@ -228,3 +230,12 @@ def test_later_changes_to_the_training_data_do_not_reach_the_model():
     blocks["a"].data[:] = 1
     blocks["b"][:] = 1
     np.testing.assert_allclose(predict(kernels, {"a": COUNTS, "b": REAL}), stack, atol=1e-5)
+
+
+def test_auto_samples_by_content_not_by_position_or_format():
+    block = np.random.default_rng(1).poisson(1, (2000, 30))
+    shares, order = np.full(2000, 1 / 2000), np.random.default_rng(2).permutation(2000)
+    rows = _auto._sample(block, block[:, :1], shares)[0]
+    shuffled = _auto._sample(sparse.csr_array(block[order] * 1.0), block[order, :1], shares)[0]
+    assert len(rows) == _auto._SAMPLE_ROWS
+    np.testing.assert_array_equal(order[shuffled], rows)

@@ -1,11 +1,9 @@
 """Choosing a block's kernel and scaling by their alignment with the targets."""
 
-import zlib
-
 import numpy as np
 
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.kernels._rows import column_moments, has_negatives
+from taxokern.kernels._rows import column_moments, has_negatives, stored, with_values
 from taxokern.views._blocks import Block
 
 _SAMPLE_ROWS = 384
@@ -80,7 +78,7 @@ def _sample(
     repeated row is the same as a heavier one.
     """
     counted = np.flatnonzero(shares)
-    checksums = [_checksum(block, row) for row in counted.tolist()]
+    checksums = _checksums(block)[counted]
     _, first, group = np.unique(checksums, return_index=True, return_inverse=True)
     members, group = counted[group < _SAMPLE_ROWS], group[group < _SAMPLE_ROWS]
     totals = np.bincount(group, shares[members])
@@ -89,18 +87,13 @@ def _sample(
     return counted[first[:_SAMPLE_ROWS]], totals / totals.sum(), goals
 
 
-def _checksum(block: Block, row: int) -> int:
-    """Equal for equal rows, whatever their dtype and whether they are dense or sparse."""
-    if isinstance(block, np.ndarray):
-        columns, values = np.arange(block.shape[1]), block[row]
-    else:
-        span = slice(block.indptr[row], block.indptr[row + 1])
-        columns, values = block.indices[span], block.data[span]
-    listed = values != 0
-    # Single precision hides the last digits, where imputed values may differ.
-    content = np.frexp(values[listed].astype(np.float64))
-    parts = (columns[listed].astype(np.int32), content[0].astype(np.float32), content[1])
-    return zlib.crc32(b"".join(part.tobytes() for part in parts))
+def _checksums(block: Block) -> np.ndarray:
+    """One number a row, equal for equal rows of any dtype, be they dense or sparse."""
+    # The last digits are rounded away, because imputed values may differ there.
+    bits = (stored(block).astype(np.float64).view(np.uint64) + 2**23) >> 24
+    bits[stored(block) == 0] = 0
+    keys = np.random.default_rng(0).integers(2**64, size=block.shape[1], dtype=np.uint64)
+    return with_values(block, bits) @ keys
 
 
 def _centred_pairs(matrix: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 
 from taxokern.kernels._rows import computable, has_negatives, locate, per_value, stored, with_values
 from taxokern.views import Views
@@ -108,16 +107,3 @@ def _known_means(
         block = with_values(block, np.nan_to_num(stored(block)))
     known = weights.sum() - np.bincount(gap_columns, weights[gap_rows], block.shape[1])
     return weights @ block / np.where(known > 0, known, np.inf)
-
-
-def absence_predicts_label(absent: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> bool:
-    """Whether some class lacks the view more or less often than chance allows (Fisher's test)."""
-    counted = weights > 0
-    gone = absent[counted]
-    positive, known = targets[counted] == 1, ~np.isnan(targets[counted])
-    testable = known.any(axis=0)
-    positive, known = positive[:, testable], known[:, testable]
-    chance = stats.hypergeom(known.sum(axis=0), positive.sum(axis=0), known[gone].sum(axis=0))
-    both = positive[gone].sum(axis=0)
-    tails = np.minimum(chance.cdf(both), chance.sf(both - 1))
-    return bool(np.any(2 * tails * len(tails) < 0.01))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from taxokern.kernels._notices import warn_of_constant
 from taxokern.kernels._tiles import chunks, strips
 
 _ASYMMETRY = 1e-3
@@ -41,6 +42,7 @@ class PrecomputedKernels:
         self._fit_normalisation(K, weights / weights.sum())
         stack = self._symmetric(K)
         self._warn_if_indefinite(stack)
+        warn_of_constant(self.names_, self.constant_)
         return stack
 
     def keep(self, rows: np.ndarray) -> None:

@@ -1,6 +1,5 @@
 """From `Views` to a stack of kernels."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Real
 from typing import Any
@@ -11,11 +10,12 @@ from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.kernels._auto import choose
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.kernels._intake import Intake, absence_predicts_label
+from taxokern.kernels._intake import Intake
+from taxokern.kernels._notices import warn_of_constant, warn_of_telling_absence
 from taxokern.kernels._tiles import chunks, interleave, strips
 from taxokern.kernels._view_kernel import ViewKernel
 from taxokern.views import Views
-from taxokern.views._blocks import Block, listed, require_same_names
+from taxokern.views._blocks import Block, require_same_names
 from taxokern.views._views import KERNELS, SCALES, require_choice, require_known
 
 
@@ -64,7 +64,7 @@ class ViewKernels:
             for name, block in X.blocks.items()
         }
         blocks, absent = self._read(X, weights)
-        self._warn_of_telling_absence(absent, targets, weights)
+        warn_of_telling_absence(self.names_, absent, targets, weights)
 
         def plan(view: int) -> ViewKernel:
             present = np.where(absent[view], 0, weights)
@@ -82,6 +82,7 @@ class ViewKernels:
             suited = {name: self._suited(name, blocks[name], f) for name, f in view.factors.items()}
             view.fit(suited, planes[:, index], self.normalize, self.n_jobs)
         self.constant_ = np.array([not view.factors for view in self.views_])
+        warn_of_constant(self.names_, self.constant_)
         return interleave(planes, self.n_jobs)
 
     def keep(self, rows: np.ndarray) -> None:
@@ -152,22 +153,6 @@ class ViewKernels:
                 None if width is None else float(width),
             )
         return wanted
-
-    def _warn_of_telling_absence(
-        self, absent: np.ndarray, targets: np.ndarray, weights: np.ndarray
-    ) -> None:
-        telling = [
-            view
-            for view, mask in zip(self.names_, absent, strict=True)
-            if mask.any() and absence_predicts_label(mask, targets, weights)
-        ]
-        if telling:
-            warnings.warn(
-                f"Whether a row lacks {listed(telling)} predicts its label. The model may learn "
-                "that absence, and its scores hold only for data with the same gaps.",
-                UserWarning,
-                stacklevel=2,
-            )
 
 
 def _by_block(argument: str, value: Any, default: Any, X: Views) -> dict[str, Any]:

@@ -1,0 +1,52 @@
+"""Warnings about the training data that do not stop a fit."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import compress
+
+import numpy as np
+from scipy import stats
+
+from taxokern.views._blocks import listed
+
+_FALSE_ALARM_RATE = 0.01
+
+
+def warn_of_constant(names: Sequence[str], constant: np.ndarray) -> None:
+    """One notice for all views that cannot tell any two training rows apart."""
+    if constant.any():
+        warnings.warn(
+            f"These views are constant over the training rows, and get weight 0: "
+            f"{listed(list(compress(names, constant)))}.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def warn_of_telling_absence(
+    names: Sequence[str], absent: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> None:
+    """One notice for all views whose absence, of shape (n_views, n), goes with a label."""
+    counted = weights > 0
+    telling = [
+        name
+        for name, mask in zip(names, absent[:, counted], strict=True)
+        if mask.any() and _predicts_a_label(mask, targets[counted])
+    ]
+    if telling:
+        warnings.warn(
+            f"Whether a row lacks {listed(telling)} predicts its label. The model may learn "
+            "that absence, and its scores hold only for data with the same gaps.",
+            UserWarning,
+            stacklevel=3,
+        )
+
+
+def _predicts_a_label(absent: np.ndarray, targets: np.ndarray) -> bool:
+    """Fisher's exact test for each class, with Bonferroni's correction."""
+    targets = targets[:, ~np.isnan(targets).all(axis=0)]
+    positive, known = targets == 1, ~np.isnan(targets)
+    chance = stats.hypergeom(known.sum(axis=0), positive.sum(axis=0), known[absent].sum(axis=0))
+    both = positive[absent].sum(axis=0)
+    tails = np.minimum(chance.cdf(both), chance.sf(both - 1))
+    return bool(np.any(2 * tails * len(tails) < _FALSE_ALARM_RATE))
