@@ -148,3 +148,20 @@ def test_bad_input(change, message):
     K, y = make_problem(8)
     with pytest.raises(ValueError, match=message):
         mkl_path(**{"K": K, "Y": y, **change})
+
+
+def test_p_one_converges_where_the_best_kernel_has_low_rank():
+    # Whole-number features repeat rows, so alpha is not unique and the objective has kinks.
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        y = rng.random(150) < 0.5
+        blocks = [(rng.normal(size=(150, d)) + y[:, None] / d).round() for d in (1, 3, 1, 30)]
+        distances = np.dstack([cdist(X, X, "sqeuclidean") for X in blocks])
+        K = np.exp(-distances / distances.mean(axis=(0, 1)))
+        assert mkl_path(K, y, ps=[1], Cs=[0.1, 1]).gap.max() <= 1e-3
+
+
+def test_hard_margins_hold_on_rows_outside_the_first_working_set():
+    for seed in range(12):
+        K, y = make_problem(seed, n=400, strengths=(6, 5, 3, 0), columns=10)
+        assert mkl_path(K.astype(np.float32), y, Cs=[3, 30, 300]).gap.max() <= 1e-3

@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify
-from taxokern.cli._mkl import set_jobs
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.features._images import UnreadableImageWarning
 from taxokern.model import Model, load
@@ -51,7 +50,7 @@ def load_model(path: Path, jobs: int, strict: bool) -> Model:
             f"{path} holds a {type(model).__name__}, not a whole model. Give a file written by "
             "`taxokern fit`, or save a taxokern.model.Model from Python."
         )
-    set_jobs(model.learner_, jobs)
+    model.learner_.set_params(n_jobs=jobs)
     if model.features_ is not None:
         model.features_.set_params(n_jobs=jobs, on_error=on_error(strict))
     return model

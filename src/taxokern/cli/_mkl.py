@@ -35,11 +35,6 @@ def build_learner(
     return MKLClassifierCV(missing="impute", **settings)
 
 
-def set_jobs(learner: Any, jobs: int) -> None:
-    """Make a fitted learner predict with this many threads."""
-    learner.n_jobs = learner.kernels_.n_jobs = jobs
-
-
 def show_reliance(learner: "MKLClassifierCV") -> None:
     """Print, for each class, the views without which its held-out predictions suffer most."""
     names = [str(label) for label in learner.classes_]

@@ -49,6 +49,8 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
         check_is_fitted(self)
+        if isinstance(self.kernels_, ViewKernels):
+            self.kernels_.n_jobs = self.n_jobs  # it may have been set since the fit
         chunks = self.kernels_.stacks(self._read(X, reset=False))
         parts = [
             np.einsum("ikm,km->ik", self.dual_coef_ @ chunk, self.kernel_weights_)

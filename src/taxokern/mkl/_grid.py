@@ -127,7 +127,8 @@ class _Problem:
         while pending:
             kernels = WorkingSet(self.solver.stack, rows, self.solver.dtype)
             for i, j in pending:
-                before = self.points[i, smaller_C[j]] if j in smaller_C else None
+                # Only a neighbour solved on these very rows can be taken over.
+                before = self.points[i, smaller_C[j]] if (i, smaller_C.get(j)) in pending else None
                 if before is not None and self._is_hard_margin((i, smaller_C[j])):
                     self.points[i, j] = replace(before)
                     continue

@@ -52,12 +52,8 @@ def solve_svm(
     sides = start.sum(where=start > 0), -start.sum(where=start < 0)
     if sides[0] != sides[1]:
         start[start > 0 if sides[0] > sides[1] else start < 0] *= min(sides) / max(sides)
-    slack = _slack(tol)
+    slack = tol / 8
     return minimise_quadratic(kernel, (1 + slack) * signs, lower, upper, start, 0.8 * slack)
-
-
-def _slack(tol: float) -> float:
-    return tol / 8
 
 
 def solve_point(
@@ -72,16 +68,17 @@ def solve_point(
 ) -> Point:
     """Solve from the given `weights` and `coef`. Returns the point with the smallest gap."""
     visited: list[Point] = []
-    lowest, damping = np.inf, 1e-3
+    lowest, damping, svm_tol = np.inf, 1e-3, tol
     for count in range(max_iter):
         kernel = kernels.combined(weights)
-        coef, intercept = solve_svm(kernel, signs, costs, coef, tol)
+        coef, intercept = solve_svm(kernel, signs, costs, coef, svm_tol)
         scores = kernels.support_scores(coef)
         point = Point(weights, coef, np.maximum(scores @ coef, 0), intercept, n_iter=count + 1)
         point.gap = point.relative_gap(p, signs, costs, times_sparse(kernel, coef))
         # At p = 1 a dense start can be within tol, yet only a Newton step gives zeros.
         if point.gap <= tol and (count or p > 1 or not weights.all()):
             return point
+        narrowest = min((earlier.gap for earlier in visited), default=np.inf)
         visited.append(point)
 
         if p > 1 and count < _SECANT_STEPS:
@@ -92,11 +89,14 @@ def solve_point(
             weights = _weights.scalar_step(weights, point.norms, p, response)
             continue
 
-        objective = (1 + _slack(tol)) * np.abs(coef).sum() - weights @ point.norms / 2
-        if objective <= lowest * (1 + tol**2 + 10 * np.finfo(kernel.dtype).eps):
-            lowest, anchor, damping = objective, point, max(damping / 3, 1e-9)
+        rounding = 100 * float(np.finfo(kernel.dtype).eps)
+        if point.gap > 0.8 * narrowest:  # the SVM's own error may be what hides the way down
+            svm_tol = max(svm_tol / 2, tol / 1000, rounding)
+        objective = np.abs(coef).sum() - weights @ point.norms / 2
+        if objective <= lowest * (1 + max(tol / 10, rounding)):
+            lowest, anchor, damping = min(objective, lowest), point, max(damping / 3, 1e-9)
             free = np.flatnonzero((coef != 0) & (np.abs(coef) < costs))
-            hessian = _weights.objective_hessian(kernel[free][:, free], scores[:, free])
+            hessian = _weights.objective_hessian(kernel[free][:, free], scores[:, free], tol)
         else:
             damping = max(10 * damping, 1e-2)
         weights = _weights.newton_step(anchor.weights, anchor.norms, hessian, p, damping)

@@ -55,13 +55,15 @@ def secant_response(
     return float(np.clip(response, 0.1, SAFE_RESPONSE))
 
 
-def objective_hessian(free_kernel: np.ndarray, free_scores: np.ndarray) -> np.ndarray:
+def objective_hessian(free_kernel: np.ndarray, free_scores: np.ndarray, tol: float) -> np.ndarray:
     """The Hessian of J, from the kernel (f, f) and scores (M, f) of the rows on the margin."""
     n_kernels, n_free = free_scores.shape
     if n_free < 2:
         return np.zeros((n_kernels, n_kernels))
-    # Low-rank kernels make the block singular; rounding can make it slightly indefinite.
-    ridge = 10 * np.finfo(free_kernel.dtype).eps * np.sqrt(n_free) * np.abs(free_kernel).max()
+    # A low-rank kernel makes the block singular and J kinked. The ridge rounds the kink off, so
+    # that steps stay long enough for an SVM solved to `tol` to feel them.
+    rounding = 10 * np.finfo(free_kernel.dtype).eps * np.sqrt(n_free)
+    ridge = max(tol, rounding) * np.abs(free_kernel).max()
     block = free_kernel.astype(np.float64)
     block.flat[:: n_free + 1] += ridge
     try:
