@@ -1,7 +1,7 @@
 """What every reader returns."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -78,10 +78,3 @@ def stack_labels(parts: Sequence[Labels | None]) -> Labels | None:
 def notify(message: str) -> None:
     """Tell the user of a choice that a reader made."""
     warnings.warn(message, UserWarning, stacklevel=2)
-
-
-def some(names: Iterable[object], limit: int = 5) -> str:
-    """The first few of `names`, for a message."""
-    quoted = [f"'{name}'" for name in names]
-    more = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
-    return ", ".join(quoted[:limit]) + more

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from taxokern.datasets._dataset import notify, some
+from taxokern._messages import listed
+from taxokern.datasets._dataset import notify
 from taxokern.files._text import composed
 
 IMAGE_SUFFIXES = frozenset(
@@ -56,7 +57,7 @@ def find_images(root: Path) -> list[Found]:
                 unsupported.append(path)
     if unsupported:
         notify(
-            f"Left out {len(unsupported)} HEIC or raw photos: {some(unsupported, 3)}. "
+            f"Left out {len(unsupported)} HEIC or raw photos: {listed(unsupported, 3)}. "
             "Convert them to JPEG or PNG to use them."
         )
     if not images:
@@ -78,7 +79,7 @@ def in_subfolder(root: Path, images: Sequence[Found], split: str) -> list[Found]
         folders = _splits(images) or sorted({i.parts[0] for i in images if len(i.parts) > 1})
         raise ValueError(
             f"--split {split} is neither a list file nor a folder of images in {root}. "
-            + (f"Choose one of {some(folders)}." if folders else "Leave --split out.")
+            + (f"Choose one of {listed(folders)}." if folders else "Leave --split out.")
         )
     return kept
 
@@ -87,7 +88,7 @@ def require_one_split(root: Path, images: Sequence[Found]) -> None:
     """Refuse to pool training and test images unasked."""
     if splits := _splits(images):
         raise ValueError(
-            f"{root} is divided into {some(splits)}, which are not classes. "
+            f"{root} is divided into {listed(splits)}, which are not classes. "
             f"Choose one with --split, such as --split {splits[0]}, or rename it if it is a class."
         )
 
@@ -113,7 +114,7 @@ def class_names(images: Sequence[Found], split: str | None) -> np.ndarray:
     uses = Counter(way[-1] for way in folders)
     names = {way: way[-1] if uses[way[-1]] == 1 else " > ".join(way) for way in folders}
     if twins := [names[way] for way in folders if uses[way[-1]] > 1]:
-        notify(f"Folders that share a name stay separate classes: {some(twins)}.")
+        notify(f"Folders that share a name stay separate classes: {listed(twins)}.")
     return np.array([names.get(way, "") for way in ways])
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from taxokern.datasets._dataset import Dataset, notify, some, take_labels
+from taxokern._messages import listed
+from taxokern.datasets._dataset import Dataset, notify, take_labels
 from taxokern.datasets._labels import (
     DEFAULT_LABEL_COLUMN,
     find_label_column,
@@ -129,10 +130,12 @@ def _report_unmatched(
     strays = [name for name, i in zip(table.text(key), positions, strict=True) if i is None]
     if len(strays) == len(positions):
         raise ValueError(
-            f"{table.path}: no name in column {table.columns[key]!r} ({some(strays, 3)}) is among "
-            f"the items ({some(dataset.items, 3)}). Call the column that names them 'item'."
+            f"{table.path}: no name in column {table.columns[key]!r} ({listed(strays, 3)}) is among "
+            f"the items ({listed(dataset.items, 3)}). Call the column that names them 'item'."
         )
     if strays and not partial:
-        notify(f"{table.path}: left out {len(strays)} rows that name no item: {some(strays, 3)}.")
+        notify(f"{table.path}: left out {len(strays)} rows that name no item: {listed(strays, 3)}.")
     if rowless := [item for i, item in enumerate(dataset.items) if i not in matched]:
-        notify(f"Left out {len(rowless)} items without a row in {table.path}: {some(rowless, 3)}.")
+        notify(
+            f"Left out {len(rowless)} items without a row in {table.path}: {listed(rowless, 3)}."
+        )

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from taxokern.datasets._dataset import Labels, notify, some
+from taxokern._messages import listed
+from taxokern.datasets._dataset import Labels, notify
 from taxokern.files._table import Table
 from taxokern.files._text import is_number
 
@@ -32,7 +33,7 @@ def find_label_column(table: Table, name: str) -> int | None:
 def missing_column(table: Table, name: str, option: str) -> ValueError:
     """The error for a column that is not in the header."""
     return ValueError(
-        f"{table.path} has no column {name!r}. Its columns are {some(table.columns, 8)}. "
+        f"{table.path} has no column {name!r}. Its columns are {listed(table.columns)}. "
         f"Name the right one with {option}."
     )
 
@@ -73,7 +74,7 @@ def reject_measurements(source: Path, cells: Sequence[str]) -> None:
     if measured:
         raise ValueError(
             f"{source}: the labels look like measurements or ids, not classes: {len(distinct)} "
-            f"different numbers in {len(values)} rows ({some(distinct, 3)}). Name the column of "
+            f"different numbers in {len(values)} rows ({listed(distinct, 3)}). Name the column of "
             "classes with --label-column, or give the classes names that are not numbers."
         )
 
@@ -106,7 +107,7 @@ def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFram
 def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
     """The group of each item. None may be empty: it would be a guess which rows go together."""
     if lacking := [item for item, cell in zip(items, cells, strict=True) if not cell]:
-        raise ValueError(f"{source} gives no group for {some(lacking)}. Fill in those cells.")
+        raise ValueError(f"{source} gives no group for {listed(lacking)}. Fill in those cells.")
     return np.array(cells, dtype=str)
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from taxokern.datasets._dataset import some
+from taxokern._messages import listed
 from taxokern.datasets._folders import Found
 from taxokern.files._text import composed
 
@@ -54,7 +54,7 @@ def _choose(
         candidates = [i for i in candidates if images[i].parts[-1] == spelling] or candidates
     if len(candidates) > 1:
         raise ValueError(
-            f"{file}: '{name}' could be {some((images[i].path for i in candidates), 3)}. "
+            f"{file}: '{name}' could be {listed((images[i].path for i in candidates), 3)}. "
             "Write the name with its folder and extension."
         )
     return candidates[0]

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from taxokern.datasets._dataset import Dataset, Labels, notify, some
+from taxokern._messages import listed
+from taxokern.datasets._dataset import Dataset, Labels, notify
 from taxokern.datasets._labels import parse_groups, reject_measurements
 from taxokern.files._atomic import atomic_write
 from taxokern.views import Views
@@ -62,7 +63,7 @@ def read_npz(
     arrays = _load(path)
     if labelled and label_column not in arrays:
         raise ValueError(
-            f"{path} has no array {label_column!r}. Its arrays are {some(arrays, 8)}. "
+            f"{path} has no array {label_column!r}. Its arrays are {listed(arrays)}. "
             "Name the labels with --label-column, or give a file of them with --labels."
         )
     try:
@@ -117,7 +118,7 @@ def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | 
     if not blocks:
         raise ValueError("Save each view as an array of shape (n_rows, n_columns).")
     if skipped := [name for name in rest if name not in blocks]:
-        notify(f"{path}: left out {some(skipped)}, as a view has shape (n_rows, n_columns).")
+        notify(f"{path}: left out {listed(skipped)}, as a view has shape (n_rows, n_columns).")
     return Views(blocks)
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from taxokern.datasets._dataset import Dataset, notify, some
+from taxokern._messages import listed
+from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
 from taxokern.files._table import Table
 from taxokern.files._text import composed, read_text
@@ -29,18 +30,18 @@ class Options:
 
 def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
     """Label and split rows of features. Labels come first, as they may go by position."""
-    listed = None
+    wanted = None
     if options.split:
         if (listing := list_file(options.split, Path())) is None:
             raise ValueError(
                 f"--split {options.split} is not a file. For rows of features, it names a file "
                 "that lists one id a line."
             )
-        listed = {dataset.items[i] for i in listed_items(listing, match_ids(dataset.items))}
+        wanted = {dataset.items[i] for i in listed_items(listing, match_ids(dataset.items))}
     dataset = with_labels(dataset, match_ids(dataset.items) if named else None, options)
-    if listed is None:
+    if wanted is None:
         return dataset
-    return dataset.take([i for i, item in enumerate(dataset.items) if item in listed])
+    return dataset.take([i for i, item in enumerate(dataset.items) if item in wanted])
 
 
 def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
@@ -58,8 +59,8 @@ def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Da
         return dataset
     lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
     if not has_label.any():
-        raise ValueError(f"No item has a label: those of {some(lacking, 3)} are empty.")
-    notify(f"Left out {len(lacking)} items without a label: {some(lacking, 3)}.")
+        raise ValueError(f"No item has a label: those of {listed(lacking, 3)} are empty.")
+    notify(f"Left out {len(lacking)} items without a label: {listed(lacking, 3)}.")
     return dataset.take(has_label)
 
 
@@ -78,5 +79,5 @@ def listed_items(file: Path, match: Matcher) -> list[int]:
     if len(strays) == len(names):
         raise ValueError(f"{file} names none of the items. List one image or id a line.")
     if strays:
-        notify(f"{file}: left out {len(strays)} lines that name no item: {some(strays, 3)}.")
+        notify(f"{file}: left out {len(strays)} lines that name no item: {listed(strays, 3)}.")
     return list(dict.fromkeys(position for position in positions if position is not None))

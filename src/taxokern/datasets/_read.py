@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from taxokern._messages import listed
 from taxokern.datasets import _folders, _voc
-from taxokern.datasets._dataset import Dataset, Labels, some, stack_labels
+from taxokern.datasets._dataset import Dataset, Labels, stack_labels
 from taxokern.datasets._folders import IMAGE_SUFFIXES, Found
 from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, find_label_column
 from taxokern.datasets._names import match_images
@@ -82,7 +83,7 @@ def read_dataset(
         dataset = _read_archives(paths, options)
     if groups and labelled and dataset.groups is None:
         raise ValueError(
-            f"There is no column {groups!r} in {some(paths)}. --groups names a column of a "
+            f"There is no column {groups!r} in {listed(paths)}. --groups names a column of a "
             "feature table or of the --labels file, or an array of an .npz archive."
         )
     return dataset
@@ -111,11 +112,11 @@ def _common_kind(named: Sequence[tuple[str | None, Path]]) -> str:
         raise ValueError("There is nothing to read. Give a folder, a table or an .npz archive.")
     if len(kinds) > 1:
         raise ValueError(
-            f"{some(kinds.values())} cannot be read together. Give only images, only tables or "
+            f"{listed(kinds.values())} cannot be read together. Give only images, only tables or "
             "only .npz archives. A file of labels goes after --labels."
         )
     if len({path.resolve() for _, path in named}) < len(named):
-        raise ValueError(f"A source is given twice among {some(p for _, p in named)}. Drop one.")
+        raise ValueError(f"A source is given twice among {listed(p for _, p in named)}. Drop one.")
     return kind
 
 

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from taxokern.datasets._dataset import Dataset, notify, some
+from taxokern._messages import listed
+from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._label_file import ID_COLUMNS
 from taxokern.datasets._labels import (
     DEFAULT_LABEL_COLUMN,
@@ -95,7 +96,7 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
             copies = (block == values[:, None])[rows].all(axis=0)
             if copies.any():
                 names = np.array(columns[view])
-                notify(f"View {view!r}: left out {some(names[copies])}, a copy of the {role}.")
+                notify(f"View {view!r}: left out {listed(names[copies])}, a copy of the {role}.")
                 blocks[view], columns[view] = block[:, ~copies], names[~copies].tolist()
     return replace(dataset, X=Views(blocks, absent=X.absent, columns=columns))
 
@@ -150,8 +151,8 @@ def _join_on_ids(
             seen.add(name)
         if position and seen.isdisjoint(position):
             raise ValueError(
-                f"{table.path} shares no id with {tables[0].path} ({some(names, 2)} against "
-                f"{some(ids[0], 2)}). Several tables are views of the same rows: spell their ids "
+                f"{table.path} shares no id with {tables[0].path} ({listed(names, 2)} against "
+                f"{listed(ids[0], 2)}). Several tables are views of the same rows: spell their ids "
                 "alike, or put further rows into one file."
             )
         places.append(np.array([position.setdefault(name, len(position)) for name in names]))
@@ -196,12 +197,14 @@ def _feature_columns(
     ids = [j for j in columns if _ID_LIKE.fullmatch(table.columns[j])]
     if ids and not skip_text:
         names = (table.columns[j] or f"column {j + 1}" for j in ids)
-        notify(f"{table.path}: left out {some(names)}, as ids and unnamed columns are no features.")
+        notify(
+            f"{table.path}: left out {listed(names)}, as ids and unnamed columns are no features."
+        )
     text = table.text_columns([j for j in columns if j not in ids])
     if text and not skip_text:
         raise ValueError(
             f"{table.path}: features must be numbers, but there is text in column "
-            f"{some(table.columns[j] for j in text)}. Remove it, code it as numbers, call it 'id' "
+            f"{listed(table.columns[j] for j in text)}. Remove it, code it as numbers, call it 'id' "
             "or name it with --groups. A file that labels images goes after --labels."
         )
     return sorted({*columns} - {*ids, *text})
@@ -217,6 +220,6 @@ def _require_header(table: Table) -> None:
         ordered = len(names) >= _SPECTRUM_COLUMNS and abs(np.sign(steps).sum()) == len(steps)
         if not (counts or ordered):
             raise ValueError(
-                f"{table.path} seems to have no header: it starts with {some(names, 3)}. "
+                f"{table.path} seems to have no header: it starts with {listed(names, 3)}. "
                 "Add a first line that names the columns."
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from taxokern.datasets._dataset import some
+from taxokern._messages import listed
 from taxokern.files._text import composed, read_text
 
 # VOC's 0 marks an image whose only objects of the class are difficult; its protocol skips those.
@@ -33,7 +33,7 @@ def image_set(folder: Path, split: str | None) -> Path:
     sets = image_sets(folder)
     if split is None or split not in sets:
         problem = "is a VOC folder" if split is None else f"has no image set {split!r}"
-        raise ValueError(f"{folder} {problem}. Choose one of {some(sets)} with --split.")
+        raise ValueError(f"{folder} {problem}. Choose one of {listed(sets)} with --split.")
     return sets[split]
 
 

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy import stats
 
-from taxokern.views._blocks import listed
+from taxokern._messages import listed
 
 _FALSE_ALARM_RATE = 0.01
 

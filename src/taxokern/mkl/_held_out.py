@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from taxokern._messages import listed
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.mkl._base import Training
 from taxokern.mkl._grid import GridSolution
 from taxokern.mkl._stack import kernel_scores
 from taxokern.selection._splits import Fold
-from taxokern.views._blocks import listed
 
 
 @dataclass(frozen=True)

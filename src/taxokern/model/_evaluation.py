@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern._messages import listed
 from taxokern.model._predictions import Predictions
 from taxokern.selection import average_precision
-from taxokern.views._blocks import listed
-
-AP_DEFINITIONS = ("11-point", "envelope", "step")
+from taxokern.selection._scores import DEFINITIONS
 
 
 def summarize(predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
@@ -57,8 +56,8 @@ def _ranking(predictions: Predictions, y: pd.DataFrame, ap_definition: str) -> d
             return 0.0
         return float(average_precision(y[name].to_numpy(), scores[name], definition=definition))
 
-    ap = {name: {d: precision(name, d) for d in AP_DEFINITIONS} for name in present}
-    means = {d: float(np.mean([ap[name][d] for name in present])) for d in AP_DEFINITIONS}
+    ap = {name: {d: precision(name, d) for d in DEFINITIONS} for name in present}
+    means = {d: float(np.mean([ap[name][d] for name in present])) for d in DEFINITIONS}
     return {
         "rows": len(y),
         "mean_ap": means[ap_definition],

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from taxokern._messages import listed
 from taxokern.features import ImageFeatures
 from taxokern.mkl import MKLClassifierCV
 from taxokern.views import Views
-from taxokern.views._blocks import listed
 
 
 def _gives_probabilities(model: "Model") -> bool:

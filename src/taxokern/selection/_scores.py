@@ -7,7 +7,7 @@ import pandas as pd
 
 from taxokern.selection._targets import check_sample_weight, indicator_matrix, label_array
 
-DEFINITIONS = ("step", "11-point", "envelope")
+DEFINITIONS = ("11-point", "envelope", "step")
 
 # Sums of fractional weights can miss a recall level by rounding; counts are exact either way.
 _RECALL_SLACK = 1e-12

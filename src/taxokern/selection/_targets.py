@@ -10,9 +10,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import column_or_1d
 
+from taxokern._messages import listed
+
 # In fewer rows than this, numbers can all differ without being measurements.
 _ROWS_TO_JUDGE_UNIQUENESS = 21
-_NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,7 @@ def _encode_concepts(y: Any, matrix: np.ndarray) -> Targets:
     if isinstance(y, pd.DataFrame):
         if y.columns.has_duplicates:
             repeated = y.columns[y.columns.duplicated()].unique().to_numpy()
-            raise ValueError(f"y repeats the columns {_listed(repeated)}. Name each concept once.")
+            raise ValueError(f"y repeats the columns {listed(repeated)}. Name each concept once.")
         classes = y.columns.to_numpy(copy=True)
     if np.isnan(matrix).all():
         raise ValueError("Every label in y is NaN (unknown). Mark some as 1 and some as 0.")
@@ -204,7 +205,7 @@ def _encode_concepts(y: Any, matrix: np.ndarray) -> Targets:
         lacking = classes[~(matrix == value).any(axis=0)]
         if lacking.size:
             warnings.warn(
-                f"No {side} rows for {_listed(lacking)}: a concept cannot be learned without "
+                f"No {side} rows for {listed(lacking)}: a concept cannot be learned without "
                 f"them. Add rows labelled {value}, or drop the concept.",
                 UserWarning,
                 stacklevel=4,
@@ -230,17 +231,12 @@ def _named_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     if strangers and not set(names) <= set(class_weight):
         raise ValueError(
             f"class_weight names {sorted(strangers, key=str)}, which y does not have. "
-            f"Its classes are {_listed(classes)}."
+            f"Its classes are {listed(classes)}."
         )
     factors = np.array([class_weight.get(name, 1) for name in names], dtype=np.float64)
     wrong = ~np.isfinite(factors) | (factors < 0)
     if wrong.any():
         raise ValueError(
-            f"The class_weight of {_listed(classes[wrong])} must be finite and not negative."
+            f"The class_weight of {listed(classes[wrong])} must be finite and not negative."
         )
     return factors
-
-
-def _listed(names: np.ndarray) -> str:
-    shown = ", ".join(map(repr, names[:_NAMES_SHOWN].tolist()))
-    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from taxokern._messages import listed
+
 Block: TypeAlias = np.ndarray | sparse.csr_array
 
 _NUMERIC_KINDS = "biuf"
@@ -76,9 +78,3 @@ def require_same_names(what: str, found: Sequence[str], expected: Sequence[str])
             f"The {what} are not the expected ones. Missing: {listed(missing)}. "
             f"Unexpected: {listed(extra)}. Use the same names throughout."
         )
-
-
-def listed(names: Sequence[Any], limit: int = 8) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(repr(str(name)) for name in names[:limit]) or "none"
-    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"

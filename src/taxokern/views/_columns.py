@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from taxokern.views._blocks import as_block, listed
+from taxokern._messages import listed
+from taxokern.views._blocks import as_block
 from taxokern.views._views import Views
 
 

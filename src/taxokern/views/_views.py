@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from taxokern.views._blocks import Block, as_block, listed, match_columns, require_same_names
+from taxokern._messages import listed
+from taxokern.views._blocks import Block, as_block, match_columns, require_same_names
 
 KERNELS = ("auto", "chi2", "gaussian", "linear", "intersection")
 SCALES = ("auto", "none", "standard", "l1", "l2")
