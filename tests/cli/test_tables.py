@@ -118,3 +118,12 @@ def test_a_column_that_training_left_out_is_ignored(run, table):
     result = run("predict", "m.tk", "t.csv")
     assert "ignored 'copy'" in result.err
     assert pd.read_csv(io.StringIO(result.out))["label"].tolist() == [0, 1, 2] * 20
+
+
+def test_a_lone_list_is_scored_by_its_concepts(run, table):
+    table["label"] = ["cat;dog", "cat", "owl"] * 20
+    table.to_csv("train.csv", index=False)
+    table[table["label"] != "cat"].to_csv("test.csv", index=False)
+    run("fit", "train.csv", "-o", "m.tk", "-p", "2", "-C", "1")
+    summary = json.loads(run("evaluate", "m.tk", "test.csv", "--json").out)
+    assert (list(summary["classes"]), summary["mean_ap"]) == (["cat", "dog", "owl"], 1)

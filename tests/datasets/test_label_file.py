@@ -45,10 +45,17 @@ def test_lists_as_pandas_writes_them(labelled):
     assert y.to_dict("list") == {"x": [1, 0, 0, 1], "y": [1, 1, 0, 0]}
 
 
-def test_a_comma_inside_a_name_is_no_list(labelled):
+@pytest.mark.parametrize("name", ["tench, Tinca", "wolf; juvenile"])
+def test_punctuation_inside_a_name_is_no_list(labelled, name):
     with pytest.warns(UserWarning, match="read as one label"):
-        y = labelled("file;label\na;tench, Tinca\nb;owl\nc;owl\nzé;owl\n").y
-    assert y[0] == "tench, Tinca"
+        y = labelled(f'file,label\na,"{name}"\nb,"{name}"\nc,owl\nzé,owl\n').y
+    assert y.tolist() == [name, name, "owl", "owl"]
+
+
+def test_lists_whose_concepts_never_stand_alone(labelled):
+    with pytest.warns(UserWarning, match="lists of 3 concepts"):
+        y = labelled("file,label\na,x;y\nb,y;z\nc,x;y\nzé,\n").y
+    assert y.sum().to_dict() == {"x": 2, "y": 3, "z": 1}
 
 
 def test_indicator_columns_with_unknowns_and_groups(labelled):

@@ -42,16 +42,18 @@ def parse_labels(source: Path, cells: Sequence[str]) -> Labels:
     """One label a cell, or 0/1 columns if the cells hold lists."""
     reject_measurements(source, cells)
     distinct = set(cells) - {""}
-    if any(";" in cell or "|" in cell for cell in distinct):
-        return _indicators(source, cells, "[;|]")
     if distinct and all(cell[0] + cell[-1] == "[]" for cell in distinct):
         bare = [re.sub(r"""^\[['"]?|['"]?]$""", "", cell) for cell in cells]
         return _indicators(source, bare, r"""['"]?,\s*['"]?""")
-    # A comma is also part of names such as "tench, Tinca tinca", whose pieces never stand alone.
-    if with_comma := sorted(cell for cell in distinct if "," in cell):
-        if any(piece.strip() in distinct for cell in with_comma for piece in cell.split(",")):
-            return _indicators(source, cells, ",")
-        notify(f"{source}: {with_comma[0]!r} is read as one label. Write a list with ';' or '|'.")
+    # Names hold punctuation too. The pieces of "wolf; juvenile" are in no other cell, and those
+    # of "tench, Tinca tinca" never stand alone.
+    pieces = [piece for cell in distinct for piece in _pieces(cell, ";")]
+    if any("|" in cell for cell in distinct) or len(set(pieces)) < len(pieces):
+        return _indicators(source, cells, "[;|]")
+    if any(_pieces(cell, ",") & distinct for cell in distinct if "," in cell):
+        return _indicators(source, cells, ",")
+    if punctuated := sorted(cell for cell in distinct if "," in cell or ";" in cell):
+        notify(f"{source}: {punctuated[0]!r} is read as one label. Write a list with '|'.")
 
     spellings: dict[str, str] = {}
     for label in sorted(distinct):
@@ -111,8 +113,12 @@ def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np
     return np.array(cells, dtype=str)
 
 
+def _pieces(cell: str, separator: str) -> set[str]:
+    return {name.strip() for name in re.split(separator, cell)} - {""}
+
+
 def _indicators(source: Path, cells: Sequence[str], separator: str) -> pd.DataFrame:
-    lists = [{name.strip() for name in re.split(separator, cell)} - {""} for cell in cells]
+    lists = [_pieces(cell, separator) for cell in cells]
     concepts = {name: j for j, name in enumerate(sorted(set().union(*lists)))}
     matrix = np.zeros((len(lists), len(concepts)))
     for row, names in enumerate(lists):

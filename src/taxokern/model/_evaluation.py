@@ -1,5 +1,6 @@
 """How well a model's output agrees with known labels. Labels are matched by name."""
 
+import re
 import warnings
 from typing import Any
 
@@ -18,7 +19,10 @@ def summarize(predictions: Predictions, y: Any, ap_definition: str) -> dict[str,
     if isinstance(y, pd.DataFrame):
         return _ranking(predictions, y.rename(columns=str), ap_definition)
     if predictions.multilabel:
-        return _ranking(predictions, pd.get_dummies(y.astype(str), dtype=float), ap_definition)
+        # A few cells may not have shown that they are lists, but the model's concepts do.
+        known = set(predictions.classes.tolist())
+        cells = [c if c in known else re.sub(r"\s*[;,]\s*", "|", c) for c in y.astype(str).tolist()]
+        return _ranking(predictions, pd.Series(cells).str.get_dummies("|"), ap_definition)
     return _accuracy(predictions, y.astype(str))
 
 
