@@ -113,3 +113,12 @@ def test_demo_leaves_other_files_alone(run):
     Path("images/mine.png").touch()
     assert "not one of the demo's files" in run("demo", "-o", ".", status=1).err
     assert list(Path().rglob("*.png")) == [Path("images/mine.png")]
+
+
+def test_a_test_folder_with_one_of_two_namesakes(run, photos):
+    shutil.copytree(photos / "train/green", "old/bird/crane")
+    shutil.copytree(photos / "train/blue", "old/machine/crane")
+    shutil.copytree(photos / "test/green", "new/bird/crane")
+    run("fit", "old", "-o", "m.tk", "-p", "2", "-C", "10")
+    summary = json.loads(run("evaluate", "m.tk", "new", "--json").out)
+    assert summary["classes"] == {"bird > crane": {"rows": 2, "accuracy": 1}}

@@ -119,3 +119,13 @@ def test_bad_sources(touch, sources, options, message):
     touch("d/cat/1.jpg", "t.csv", "t.xlsx", "empty/notes.txt")
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         read_dataset(sources, **options)
+
+
+def test_a_class_has_one_name_in_every_split(touch, write):
+    touch("d/train/bird/crane/1.jpg", "d/train/machine/crane/1.jpg", "d/train/bird/owl/1.jpg")
+    touch("d/test/bird/crane/2.jpg", "d/test/owl/2.jpg")
+    one = write("one.txt", "machine/crane/1.jpg")
+    with pytest.warns(UserWarning, match="share a name"):
+        assert read_dataset("d", split="test").y.tolist() == ["bird > crane", "owl"]
+    with pytest.warns(UserWarning, match="share a name"):
+        assert read_dataset("d/train", split=one).y.tolist() == ["machine > crane"]

@@ -7,9 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify
 from taxokern.datasets import Dataset, read_dataset
+from taxokern.datasets._folders import spelled_as
 from taxokern.features._images import UnreadableImageWarning
 from taxokern.model import Model, load
 from taxokern.model._file import fingerprint
@@ -75,6 +78,8 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
         if groups is None:
             raise
         dataset = read(label_column=label_column)  # new data need not have groups
+    if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
+        dataset.y = spelled_as(model.classes_.tolist(), dataset.y, images)
     if label_column == "last" and dataset.y is None and _lacks_columns(dataset.X, model):
         return read(groups=groups)  # these rows have no labels, so the last column is a feature
     return dataset

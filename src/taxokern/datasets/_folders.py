@@ -18,6 +18,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 _CAMERA_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".nef", ".orf"})
 _JUNK = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
+_STEP = " > "
 _SPLITS = frozenset({"train", "training", "trainval", "val", "valid", "validation", "test"})
 
 
@@ -68,13 +69,7 @@ def find_images(root: Path) -> list[Found]:
 def in_subfolder(root: Path, images: Sequence[Found], split: str) -> list[Found]:
     """The images below a folder named `split`, as in ``train/cat`` or ``cat/train``."""
     name = _split_name(split)
-    splits = _SPLITS | {name}
-    kept = [
-        image
-        for image in images
-        # The outermost such folder decides, so that test/train/1.jpg is a test image.
-        if next((p for p in map(str.casefold, image.parts[:-1]) if p in splits), None) == name
-    ]
+    kept = [image for image in images if _split_of(image, _SPLITS | {name}) == name]
     if not kept:
         folders = _splits(images) or sorted({i.parts[0] for i in images if len(i.parts) > 1})
         raise ValueError(
@@ -93,13 +88,19 @@ def require_one_split(root: Path, images: Sequence[Found]) -> None:
         )
 
 
-def class_names(images: Sequence[Found], split: str | None) -> np.ndarray:
-    """The name of each image's folder, or ``""`` for an image that is in no class folder."""
+def class_names(
+    images: Sequence[Found], split: str | None, everything: Sequence[Found]
+) -> np.ndarray:
+    """The name of each image's folder, or ``""`` for an image that is in no class folder.
+
+    A name that two folders share in any split of `everything` goes by its path in all of them.
+    """
     not_classes = _SPLITS | {_split_name(split)} if split else _SPLITS
-    ways = [
-        tuple(name for name in image.parts[:-1] if name.casefold() not in not_classes)
-        for image in images
-    ]
+
+    def way_to(image: Found) -> tuple[str, ...]:
+        return tuple(name for name in image.parts[:-1] if name.casefold() not in not_classes)
+
+    ways = [way_to(image) for image in images]
     folders = sorted(set(ways) - {()})
     if not folders:
         raise ValueError(
@@ -111,11 +112,35 @@ def class_names(images: Sequence[Found], split: str | None) -> np.ndarray:
             "JPEGImages is part of a VOC dataset, not a class. Give the folder that holds both "
             "JPEGImages and ImageSets/Main, or a file of labels with --labels."
         )
-    uses = Counter(way[-1] for way in folders)
-    names = {way: way[-1] if uses[way[-1]] == 1 else " > ".join(way) for way in folders}
-    if twins := [names[way] for way in folders if uses[way[-1]] > 1]:
+    places = {(_split_of(image, not_classes), way_to(image)) for image in everything}
+    divided = any(part for part, _ in places)
+    uses: Counter[tuple[str | None, str]]
+    uses = Counter((part, way[-1]) for part, way in places if way and (part or not divided))
+    uses.update((None, way[-1]) for way in folders)
+    shared = {name for (_, name), count in uses.items() if count > 1}
+    names = {way: _STEP.join(way) if way[-1] in shared else way[-1] for way in folders}
+    if twins := [names[way] for way in folders if way[-1] in shared]:
         notify(f"Folders that share a name stay separate classes: {listed(twins)}.")
     return np.array([names.get(way, "") for way in ways])
+
+
+def spelled_as(classes: Sequence[str], y: np.ndarray, paths: Sequence[Path]) -> np.ndarray:
+    """`y` with "bird > crane" for "crane", where `classes` has that and the image lies there."""
+    known = set(classes)
+
+    def spelling(label: str, path: Path) -> str:
+        way = [composed(name) for name in path.parent.parts if name.casefold() not in _SPLITS]
+        if label in known or way[-1:] != [label]:
+            return label
+        tails = (_STEP.join(way[start:]) for start in range(len(way)))
+        return next((tail for tail in tails if tail in known), label)
+
+    return np.array([spelling(label, path) for label, path in zip(y.tolist(), paths, strict=True)])
+
+
+def _split_of(image: Found, splits: frozenset[str]) -> str:
+    # The outermost such folder decides, so that test/train/1.jpg is a test image.
+    return next((name for name in map(str.casefold, image.parts[:-1]) if name in splits), "")
 
 
 def _splits(images: Sequence[Found]) -> list[str]:

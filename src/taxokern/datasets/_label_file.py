@@ -130,8 +130,8 @@ def _report_unmatched(
     strays = [name for name, i in zip(table.text(key), positions, strict=True) if i is None]
     if len(strays) == len(positions):
         raise ValueError(
-            f"{table.path}: no name in column {table.columns[key]!r} ({listed(strays, 3)}) is among "
-            f"the items ({listed(dataset.items, 3)}). Call the column that names them 'item'."
+            f"{table.path}: no name in column {table.columns[key]!r} ({listed(strays, 3)}) is "
+            f"among the items ({listed(dataset.items, 3)}). Call the column that names them 'item'."
         )
     if strays and not partial:
         notify(f"{table.path}: left out {len(strays)} rows that name no item: {listed(strays, 3)}.")

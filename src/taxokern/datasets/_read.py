@@ -127,7 +127,9 @@ def _table(path: Path) -> Table:
 
 
 def _read_images(paths: Sequence[Path], options: Options) -> Dataset:
-    found = [_images_of(path, options) for path in paths]
+    below = [_images_below(path) for path in paths]
+    found = [_chosen(path, part, options) for path, part in zip(paths, below, strict=True)]
+    everything = [image for part in below for image in part]
     images = [image for part in found for image in part]
     dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
     vocs = [_voc.is_voc(path) for path in paths]
@@ -137,18 +139,24 @@ def _read_images(paths: Sequence[Path], options: Options) -> Dataset:
         parts: list[Labels] = [
             _voc.voc_labels(path, options.split, [composed(image.path.stem) for image in part])
             if voc
-            else _folders.class_names(part, options.split)
+            else _folders.class_names(part, options.split, everything)
             for path, part, voc in zip(paths, found, vocs, strict=True)
         ]
         dataset.y = stack_labels(parts)
     elif options.own_labels:
-        dataset.y = _folders.class_names(images, options.split)
+        dataset.y = _folders.class_names(images, options.split, everything)
     return with_labels(dataset, partial(match_images, images=images), options)
 
 
-def _images_of(source: Path, options: Options) -> list[Found]:
+def _images_below(source: Path) -> list[Found]:
     if not source.is_dir():
         return [Found(source, (composed(source.name),))]
+    return _folders.find_images(source / "JPEGImages" if _voc.is_voc(source) else source)
+
+
+def _chosen(source: Path, images: list[Found], options: Options) -> list[Found]:
+    if not source.is_dir():
+        return images
     split, voc = options.split, _voc.is_voc(source)
     if voc and split in _voc.image_sets(source):
         listing: Path | None = _voc.image_set(source, split)
@@ -157,7 +165,6 @@ def _images_of(source: Path, options: Options) -> list[Found]:
     if voc and listing is None and (split or options.own_labels):
         listing = _voc.image_set(source, split)
 
-    images = _folders.find_images(source / "JPEGImages" if voc else source)
     if listing is not None:
         return [images[i] for i in listed_items(listing, partial(match_images, images=images))]
     if split:

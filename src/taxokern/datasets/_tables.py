@@ -204,8 +204,8 @@ def _feature_columns(
     if text and not skip_text:
         raise ValueError(
             f"{table.path}: features must be numbers, but there is text in column "
-            f"{listed(table.columns[j] for j in text)}. Remove it, code it as numbers, call it 'id' "
-            "or name it with --groups. A file that labels images goes after --labels."
+            f"{listed(table.columns[j] for j in text)}. Remove it, code it as numbers, call it "
+            "'id' or name it with --groups. A file that labels images goes after --labels."
         )
     return sorted({*columns} - {*ids, *text})
 
