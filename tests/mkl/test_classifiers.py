@@ -228,3 +228,26 @@ def test_bad_input():
         MKLClassifier().fit({"a": X}, y)
     with pytest.raises(ValueError, match="single numbers"):
         MKLClassifier(p=[1, 2]).fit(X, y)
+
+
+def test_text_columns_matter_only_if_a_view_selects_them():
+    X, y = make_classes()
+    frame = pd.DataFrame(X, columns=list("uvwxyz")).assign(patient="Ann")
+    model = MKLClassifier(views={"a": list("uvw"), "b": slice("x", "z")}).fit(frame, y)
+    expected = MKLClassifier(views=COLUMNS).fit(X, y).decision_function(X)
+    assert_allclose(model.decision_function(frame), expected, atol=1e-5)
+    with pytest.raises(ValueError, match="not numbers: 'patient'"):
+        MKLClassifier().fit(frame, y)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_a_single_concept_is_learned_as_among_several(form):
+    X, y = make_concepts()
+    y.iloc[:9, 0] = np.nan
+    sky = form(y[["sky"]])
+    alone = MKLClassifier(**PLAIN).fit(X, sky)
+    among = MKLClassifier(**PLAIN).fit(X, y)
+    assert_allclose(alone.decision_function(X), among.decision_function(X)[:, :1], atol=1e-5)
+    tuned = MKLClassifierCV(**SMALL_GRID).fit(X, sky)
+    assert tuned.predict(X).shape == tuned.predict_proba(X).shape == (len(X), 1)
+    assert tuned.score(X, sky) > 0.95

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -57,7 +58,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             for chunk in chunks
         ]
         scores = np.concatenate([np.empty((0, len(self.intercept_))), *parts]) + self.intercept_
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return scores[:, 0] if scores.shape[1] == 1 and not self.multilabel_ else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """One of `classes_` a row, or for multi-label data an (n, n_classes) matrix of 0 and 1."""
@@ -100,8 +101,15 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             return X
         if self._precomputed:
             return X
-        # The kernels look for NaN, since they can name the view, the row and the column.
-        table = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+        # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
+        table = validate_data(
+            self,
+            X,
+            reset=reset,
+            skip_check_array=isinstance(X, pd.DataFrame),
+            accept_sparse="csr",
+            ensure_all_finite=False,
+        )
         return split_columns(table, self.views, getattr(self, "feature_names_in_", None))
 
     def _begin(self, X: Any, targets: Targets, sample_weight: Any, ps: Any, Cs: Any) -> Training:

@@ -84,7 +84,7 @@ def hold_out(training: Training, folds: list[Fold], n_jobs: int | None) -> HeldO
         else:
             skipped[k] = True
     if skipped.any():
-        names = training.targets.classes[-n_problems:][skipped].tolist()
+        names = training.targets.classes[-n_problems:][skipped].astype(str)
         warnings.warn(
             f"Skipped {listed(names)} in folds whose training rows lack their positives or "
             "negatives. The final model is still fitted on all rows.",

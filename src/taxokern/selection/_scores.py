@@ -86,7 +86,7 @@ def mean_ap_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) ->
     scores = np.asarray(estimator.decision_function(X))
     classes = np.asarray(estimator.classes_)
     truth = label_array(y)
-    if truth.ndim == 1 or truth.shape[1] == 1:
+    if truth.ndim == 1 or truth.shape[1] == 1 < len(classes):
         truth = truth.reshape(-1, 1) == classes
         if not truth.any():
             raise ValueError("No label in y is among the estimator's classes_. Check their type.")

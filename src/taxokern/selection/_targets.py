@@ -44,13 +44,28 @@ def encode_targets(y: Any) -> Targets:
     values = label_array(y)
     if len(values) == 0:
         raise ValueError("y is empty. Give one label for each row of X.")
-    if values.ndim == 2 and values.shape[1] > 1:
+    if holds_concepts(y, values):
         return _encode_concepts(y, indicator_matrix(values))
 
     classes, codes = _encode_classes(column_or_1d(values, warn=True))
     matrix = np.zeros((len(codes), len(classes)))
     matrix[np.arange(len(codes)), codes] = 1
     return Targets(classes, matrix[:, 1:].copy() if len(classes) == 2 else matrix, codes, False)
+
+
+def holds_concepts(y: Any, values: np.ndarray) -> bool:
+    """Whether `y`, whose `label_array` is `values`, is multi-label.
+
+    scikit-learn takes a single column for class labels. It is a concept only if it holds floats
+    that are 0, 1 or NaN, and has a name or an unknown label.
+    """
+    if values.ndim == 1 or values.shape[1] > 1:
+        return values.ndim == 2
+    if values.dtype.kind != "f":
+        return False
+    known = values[~np.isnan(values)]
+    marked = isinstance(y, pd.DataFrame) or known.size < values.size
+    return marked and bool(np.isin(known, (0, 1)).all())
 
 
 def label_array(y: Any) -> np.ndarray:

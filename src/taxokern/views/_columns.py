@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.views._blocks import as_block
@@ -19,7 +20,8 @@ def split_columns(
     A view is given by column names, positions, a mask or a slice. As in pandas, a slice of
     names includes its end.
     """
-    whole = as_block("all", table)
+    # Only the chosen columns of a DataFrame need be numbers.
+    whole = table if isinstance(table, pd.DataFrame) else as_block("all", table)
     names = None if column_names is None else [str(name) for name in column_names]
     if views is None:
         return Views({"all": whole}, columns=None if names is None else {"all": names})
@@ -27,7 +29,8 @@ def split_columns(
         raise ValueError(f'views must be a dict such as {{"rna": columns}}, not {views!r}.')
     chosen = {view: _positions(view, key, whole.shape[1], names) for view, key in views.items()}
     columns = None if names is None else {v: [names[i] for i in at] for v, at in chosen.items()}
-    return Views({view: whole[:, at] for view, at in chosen.items()}, columns=columns)
+    cells = getattr(whole, "iloc", whole)
+    return Views({view: cells[:, at] for view, at in chosen.items()}, columns=columns)
 
 
 def _positions(view: str, key: Any, n_columns: int, names: list[str] | None) -> np.ndarray:
