@@ -251,3 +251,10 @@ def test_a_single_concept_is_learned_as_among_several(form):
     tuned = MKLClassifierCV(**SMALL_GRID).fit(X, sky)
     assert tuned.predict(X).shape == tuned.predict_proba(X).shape == (len(X), 1)
     assert tuned.score(X, sky) > 0.95
+
+
+def test_constant_views_alone_give_the_base_rate():
+    X, y = np.ones((90, 3)), np.arange(90) % 3
+    with pytest.warns(UserWarning, match="constant"):
+        model = MKLClassifierCV().fit(X, y)
+    assert_allclose(model.predict_proba(X[:1]), 1 / 3, atol=0.01)

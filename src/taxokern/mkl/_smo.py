@@ -71,7 +71,7 @@ def _descend(
     zero = real(0)
     cannot_rise = np.empty_like(residual)
     cannot_fall = np.empty_like(residual)
-    largest = 1e-30
+    largest = 1e-20  # keeps the gains of an all-zero kernel finite in float32
     for t in range(n):
         cannot_rise[t] = 0 if x[t] < upper[t] else _BARRED
         cannot_fall[t] = 0 if x[t] > lower[t] else _BARRED
