@@ -258,3 +258,9 @@ def test_constant_views_alone_give_the_base_rate():
     with pytest.warns(UserWarning, match="constant"):
         model = MKLClassifierCV().fit(X, y)
     assert_allclose(model.predict_proba(X[:1]), 1 / 3, atol=0.01)
+
+
+def test_leave_one_out_still_judges_concepts():
+    X, y = make_concepts(n=30)
+    model = MKLClassifierCV([2], Cs=[3], cv=KFold(30), kernel="linear").fit(X, y)
+    assert (model.cv_scores_ > 0.7).all()

@@ -25,7 +25,11 @@ def grid_scores(held_out: HeldOut) -> np.ndarray:
     for i, j in np.ndindex(n_ps, n_Cs):
         scores = held_out.scores[i, j]
         if codes is None:
-            merit[:, i, j] = _mean_fold_ap(scores, labels, costs, held_out.fold_of)
+            ap = _mean_fold_ap(scores, labels, costs, held_out.fold_of)
+            if np.isnan(ap).any():  # no fold has both sides, as with leave-one-out: pool them
+                pooled = _mean_fold_ap(scores, labels, costs, np.zeros_like(held_out.fold_of))
+                ap = np.where(np.isnan(ap), pooled, ap)
+            merit[:, i, j] = ap
         elif n_problems > 1:
             merit[:, i, j] = -fit_temperature(scores, codes[held_out.rows], costs[:, 0])[1]
         elif (usable := _usable(scores[:, 0], labels[:, 0], costs[:, 0])).any():
