@@ -19,7 +19,7 @@ class WorkingSet:
         self._triangles = np.empty(self._starts[-1], dtype)
         read_only = stack.view()
         read_only.flags.writeable = False  # one compiled version for writeable stacks too
-        _pack(read_only, rows.astype(np.uint32), self._triangles, self._starts)
+        _pack(read_only, rows, self._triangles, self._starts)
         self._lower = np.empty(self._padded, dtype)
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
@@ -60,12 +60,10 @@ def _pack(stack: np.ndarray, rows: np.ndarray, triangles: np.ndarray, starts: np
     for i in range(len(rows)):
         packed = triangles[starts[i] : starts[i + 1]].reshape(n_kernels, -1)
         source = stack[rows[i]]
-        for first in range(0, i + 1, 16):  # a cache line of each kernel at a time
-            columns = rows[first : min(first + 16, i + 1)]
+        for j in range(i + 1):
+            pair = source[rows[j]]
             for m in range(n_kernels):
-                out = packed[m, first:]
-                for j in range(len(columns)):
-                    out[j] = source[columns[j], m]
+                packed[m, j] = pair[m]
         for m in range(n_kernels):
             packed[m, i] /= 2
             for j in range(i + 1, packed.shape[1]):
@@ -81,24 +79,16 @@ def _combine(
     kernel: np.ndarray,
 ) -> None:
     size = len(kernel)
-    used = np.flatnonzero(weights)
-    fours = len(used) // 4 * 4
     for i in range(size):
         packed = triangles[starts[i] : starts[i + 1]].reshape(len(weights), -1)
         length = packed.shape[1]
         for j in range(length):
             total[j] = 0
-        # Four kernels a sweep keep more reads from memory under way.
-        for at in range(0, fours, 4):
-            k, l, m, n = used[at], used[at + 1], used[at + 2], used[at + 3]  # noqa: E741
-            a, b, c, d = weights[k], weights[l], weights[m], weights[n]
-            for j in range(length):
-                total[j] += (
-                    a * packed[k, j] + b * packed[l, j] + c * packed[m, j] + d * packed[n, j]
-                )
-        for m in used[fours:]:
-            for j in range(length):
-                total[j] += weights[m] * packed[m, j]
+        for m in range(len(weights)):
+            weight, row = weights[m], packed[m]
+            if weight:
+                for j in range(length):
+                    total[j] += weight * row[j]
         out = kernel[i]
         for j in range(i):
             out[j] = total[j]
