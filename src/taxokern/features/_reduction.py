@@ -1,0 +1,241 @@
+"""Views to a few dense, named columns each, on scales that one metric can compare."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from taxokern._progress import track
+from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS
+from taxokern.kernels._intake import Intake
+from taxokern.kernels._rows import (
+    column_moments,
+    row_factors,
+    stored,
+    times_columns,
+    times_rows,
+    with_values,
+)
+from taxokern.views import Views
+from taxokern.views._blocks import Block, require_same_names
+from taxokern.views._views import require_choice
+
+# A wide view's components come from this many rows, which bounds time and memory.
+_SAMPLE_ROWS = 4000
+_CHUNK_VALUES = 2**22
+# Columns are in different units if one spreads this much more than a quarter of them do.
+_MIXED_UNITS = 30
+_EXTRA_DIRECTIONS = 16
+_POWER_STEPS = 3
+# Singular values below this share of the largest are single-precision rounding.
+_NEGLIGIBLE = 1e-4
+
+
+@dataclass
+class Projection:
+    """How one view's blocks become its columns.
+
+    `row_scales` has an entry a block: "root" for a histogram, or else the block's scale hint.
+    """
+
+    row_scales: dict[str, str]
+    columns: list[str]
+    factors: np.ndarray
+    components: np.ndarray | None
+    centre: np.ndarray
+
+    def apply(self, blocks: Mapping[str, Block], absent: np.ndarray) -> np.ndarray:
+        """The (n, n_columns) output. A row that lacks the view gets the training mean."""
+        output = np.empty((len(absent), len(self.columns)))
+        n_values = sum(stored(blocks[name]).size for name in self.row_scales)
+        step = max(1, _CHUNK_VALUES * len(absent) // max(n_values, 1))
+        components = None if self.components is None else self.components.astype(np.float64)
+        for start in range(0, len(absent), step):
+            rows = slice(start, start + step)
+            parts = [_scale_rows(blocks[b][rows], scale) for b, scale in self.row_scales.items()]
+            values = times_columns(_side_by_side(parts), self.factors)
+            output[rows] = _dense(values) if components is None else values @ components
+        output[absent] = self.centre
+        return output
+
+
+class ViewReducer:
+    """Make each view dense and narrow, on its own.
+
+    Histograms are scaled to sum to 1 and square-rooted. Columns are standardised where the scale
+    hint says so, or where their spreads show different units. Several views each get a total
+    variance of 1, and a single narrow view of comparable columns passes through unchanged.
+
+    Parameters
+    ----------
+    max_width : int
+        A view with more columns is cut to its principal components.
+    n_components : int
+        How many of those to keep, at most.
+    missing : {"error", "impute"}
+        Whether a NaN, or a row that lacks a view, is an error or gets the training mean.
+    random_state : int or None
+        Seeds the search for components.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_width: int = 128,
+        n_components: int = 64,
+        missing: str = "error",
+        random_state: int | None = 0,
+    ) -> None:
+        self.max_width = max_width
+        self.n_components = n_components
+        self.missing = missing
+        self.random_state = random_state
+
+    def fit(self, X: Views) -> "ViewReducer":
+        """Learn each view's scaling and components."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Views) -> Views:
+        """Fit, and reduce the same rows."""
+        return self._reduce(*self._fit(X))
+
+    def transform(self, X: Views) -> Views:
+        """One dense float64 block a view, with named columns."""
+        require_same_names("views", X.names, list(self.intakes_))
+        return self._reduce(*self._read(X))
+
+    def _fit(self, X: Views) -> tuple[dict[str, Block], dict[str, np.ndarray]]:
+        require_choice("missing", self.missing, ("error", "impute"))
+        if not len(X):
+            raise ValueError("There are no rows to learn from.")
+        self.parts_ = {view: X.products.get(view, [view]) for view in X.view_names}
+        self.families_ = dict(X.families)
+        self.histograms_ = [name for name in X.names if X.kernels.get(name) in HISTOGRAM_KERNELS]
+        self.intakes_ = {
+            name: Intake(name, block.shape[1], X.columns.get(name), self.missing == "impute")
+            for name, block in X.blocks.items()
+        }
+        blocks, absent = self._read(X, np.ones(len(X)))
+        self.projections_ = {
+            view: self._learn(view, blocks, absent[view], X.scales)
+            for view in track(self.parts_, "Reducing views", len(self.parts_))
+        }
+        return blocks, absent
+
+    def _read(
+        self, X: Views, weights: np.ndarray | None = None
+    ) -> tuple[dict[str, Block], dict[str, np.ndarray]]:
+        """The checked blocks, and for each view the mask of the rows that lack it."""
+        blocks, lacking = {}, {}
+        for name, intake in self.intakes_.items():
+            blocks[name], lacking[name] = intake.read(X, weights)
+            if name in self.histograms_:
+                blocks[name] = intake.non_negative(blocks[name], "chi2", clip=False)
+        return blocks, {
+            view: np.any([lacking[name] for name in parts], axis=0)
+            for view, parts in self.parts_.items()
+        }
+
+    def _reduce(self, blocks: Mapping[str, Block], absent: Mapping[str, np.ndarray]) -> Views:
+        return Views(
+            {view: p.apply(blocks, absent[view]) for view, p in self.projections_.items()},
+            columns={view: p.columns for view, p in self.projections_.items()},
+            families=self.families_,
+        )
+
+    def _learn(
+        self, view: str, blocks: Mapping[str, Block], absent: np.ndarray, hints: Mapping[str, str]
+    ) -> Projection:
+        names = self.parts_[view]
+        wide = sum(blocks[name].shape[1] for name in names) > self.max_width
+        rng = np.random.default_rng(self.random_state)
+        # A view that no row has is all zeros, so that one row stands for it.
+        rows = np.zeros(1, np.intp) if absent.all() else np.flatnonzero(~absent)
+        if wide and len(rows) > _SAMPLE_ROWS:
+            rows = np.sort(rng.choice(rows, _SAMPLE_ROWS, replace=False))
+        row_scales = {n: "root" if n in self.histograms_ else hints.get(n, "auto") for n in names}
+        parts, moments = [], []
+        for name, scale in row_scales.items():
+            part = _scale_rows(blocks[name][rows], scale)
+            mean, variance = column_moments(part, np.full(len(rows), 1 / len(rows)))
+            factor = np.ones(len(mean))
+            if scale == "standard" or (scale == "auto" and _has_mixed_units(part, variance, wide)):
+                # A constant column has no spread to measure a later departure by.
+                factor = 1 / np.sqrt(np.where(variance > 0, variance, np.inf))
+            if wide or len(self.intakes_) > 1:
+                factor = factor / (np.sqrt(variance @ factor**2) or np.inf) / np.sqrt(len(names))
+            moments.append((factor, mean * factor))
+            if wide:
+                parts.append(_for_products(part, mean, factor))
+        factors, centre = (np.concatenate(values) for values in zip(*moments, strict=True))
+        if not wide:
+            return Projection(row_scales, self._column_names(names), factors, None, centre)
+        components = _principal_axes(_side_by_side(parts), self.n_components, rng)
+        columns = [f"{view}:pc{index + 1}" for index in range(components.shape[1])]
+        return Projection(row_scales, columns, factors, components, centre @ components)
+
+    def _column_names(self, names: list[str]) -> list[str]:
+        columns = []
+        for intake in (self.intakes_[name] for name in names):
+            if intake.columns is not None and len(names) == 1:
+                return list(intake.columns)
+            columns += [f"{intake.name}:{c}" for c in intake.columns or range(intake.n_columns)]
+        return columns
+
+
+def _scale_rows(block: Block, scale: str) -> Block:
+    """A float64 copy, with the rows normalised where `scale` asks for it."""
+    scaled = times_rows(block, row_factors(block, "l1" if scale == "root" else scale))
+    if scale == "root":
+        np.sqrt(stored(scaled), out=stored(scaled))
+    return scaled
+
+
+def _has_mixed_units(block: Block, variance: np.ndarray, wide: bool) -> bool:
+    # Many columns that are mostly zero are counts, which share a unit however rare some are.
+    if wide and 2 * np.count_nonzero(stored(block)) < block.shape[0] * block.shape[1]:
+        return False
+    spreads = np.sort(np.sqrt(variance[variance > 0]))
+    return bool(spreads.size and spreads[-1] > _MIXED_UNITS * spreads[(spreads.size - 1) // 4])
+
+
+def _for_products(block: Block, mean: np.ndarray, factors: np.ndarray) -> Block:
+    """`block`, scaled, in single precision. Centring a dense one first keeps its digits."""
+    scaled = times_columns(block if sparse.issparse(block) else block - mean, factors)
+    return with_values(scaled, stored(scaled).astype(np.float32))
+
+
+def _principal_axes(block: Block, n_components: int, rng: np.random.Generator) -> np.ndarray:
+    """(n_columns, k) axes, scaled so that the k outputs have a total variance of 1.
+
+    This is subspace iteration (Halko, Martinsson and Tropp, 2011). Only the products are centred,
+    so that a sparse block stays sparse.
+    """
+    n_rows, n_columns = block.shape
+    size = min(n_components + _EXTRA_DIRECTIONS, n_rows, n_columns)
+    axes = rng.standard_normal((n_columns, size), dtype=np.float32)
+    for _ in range(_POWER_STEPS):
+        scores = block @ axes
+        basis = linalg.qr(scores - scores.mean(axis=0), mode="economic", check_finite=False)[0]
+        axes = block.T @ (basis - basis.mean(axis=0))
+    axes, values, _ = linalg.svd(axes, full_matrices=False, check_finite=False)
+    kept = min(n_components, int(np.count_nonzero(values > _NEGLIGIBLE * values[0])))
+    if not kept:
+        return np.zeros((n_columns, 1), np.float32)
+    axes = axes[:, :kept]
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(kept)])
+    return axes / np.sqrt((block @ axes).var(axis=0).sum())
+
+
+def _side_by_side(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(sparse.issparse(block) for block in blocks):
+        return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.hstack(blocks)
+
+
+def _dense(block: Block) -> np.ndarray:
+    return block if isinstance(block, np.ndarray) else block.toarray()
