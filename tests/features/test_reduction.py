@@ -31,7 +31,7 @@ def test_histograms_are_normalised_and_rooted():
     counts = np.array([[9, 16], [0, 0], [200, 0]], np.uint8)
     output = reduced({"h": counts}, kernels={"h": "chi2"})
     assert_allclose(output["h"], [[0.6, 0.8], [0, 0], [1, 0]])
-    assert output.columns == {"h": ["h:0", "h:1"]}
+    assert output.columns == {"h": ["x0", "x1"]}
     with pytest.raises(ValueError, match="'h' contains a negative value in row 0"):
         reduced({"h": -1.0 * counts}, kernels={"h": "chi2"})
 

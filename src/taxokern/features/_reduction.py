@@ -173,15 +173,14 @@ class ViewReducer:
         if not wide:
             return Projection(row_scales, self._column_names(names), factors, None, centre)
         components = _principal_axes(_side_by_side(parts), self.n_components, rng)
-        columns = [f"{view}:pc{index + 1}" for index in range(components.shape[1])]
+        columns = [f"pc{index + 1}" for index in range(components.shape[1])]
         return Projection(row_scales, columns, factors, components, centre @ components)
 
     def _column_names(self, names: list[str]) -> list[str]:
         columns = []
         for intake in (self.intakes_[name] for name in names):
-            if intake.columns is not None and len(names) == 1:
-                return list(intake.columns)
-            columns += [f"{intake.name}:{c}" for c in intake.columns or range(intake.n_columns)]
+            own = intake.columns or [f"x{index}" for index in range(intake.n_columns)]
+            columns += own if len(names) == 1 else [f"{intake.name} {column}" for column in own]
         return columns
 
 
