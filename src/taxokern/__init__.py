@@ -5,18 +5,37 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from taxokern.features import ImageFeatures
+    from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
     from taxokern.mkl import MKLClassifier, MKLClassifierCV
     from taxokern.model import load, save
+    from taxokern.taxonomy import Taxonomy
     from taxokern.views import Views
 
 __version__ = "0.1.0"
-__all__ = ["ImageFeatures", "MKLClassifier", "MKLClassifierCV", "Views", "load", "save"]
+__all__ = [
+    "LMNN",
+    "ImageFeatures",
+    "MKLClassifier",
+    "MKLClassifierCV",
+    "MultiMetricLMNN",
+    "TreeOfMetrics",
+    "TreeOfMetricsCV",
+    "Taxonomy",
+    "Views",
+    "load",
+    "save",
+]
 
 # Names load on first use, so that `taxokern --help` waits for neither numba nor scikit-learn.
 _PACKAGE_OF = {
     "ImageFeatures": "features",
     "MKLClassifier": "mkl",
     "MKLClassifierCV": "mkl",
+    "LMNN": "metric",
+    "MultiMetricLMNN": "metric",
+    "TreeOfMetrics": "metric",
+    "TreeOfMetricsCV": "metric",
+    "Taxonomy": "taxonomy",
     "Views": "views",
     "load": "model",
     "save": "model",

@@ -30,6 +30,8 @@ class Dataset:
         Items of one group, such as a patient, belong in one fold.
     ap_definition : {"step", "11-point"}
         The average precision that is customary for these data.
+    class_paths : list of tuple of str, or None
+        The folders down to each class, if the labels are folders: the paths of a taxonomy.
     """
 
     items: list[str]
@@ -37,6 +39,7 @@ class Dataset:
     y: Labels | None = None
     groups: np.ndarray | None = None
     ap_definition: Literal["step", "11-point"] = "step"
+    class_paths: list[tuple[str, ...]] | None = None
 
     def __len__(self) -> int:
         return len(self.items)

@@ -95,12 +95,8 @@ def class_names(
 
     A name that two folders share in any split of `everything` goes by its path in all of them.
     """
-    not_classes = _SPLITS | {_split_name(split)} if split else _SPLITS
-
-    def way_to(image: Found) -> tuple[str, ...]:
-        return tuple(name for name in image.parts[:-1] if name.casefold() not in not_classes)
-
-    ways = [way_to(image) for image in images]
+    not_classes = _not_classes(split)
+    ways = [_way_to(image, not_classes) for image in images]
     folders = sorted(set(ways) - {()})
     if not folders:
         raise ValueError(
@@ -112,7 +108,7 @@ def class_names(
             "JPEGImages is part of a VOC dataset, not a class. Give the folder that holds both "
             "JPEGImages and ImageSets/Main, or a file of labels with --labels."
         )
-    places = {(_split_of(image, not_classes), way_to(image)) for image in everything}
+    places = {(_split_of(image, not_classes), _way_to(image, not_classes)) for image in everything}
     divided = any(part for part, _ in places)
     uses: Counter[tuple[str | None, str]]
     uses = Counter((part, way[-1]) for part, way in places if way and (part or not divided))
@@ -122,6 +118,12 @@ def class_names(
     if twins := [names[way] for way in folders if way[-1] in shared]:
         notify(f"Folders that share a name stay separate classes: {listed(twins)}.")
     return np.array([names.get(way, "") for way in ways])
+
+
+def class_paths(images: Sequence[Found], split: str | None) -> list[tuple[str, ...]]:
+    """The way down to each folder that holds images, without the folders of splits."""
+    not_classes = _not_classes(split)
+    return sorted({_way_to(image, not_classes) for image in images} - {()})
 
 
 def spelled_as(classes: Sequence[str], y: np.ndarray, paths: Sequence[Path]) -> np.ndarray:
@@ -136,6 +138,14 @@ def spelled_as(classes: Sequence[str], y: np.ndarray, paths: Sequence[Path]) -> 
         return next((tail for tail in tails if tail in known), label)
 
     return np.array([spelling(label, path) for label, path in zip(y.tolist(), paths, strict=True)])
+
+
+def _not_classes(split: str | None) -> frozenset[str]:
+    return _SPLITS | {_split_name(split)} if split else _SPLITS
+
+
+def _way_to(image: Found, not_classes: frozenset[str]) -> tuple[str, ...]:
+    return tuple(name for name in image.parts[:-1] if name.casefold() not in not_classes)
 
 
 def _split_of(image: Found, splits: frozenset[str]) -> str:

@@ -145,6 +145,7 @@ def _read_images(paths: Sequence[Path], options: Options) -> Dataset:
         dataset.y = stack_labels(parts)
     elif options.own_labels:
         dataset.y = _folders.class_names(images, options.split, everything)
+        dataset.class_paths = _folders.class_paths(images, options.split)
     return with_labels(dataset, partial(match_images, images=images), options)
 
 

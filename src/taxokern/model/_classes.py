@@ -17,6 +17,8 @@ from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model._model import Model
 from taxokern.selection import MultilabelKFold
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._tree import Tree
 
 CLASSES: dict[str, type] = {
     "Model": Model,
@@ -31,6 +33,8 @@ CLASSES: dict[str, type] = {
     "Histograms": Histograms,
     "Intake": Intake,
     "PrecomputedKernels": PrecomputedKernels,
+    "Taxonomy": Taxonomy,
+    "TaxonomyTree": Tree,
     "MultilabelKFold": MultilabelKFold,
     "KFold": model_selection.KFold,
     "GroupKFold": model_selection.GroupKFold,

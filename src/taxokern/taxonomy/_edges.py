@@ -1,0 +1,91 @@
+"""Make a tree of parent-child pairs, in which a node may have several parents."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeAlias
+
+from taxokern.taxonomy._names import STEP, Node, name_key, node_text, plain
+from taxokern.taxonomy._tree import Tree, is_blank
+
+Graph: TypeAlias = dict[Node, list[Node]]  # Each node's parents.
+
+
+def graph_of(edges: Iterable[Iterable[Node]]) -> Graph:
+    """Each node's parents, in the order given. A blank parent marks a root."""
+    graph: Graph = {}
+    for edge in edges:
+        pair = [] if isinstance(edge, str) else [plain(node) for node in edge]
+        if len(pair) != 2:
+            raise ValueError(
+                f"{edge!r} is not a (parent, child) pair. For whole paths, use from_paths."
+            )
+        ends = [node for node in pair if not is_blank(node)]
+        for node in ends:
+            graph.setdefault(node, [])
+        if len(ends) == 2 and ends[0] not in graph[ends[1]]:
+            graph[ends[1]].append(ends[0])
+    for node, parents in graph.items():
+        if parents == [node]:  # As NCBI and many databases mark the root.
+            parents.clear()
+    return graph
+
+
+def tree_of(
+    graph: Graph, labels: Iterable[Node] | None = None, ranks: Mapping[Node, str] | None = None
+) -> Tree:
+    """Give each node the parent whose path overlaps most with the other classes' paths.
+
+    The classes are the nodes that `labels` name, or else the leaves.
+    """
+    try:
+        order = list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise ValueError(
+            f"The taxonomy has a cycle: {STEP.join(map(node_text, error.args[1]))}. "
+            "Remove one of these links."
+        ) from None
+    inner = {parent for parents in graph.values() for parent in parents}
+    classes = [node for node in graph if node not in inner]
+    leaves = list(classes)
+    if labels is not None:
+        keys = {name_key(node_text(label).rpartition(STEP)[2]) for label in labels}
+        classes = [node for node in graph if name_key(_name(node)) in keys]
+    chosen = _choose_parents(graph, order, classes)
+
+    # A node that lost all its children to other parents is no class.
+    position = {node: i for i, node in enumerate(graph)}
+    parents = [position[chosen[node]] if node in chosen else -1 for node in graph]
+    whole = Tree(list(graph), parents, [ranks.get(node) if ranks else None for node in graph])
+    used, _ = whole.above(position[node] for node in leaves + classes)
+    return Tree.ordered([_name(node) for node in used.names], used.parents, used.ranks)
+
+
+def _name(node: Node) -> Node:
+    return node[-1] if isinstance(node, tuple) else node
+
+
+def _choose_parents(graph: Graph, order: list[Node], classes: list[Node]) -> dict[Node, Node]:
+    if all(len(parents) < 2 for parents in graph.values()):
+        return {node: parents[0] for node, parents in graph.items() if parents}
+    below: Counter[Node] = Counter()
+    for node in classes:
+        seen, pending = {node}, [node]
+        while pending:
+            new = set(graph[pending.pop()]) - seen
+            seen |= new
+            pending += new
+        below.update(seen)
+
+    chosen: dict[Node, Node] = {}
+    length: dict[Node, int] = {}
+    overlap: dict[Node, int] = {}  # The classes below each node of its path, added up.
+    for node in order:
+        length[node], overlap[node] = 1, below[node]
+        if graph[node]:
+            # The node's own classes lie below every candidate path, and so do not count.
+            scores = [(overlap[p] - length[p] * below[node], length[p]) for p in graph[node]]
+            parent = chosen[node] = graph[node][scores.index(max(scores))]
+            length[node] += length[parent]
+            overlap[node] += overlap[parent]
+    return chosen

@@ -1,0 +1,94 @@
+"""Read trees that are written with brackets: JSON and Newick."""
+
+import json
+import re
+from typing import Any
+
+from taxokern.files._text import is_number
+from taxokern.taxonomy._names import new_root
+from taxokern.taxonomy._tree import Tree, children_of
+
+NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
+_TOKENS = re.compile(r"\[[^\]]*\]|'(?:[^']|'')*'|:[^(),;\[]*|[^(),;:\[']+|.", re.DOTALL)
+
+
+def read_json(text: str) -> Tree:
+    """Read objects nested by name, lists of them, or ``{"name": ..., "children": [...]}``."""
+    try:
+        # Numbers are names here, and stay as typed.
+        pending: list[tuple[Any, int]] = [(json.loads(text, parse_int=str, parse_float=str), -1)]
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise ValueError("the JSON is nested too deeply. Give parent-child pairs.") from None
+    position: dict[tuple[int, str], int] = {}
+    while pending:
+        value, parent = pending.pop()
+        if isinstance(value, list):
+            if any(isinstance(item, list) for item in value):
+                raise ValueError(
+                    'a list holds a list. Nest objects, as in {"animal": ["cat", "dog"]}.'
+                )
+            pending += [(item, parent) for item in reversed(value)]
+        elif value is not None:
+            for name, below in _entries(value):
+                pending.append((below, position.setdefault((parent, name), len(position))))
+    return Tree.ordered([name for _, name in position], [parent for parent, _ in position])
+
+
+def _entries(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, str):
+        return [(value, None)]
+    if not isinstance(value, dict):
+        raise ValueError(f"{json.dumps(value)} is not a name. Write names in quotes.")
+    if isinstance(value.get("name"), str):
+        return [(value["name"], value.get("children"))]
+    if isinstance(value.get("children"), list) and any(
+        isinstance(child, dict) for child in value["children"]
+    ):
+        raise ValueError('an object has "children" but no "name". Name every node.')
+    return list(value.items())
+
+
+def read_newick(text: str) -> Tree:
+    """Read one Newick tree. Branch lengths, support values and comments are left out."""
+    names: list[str] = [""]
+    parents, at, ended = [-1], 0, False
+    for token in map(str.strip, _TOKENS.findall(text)):
+        if not token or token[0] == ":" or (token[0] == "[" and len(token) > 1):
+            continue
+        if ended:
+            raise ValueError("there is more after the first Newick tree's ';'. Keep one tree.")
+        if token in ("[", "'") or (token in (",", ")") and at == 0):
+            raise ValueError(f"the Newick tree has an unmatched {token!r}. Check its brackets.")
+        if token in ("(", ","):
+            parents.append(at if token == "(" else parents[at])
+            at = len(names)
+            names.append("")
+        elif token == ")":
+            at = parents[at]
+        elif token == ";":
+            ended = True
+        elif token[0] == "'":
+            names[at] += token[1:-1].replace("''", "'")
+        elif at == len(names) - 1 or not all(map(is_number, token.split("/"))):
+            names[at] += token
+    if at != 0:
+        raise ValueError("the Newick tree has an unmatched '('. Check its brackets.")
+    _name_clades(names, parents)
+    return Tree.ordered(names, parents)
+
+
+def _name_clades(names: list[str], parents: list[int]) -> None:
+    """Name each unnamed inner node after the first and the last leaf below it."""
+    names[0] = names[0] or new_root(names)
+    first, last = list(names), list(names)
+    for node, below in reversed(list(enumerate(children_of(parents)))):
+        if len({names[child] for child in below}) < len(below):
+            twice = next(names[c] for c in below if [names[b] for b in below].count(names[c]) > 1)
+            raise ValueError(f"'{twice}' is twice in one bracket of the Newick tree. Rename one.")
+        if below:
+            first[node], last[node] = first[below[0]], last[below[-1]]
+            names[node] = names[node] or f"{first[node]} .. {last[node]}"
+        elif not names[node]:
+            raise ValueError("a leaf of the Newick tree has no name. Name every leaf.")

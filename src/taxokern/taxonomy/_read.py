@@ -1,0 +1,122 @@
+"""Tell a taxonomy file's format, and read it."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeAlias
+
+from taxokern.files._table import Table, read_table
+from taxokern.files._text import composed, read_text
+from taxokern.taxonomy._edges import Graph, graph_of
+from taxokern.taxonomy._names import STEP, Node, name_key, parse_node
+from taxokern.taxonomy._nested import NEWICK_SUFFIXES, read_json, read_newick
+from taxokern.taxonomy._ranks import read_ranks
+from taxokern.taxonomy._tree import Tree
+
+Edges: TypeAlias = tuple[Graph, dict[Node, str]]  # With the ranks of the nodes.
+
+_PARENT = ("parent", "parent name", "parent id", "hypernym", "broader", "source", "from")
+_CHILD = ("child", "child name", "child id", "hyponym", "narrower", "target", "to")
+_OWN_NAME = ("name", "node", "label", "class", "category", "id")
+_RANK_TITLE = re.compile(
+    r"(sub|super)?[ -]?(kingdom|phylum|class|order|family|genus|species|category|group|label|"
+    r"name|scientific name|type|coarse|fine|level|rank|l(?=\d))[ -]?(label|\d*)"
+)
+_ID_PREFIX = re.compile(r"\d+ - ")
+_DEFUSED = re.compile(r"^'(?=\s*[=+\-@])")  # How our CSV files keep a name from being a formula.
+
+
+def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
+    """The tree in `path`, or its edges if it lists pairs."""
+    text = composed(read_text(path)).strip()
+    if ranks is not None:
+        names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
+        return read_ranks(read_table(path), names)
+    if path.suffix.lower() == ".json" or text.startswith("{"):
+        return read_json(text)
+    if path.suffix.lower() in NEWICK_SUFFIXES or (text.startswith("(") and text.endswith(");")):
+        return read_newick(text)
+
+    lines = [line.strip() for line in text.split("\n")]
+    lines = [line for line in lines if line and not re.match(r"#(\s|$)", line)]
+    if not lines:
+        raise ValueError("the file is empty.")
+    has_header = any({*re.split(r'\s*[,;\t"]\s*', line.lower())} & {"parent"} for line in lines[:5])
+    if not has_header and 2 * sum(">" in line for line in lines) >= min(len(lines), 2):
+        return _paths(path, lines)
+    if 2 * sum(bool(re.search(r"[,;\t|]", line)) for line in lines) > len(lines):
+        return _table(read_table(path))
+    pairs = [line.split() for line in lines]
+    if all(len(pair) == 2 for pair in pairs):
+        # "polar bear" and "brown bear" are names: in a tree, some parent is also a child.
+        linked = {a for a, _ in pairs} & {b for _, b in pairs}
+        if name_key(pairs[0][0]) in _PARENT + _CHILD or linked:
+            return _pairs(pairs)
+    raise ValueError(
+        "this is a list of names, not a tree. To look the classes up in WordNet, use --taxonomy "
+        "wordnet (Taxonomy.from_wordnet in Python). Otherwise write 'parent,child' pairs or "
+        "'A > B > C' lines."
+    )
+
+
+def _paths(path: Path, lines: list[str]) -> Tree:
+    if path.suffix.lower() in (".csv", ".tsv"):
+        table = read_table(path) if len(lines) > 1 else None
+        if table is not None:
+            column = max(range(len(table.columns)), key=lambda j: "".join(table.text(j)).count(">"))
+            title = table.columns[column]
+            lines = table.text(column)
+            if any(line.startswith(title.partition(">")[0]) for line in lines) or ">" in title:
+                lines.insert(0, title)
+    if all(map(_ID_PREFIX.match, lines)):
+        lines = [line.partition(" - ")[2] for line in lines]
+    if any(STEP in line for line in lines):
+        return Tree.from_paths(lines)
+    return Tree.from_paths([step.strip() for step in line.split(">")] for line in lines)
+
+
+def _table(table: Table) -> Tree | Edges:
+    titles = [name_key(title) for title in table.columns]
+    columns = [table.text(j) for j in range(len(titles))]
+    if len(titles) == 2:
+        rows = [table.columns, *map(list, zip(*columns, strict=True))]
+        is_ranks = all(map(_RANK_TITLE.fullmatch, titles))
+        return read_ranks(table, None) if is_ranks else _pairs(rows)
+
+    cells = dict(zip(titles, columns, strict=True))
+    parents = next((cells[title] for title in _PARENT if title in cells), None)
+    if parents is None:
+        return read_ranks(table, None)
+    children = next((cells[title] for title in _CHILD if title in cells), None)
+    if children is None:
+        # One row a node: most parents are rows too. GBIF's parents are mostly not.
+        above = set(parents) - {""}
+        linked = (j for j, name in enumerate(titles) if name in _OWN_NAME)
+        own = next((j for j in linked if 2 * len(above & set(columns[j])) >= len(above)), None)
+        if own is None:
+            return read_ranks(table, None)
+        children = columns[own]
+        if titles[own] == "id" and "name" in cells:
+            # A path of id and name keeps two nodes of one name apart.
+            named = {i: f"{i}{STEP}{name}" for i, name in zip(children, cells["name"], strict=True)}
+            parents, children = ([named.get(i, i) for i in ids] for ids in (parents, children))
+    nodes = [_node(child) for child in children]
+    ranks = {node: rank for node, rank in zip(nodes, cells.get("rank", []), strict=False) if rank}
+    return graph_of(zip(map(_node, parents), nodes, strict=True)), ranks
+
+
+def _pairs(rows: list[list[str]]) -> Edges:
+    """Two columns. A header says which holds the parents; else the one that repeats more."""
+    first, second = map(name_key, rows[0])
+    if first in _PARENT or second in _PARENT:
+        rows, child_first = rows[1:], second in _PARENT
+    elif first in _CHILD or second in _CHILD:
+        rows, child_first = rows[1:], first in _CHILD
+    else:
+        child_first = len({a for a, _ in rows}) > len({b for _, b in rows})
+    pairs = (reversed(row) if child_first else row for row in rows)
+    return graph_of(map(_node, pair) for pair in pairs), {}
+
+
+def _node(cell: str) -> Node:
+    return parse_node(_DEFUSED.sub("", cell))

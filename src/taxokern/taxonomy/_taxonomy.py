@@ -1,0 +1,295 @@
+"""A tree of classes."""
+
+import os
+import warnings
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from taxokern._messages import listed
+from taxokern.taxonomy._edges import Graph, graph_of, tree_of
+from taxokern.taxonomy._finder import Finder
+from taxokern.taxonomy._names import Node, name_key, node_text, plain
+from taxokern.taxonomy._read import read_taxonomy
+from taxokern.taxonomy._tree import Tree, children_of, shared_share
+from taxokern.taxonomy._write import drawing, write_tree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Taxonomy:
+    """A tree of classes. Make one with `from_edges`, `from_paths`, `read` or `from_wordnet`.
+
+    A node goes by its name. Where a name is taken twice, a leaf keeps it if it is the only leaf
+    so named, and the others go by their path, a tuple. Methods take any spelling that `find`
+    does. Two taxonomies are equal if they link the same nodes, in whatever order.
+
+    Attributes
+    ----------
+    nodes : list
+        All nodes, depth first: the root, and each node directly before those below it.
+    parents : ndarray of int of shape (n_nodes,)
+        The index of each node's parent, or -1 for the root.
+
+    Examples
+    --------
+    >>> tax = Taxonomy.from_paths(["animal > cat", "animal > dog", "car"])
+    >>> tax.leaves
+    ['cat', 'dog', 'car']
+    >>> tax.similarity(["cat", "cat"], ["cat", "dog"]).round(2).tolist()
+    [1.0, 0.67]
+    """
+
+    nodes: list[Node]
+    parents: np.ndarray
+    _tree: Tree  # Also holds the single-child nodes that `compact` removed.
+    _kept: list[int]  # Where `nodes` are in it.
+    _graph: Graph | None = None  # All parents, if some node has several.
+
+    @classmethod
+    def from_edges(cls, edges: Iterable[Iterable[Node]] | pd.DataFrame) -> "Taxonomy":
+        """Build from (parent, child) pairs.
+
+        Several roots get one root above them. Of several parents, a node keeps the one whose
+        path overlaps most with the other classes' paths, with a warning.
+        """
+        if isinstance(edges, pd.DataFrame):
+            named = {"parent", "child"} <= set(edges.columns)
+            edges = (edges[["parent", "child"]] if named else edges).itertuples(False, None)
+        return cls._of_graph(graph_of(edges))
+
+    @classmethod
+    def from_paths(cls, paths: Iterable[Iterable[Node]] | pd.DataFrame) -> "Taxonomy":
+        """Build from paths that run from the top down: sequences of names, or ``"a > b > c"``.
+
+        The columns of a DataFrame are ranks, from the top down. Empty steps are skipped.
+        """
+        if isinstance(paths, str):
+            raise TypeError(f"paths must be a list of paths, such as [{paths!r}].")
+        if isinstance(paths, pd.DataFrame):
+            return cls._of(Tree.from_paths(paths.itertuples(False, None), list(map(str, paths))))
+        return cls._of(Tree.from_paths(paths))
+
+    @classmethod
+    def read(
+        cls, path: str | os.PathLike[str], *, ranks: Iterable[str] | None = None
+    ) -> "Taxonomy":
+        """Read parent-child pairs, ``A > B > C`` lines, a table of ranks, nested JSON or Newick.
+
+        `ranks` names the columns of a table of ranks, from the top down. Without it, their
+        order is inferred and reported in a warning.
+        """
+        path = Path(path).expanduser()
+        try:
+            found = read_taxonomy(path, ranks)
+            return cls._of(found) if isinstance(found, Tree) else cls._of_graph(*found)
+        except ValueError as error:
+            if str(error).startswith(str(path)):
+                raise
+            raise ValueError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_wordnet(
+        cls,
+        names: Iterable[str],
+        *,
+        senses: Mapping[str, str] | str | os.PathLike[str] | None = None,
+        unmatched: Literal["error", "root"] = "error",
+    ) -> "Taxonomy":
+        """Build the compact tree that WordNet gives the class `names`.
+
+        `senses` sets the synsets of some names, as ``{name: synset}`` or the path of such a table.
+        A name that WordNet lacks is an error or, with ``unmatched="root"``, a child of the root.
+        """
+        from taxokern.taxonomy._from_wordnet import wordnet_tree
+
+        return cls._of(wordnet_tree(names, senses, unmatched), compact=True)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write pairs (``.csv``, ``.tsv``), paths (``.txt``), ``.json`` or Newick (``.nwk``)."""
+        tree = self._tree
+        # Removed nodes are written only if a name cannot do without its path.
+        if self.nodes == [tree.names[i] for i in self._kept]:
+            tree = Tree(self.nodes, self.parents.tolist(), [tree.ranks[i] for i in self._kept])
+        write_tree(tree, Path(path).expanduser())
+
+    @property
+    def root(self) -> Node:
+        """The node above all others."""
+        return self.nodes[0]
+
+    @property
+    def leaves(self) -> list[Node]:
+        """The nodes without children."""
+        return [node for node, below in zip(self.nodes, self._children, strict=True) if not below]
+
+    @property
+    def internal_nodes(self) -> list[Node]:
+        """The nodes with children, root first."""
+        return [node for node, below in zip(self.nodes, self._children, strict=True) if below]
+
+    def children(self, node: Node) -> list[Node]:
+        """The nodes directly below `node`."""
+        return [self.nodes[i] for i in self._children[self._index(node)]]
+
+    def parent(self, node: Node) -> Node | None:
+        """The node directly above `node`, or None for the root."""
+        at = self._index(node)
+        return self.nodes[self.parents[at]] if at else None
+
+    def ancestors(self, node: Node) -> list[Node]:
+        """The nodes above `node`, from the root down to its parent."""
+        at, above = self._index(node), []
+        while (at := self.parents[at]) >= 0:
+            above.append(self.nodes[at])
+        return above[::-1]
+
+    def path(self, node: Node) -> tuple[Node, ...]:
+        """The names down to `node`, with those that `compact` removed but no added root."""
+        return self._tree.path(self._locate([node])[0])
+
+    def rank(self, node: Node) -> str | None:
+        """The rank of `node`, such as ``"genus"``, or None if the source gave none."""
+        return self._tree.ranks[self._locate([node])[0]]
+
+    def find(self, text: Node) -> Node:
+        """The node that a name or a path such as ``"bird > crane"`` means.
+
+        Case, the Unicode form and ``_`` or ``+`` for a space count only between names that
+        differ in nothing else. A node that `compact` removed means the one that took its place.
+        """
+        return self.nodes[self._index(text)]
+
+    def index(self, nodes: Iterable[Node]) -> np.ndarray:
+        """The position of each of `nodes` in the attribute `nodes`, of shape (n,)."""
+        # In depth-first order, the next node that was kept is the end of a removed chain.
+        return np.searchsorted(self._kept, self._locate(nodes))
+
+    def similarity(self, a: Any, b: Any) -> Any:
+        """The nodes that two paths from the root share, over the length of the longer path.
+
+        It is measured on the compact form, so single-child nodes never count. `a` and `b` are
+        nodes, which give a float, or lists or arrays of nodes, which are broadcast.
+        """
+        tree = self.compact()
+        first, second = tree._indices(a), tree._indices(b)
+        share = shared_share(tree.parents, *np.broadcast_arrays(first, second))
+        return share if share.ndim else float(share)
+
+    def compact(self, labels: Iterable[Node] | None = None) -> "Taxonomy":
+        """The tree without single-child nodes: the last node of a chain takes its place.
+
+        With `labels`, nodes that have none of them at or below them are left out first, leaves
+        take the labels' spelling, and several parents are chosen between anew, for these classes.
+        """
+        if labels is None:
+            return self._compact or self
+        return self._on_labels(list(dict.fromkeys(map(plain, labels))))[0]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Taxonomy) and self._links() == other._links()
+
+    def __hash__(self) -> int:
+        return hash((self.root, len(self.nodes)))
+
+    def __repr__(self) -> str:
+        sizes = f"{len(self.leaves)} leaves, {len(self.internal_nodes)} internal nodes"
+        return f"<Taxonomy of {node_text(self.root)!r}: {sizes}>"
+
+    def __str__(self) -> str:
+        return drawing(self.nodes, self.parents.tolist())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # No caches.
+
+    @classmethod
+    def _of(cls, tree: Tree, graph: Graph | None = None, compact: bool = False) -> "Taxonomy":
+        whole = list(range(len(tree.names))), np.array(tree.parents, dtype=np.intp)
+        kept, parents = tree.without_chains() if compact else whole
+        parents.flags.writeable = False
+        return cls(tree.identities(kept, parents), parents, tree, kept, graph)
+
+    @classmethod
+    def _of_graph(cls, graph: Graph, ranks: Mapping[Node, str] | None = None) -> "Taxonomy":
+        tree = tree_of(graph, ranks=ranks)
+        if several := [node_text(node) for node, parents in graph.items() if len(parents) > 1]:
+            warnings.warn(
+                f"Some nodes have several parents: {listed(several)}. Each keeps the parent "
+                "whose path overlaps most with those of the other classes.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return cls._of(tree, graph if several else None)
+
+    def _on_labels(self, labels: list[Node]) -> tuple["Taxonomy", np.ndarray]:
+        """The compact tree on unique labels, and the index of each label's node."""
+        if not labels:
+            raise ValueError("There are no labels. Give at least one class.")
+        if self._graph is not None:
+            ranks = dict(zip(self._tree.names, self._tree.ranks, strict=True))
+            known = {name: rank for name, rank in ranks.items() if rank}
+            return self._of(tree_of(self._graph, labels, known))._on_labels(labels)
+        label_at: dict[int, Node] = {}
+        for label, at in zip(labels, self._locate(labels), strict=True):
+            if label_at.setdefault(at, label) is not label:
+                raise ValueError(
+                    f"The labels {listed([label_at[at], label])} are one node of the taxonomy, "
+                    f"'{node_text(self._tree.path(at))}'. Spell them alike, or give each a node."
+                )
+        tree, moved = self._tree.above(label_at)
+        inner = set(tree.parents)
+        leaves = {moved[at]: label for at, label in label_at.items() if moved[at] not in inner}
+        for at, label in leaves.items():
+            if name_key(label) == name_key(tree.names[at]):  # Not a label that is a path.
+                tree.names[at] = label
+        compact = self._of(tree, compact=True)
+        nodes = [
+            leaves.get(at, node) for at, node in zip(compact._kept, compact.nodes, strict=True)
+        ]
+        indices = np.searchsorted(compact._kept, [moved[at] for at in label_at])
+        return Taxonomy(nodes, compact.parents, tree, compact._kept), indices
+
+    def _locate(self, nodes: Iterable[Node]) -> list[int]:
+        """Positions in the whole tree."""
+        nodes, exact = list(nodes), self._positions
+        loose = {n: self._finder.find(plain(n)) for n in dict.fromkeys(nodes) if n not in exact}
+        found = {node: at for node, at in loose.items() if at is not None}
+        if len(found) < len(loose):
+            raise self._finder.unknown([node for node in loose if node not in found])
+        return [exact[node] if node in exact else found[node] for node in nodes]
+
+    def _index(self, node: Node) -> int:
+        return bisect_left(self._kept, self._locate([node])[0])
+
+    def _indices(self, nodes: Any) -> np.ndarray:
+        if isinstance(nodes, str | tuple) or not isinstance(nodes, Iterable):
+            return np.array(self._index(nodes))
+        if isinstance(nodes, np.ndarray):
+            return self.index(nodes.flat).reshape(nodes.shape)
+        return self.index(nodes)
+
+    def _links(self) -> dict[Node, Node]:
+        above = [None, *(self.nodes[i] for i in self.parents[1:])]
+        return dict(zip(self.nodes, above, strict=True))
+
+    @cached_property
+    def _positions(self) -> dict[Node, int]:
+        return dict(zip(self.nodes, self._kept, strict=True))
+
+    @cached_property
+    def _children(self) -> list[list[int]]:
+        return children_of(self.parents.tolist())
+
+    @cached_property
+    def _finder(self) -> Finder:
+        return Finder(self._tree)
+
+    @cached_property
+    def _compact(self) -> "Taxonomy | None":
+        has_chains = any(len(below) == 1 for below in self._children)
+        return self._of(self._tree, self._graph, compact=True) if has_chains else None

@@ -1,0 +1,135 @@
+"""The whole tree behind a taxonomy, whose nodes are positions."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taxokern.taxonomy._names import Node, is_added_root, new_root, parse_node, plain
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Names, parents and ranks in depth-first order. The root's parent is -1."""
+
+    names: list[Any]
+    parents: list[int]
+    ranks: list[str | None]
+
+    @classmethod
+    def ordered(
+        cls, names: Sequence[Any], parents: Sequence[int], ranks: Sequence[str | None] | None = None
+    ) -> "Tree":
+        """The tree of nodes given in any order. Several roots get one root above them."""
+        if not names:
+            raise ValueError("The taxonomy is empty. Give at least one class.")
+        below = children_of(parents)
+        tops = [i for i, parent in enumerate(parents) if parent < 0]
+        tree = cls([new_root(names)], [-1], [None]) if len(tops) > 1 else cls([], [], [])
+        pending = [(top, len(tree.names) - 1) for top in reversed(tops)]
+        while pending:
+            node, parent = pending.pop()
+            pending += [(child, len(tree.names)) for child in reversed(below[node])]
+            tree.names.append(names[node])
+            tree.parents.append(parent)
+            tree.ranks.append(ranks[node] if ranks else None)
+        return tree
+
+    @classmethod
+    def from_paths(
+        cls, paths: Iterable[Iterable[Any]], ranks: Sequence[str] | None = None
+    ) -> "Tree":
+        """Merge paths from the top down. `ranks` names their steps, and gaps are skipped."""
+        position: dict[tuple[int, Any], int] = {}
+        node_ranks = []
+        for path in paths:
+            steps = parse_node(path) if isinstance(path, str) else path
+            at = -1
+            for level, name in enumerate([steps] if isinstance(steps, str) else steps):
+                if is_blank(name):
+                    continue
+                step = (at, plain(name))
+                if step not in position:
+                    position[step] = len(position)
+                    node_ranks.append(ranks[level] if ranks else None)
+                at = position[step]
+        return cls.ordered([name for _, name in position], [up for up, _ in position], node_ranks)
+
+    def path(self, node: int) -> tuple[Any, ...]:
+        """The names from the top down to `node`, without a root that was added."""
+        names = [self.names[node]]
+        while (node := self.parents[node]) >= 0:
+            if node > 0 or not is_added_root(self.names[0]):
+                names.append(self.names[node])
+        return tuple(reversed(names))
+
+    def identities(self, kept: Sequence[int], parents: np.ndarray) -> list[Node]:
+        """What the `kept` nodes go by: a name that is theirs alone, or else their path."""
+        names = [self.names[i] for i in kept]
+        inner = set(parents.tolist())
+        uses = Counter(names)
+        leaf_uses = Counter(name for i, name in enumerate(names) if i not in inner)
+        return [
+            name
+            if uses[name] == 1 or (i not in inner and leaf_uses[name] == 1)
+            else self.path(kept[i])
+            for i, name in enumerate(names)
+        ]
+
+    def above(self, nodes: Iterable[int]) -> tuple["Tree", dict[int, int]]:
+        """The tree of `nodes` and their ancestors, and the new position of each."""
+        wanted = {-1}
+        for node in nodes:
+            while node not in wanted:
+                wanted.add(node)
+                node = self.parents[node]
+        moved = {old: new for new, old in enumerate(sorted(wanted), start=-1)}
+        order = list(moved)[1:]
+        names, ranks = [self.names[i] for i in order], [self.ranks[i] for i in order]
+        return Tree(names, [moved[self.parents[i]] for i in order], ranks), moved
+
+    def without_chains(self) -> tuple[list[int], np.ndarray]:
+        """The nodes that have no child or several, and their parents among themselves."""
+        n_children = Counter(self.parents)
+        kept: list[int] = []
+        parents = []
+        nearest = {-1: -1}
+        for node, parent in enumerate(self.parents):
+            if n_children[node] == 1:
+                nearest[node] = nearest[parent]
+            else:
+                nearest[node] = len(kept)
+                kept.append(node)
+                parents.append(nearest[parent])
+        return kept, np.array(parents, dtype=np.intp)
+
+
+def children_of(parents: Iterable[int]) -> list[list[int]]:
+    """The positions of each node's children."""
+    parents = list(parents)
+    below: list[list[int]] = [[] for _ in parents]
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            below[parent].append(node)
+    return below
+
+
+def is_blank(name: object) -> bool:
+    """Whether `name` is an empty cell."""
+    return not name.strip() if isinstance(name, str) else pd.isna(name) is True
+
+
+def shared_share(parents: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The nodes that the paths to `a` and `b` share, over the length of the longer one."""
+    lengths = [0] * (len(parents) + 1)  # The spare last entry is the root's parent's.
+    for node, parent in enumerate(parents.tolist()):
+        lengths[node] = lengths[parent] + 1
+    length = np.array(lengths)
+    longer = np.maximum(length[a], length[b])
+    # Parents come before their children, so the later of two nodes is no ancestor of the other.
+    while (apart := a != b).any():
+        a, b = np.minimum(a, b), np.where(apart, parents[np.maximum(a, b)], b)
+    return np.asarray(length[a] / longer)
