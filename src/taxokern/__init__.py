@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from taxokern.features import ImageFeatures
+    from taxokern.features import AttributeFeatures, ImageFeatures
     from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
     from taxokern.mkl import MKLClassifier, MKLClassifierCV
     from taxokern.model import load, save
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "LMNN",
+    "AttributeFeatures",
     "ImageFeatures",
     "MKLClassifier",
     "MKLClassifierCV",
@@ -28,6 +29,7 @@ __all__ = [
 
 # Names load on first use, so that `taxokern --help` waits for neither numba nor scikit-learn.
 _PACKAGE_OF = {
+    "AttributeFeatures": "features",
     "ImageFeatures": "features",
     "MKLClassifier": "mkl",
     "MKLClassifierCV": "mkl",
