@@ -28,7 +28,7 @@ def thread_map(
 ) -> Iterator[R]:
     """Yield `function(item)` in order, with only a few results waiting at any time."""
     threads = thread_count(n_jobs)
-    with _serial_blas.held():
+    with serial_blas():
         if threads == 1:
             yield from map(function, items)
             return
@@ -73,4 +73,4 @@ class _SerialBlas:
                     self._limit.close()
 
 
-_serial_blas = _SerialBlas()
+serial_blas = _SerialBlas().held

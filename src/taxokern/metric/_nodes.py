@@ -1,0 +1,85 @@
+"""A taxonomy's inner nodes as small classification problems: which child does a row go to?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taxokern.metric._neighbours import nearest
+from taxokern.metric._triplets import rows_by_class
+from taxokern.metric._votes import majority, shares
+
+
+@dataclass(frozen=True)
+class Node:
+    """An inner node, and the rows below it. Nodes go by their number in the taxonomy."""
+
+    number: int
+    ancestors: tuple[int, ...]
+    children: np.ndarray
+    level: int  # 1 for a leaf; else one more than the highest child's
+    rows: np.ndarray
+    codes: np.ndarray  # each row's position in `children`
+
+
+def inner_nodes(parents: np.ndarray, row_nodes: np.ndarray) -> list[Node]:
+    """The inner nodes from the root down. A row labelled with one counts only above it."""
+    levels = np.ones(len(parents), int)
+    for node in range(len(parents) - 1, 0, -1):
+        levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
+
+    rows, at = np.arange(len(row_nodes)), row_nodes
+    steps = [np.empty((2, 0), int)]
+    while len(rows):
+        rows, at = rows[at > 0], at[at > 0]
+        steps.append(np.stack([rows, at]))
+        at = parents[at]
+    rows, via = np.hstack(steps)
+    # Shuffled, since ties in distance go to the earlier row and files are often sorted by class.
+    order = np.lexsort((np.random.RandomState(0).permutation(len(rows)), parents[via]))
+    rows, via, owners = rows[order], via[order], parents[via[order]]
+
+    nodes: dict[int, Node] = {}
+    for group in rows_by_class(parents[1:]):
+        children, number = group + 1, int(parents[group[0] + 1])
+        above = nodes.get(parents[number])
+        ancestors = (*above.ancestors, above.number) if above else ()
+        mine = slice(*np.searchsorted(owners, [number, number + 1]))
+        codes = np.searchsorted(children, via[mine])
+        nodes[number] = Node(number, ancestors, children, int(levels[number]), rows[mine], codes)
+    return list(nodes.values())
+
+
+def project(X: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """Rows whose Euclidean distances are those of `metric`: a factor, or a diagonal."""
+    if metric.ndim == 2:
+        return X @ metric
+    kept = np.flatnonzero(metric) if metric.any() else np.zeros(1, int)
+    return X[:, kept] * np.sqrt(metric[kept])
+
+
+def diagonal(metric: np.ndarray) -> np.ndarray:
+    return metric if metric.ndim == 1 else np.einsum("ij,ij->i", metric, metric)
+
+
+@dataclass(frozen=True)
+class Voters:
+    """Training rows `X`, and the rule by which those near a query vote."""
+
+    X: np.ndarray
+    rule: str
+    n_neighbors: int | None
+
+    def vote(
+        self, node: Node, metric: np.ndarray, queries: np.ndarray, n_jobs: int | None = 1
+    ) -> np.ndarray:
+        """Each child's share, (n, n_children). The paper's rule gives the winner all of it."""
+        own = (
+            2 ** (node.level - 1) + 1 if self.rule == "paper" else round(len(node.rows) ** 0.5) + 1
+        )
+        k = min(self.n_neighbors or own, len(node.rows))
+        references = project(self.X[node.rows], metric)
+        found, distances = nearest(project(queries, metric), references, k, n_jobs=n_jobs)
+        codes, n_children = node.codes[found], len(node.children)
+        if self.rule == "paper":
+            return 1.0 * (majority(codes, n_children)[:, None] == np.arange(n_children))
+        return shares(codes, distances, n_children)

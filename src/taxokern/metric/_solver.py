@@ -1,0 +1,188 @@
+"""The large-margin solver behind LMNN and the tree of metrics.
+
+With ``d(x, z) = (x - z)' M (x - z)`` and ``v = diag(M)``, it minimises over positive semidefinite M
+
+    mean over triplets of [pull d(i, j) + max(0, 1 + d(i, j) - d(i, l))]
+        + linear'v + quadratic |v|^2 + ridge |M - mean(v) I|^2
+
+by L-BFGS on a hinge that is rounded less and less. A full or low-rank M is written ``L L'``. A
+diagonal one is v itself under ``v >= 0``, which gives exact zeros.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from taxokern.metric._loss import MarginLoss
+
+_SMOOTHINGS = (0.5, 0.1, 0.02, 0.004, 0.0008)
+_PATIENCE = 5  # iterations over which progress is judged
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """The terms beside the loss. `linear` is one number, or one a feature."""
+
+    linear: float | np.ndarray = 0.0
+    quadratic: float = 0.0
+    ridge: float = 0.0
+
+    def of_diagonal(self, v: np.ndarray) -> tuple[float, np.ndarray]:
+        """Value and gradient in v of all but the ridge's ``|M|^2``."""
+        square = self.quadratic * v - self.ridge * v.mean()
+        return float((self.linear + square) @ v), self.linear + 2 * square
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`metrics` holds factors L, (n_metrics, d, rank), or diagonals v, (n_metrics, d)."""
+
+    metrics: np.ndarray
+    loss: float  # the objective without the linear and quadratic terms
+    n_iter: int
+    converged: bool
+
+
+def solve(
+    loss: MarginLoss, penalty: Penalty, start: np.ndarray, *, tol: float, max_iter: int
+) -> Solution:
+    """Minimise from `start`, whose shape says what kind of metric is wanted.
+
+    It stops when the objective falls by less than `tol`, relatively, over several iterations, and
+    rounding the hinge changes it by less than that.
+    """
+    if not loss.count:
+        return Solution(start, 0.0, 1, True)
+    problem = (_Diagonal if start.ndim == 2 else _Factored)(loss, penalty, start)
+    x, n_iter = problem.start.ravel(), 0
+    for smoothing in _SMOOTHINGS:
+        x, steps = _descend(problem, x, smoothing, tol, max_iter - n_iter)
+        n_iter += steps
+        rounded, _, excess = problem.evaluate(x, smoothing)
+        if excess <= tol * rounded or n_iter >= max_iter:
+            break
+    metrics = problem.metrics(x)
+    v = metrics if metrics.ndim == 2 else np.sum(metrics**2, axis=2)
+    own_loss = rounded - excess - np.sum((penalty.linear + penalty.quadratic * v) * v)
+    return Solution(metrics, float(own_loss), n_iter, n_iter < max_iter)
+
+
+def euclidean_start(X: np.ndarray, rank: int | None) -> np.ndarray:
+    """A factor for the Euclidean metric; of lower `rank`, for that on the principal components."""
+    n_features = X.shape[1]
+    if rank is None or rank >= n_features:
+        return np.eye(n_features) / np.sqrt(n_features)
+    centred = X - X.mean(axis=0, dtype=np.float64)
+    return np.linalg.eigh(centred.T @ centred)[1][:, : -rank - 1 : -1] / np.sqrt(rank)
+
+
+def warn_unless_converged(converged: bool, max_iter: int) -> None:
+    if not converged:
+        warnings.warn(
+            f"Metric learning did not converge in max_iter={max_iter} iterations. Raise max_iter "
+            "or tol, or standardise columns whose scales differ widely.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+
+
+def _descend(
+    problem: "_Diagonal | _Factored", x: np.ndarray, smoothing: float, tol: float, max_iter: int
+) -> tuple[np.ndarray, int]:
+    values: list[float] = []
+
+    def stop_when_slow(intermediate_result: "np.recarray") -> None:
+        values.append(intermediate_result.fun)
+        if len(values) > _PATIENCE and values[-1 - _PATIENCE] - values[-1] <= tol * values[-1]:
+            raise StopIteration
+
+    result = minimize(
+        lambda x: problem.evaluate(x, smoothing)[:2],
+        x,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=problem.bounds,
+        callback=stop_when_slow,
+        options={"maxiter": max_iter, "ftol": 1e-9, "gtol": 1e-9, "maxcor": 8},
+    )
+    return result.x, result.nit
+
+
+def _rows(loss: MarginLoss) -> np.ndarray:
+    """A sample of the rows, centred."""
+    rows = np.vstack([pairs.X for pairs in loss.pairs])
+    rows = rows[:: 1 + len(rows) // 4000].astype(np.float64)
+    return (rows - rows.mean(axis=0)) / np.sqrt(len(rows))
+
+
+class _Diagonal:
+    """The variables are v times each column's variance, which evens out their curvature."""
+
+    bounds = Bounds(0, np.inf)
+
+    def __init__(self, loss: MarginLoss, penalty: Penalty, start: np.ndarray) -> None:
+        self.loss, self.penalty = loss, penalty
+        spread = np.sum(_rows(loss) ** 2, axis=0)
+        self.unit = 1 / np.sqrt(spread**2 + penalty.quadratic + penalty.ridge + 1e-12)
+        self.start = start / self.unit
+
+    def metrics(self, x: np.ndarray) -> np.ndarray:
+        return x.reshape(self.start.shape) * self.unit
+
+    def evaluate(self, x: np.ndarray, smoothing: float) -> tuple[float, np.ndarray, float]:
+        """The rounded objective, its gradient, and how much the rounding adds."""
+        both = list(zip(self.loss.pairs, self.metrics(x), strict=True))
+        projected = [pairs.X * np.sqrt(v, dtype=np.float32) for pairs, v in both]
+        exact, rounded, slopes = self.loss.evaluate(projected, smoothing)
+        total, gradients = rounded, []
+        for pairs, v in both:
+            value, gradient = self.penalty.of_diagonal(v)
+            total += value + self.penalty.ridge * (v @ v)
+            gradient += 2 * self.penalty.ridge * v
+            gradient += np.einsum("ij,ij->j", pairs.X, pairs.laplacian_times(pairs.X, slopes))
+            gradients.append(gradient * self.unit)
+        return total, np.ravel(gradients), rounded - exact
+
+
+class _Factored:
+    """The variables are L in roughly whitened coordinates, which evens out their curvature."""
+
+    bounds = None
+
+    def __init__(self, loss: MarginLoss, penalty: Penalty, start: np.ndarray) -> None:
+        self.loss, self.penalty = loss, penalty
+        rows = _rows(loss)
+        spread, axes = np.linalg.eigh(rows.T @ rows)
+        scale = np.sqrt(
+            np.maximum(spread, 0) + 0.05 * spread.mean() + penalty.ridge**0.5 / 4 + 1e-12
+        )
+        self.basis = axes / scale
+        self.start = (axes * scale).T @ start
+
+    def metrics(self, x: np.ndarray) -> np.ndarray:
+        return self.basis @ x.reshape(self.start.shape)
+
+    def evaluate(self, x: np.ndarray, smoothing: float) -> tuple[float, np.ndarray, float]:
+        """The rounded objective, its gradient, and how much the rounding adds."""
+        both = list(zip(self.loss.pairs, self.metrics(x), strict=True))
+        projected = [pairs.X @ _padded(factor) for pairs, factor in both]
+        exact, rounded, slopes = self.loss.evaluate(projected, smoothing)
+        total, gradients = rounded, []
+        for (pairs, factor), rows in zip(both, projected, strict=True):
+            value, slope = self.penalty.of_diagonal(np.einsum("ij,ij->i", factor, factor))
+            gram = factor.T @ factor
+            total += value + self.penalty.ridge * np.vdot(gram, gram)
+            half = slope[:, None] * factor + 2 * self.penalty.ridge * factor @ gram
+            half += (pairs.X.T @ pairs.laplacian_times(rows, slopes))[:, : factor.shape[1]]
+            gradients.append(2 * self.basis.T @ half)
+        return total, np.ravel(gradients), rounded - exact
+
+
+def _padded(factor: np.ndarray) -> np.ndarray:
+    """With zero columns up to a multiple of 8, so that loops over a row have no remainder."""
+    padded = np.zeros((len(factor), -(-factor.shape[1] // 8) * 8), np.float32)
+    padded[:, : factor.shape[1]] = factor
+    return padded

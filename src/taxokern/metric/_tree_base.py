@@ -1,0 +1,283 @@
+"""What the two tree estimators share: their inputs, their predictions and their explanations."""
+
+import warnings
+from collections.abc import Hashable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from taxokern._messages import listed
+from taxokern.features._reduction import ViewReducer
+from taxokern.metric._inputs import centre_and_unit, encode_classes, unitless
+from taxokern.metric._neighbours import nearest
+from taxokern.metric._nodes import Node, Voters, diagonal, inner_nodes, project
+from taxokern.metric._solver import warn_unless_converged
+from taxokern.metric._tree_learner import TreeLearner, Weights
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._names import node_text
+from taxokern.views import Views
+
+_CHOICES = {
+    "metric": ("full", "diagonal", "euclidean"),
+    "rule": ("soft", "paper"),
+    "optimization": ("sequential", "joint"),
+    "missing": ("error", "impute"),
+}
+
+
+class BaseTree(ClassifierMixin, BaseEstimator):
+    """A metric at every inner node. Subclasses decide where its two weights come from."""
+
+    taxonomy: Taxonomy | None
+    metric: str
+    rank: int | None
+    rule: str
+    n_neighbors: int | None
+    optimization: str
+    n_triplets: int
+    n_candidates: int | None
+    pull: float
+    ridge: float | None
+    missing: str
+    tol: float
+    max_iter: int
+    random_state: Any
+    n_jobs: int | None
+
+    multilabel_ = False
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The leaf with the largest product of shares along its path."""
+        best = self._leaf_shares(X).argmax(axis=1)
+        return self.classes_[best]
+
+    @available_if(lambda self: self.rule == "soft")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The product of the vote shares along each leaf's path, (n, n_classes)."""
+        return self._leaf_shares(X)
+
+    def kneighbors(
+        self, X: Any, n_neighbors: int = 5, *, node: Hashable = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Distances to the nearest training rows below `node`, in its metric, and their numbers."""
+        queries = self._queries(X)
+        check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
+        position = self._position(self.taxonomy_.root if node is None else node)
+        rows, metric = np.sort(self._nodes()[position].rows), self.node_metrics_[position]
+        found, distances = nearest(
+            project(queries, metric),
+            project(self.X_[rows], metric),
+            min(n_neighbors, len(rows)),
+            n_jobs=self.n_jobs,
+        )
+        return np.sqrt(distances), rows[found]
+
+    def node_accuracy(self, X: Any, y: Any) -> pd.DataFrame:
+        """For each inner node, how often it sends the rows below it to the right child."""
+        queries = self._queries(X)
+        rows, accuracy = [], []
+        for node, metric, tested in zip(
+            self._nodes(), self.node_metrics_, self._nodes_of(queries, y), strict=True
+        ):
+            shares = self._voters().vote(node, metric, queries[tested.rows], self.n_jobs)
+            right = shares.argmax(axis=1) == tested.codes
+            rows.append(len(right))
+            accuracy.append(right.mean() if len(right) else np.nan)
+        return pd.DataFrame({"rows": rows, "accuracy": accuracy}, self._index())
+
+    def node_views(self, X: Any) -> Views:
+        """One view a node, whose Euclidean distances are those of the node's metric."""
+        queries, names = self._queries(X), [node_text(node) for node in self._index()]
+        return Views(
+            {name: project(queries, m) for name, m in zip(names, self.node_metrics_, strict=True)},
+            kernels=dict.fromkeys(names, "gaussian"),
+            scales=dict.fromkeys(names, "none"),
+        )
+
+    @property
+    def metrics_(self) -> dict[Hashable, np.ndarray]:
+        """Each inner node's M, (d, d), in the units of X; of `Views`, after their reduction."""
+        return {
+            node: (metric @ metric.T if metric.ndim == 2 else np.diag(metric)) / self.unit_**2
+            for node, metric in zip(self._index(), self.node_metrics_, strict=True)
+        }
+
+    def selected_features(self, node: Hashable) -> pd.Series:
+        """The features that `node` uses, largest first, with their share of its distances.
+
+        Only a weight of exactly 0 is left out. That takes ``metric="diagonal"``: a full metric
+        gives nearly every feature some weight.
+        """
+        weights = pd.Series(self._feature_shares()[self._position(node)], self.feature_names_)
+        return weights[weights > 0].sort_values(ascending=False, kind="stable")
+
+    def feature_overlap(self) -> pd.DataFrame:
+        """For each node: its features, how many an ancestor uses too, and that as a share."""
+        used = self._feature_shares() > 0
+        position = {node.number: at for at, node in enumerate(self._nodes())}
+        above = [used[[position[a] for a in node.ancestors]].any(axis=0) for node in self._nodes()]
+        selected, shared = used.sum(axis=1), (used & above).sum(axis=1)
+        columns = {"selected": selected, "shared": shared, "overlap": shared / selected.clip(1)}
+        return pd.DataFrame(columns, self._index())
+
+    def view_weights(self) -> pd.DataFrame:
+        """Each node's feature shares added up per view. A table is the one view "all"."""
+        shares = pd.DataFrame(self._feature_shares().T, self.feature_views_, self._index())
+        return shares.groupby(level=0, sort=False).sum().T
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "node_metrics_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
+    def _begin(self, X: Any, y: Any) -> int:
+        """Check the input, store it without units, and return a seed for the triplets."""
+        self._check_parameters()
+        self.__dict__.pop("node_metrics_", None)
+        self.reducer_ = ViewReducer(missing=self.missing) if isinstance(X, Views) else None
+        table = self._table(X, reset=True)
+        labels, codes = encode_classes(table, y)
+        self.taxonomy_, node_of_label = fit_labels(self.taxonomy, labels)
+        leaves = set(self.taxonomy_.leaves)
+        is_leaf = np.array([self.taxonomy_.nodes[node] in leaves for node in node_of_label])
+        is_leaf &= [
+            self.taxonomy_.nodes[node] == label or np.sum(node_of_label == node) == 1
+            for node, label in zip(node_of_label, labels.tolist(), strict=True)
+        ]
+        if is_leaf.sum() < 2:
+            raise ValueError(
+                f"The labels {listed(labels.tolist())} lie on one path of the taxonomy, so there "
+                "is nothing to tell apart. Add rows of another class."
+            )
+        self.classes_, self.class_nodes_ = labels[is_leaf], node_of_label[is_leaf]
+        self.y_, self.row_nodes_ = labels[codes], node_of_label[codes]
+
+        known = np.isfinite(table)
+        means = np.sum(table, axis=0, where=known) / known.sum(axis=0).clip(1)
+        self.centre_, self.unit_ = centre_and_unit(np.where(known, table, means))
+        self.X_ = self._unitless(table)
+        return check_random_state(self.random_state).randint(2**31 - 1)
+
+    def _learner(self, X: np.ndarray, row_nodes: np.ndarray, seed: int) -> TreeLearner:
+        return TreeLearner(
+            X,
+            inner_nodes(self.taxonomy_.parents, row_nodes),
+            metric=self.metric,
+            rank=self.rank,
+            pull=self.pull,
+            ridge=float(self.metric == "full") if self.ridge is None else self.ridge,
+            n_triplets=self.n_triplets,
+            n_candidates=self.n_candidates,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            seed=seed,
+            n_jobs=self.n_jobs,
+        )
+
+    def _finish(self, weights: dict[int, Weights], seed: int) -> None:
+        learner = self._learner(self.X_, self.row_nodes_, seed)
+        warn_unless_converged(learner.fit(weights, self.optimization == "joint"), self.max_iter)
+        solutions = [learner.solutions[node.number] for node in learner.nodes]
+        self.n_iter_ = np.array([max(solution.n_iter, 1) for solution in solutions])
+        self.node_metrics_ = [solution.metrics[0] for solution in solutions]
+
+    def _check_parameters(self) -> None:
+        if self.taxonomy is not None and not isinstance(self.taxonomy, Taxonomy):
+            raise TypeError("taxonomy must be a Taxonomy or None. Taxonomy.read opens a file.")
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {choices}; got {getattr(self, name)!r}.")
+        for name in "rank", "n_neighbors", "n_candidates", "n_triplets", "max_iter":
+            if getattr(self, name) is not None or name in ("n_triplets", "max_iter"):
+                check_scalar(getattr(self, name), name, Integral, min_val=1)
+        for name in "pull", "ridge", "tol":
+            if getattr(self, name) is not None or name != "ridge":
+                check_scalar(getattr(self, name), name, Real, min_val=0)
+
+    def _table(self, X: Any, *, reset: bool) -> np.ndarray:
+        """X as one array. Fitting also notes each column's name and view."""
+        if isinstance(X, Views) != (self.reducer_ is not None):
+            wanted = "a table" if self.reducer_ is None else "Views"
+            raise ValueError(f"This tree was fitted on {wanted}. Give it {wanted} too.")
+        if self.reducer_ is None:
+            finite = "allow-nan" if self.missing == "impute" else True
+            table = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=finite)
+            if reset:
+                unnamed = [f"x{column}" for column in range(table.shape[1])]
+                self.feature_names_ = list(getattr(self, "feature_names_in_", unnamed))
+                self.feature_views_ = ["all"] * table.shape[1]
+            return table
+        reduced = self.reducer_.fit_transform(X) if reset else self.reducer_.transform(X)
+        if reset:
+            self.n_features_in_ = X.shape[1]
+            pairs = [(view, name) for view in reduced.names for name in reduced.columns[view]]
+            self.feature_views_ = [view for view, _ in pairs]
+            self.feature_names_ = [": ".join(pair[len(reduced.names) == 1 :]) for pair in pairs]
+        return np.hstack([reduced[view] for view in reduced.names], dtype=np.float64)
+
+    def _unitless(self, table: np.ndarray) -> np.ndarray:
+        """A missing value becomes the training mean."""
+        if missing := np.isnan(table).sum():
+            warnings.warn(f"Filled {missing} missing values with training means.", stacklevel=2)
+        return np.nan_to_num(unitless(table, self.centre_, self.unit_), copy=False)
+
+    def _queries(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self._unitless(self._table(X, reset=False))
+
+    def _nodes(self) -> list[Node]:
+        return inner_nodes(self.taxonomy_.parents, self.row_nodes_)
+
+    def _nodes_of(self, queries: np.ndarray, y: Any) -> list[Node]:
+        """The inner nodes with other labelled rows. A label outside the tree counts nowhere."""
+        labels = np.asarray(y).ravel().tolist()
+        if len(labels) != len(queries):
+            raise ValueError(f"X has {len(queries)} rows, but y has {len(labels)}.")
+        numbers = {node: number for number, node in enumerate(self.taxonomy_.nodes)}
+        numbers.update(zip(self.y_.tolist(), self.row_nodes_.tolist(), strict=True))
+        row_nodes = np.array([numbers.get(label, 0) for label in labels], int)
+        return inner_nodes(self.taxonomy_.parents, row_nodes)
+
+    def _voters(self, rows: Any = slice(None)) -> Voters:
+        return Voters(self.X_[rows], self.rule, self.n_neighbors)
+
+    def _leaf_shares(self, X: Any) -> np.ndarray:
+        queries = self._queries(X)
+        shares = np.zeros((len(self.taxonomy_.nodes), len(queries)))
+        shares[0] = 1
+        for node, metric in zip(self._nodes(), self.node_metrics_, strict=True):
+            arrived = np.flatnonzero(shares[node.number])
+            votes = self._voters().vote(node, metric, queries[arrived], self.n_jobs)
+            shares[np.ix_(node.children, arrived)] = votes.T * shares[node.number, arrived]
+        return shares[self.class_nodes_].T
+
+    def _feature_shares(self) -> np.ndarray:
+        """(n_nodes, d): a feature's weight times its variance below the node, adding up to 1."""
+        check_is_fitted(self)
+        spread = np.array([self.X_[node.rows].var(axis=0) for node in self._nodes()])
+        parts = spread * [diagonal(metric) for metric in self.node_metrics_]
+        totals = parts.sum(axis=1, keepdims=True)
+        return parts / np.where(totals > 0, totals, 1)
+
+    def _index(self) -> pd.Index:
+        return pd.Index(self.taxonomy_.internal_nodes, name="node", tupleize_cols=False)
+
+    def _position(self, node: Hashable) -> int:
+        """Where `node` stands among the inner nodes."""
+        inner = self.taxonomy_.internal_nodes
+        if node not in inner:
+            raise ValueError(
+                f"{node!r} has no metric. The inner nodes with two or more children that have "
+                f"rows are {listed([node_text(name) for name in inner])}."
+            )
+        return inner.index(node)

@@ -1,0 +1,120 @@
+"""Learning a metric for every inner node (Hwang, Grauman and Sha, 2011).
+
+Node t minimises the large-margin loss over its children, plus ``sparsity_t trace(M_t)``, plus
+``disjoint_ta |v_t + v_a|^2`` for each ancestor a, where v is a metric's diagonal.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from taxokern._progress import track
+from taxokern._threads import thread_map
+from taxokern.metric._loss import MarginLoss
+from taxokern.metric._nodes import Node, diagonal
+from taxokern.metric._solver import Penalty, Solution, euclidean_start, solve
+from taxokern.metric._triplets import sample_triplets
+
+_MOST_SWEEPS = 50
+
+
+@dataclass(frozen=True)
+class Weights:
+    """One node's weights: `disjoint` has one for each node that it competes with."""
+
+    sparsity: float
+    disjoint: dict[int, float]
+
+
+@dataclass
+class TreeLearner:
+    """Holds each node's latest solution, so that the others can keep away from its features."""
+
+    X: np.ndarray
+    nodes: list[Node]
+    metric: str
+    rank: int | None
+    pull: float
+    ridge: float
+    n_triplets: int
+    n_candidates: int | None
+    tol: float
+    max_iter: int
+    seed: int
+    n_jobs: int | None
+    solutions: dict[int, Solution] = field(default_factory=dict)
+
+    def sequential(self, learn: Callable[[Node], Solution], description: str) -> None:
+        """Call `learn` on each node after its ancestors. Nodes of one depth run in parallel."""
+
+        def by_depth() -> Iterator[None]:
+            for depth in range(max(len(node.ancestors) for node in self.nodes) + 1):
+                layer = [node for node in self.nodes if len(node.ancestors) == depth]
+                for node, solution in zip(
+                    layer, thread_map(learn, layer, self.n_jobs), strict=True
+                ):
+                    self.solutions[node.number] = solution
+                    yield
+
+        list(track(by_depth(), description, len(self.nodes)))
+
+    def fit(self, weights: dict[int, Weights], joint: bool) -> bool:
+        """Learn every metric, and return whether that converged.
+
+        The joint problem is convex and its coupling is smooth, so sweeps over the nodes, each
+        with its descendants' terms too, reach its optimum.
+        """
+        self.sequential(lambda node: self.learn(node, weights[node.number]), "Learning metrics")
+        settled = not joint
+        if joint:
+            both_ways = {t: replace(own, disjoint=dict(own.disjoint)) for t, own in weights.items()}
+            for t, own in weights.items():
+                for ancestor, weight in own.disjoint.items():
+                    both_ways[ancestor].disjoint[t] = weight
+            objective = self.joint_objective(weights)
+            for _ in range(_MOST_SWEEPS):
+                self.sequential(lambda node: self.learn(node, both_ways[node.number]), "Refining")
+                last, objective = objective, self.joint_objective(weights)
+                if settled := last - objective <= self.tol * objective:
+                    break
+        return settled and all(solution.converged for solution in self.solutions.values())
+
+    def joint_objective(self, weights: dict[int, Weights]) -> float:
+        total = 0.0
+        for t, own in weights.items():
+            v = self._diagonal(t)
+            total += self.solutions[t].loss + own.sparsity * v.sum()
+            total += sum(w * np.sum((v + self._diagonal(a)) ** 2) for a, w in own.disjoint.items())
+        return total
+
+    def learn(self, node: Node, weights: Weights) -> Solution:
+        """One node's metric, given those it competes with. A constant column gets weight 0."""
+        n_features = self.X.shape[1]
+        if self.metric == "euclidean" or len(np.unique(node.codes)) < 2:
+            return Solution(np.ones((1, n_features)), 0.0, 1, True)
+        X = self.X[node.rows]
+        varying = np.flatnonzero(np.ptp(X, axis=0))
+        if not len(varying):
+            return Solution(np.zeros((1, n_features)), 0.0, 1, True)
+        X = X[:, varying]
+
+        linear = np.full(n_features, float(weights.sparsity))
+        for other, weight in weights.disjoint.items():
+            linear += 2 * weight * self._diagonal(other)
+        penalty = Penalty(linear[varying], sum(weights.disjoint.values()), self.ridge)
+        rng = np.random.default_rng([self.seed, node.number])
+        triplets = sample_triplets(X, node.codes, self.n_triplets, self.n_candidates, rng)
+        if self.metric == "diagonal":
+            start = np.full(len(varying), 1 / len(varying))
+        else:
+            start = euclidean_start(X, self.rank)
+        loss = MarginLoss(X, triplets, self.pull)
+        solution = solve(loss, penalty, start[None], tol=self.tol, max_iter=self.max_iter)
+
+        metrics = np.zeros((1, n_features, *start.shape[1:]))
+        metrics[:, varying] = solution.metrics
+        return replace(solution, metrics=metrics)
+
+    def _diagonal(self, number: int) -> np.ndarray:
+        return diagonal(self.solutions[number].metrics[0])
