@@ -119,6 +119,6 @@ def _hinge(
                 total += slope
                 far_slopes[impostor] -= slope
             exact += loss + slopes[anchor, target] * near
-            excess += rounded * smoothing
+            excess += float(rounded * smoothing)
             slopes[anchor, target] += total
     return exact, excess

@@ -121,13 +121,12 @@ def _rows(loss: MarginLoss) -> np.ndarray:
 class _Diagonal:
     """The variables are v times each column's variance, which evens out their curvature."""
 
-    bounds = Bounds(0, np.inf)
-
     def __init__(self, loss: MarginLoss, penalty: Penalty, start: np.ndarray) -> None:
         self.loss, self.penalty = loss, penalty
         spread = np.sum(_rows(loss) ** 2, axis=0)
         self.unit = 1 / np.sqrt(spread**2 + penalty.quadratic + penalty.ridge + 1e-12)
         self.start = start / self.unit
+        self.bounds = Bounds(0, np.inf)
 
     def metrics(self, x: np.ndarray) -> np.ndarray:
         return x.reshape(self.start.shape) * self.unit

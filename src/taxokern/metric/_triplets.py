@@ -48,7 +48,8 @@ def sample_triplets(
     most_anchors = -(-per_class // _SIDE**2)
     anchors = [rng.permutation(rows)[:most_anchors] for rows in classes]
     sides = [min(round((per_class / len(chosen)) ** 0.5), _WIDEST_SIDE) for chosen in anchors]
-    targets, impostors = [], []
+    targets: list[np.ndarray] = []
+    impostors: list[np.ndarray] = []
     for rows, chosen, side in zip(classes, anchors, sides, strict=True):
         if pool is None:
             rivals = np.flatnonzero(codes != codes[rows[0]])
