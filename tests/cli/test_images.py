@@ -99,11 +99,16 @@ def test_demo_and_the_commands_it_suggests(run, monkeypatch):
     }
     monkeypatch.setattr(_demo, "_sample", lambda: few)
     lines = run("demo", "-o", "my demo").out.splitlines()
-    for method in ("best single view", "average of", "lp-norm MKL"):
+    scores = {}
+    for method in ("best single view", "average of", "lp-norm MKL", "tree of metrics"):
         (row,) = [line for line in lines if line.startswith(method)]
-        assert float(row.split()[-2].rstrip("%")) > 70
-    evaluate, predict, _ = (shlex.split(line)[1:] for line in lines[-3:])
-    assert f"Accuracy: {row.split()[-2]}" in run(*evaluate).out
+        scores[method] = accuracy, _, similarity = row.split()[-3:]
+        assert float(similarity.rstrip("%")) >= float(accuracy.rstrip("%")) > 70
+    similar, evaluate, predict, _ = (shlex.split(line)[1:] for line in lines[-4:])
+    report = run(*evaluate).out
+    assert f"Accuracy: {scores['lp-norm MKL'][0]}" in report
+    assert f"Semantic similarity: {scores['lp-norm MKL'][2]}" in report
+    assert "my demo/images/train/bag/" in run(*similar).out
     run(*predict)
     assert len(pd.read_csv("my demo/predictions.csv")) == 27
 

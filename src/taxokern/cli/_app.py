@@ -12,6 +12,8 @@ from taxokern.cli._evaluate import evaluate
 from taxokern.cli._features import features
 from taxokern.cli._fit import fit
 from taxokern.cli._predict import predict
+from taxokern.cli._similar import similar
+from taxokern.cli._taxonomy import taxonomy
 
 app = typer.Typer(
     help=taxokern.__doc__,
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, features):
+for command in (demo, fit, predict, evaluate, similar, features, taxonomy):
     app.command()(command)
 
 

@@ -12,11 +12,27 @@ from taxokern._progress import track
 from taxokern.cli import _options as options
 from taxokern.cli._console import count, percent, say, show_table
 from taxokern.cli._fit import fit
+from taxokern.cli._tom import build_learner, show_nodes
 
 if TYPE_CHECKING:
     import numpy as np
 
+    from taxokern.datasets import Dataset
+    from taxokern.model import Model
     from taxokern.views import Views
+
+_TAXONOMY = """\
+fashion > clothes > tops > long-sleeved > coat
+fashion > clothes > tops > long-sleeved > pullover
+fashion > clothes > tops > long-sleeved > shirt
+fashion > clothes > tops > t-shirt
+fashion > clothes > dress
+fashion > clothes > trouser
+fashion > footwear > ankle-boot
+fashion > footwear > sandal
+fashion > footwear > sneaker
+fashion > bag
+"""
 
 
 def demo(
@@ -25,16 +41,32 @@ def demo(
     ] = Path("taxokern-demo"),
     jobs: options.Jobs = -1,
 ) -> None:
-    """Train and compare three methods on built-in images."""
-    images, model_file = output / "images", output / "model.tk"
+    """Train and compare four methods on built-in images."""
+    from taxokern.datasets import read_dataset
+    from taxokern.model import load, save
+
+    images, tree_file = output / "images", output / "clothing.txt"
+    model_file, tom_file = output / "model.tk", output / "tom.tk"
     say("The images are a sample of Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017; MIT licence).")
     _write_images(_sample(), images)
+    if not tree_file.exists():  # an edited tree is used, not replaced
+        tree_file.write_text(_TAXONOMY, encoding="utf-8")
 
-    say("\n$ " + _command("fit", images, "--split", "train", "-o", model_file))
-    fit([str(images)], model_file, split="train", jobs=jobs)
-    _compare(images, model_file, jobs)
+    training = ("fit", images, "--split", "train", "--taxonomy", tree_file)
+    say("\n$ " + _command(*training, "-o", model_file))
+    fit([str(images)], model_file, split="train", taxonomy=str(tree_file), jobs=jobs)
+    model = load(model_file)
+    train, test = (read_dataset([images], split=split) for split in ("train", "test"))
+    train.X, test.X = model.views(train.X), model.views(test.X)
+
+    say("\n$ " + _command(*training, "--method", "tom", "-o", tom_file))
+    tom = _tree_of_metrics(model, train, jobs)
+    save(tom, tom_file)
+    show_nodes(tom)
+    _compare(model, tom, train, test, jobs)
 
     say("\nTry next:")
+    say("  " + _command("similar", tom_file, test.items[0]))
     say("  " + _command("evaluate", model_file, images, "--split", "test"))
     say("  " + _command("predict", model_file, images / "test", "-o", output / "predictions.csv"))
     say("  " + _command("fit", "FOLDER_OF_CLASS_FOLDERS", "-o", "model.tk"))
@@ -70,33 +102,44 @@ def _write_images(sample: dict[str, "np.ndarray"], folder: Path) -> None:
         Image.fromarray(image).save(folder / name)
 
 
-def _compare(images: Path, model_file: Path, jobs: int) -> None:
-    """Score the saved model beside two baselines, which choose C on the same folds."""
+def _tree_of_metrics(model: "Model", train: "Dataset", jobs: int) -> "Model":
+    """What `fit --method tom` gives, without learning the codebooks of `model` a second time."""
     from sklearn.base import clone
 
-    from taxokern.datasets import read_dataset
-    from taxokern.model import load
+    tom = clone(model).set_params(learner=build_learner(None, None, n_jobs=jobs), features=None)
+    tom.fit(train.X, train.y, items=train.items)
+    tom.features, tom.features_ = model.features, model.features_
+    return tom
 
-    model = load(model_file)
-    train, test = (read_dataset([images], split=split) for split in ("train", "test"))
+
+def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jobs: int) -> None:
+    """Score both models beside two baselines, which choose C on the same folds as MKL."""
+    from sklearn.base import clone
+
+    from taxokern.taxonomy._labels import fit_labels
+
     X_train, X_test = model.views(train.X), model.views(test.X)
     best = _best_view(X_train, train.y, jobs)
 
-    def baseline(train_views: "Views", test_views: "Views") -> float:
+    def baseline(train_views: "Views", test_views: "Views") -> "np.ndarray":
         learner = clone(model.learner_).set_params(ps=[math.inf])
-        return learner.fit(train_views, train.y).score(test_views, test.y)
+        return learner.fit(train_views, train.y).predict(test_views)
 
-    accuracies = {
+    predictions = {
         f"best single view ({best})": baseline(_only(X_train, best), _only(X_test, best)),
         f"average of {len(X_train.view_names)} kernels": baseline(X_train, X_test),
-        "lp-norm MKL": model.score(X_test, test.y),
+        "lp-norm MKL": model.predict(X_test),
+        "tree of metrics": tom.predict(X_test),
     }
-    say(f"\nAccuracy on {count(len(X_test), 'held-out image')}")
-    rows = [
-        [name, percent(accuracy), percent(math.sqrt(accuracy * (1 - accuracy) / len(X_test)))]
-        for name, accuracy in accuracies.items()
-    ]
-    show_table(["method", "accuracy", "standard error"], rows, "lrr")
+    tree, _ = fit_labels(model.taxonomy_, model.classes_)
+    rows = []
+    for name, predicted in predictions.items():
+        accuracy = (predicted == test.y).mean()
+        error = math.sqrt(accuracy * (1 - accuracy) / len(X_test))
+        similarity = tree.similarity(predicted, test.y).mean()
+        rows.append([name, *map(percent, (accuracy, error, similarity))])
+    say(f"\nOn {count(len(X_test), 'held-out image')}")
+    show_table(["method", "accuracy", "standard error", "semantic similarity"], rows, "lrrr")
 
 
 def _best_view(X: "Views", y: Any, jobs: int) -> str:

@@ -21,18 +21,24 @@ def evaluate(
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
 ) -> None:
-    """Score a model on labelled data: accuracy, or average precision."""
+    """Score a model on labelled data: accuracy and similarity, or average precision."""
     from taxokern.cli._inputs import counting_unreadable, load_model, read_for
     from taxokern.model._evaluation import summarize
+    from taxokern.model._hierarchy import TreeScores
     from taxokern.model._predictions import predict_in_batches
 
     model = load_model(model_file, jobs, strict)
     dataset = read_for(model, data, label_column, labels=labels, split=split)
+    tree_scores = TreeScores(model, dataset.y) if TreeScores.apply_to(model, dataset.y) else None
     with counting_unreadable():
-        predictions = predict_in_batches(model, dataset.X)
+        predictions = predict_in_batches(
+            model, dataset.X, tree_scores.visit if tree_scores else None
+        )
     if not len(predictions.rows):
         raise ValueError(f"No image of {', '.join(data)} can be read, so none can be scored.")
     summary = summarize(predictions, dataset.y, dataset.ap_definition)
+    if tree_scores:
+        summary |= tree_scores.summarize(predictions)
     if as_json:
         print(json.dumps({**summary, "skipped": len(predictions.errors)}, allow_nan=False))
     elif "accuracy" in summary:
@@ -47,10 +53,19 @@ def _show_accuracy(summary: dict[str, Any]) -> None:
         for name, result in summary["classes"].items()
     ]
     show_table(["class", "rows", "accuracy"], rows, "lrr")
+    if "nodes" in summary:
+        rows = [
+            [name, f"{result['rows']:,}", percent(result["accuracy"])]
+            for name, result in summary["nodes"].items()
+        ]
+        say()
+        show_table(["node", "rows", "right child"], rows, "lrr")
     say(
         f"\nAccuracy: {percent(summary['accuracy'])} on {count(summary['rows'], 'row')} "
         f"(mean over classes: {percent(summary['balanced_accuracy'])})"
     )
+    if "semantic_similarity" in summary:
+        say(f"Semantic similarity: {percent(summary['semantic_similarity'])}")
 
 
 def _show_average_precision(summary: dict[str, Any]) -> None:

@@ -54,6 +54,8 @@ def load_model(path: Path, jobs: int, strict: bool) -> Model:
             "`taxokern fit`, or save a taxokern.model.Model from Python."
         )
     model.learner_.set_params(n_jobs=jobs)
+    if model.attributes_ is not None:
+        model.attributes_.set_params(n_jobs=jobs)
     if model.features_ is not None:
         model.features_.set_params(n_jobs=jobs, on_error=on_error(strict))
     return model
@@ -88,4 +90,4 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
 def _lacks_columns(X: list[Path] | Views, model: Model) -> bool:
     if not isinstance(X, Views) or len(X.names) != len(model.block_names_):
         return False
-    return X.shape[1] < model.learner_.n_features_in_
+    return X.shape[1] < (model.learner_ if model.attributes_ is None else model).n_features_in_

@@ -1,5 +1,7 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,18 @@ def _check_jobs(jobs: int) -> int:
     if jobs == 0:
         raise typer.BadParameter("give a number of threads, or -1 for every core.")
     return jobs
+
+
+def refuse(given: Mapping[str, object], reason: str) -> None:
+    """Raise if any option in `given` has a value. `reason` follows its name in the message."""
+    for flag, value in given.items():
+        if value is not None:
+            raise ValueError(f"{flag} {reason}. Leave it out.")
+
+
+class UnmatchedChoice(StrEnum):
+    error = "error"
+    root = "root"
 
 
 Data = Annotated[
@@ -42,6 +56,26 @@ Seed = Annotated[
 Jobs = Annotated[
     int,
     typer.Option("--jobs", metavar="N", callback=_check_jobs, help="Threads; -1 is every core."),
+]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option(
+        "-o", "--output", metavar="FILE", help="A .csv or .jsonl file. Default: print CSV."
+    ),
+]
+Ranks = Annotated[
+    str | None,
+    typer.Option(
+        "--ranks", metavar="A,B,...", help="The columns of a table of ranks, broadest first."
+    ),
+]
+Senses = Annotated[
+    Path | None,
+    typer.Option("--senses", metavar="FILE", help="A table of the WordNet synset of each name."),
+]
+Unmatched = Annotated[
+    UnmatchedChoice | None,
+    typer.Option("--unmatched", help="Stop at names that WordNet lacks, or put them at the root."),
 ]
 FeatureSet = Annotated[
     str, typer.Option("--features", metavar="NAME", help="The set of image features.")

@@ -1,8 +1,15 @@
-"""Checks, made before any long work, that a result can be written and destroys no input."""
+"""Writing results, after checking before any long work that this works and destroys no input."""
 
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from taxokern.cli._console import count, notify
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def check_output(path: Path, inputs: Iterable[str | Path | None]) -> None:
@@ -21,6 +28,32 @@ def check_output(path: Path, inputs: Iterable[str | Path | None]) -> None:
             f"Cannot write {path}: {error.strerror}. "
             f"Check that the folder {path.parent} exists and can be written to."
         ) from error
+
+
+def check_table_output(path: Path | None, inputs: Iterable[str | Path | None]) -> None:
+    """Raise unless `write_table` can write to `path`."""
+    if path is not None:
+        check_output(path, inputs)
+        if (suffix := path.suffix.lower()) not in ("", ".csv", ".jsonl"):
+            raise ValueError(f"Cannot write {path} as {suffix}. End its name in .csv or .jsonl.")
+
+
+def is_jsonl(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".jsonl"
+
+
+def write_table(frame: "pd.DataFrame", path: Path | None) -> None:
+    """Write CSV or JSON Lines to `path`, or CSV to standard output."""
+    from taxokern.files._atomic import atomic_write
+    from taxokern.files._output import write_csv, write_jsonl
+
+    if path is None:
+        write_csv(frame, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+        return
+    with atomic_write(path) as file:
+        (write_jsonl if is_jsonl(path) else write_csv)(frame, file)
+    notify(f"Wrote {count(len(frame), 'row')} to {path}.")
 
 
 def _names_file(source: str | Path, path: Path) -> bool:

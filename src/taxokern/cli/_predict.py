@@ -1,14 +1,11 @@
 """`taxokern predict`"""
 
-import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from taxokern.cli import _options as options
-from taxokern.cli._console import count, notify
-from taxokern.cli._outputs import check_output
+from taxokern.cli._outputs import check_table_output, is_jsonl, write_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,12 +16,7 @@ if TYPE_CHECKING:
 def predict(
     model_file: options.ModelFile,
     data: options.Data,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "-o", "--output", metavar="FILE", help="A .csv or .jsonl file. Default: print CSV."
-        ),
-    ] = None,
+    output: options.TableOutput = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
     scores: Annotated[
@@ -35,32 +27,24 @@ def predict(
 ) -> None:
     """Label new images or rows."""
     from taxokern.cli._inputs import counting_unreadable, image_paths, load_model, read_for
-    from taxokern.files._atomic import atomic_write
-    from taxokern.files._output import write_csv, write_jsonl
     from taxokern.model._predictions import predict_in_batches
 
     model = load_model(model_file, jobs, strict)
+    if scores and not (hasattr(model, "decision_function") or hasattr(model, "predict_proba")):
+        raise ValueError(
+            f"{model_file} picks one class and gives no scores. Leave --scores out, or fit the "
+            "model with --rule soft."
+        )
     dataset = read_for(model, data, label_column, split=split, labelled=False)
-    suffix = output.suffix.lower() if output else ""
-    if output:
-        check_output(output, [model_file, *data, split, *image_paths(dataset)])
-        if suffix not in ("", ".csv", ".jsonl"):
-            raise ValueError(f"Cannot write {output} as {suffix}. End its name in .csv or .jsonl.")
+    check_table_output(output, [model_file, *data, split, *image_paths(dataset)])
 
     with counting_unreadable():
         predictions = predict_in_batches(model, dataset.X)
-    frame = _table(predictions, scores, lists=suffix == ".jsonl").reindex(range(len(dataset.items)))
+    frame = _table(predictions, scores, lists=is_jsonl(output)).reindex(range(len(dataset.items)))
     frame.insert(0, "item", dataset.items)
     if image_paths(dataset):
         frame["error"] = [predictions.errors.get(row) for row in frame.index]
-
-    if output is None:
-        write_csv(frame, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-        return
-    with atomic_write(output) as file:
-        (write_jsonl if suffix == ".jsonl" else write_csv)(frame, file)
-    notify(f"Wrote {count(len(frame), 'row')} to {output}.")
+    write_table(frame, output)
 
 
 def _table(predictions: "Predictions", scores: bool, lists: bool) -> "pd.DataFrame":

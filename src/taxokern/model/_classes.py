@@ -5,8 +5,9 @@ The names are part of the file format: a class may move or be renamed, but its n
 
 from sklearn import model_selection
 
-from taxokern.features import ImageFeatures
+from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._codebook import Codebook
+from taxokern.features._reduction import Projection, ViewReducer
 from taxokern.features._specs import Spec
 from taxokern.kernels._block_kernel import BlockKernel
 from taxokern.kernels._histograms import Histograms
@@ -14,6 +15,7 @@ from taxokern.kernels._intake import Intake
 from taxokern.kernels._precomputed import PrecomputedKernels
 from taxokern.kernels._view_kernel import ViewKernel
 from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model._model import Model
 from taxokern.selection import MultilabelKFold
@@ -35,6 +37,13 @@ CLASSES: dict[str, type] = {
     "PrecomputedKernels": PrecomputedKernels,
     "Taxonomy": Taxonomy,
     "TaxonomyTree": Tree,
+    "AttributeFeatures": AttributeFeatures,
+    "ViewReducer": ViewReducer,
+    "Projection": Projection,
+    "TreeOfMetrics": TreeOfMetrics,
+    "TreeOfMetricsCV": TreeOfMetricsCV,
+    "LMNN": LMNN,
+    "MultiMetricLMNN": MultiMetricLMNN,
     "MultilabelKFold": MultilabelKFold,
     "KFold": model_selection.KFold,
     "GroupKFold": model_selection.GroupKFold,

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from fractions import Fraction
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,14 @@ def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) 
 
 def _object_array(shape: tuple[int, ...], items: list[Any]) -> np.ndarray:
     return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+
+
+def _frame_parts(frame: pd.DataFrame) -> list[Any]:
+    return [frame.index, frame.columns, *(column.to_numpy() for _, column in frame.items())]
+
+
+def _frame(index: pd.Index, names: pd.Index, *columns: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(dict(enumerate(columns)), index=index).set_axis(names, axis="columns")
 
 
 def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
@@ -64,6 +73,8 @@ _KINDS: dict[str, tuple[Any, Callable[[Any], Sequence[Any]], Callable[..., Any]]
     "period": (pd.Period, lambda v: [v.start_time, v.freqstr], pd.Period),
     "index": (pd.Index, lambda v: [v.to_numpy(), v.name], lambda a, name: pd.Index(a, name=name)),
     "series": (pd.Series, lambda v: [v.to_numpy(), v.index], pd.Series),
+    "frame": (pd.DataFrame, _frame_parts, _frame),
+    "path": (PurePath, lambda v: [str(v)], Path),
     "objects": (np.ndarray, lambda v: [v.shape, list(v.flat)], _object_array),
     "csr": (
         sparse.csr_array | sparse.csr_matrix,

@@ -19,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 import taxokern
 from taxokern.files._atomic import atomic_write
 from taxokern.model._encoding import decode, encode
+from taxokern.taxonomy import Taxonomy
 
 FORMAT = "taxokern-model"
 FORMAT_VERSION = 1
@@ -33,7 +34,7 @@ _DAMAGE = (
 )  # fmt: skip
 
 
-def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
+def save(estimator: BaseEstimator | Taxonomy, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to one file, without pickle.
 
     A file already at `path` is replaced only once the new one is complete.
@@ -41,17 +42,18 @@ def save(estimator: BaseEstimator, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     estimator : estimator
-        Any fitted taxokern estimator, or a scikit-learn `Pipeline` of them.
+        Any fitted taxokern estimator, a scikit-learn `Pipeline` of them, or a `Taxonomy`.
     path : str or path
         The file to write, by convention `*.tk`.
     """
-    if not isinstance(estimator, BaseEstimator):
+    if not isinstance(estimator, BaseEstimator | Taxonomy):
         raise TypeError(
             f"save(estimator, path) takes a fitted estimator first, not {type(estimator).__name__}."
         )
     arrays: list[np.ndarray] = []
     content = encode(estimator, arrays)
-    _check_fitted(estimator)
+    if isinstance(estimator, BaseEstimator):
+        _check_fitted(estimator)
     manifest = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -151,7 +153,7 @@ def _write_member(archive: ZipFile, name: str, data: bytes) -> None:
     archive.writestr(ZipInfo(name), data, ZIP_DEFLATED if pays else ZIP_STORED, compresslevel=3)
 
 
-def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator:
+def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Taxonomy:
     if _MANIFEST not in archive.namelist():
         raise _foreign(path)
     text = archive.read(_MANIFEST)
@@ -173,6 +175,6 @@ def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator:
     while members:  # frees each member's bytes as its array appears
         arrays.append(np.lib.format.read_array(io.BytesIO(members.pop(0)), allow_pickle=False))
     estimator = decode(manifest["estimator"], arrays)
-    if not isinstance(estimator, BaseEstimator):
+    if not isinstance(estimator, BaseEstimator | Taxonomy):
         raise ValueError("it holds no estimator")
     return estimator

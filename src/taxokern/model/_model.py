@@ -1,21 +1,30 @@
-"""The whole recipe as one estimator: image features, if any, and a learner."""
+"""The whole recipe as one estimator: image features and attributes, if any, and a learner."""
 
+import os
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_consistent_length, check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
 from taxokern._messages import listed
-from taxokern.features import ImageFeatures
+from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.mkl import MKLClassifierCV
+from taxokern.selection._targets import encode_targets
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
 
 
 def _gives_probabilities(model: "Model") -> bool:
     return model.learner is None or hasattr(model.learner, "predict_proba")
+
+
+def _gives_scores(model: "Model") -> bool:
+    return model.learner is None or hasattr(model.learner, "decision_function")
 
 
 class Model(ClassifierMixin, BaseEstimator):
@@ -28,6 +37,11 @@ class Model(ClassifierMixin, BaseEstimator):
     features : ImageFeatures, optional
         Turns images into `Views`. Without it, `X` must be `Views` already. With
         ``on_error="absent"``, `fit` leaves out the images that cannot be read.
+    attributes : AttributeFeatures, optional
+        Turns the `Views` into named attributes, which are then all that the learner sees.
+    taxonomy : Taxonomy, optional
+        A tree that holds every label. A learner that has a `taxonomy` parameter is given it.
+        With any learner, `taxokern evaluate` scores mistakes by it.
     metadata : dict, optional
         Plain data to keep in the model file. The command line notes here how it read its input.
 
@@ -37,10 +51,18 @@ class Model(ClassifierMixin, BaseEstimator):
         The fitted copy of `learner`.
     features_ : ImageFeatures or None
         The fitted copy of `features`.
+    attributes_ : AttributeFeatures or None
+        The fitted copy of `attributes`.
+    taxonomy_ : Taxonomy or None
+        `taxonomy`, or else the one that `learner` was given.
+    items_ : ndarray of str of shape (n_rows,), or None
+        The names of the rows that the learner was fitted on, if it can list neighbours.
     classes_ : ndarray of shape (n_classes,)
         The labels, or the concepts of multi-label data.
     block_names_ : list of str
-        The blocks of features that the learner was fitted on.
+        The blocks of features in training.
+    n_features_in_ : int
+        Their columns, taken together.
     columns_ : dict of str to list of str
         The column names of those blocks that had any. Prediction ignores further columns.
 
@@ -50,44 +72,71 @@ class Model(ClassifierMixin, BaseEstimator):
     >>> model.predict(["new.jpg"])  # doctest: +SKIP
     """
 
+    # What a model file stands for when it does not mention these.
+    attributes_: AttributeFeatures | None = None
+    taxonomy_: Taxonomy | None = None
+    items_: np.ndarray | None = None
+    attributes: AttributeFeatures | None = None
+    taxonomy: Taxonomy | None = None
+
     def __init__(
         self,
         learner: Any = None,
         *,
         features: ImageFeatures | None = None,
+        attributes: AttributeFeatures | None = None,
+        taxonomy: Taxonomy | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> None:
         self.learner = learner
         self.features = features
+        self.attributes = attributes
+        self.taxonomy = taxonomy
         self.metadata = metadata
 
-    def fit(self, X: Any, y: Any, **row_params: Any) -> Self:
-        """Learn the codebooks, if there are `features`, and then the learner.
+    def fit(self, X: Any, y: Any, *, items: Sequence[str] | None = None, **row_params: Any) -> Self:
+        """Learn the codebooks and the attributes, if there are any, and then the learner.
 
         Parameters
         ----------
         X : list of image paths or arrays, or Views
         y : array of shape (n_rows,), or of shape (n_rows, n_concepts) with 0, 1 and NaN
+        items : list of str, optional
+            The rows' names, for `items_`. By default the images' paths, or numbers from 1.
         **row_params : arrays of shape (n_rows,)
             For the learner's `fit`, such as `sample_weight` and `groups`.
         """
         row_params = {name: value for name, value in row_params.items() if value is not None}
-        check_consistent_length(X, y, *row_params.values())
+        check_consistent_length(X, y, items, *row_params.values())
         if (self.features is None) != isinstance(X, Views):
             raise ValueError(
                 "Fit Model(features=ImageFeatures()) on images, and Model() on Views. "
                 'Wrap a table as Views({"name": table}).'
             )
+        learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
+        if self.taxonomy is not None and "taxonomy" in learner.get_params():
+            learner.set_params(taxonomy=self.taxonomy)
+        taxonomy = getattr(learner, "taxonomy", self.taxonomy)
+        if taxonomy is not None:
+            fit_labels(taxonomy, encode_targets(y).classes)  # fails before the long work
+
+        names = np.array(_default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
         if features is not None:
             X = features.fit_transform(X)
             if not (readable := rows_with_features(X)).all():
-                X, y = X[readable], _take(y, readable)
+                X, y, names = X[readable], _take(y, readable), names[readable]
                 row_params = {name: _take(value, readable) for name, value in row_params.items()}
-        learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
-        self.learner_ = learner.fit(X, y, **row_params)
-        self.features_ = features
+        attributes, inputs = None, X
+        if self.attributes is not None:
+            attributes = clone(self.attributes)
+            taken = {k: v for k, v in row_params.items() if has_fit_parameter(attributes, k)}
+            inputs = attributes.fit_transform(X, y, **taken)
+        self.learner_ = learner.fit(inputs, y, **row_params)
+        self.features_, self.attributes_, self.taxonomy_ = features, attributes, taxonomy
+        self.items_ = names if hasattr(learner, "kneighbors") else None
         self.block_names_, self.columns_ = X.names, X.columns
+        self.n_features_in_ = X.shape[1]
         return self
 
     @property
@@ -95,7 +144,7 @@ class Model(ClassifierMixin, BaseEstimator):
         return self.learner_.classes_
 
     def views(self, X: Any) -> Views:
-        """What the learner sees of `X`: the features of images, or the `Views` given."""
+        """The features of the images `X`, or the `Views` given, as they were in training."""
         check_is_fitted(self)
         if not isinstance(X, Views):
             if self.features_ is None:
@@ -110,32 +159,46 @@ class Model(ClassifierMixin, BaseEstimator):
             X = _renamed(X, self.block_names_[0])  # train.csv then, test.csv now
         return _without_new_columns(X, self.columns_)
 
+    def inputs(self, X: Any) -> Views:
+        """What `learner_` sees of `X`: its `views`, or their attributes."""
+        views = self.views(X)
+        return views if self.attributes_ is None else self.attributes_.transform(views)
+
+    @available_if(_gives_scores)
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (n_rows, n_classes), or (n_rows,) for two classes."""
-        views = self.views(X)
-        return self.learner_.decision_function(views)
+        inputs = self.inputs(X)
+        return self.learner_.decision_function(inputs)
 
     def predict(self, X: Any) -> np.ndarray:
         """Labels of shape (n_rows,), or 0 and 1 of shape (n_rows, n_concepts)."""
-        views = self.views(X)
-        return self.learner_.predict(views)
+        inputs = self.inputs(X)
+        return self.learner_.predict(inputs)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
-        views = self.views(X)
-        return self.learner_.predict_proba(views)
+        inputs = self.inputs(X)
+        return self.learner_.predict_proba(inputs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The learner's own score."""
-        views = self.views(X)
-        return self.learner_.score(views, y, sample_weight=sample_weight)
+        inputs = self.inputs(X)
+        return self.learner_.score(inputs, y, sample_weight=sample_weight)
 
 
 def rows_with_features(X: Views) -> np.ndarray:
     """False for the rows that lack every block, as an unreadable image does."""
     absent = [X.absent.get(name, np.zeros(len(X), bool)) for name in X.names]
     return ~np.all(absent, axis=0)
+
+
+def _default_names(X: Any) -> list[str]:
+    items = [None] * len(X) if isinstance(X, Views) else X
+    return [
+        str(item if isinstance(item, str | os.PathLike) else number)
+        for number, item in enumerate(items, 1)
+    ]
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

@@ -1,0 +1,158 @@
+"""The taxonomy that --taxonomy and its companions ask for, checked against the classes."""
+
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zipfile import is_zipfile
+
+from taxokern.cli._console import notify
+from taxokern.cli._options import UnmatchedChoice, refuse
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from taxokern.datasets import Dataset
+    from taxokern.taxonomy import Taxonomy
+    from taxokern.taxonomy._wordnet import Sense
+
+
+@dataclass(frozen=True)
+class TreeSource:
+    """The values of --taxonomy, --ranks, --senses and --unmatched."""
+
+    name: str | None
+    ranks: str | None
+    senses: Path | None
+    unmatched: UnmatchedChoice | None
+
+    def __post_init__(self) -> None:
+        if self.name != "wordnet":
+            given = {"--senses": self.senses, "--unmatched": self.unmatched}
+            refuse(given, "applies only to the taxonomy wordnet")
+        if self.name is None or self.name in ("wordnet", "folders") or is_zipfile(self.name):
+            refuse({"--ranks": self.ranks}, "applies only to a taxonomy in a table of ranks")
+        elif not Path(self.name).exists() or Path(self.name).is_dir():
+            raise ValueError(
+                f"The taxonomy {self.name} is not a file. Give a file, or the word wordnet or "
+                "folders."
+            )
+
+    def for_dataset(
+        self, dataset: "Dataset", data: list[str], split: str | None, beside: Path
+    ) -> "Taxonomy | None":
+        """The tree for `dataset`, which was read from `data`. It holds every label."""
+        if self.name == "folders":
+            return _checked(_from_folders(dataset, data, split), classes_of(dataset), "The folders")
+        return self.for_classes(classes_of(dataset), beside)
+
+    def for_classes(self, classes: "np.ndarray | None", beside: Path) -> "Taxonomy | None":
+        """The tree that holds `classes`. A table of WordNet senses is written `beside` a file."""
+        if self.name is None:
+            return None
+        if self.name == "folders":
+            raise ValueError("The taxonomy folders needs DATA: a folder of nested class folders.")
+        if self.name != "wordnet":
+            return _checked(self._from_file(Path(self.name)), classes, self.name)
+        if classes is None:
+            raise ValueError("The taxonomy wordnet needs class names. Give DATA, or --names FILE.")
+        return self._from_wordnet(classes.tolist(), beside)
+
+    def _from_file(self, path: Path) -> "Taxonomy":
+        from taxokern.taxonomy import Taxonomy
+
+        if is_zipfile(path):
+            return _from_model(path)
+        ranks = None if self.ranks is None else [rank.strip() for rank in self.ranks.split(",")]
+        return Taxonomy.read(path, ranks=ranks)
+
+    def _from_wordnet(self, names: list[str], beside: Path) -> "Taxonomy":
+        from taxokern.taxonomy import Taxonomy
+        from taxokern.taxonomy._wordnet import choose_senses, read_senses
+
+        overrides = read_senses(self.senses) if self.senses else None
+        self._keep_senses(choose_senses(names, overrides), beside)
+        to_root = self.unmatched == UnmatchedChoice.root
+        return Taxonomy.from_wordnet(
+            names, senses=overrides, unmatched="root" if to_root else "error"
+        )
+
+    def _keep_senses(self, senses: list["Sense"], beside: Path) -> None:
+        """Write the table of senses. A table that says something else may be edited, and stays."""
+        from taxokern.taxonomy._wordnet import write_senses
+
+        chosen = {sense.name: sense.synset for sense in senses if sense.synset}
+        for number in count(1):
+            path = beside.with_name(f"{beside.stem}.senses{f'-{number}' * (number > 1)}.csv")
+            if not path.exists():
+                write_senses(path, senses)
+                break
+            if _says(path, chosen):
+                break
+            if not (self.senses and self.senses.samefile(path)):
+                notify(f"Notice: {path} has other senses. It is used only with --senses {path}.")
+        notify(f"The WordNet senses are in {path}. To change one, edit it and add --senses {path}.")
+
+
+def classes_of(dataset: "Dataset") -> "np.ndarray":
+    """The distinct labels, or the concepts of multi-label data."""
+    import numpy as np
+
+    assert dataset.y is not None
+    return (
+        np.unique(dataset.y) if isinstance(dataset.y, np.ndarray) else dataset.y.columns.to_numpy()
+    )
+
+
+def _says(path: Path, chosen: dict[str, str]) -> bool:
+    from taxokern.taxonomy._wordnet import read_senses
+
+    try:
+        return read_senses(path) == chosen
+    except ValueError:
+        return False
+
+
+def _checked(tree: "Taxonomy", classes: "np.ndarray | None", source: str) -> "Taxonomy":
+    from taxokern.taxonomy._labels import fit_labels
+
+    if classes is not None:
+        try:
+            fit_labels(tree, classes)
+        except ValueError as error:
+            raise ValueError(f"{source}: {error}") from None
+    return tree
+
+
+def _from_model(path: Path) -> "Taxonomy":
+    from taxokern.model import load
+    from taxokern.taxonomy import Taxonomy
+
+    saved = load(path)
+    tree = saved if isinstance(saved, Taxonomy) else getattr(saved, "taxonomy_", None)
+    if tree is None:
+        raise ValueError(f"{path} holds no taxonomy. Give a model fitted with --taxonomy.")
+    return tree
+
+
+def _from_folders(dataset: "Dataset", data: list[str], split: str | None) -> "Taxonomy":
+    from taxokern.datasets._folders import _SPLITS, _split_name
+    from taxokern.files._text import composed
+    from taxokern.taxonomy import Taxonomy
+
+    roots = [Path(source).expanduser() for source in data]
+    not_classes = _SPLITS | {_split_name(split)} if split else _SPLITS
+    folders = {image.parent for image in dataset.X} if isinstance(dataset.X, list) else set()
+    ways = set()
+    for folder in folders:
+        root = next((root for root in roots if folder.is_relative_to(root)), folder)
+        names = map(composed, folder.relative_to(root).parts)
+        ways.add(tuple(name for name in names if name.casefold() not in not_classes))
+    if not (ways := ways - {()}):
+        raise ValueError(
+            f"The taxonomy folders needs images in class folders, but {', '.join(data)} has none. "
+            "Give a taxonomy file, or wordnet."
+        )
+    if all(len(way) == 1 for way in ways):
+        notify("Notice: the class folders are not nested, so the taxonomy is flat.")
+    return Taxonomy.from_paths(sorted(ways))
