@@ -34,7 +34,7 @@ def read_ranks(table: Table, ranks: Sequence[str] | None) -> Tree:
             + (f", without the columns {listed(unused)}" if unused else "")
             + ". To choose others, give --ranks (ranks= in Python).",
             UserWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return Tree.from_paths(_fill_gaps(frame[order]).itertuples(False, None), names)
 

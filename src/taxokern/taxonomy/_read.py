@@ -1,10 +1,12 @@
 """Tell a taxonomy file's format, and read it."""
 
 import re
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
+from taxokern._messages import listed
 from taxokern.files._table import Table, read_table
 from taxokern.files._text import composed, read_text
 from taxokern.taxonomy._edges import Graph, graph_of
@@ -18,12 +20,19 @@ Edges: TypeAlias = tuple[Graph, dict[Node, str]]  # With the ranks of the nodes.
 _PARENT = ("parent", "parent name", "parent id", "hypernym", "broader", "source", "from")
 _CHILD = ("child", "child name", "child id", "hyponym", "narrower", "target", "to")
 _OWN_NAME = ("name", "node", "label", "class", "category", "id")
+_PATH_TITLES = (*_OWN_NAME, "path", "full path", "category path", "lineage", "taxonomy")
+_TABLES = (".csv", ".tsv")
 _RANK_TITLE = re.compile(
     r"(sub|super)?[ -]?(kingdom|phylum|class|order|family|genus|species|category|group|label|"
     r"name|scientific name|type|coarse|fine|level|rank|l(?=\d))[ -]?(label|\d*)"
 )
 _ID_PREFIX = re.compile(r"\d+ - ")
 _DEFUSED = re.compile(r"^'(?=\s*[=+\-@])")  # How our CSV files keep a name from being a formula.
+_ONLY_NAMES = (
+    "this is a list of names, not a tree. To look the classes up in WordNet, use --taxonomy "
+    "wordnet (Taxonomy.from_wordnet in Python). Otherwise write 'parent,child' pairs or "
+    "'A > B > C' lines."
+)
 
 
 def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
@@ -33,6 +42,8 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
         names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
         return read_ranks(read_table(path), names)
     if path.suffix.lower() == ".json" or text.startswith("{"):
+        if re.fullmatch(r"\[[^{\[]*\]", text):
+            raise ValueError(_ONLY_NAMES)
         return read_json(text)
     if path.suffix.lower() in NEWICK_SUFFIXES or (text.startswith("(") and text.endswith(");")):
         return read_newick(text)
@@ -42,7 +53,9 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
     if not lines:
         raise ValueError("the file is empty.")
     has_header = any({*re.split(r'\s*[,;\t"]\s*', line.lower())} & {"parent"} for line in lines[:5])
-    if not has_header and 2 * sum(">" in line for line in lines) >= min(len(lines), 2):
+    # In a table, a stray ">" belongs to a name.
+    needed = len(lines) / 3 if path.suffix.lower() in _TABLES else 1
+    if not has_header and sum(">" in line for line in lines) >= needed:
         return _paths(path, lines)
     if 2 * sum(bool(re.search(r"[,;\t|]", line)) for line in lines) > len(lines):
         return _table(read_table(path))
@@ -52,27 +65,21 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
         linked = {a for a, _ in pairs} & {b for _, b in pairs}
         if name_key(pairs[0][0]) in _PARENT + _CHILD or linked:
             return _pairs(pairs)
-    raise ValueError(
-        "this is a list of names, not a tree. To look the classes up in WordNet, use --taxonomy "
-        "wordnet (Taxonomy.from_wordnet in Python). Otherwise write 'parent,child' pairs or "
-        "'A > B > C' lines."
-    )
+    raise ValueError(_ONLY_NAMES)
 
 
 def _paths(path: Path, lines: list[str]) -> Tree:
-    if path.suffix.lower() in (".csv", ".tsv"):
-        table = read_table(path) if len(lines) > 1 else None
-        if table is not None:
-            column = max(range(len(table.columns)), key=lambda j: "".join(table.text(j)).count(">"))
-            title = table.columns[column]
-            lines = table.text(column)
-            if any(line.startswith(title.partition(">")[0]) for line in lines) or ">" in title:
-                lines.insert(0, title)
+    if path.suffix.lower() in _TABLES and len(lines) > 1:
+        table = read_table(path)
+        column = max(range(len(table.columns)), key=lambda j: "".join(table.text(j)).count(">"))
+        title, lines = table.columns[column], table.text(column)
+        if ">" in title or name_key(title) not in _PATH_TITLES:
+            lines.insert(0, title)
     if all(map(_ID_PREFIX.match, lines)):
         lines = [line.partition(" - ")[2] for line in lines]
-    if any(STEP in line for line in lines):
-        return Tree.from_paths(lines)
-    return Tree.from_paths([step.strip() for step in line.split(">")] for line in lines)
+    # Where every path spaces its steps, a bare ">" belongs to a name, as in "age > >50".
+    spaced = all(STEP in line for line in lines if ">" in line)
+    return Tree.from_paths(map(str.strip, line.split(STEP if spaced else ">")) for line in lines)
 
 
 def _table(table: Table) -> Tree | Edges:
@@ -114,6 +121,13 @@ def _pairs(rows: list[list[str]]) -> Edges:
         rows, child_first = rows[1:], first in _CHILD
     else:
         child_first = len({a for a, _ in rows}) > len({b for _, b in rows})
+        if len(rows) > 2 and not any(name in row for row in rows[1:] for name in rows[0]):
+            warnings.warn(
+                f"The taxonomy's first line, {listed(rows[0])}, is read as a pair of nodes. "
+                "If it is a header, name the columns 'parent' and 'child'.",
+                UserWarning,
+                stacklevel=5,
+            )
     pairs = (reversed(row) if child_first else row for row in rows)
     return graph_of(map(_node, pair) for pair in pairs), {}
 

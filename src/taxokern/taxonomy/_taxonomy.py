@@ -106,9 +106,16 @@ class Taxonomy:
         `senses` sets the synsets of some names, as ``{name: synset}`` or the path of such a table.
         A name that WordNet lacks is an error or, with ``unmatched="root"``, a child of the root.
         """
-        from taxokern.taxonomy._from_wordnet import wordnet_tree
+        from taxokern.taxonomy._senses import choose_senses, read_senses
+        from taxokern.taxonomy._wordnet import wordnet_paths
 
-        return cls._of(wordnet_tree(names, senses, unmatched), compact=True)
+        overrides = read_senses(senses) if isinstance(senses, str | os.PathLike) else senses
+        chosen = choose_senses(names, overrides)
+        tree = Tree.from_paths(wordnet_paths(chosen, unmatched))
+        if doubtful := [f"{sense.name}: {sense.synset}" for sense in chosen if sense.doubtful]:
+            message = f"These senses are doubtful: {listed(doubtful, 20)}. Set others with senses=."
+            warnings.warn(message, UserWarning, stacklevel=2)
+        return cls._of(tree, compact=True)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write pairs (``.csv``, ``.tsv``), paths (``.txt``), ``.json`` or Newick (``.nwk``)."""
