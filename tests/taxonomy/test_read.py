@@ -80,3 +80,14 @@ def test_unnamed_newick_nodes(tmp_path):
 def test_bad_files(tmp_path, name, text, message):
     with pytest.raises(ValueError, match=f"{name}.*{message}"):
         read(tmp_path, text, name)
+
+
+def test_one_species_a_genus_keeps_the_species(tmp_path):
+    text = "name,genus,class,family\nSula sula,Sula,Aves,Sulidae\nPica pica,Pica,Aves,Corvidae"
+    with pytest.warns(UserWarning, match="class > family > genus > name"):
+        assert read(tmp_path, text).leaves == ["Sula sula", "Pica pica"]
+
+
+def test_ids_after_a_word_processor(tmp_path):
+    text = "1 \u2013 life > bird > owl\n2\u00a0- life\u00a0> bird > jay\n3 - life > cat"
+    assert read(tmp_path, text, "t.txt") == TREE

@@ -55,15 +55,20 @@ def _infer(table: Table, frame: pd.DataFrame) -> list[int]:
     order = sorted(
         (j for j in columns if titles[j] in _LINNAEAN), key=lambda j: _LINNAEAN.index(titles[j])
     )
-    known = set(order)
-    others = [j for j in columns if j not in known]
+    others = [j for j in columns if j not in order]
+    if len(order) > 2:
+        # Beside the ranks of biology, only the taxon's own name may be missing.
+        lowest = order[-1]
+        if titles[lowest].endswith("species"):
+            return order
+        finer = [j for j in others if _is_finer(frame, j, lowest)]
+        finer.sort(key=lambda j: [word not in titles[j] for word in ("scientific", "name")])
+        return order + finer[:1]
     # Finest first, so that the classes are settled before a column that cuts across them.
     for column in sorted(others, key=lambda j: -frame[j].nunique()):
         if any(frame[column].equals(frame[j]) for j in order):
             continue
         place = sum(_is_above(frame, j, column) for j in order)
-        if len(known) > 2 and place < len(order):
-            continue  # Among the ranks of biology, only the taxon's own name is missing.
         trial = [*order[:place], column, *order[place:]]
         if all(_nests(frame, trial[i], column) for i in range(place)[-1:]) and all(
             _nests(frame, column, lower) for lower in trial[place + 1 : place + 2]
@@ -81,6 +86,14 @@ def _is_above(frame: pd.DataFrame, a: int, b: int) -> bool:
     """Whether `a` has fewer names than `b` where both are filled; else fewer gaps; else is left."""
     both = frame[[a, b]].dropna()
     return (both[a].nunique(), -frame[a].count(), a) < (both[b].nunique(), -frame[b].count(), b)
+
+
+def _is_finer(frame: pd.DataFrame, column: int, rank: int) -> bool:
+    return (
+        not frame[column].equals(frame[rank])
+        and frame[column].nunique() >= frame[rank].nunique()
+        and _nests(frame, rank, column)
+    )
 
 
 def _nests(frame: pd.DataFrame, upper: int, lower: int) -> bool:

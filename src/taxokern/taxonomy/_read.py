@@ -26,7 +26,7 @@ _RANK_TITLE = re.compile(
     r"(sub|super)?[ -]?(kingdom|phylum|class|order|family|genus|species|category|group|label|"
     r"name|scientific name|type|coarse|fine|level|rank|l(?=\d))[ -]?(label|\d*)"
 )
-_ID_PREFIX = re.compile(r"\d+ - ")
+_ID_PREFIX = re.compile(r"^\d+ [-\N{EN DASH}\N{EM DASH}] ")
 _DEFUSED = re.compile(r"^'(?=\s*[=+\-@])")  # How our CSV files keep a name from being a formula.
 _ONLY_NAMES = (
     "this is a list of names, not a tree. To look the classes up in WordNet, use --taxonomy "
@@ -75,8 +75,9 @@ def _paths(path: Path, lines: list[str]) -> Tree:
         title, lines = table.columns[column], table.text(column)
         if ">" in title or name_key(title) not in _PATH_TITLES:
             lines.insert(0, title)
-    if all(map(_ID_PREFIX.match, lines)):
-        lines = [line.partition(" - ")[2] for line in lines]
+    lines = [" ".join(line.split()) for line in lines]
+    if 2 * sum(bool(_ID_PREFIX.match(line)) for line in lines) > len(lines):
+        lines = [_ID_PREFIX.sub("", line) for line in lines]
     # Where every path spaces its steps, a bare ">" belongs to a name, as in "age > >50".
     spaced = all(STEP in line for line in lines if ">" in line)
     return Tree.from_paths(map(str.strip, line.split(STEP if spaced else ">")) for line in lines)
@@ -128,6 +129,8 @@ def _pairs(rows: list[list[str]]) -> Edges:
                 UserWarning,
                 stacklevel=5,
             )
+    if len(rows) > 1 and not any(map(all, rows)):
+        raise ValueError("no line has both a parent and a child. Fill in both columns.")
     pairs = (reversed(row) if child_first else row for row in rows)
     return graph_of(map(_node, pair) for pair in pairs), {}
 
