@@ -5,8 +5,8 @@ from numba import njit
 
 from taxokern._threads import thread_map
 
-_QUERIES = 128
-_REFERENCES = 2048
+_TILE = 2**19
+_LEAST_QUERIES = 48
 _SPARE = 4  # float32 may rank the last few wrongly
 
 
@@ -26,52 +26,51 @@ def nearest(
     """
     queries = np.ascontiguousarray(queries, np.float64)
     references = np.ascontiguousarray(references, np.float64)
-    own, theirs = labels or (np.full(len(queries), -1), np.zeros(len(references)))
-    own, theirs = own.astype(np.int64), theirs.astype(np.int64)
     centre = references.mean(axis=0)
     coarse = (references - centre).astype(np.float32)
-    half_norms = np.einsum("ij,ij->i", coarse, coarse) / 2
-    found = np.full((len(queries), k + _SPARE), -1)
-    distances = np.empty(found.shape)
+    # With a last column of ones in the queries, one product gives |r|^2 / 2 - q'r.
+    coarse = np.column_stack([-coarse, np.einsum("ij,ij->i", coarse, coarse) / 2])
+    width = min(k + _SPARE, len(references))
+    found, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf)
 
     def search(rows: slice) -> None:
-        block = (queries[rows] - centre).astype(np.float32)
-        kept = np.full((len(block), k + _SPARE), np.inf, np.float32)
-        for first in range(0, len(coarse), _REFERENCES):
-            products = block @ coarse[first : first + _REFERENCES].T
-            _keep_nearest(products, half_norms, first, own[rows], theirs, kept, found[rows])
-        _measure(queries[rows], references, found[rows], distances[rows])
+        block = np.ones((len(queries[rows]), coarse.shape[1]), np.float32)
+        block[:, :-1] = queries[rows] - centre
+        keys = block @ coarse.T
+        if labels is not None:
+            np.putmask(keys, labels[0][rows, None] == labels[1], np.inf)
+        bounds = np.partition(keys, width - 1, axis=1)[:, width - 1].copy()
+        near = np.full((len(block), width), -1)
+        _smallest(keys, bounds, near)
+        exact = np.empty(near.shape)
+        _measure(queries[rows], references, near, exact)
+        order = np.argsort(exact, axis=1, kind="stable")[:, :k]
+        found[rows, :width] = np.take_along_axis(near, order, 1)
+        distances[rows, :width] = np.take_along_axis(exact, order, 1)
 
-    blocks = [slice(start, start + _QUERIES) for start in range(0, len(queries), _QUERIES)]
+    step = max(_TILE // len(references), _LEAST_QUERIES)
+    blocks = [slice(start, start + step) for start in range(0, len(queries), step)]
     list(thread_map(search, blocks, n_jobs))
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(found, order, 1), np.take_along_axis(distances, order, 1)
+    return found, distances
 
 
 @njit(cache=True, nogil=True)
-def _keep_nearest(
-    products: np.ndarray,
-    half_norms: np.ndarray,
-    first: int,
-    own: np.ndarray,
-    theirs: np.ndarray,
-    kept: np.ndarray,
-    found: np.ndarray,
-) -> None:
-    """Merge one tile into each query's sorted list. Few references ever enter it."""
-    half_norms, theirs = half_norms[first:], theirs[first:]
-    for i in range(len(products)):
-        row, keys, rows = products[i], kept[i], found[i]
-        worst = keys[-1]
+def _smallest(keys: np.ndarray, bounds: np.ndarray, found: np.ndarray) -> None:
+    """Fill `found` with the places of finite keys below each bound, then of those equal to it."""
+    ties = np.empty(keys.shape[1], np.int64)
+    for i in range(len(keys)):
+        row, bound, out = keys[i], min(bounds[i], np.float32(3e38)), found[i]
+        n_below = n_ties = 0
         for j in range(len(row)):
-            key = half_norms[j] - row[j]
-            if key < worst and theirs[j] != own[i]:
-                at = len(keys) - 1
-                while at and keys[at - 1] > key:
-                    keys[at], rows[at] = keys[at - 1], rows[at - 1]
-                    at -= 1
-                keys[at], rows[at] = key, first + j
-                worst = keys[-1]
+            if row[j] <= bound:
+                if row[j] < bound:
+                    out[n_below] = j
+                    n_below += 1
+                else:
+                    ties[n_ties] = j
+                    n_ties += 1
+        for at in range(min(n_ties, len(out) - n_below)):
+            out[n_below + at] = ties[at]
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})

@@ -21,8 +21,8 @@ class TreeOfMetricsCV(BaseTree):
     """`TreeOfMetrics` that picks `sparsity` and `disjoint` for each node, from the root down.
 
     A node takes the pair with the best validation accuracy under the paper's rule, or the least
-    squared error of its shares under the soft one. Ties go to the larger weights. The tree is
-    then fitted on all of X.
+    squared error of its shares under the soft one. Ties go to the larger weights; with diagonal
+    metrics, so does anything within one standard error. The tree is then fitted on all of X.
 
     Parameters
     ----------
@@ -104,7 +104,8 @@ missing, tol, max_iter, random_state, n_jobs
                 (pair, *_trial(learner, voters, node, pair, queries[held_out.rows], held_out.codes))
                 for pair in grid
             ]
-            pair, solution, _, accuracy = min(trials, key=lambda trial: trial[2])
+            leeway = 1.0 if self.metric == "diagonal" else 0.0
+            pair, solution, _, accuracy = trials[_first_good([t[2] for t in trials], leeway)]
             chosen[node.number] = (*pair, accuracy)
             return solution
 
@@ -141,6 +142,13 @@ def _weights(node: Node, sparsity: float, disjoint: float) -> Weights:
     return Weights(sparsity, dict.fromkeys(node.ancestors, disjoint))
 
 
+def _first_good(errors: list[np.ndarray], leeway: float) -> int:
+    """The first candidate within `leeway` standard errors of the best, row against row."""
+    excess = np.array(errors) - min(errors, key=np.sum)
+    allowed = leeway * excess.std(axis=1) / np.sqrt(excess.shape[1])
+    return int(np.argmax(excess.mean(axis=1) <= allowed + 1e-12))
+
+
 def _trial(
     learner: TreeLearner,
     voters: Voters,
@@ -148,11 +156,11 @@ def _trial(
     pair: tuple[float, float],
     queries: np.ndarray,
     truth: np.ndarray,
-) -> tuple[Solution, float, float]:
-    """The metric for one pair of weights, its squared error and its accuracy."""
+) -> tuple[Solution, np.ndarray, float]:
+    """The metric for one pair of weights, each row's squared error, and its accuracy."""
     solution = learner.learn(node, _weights(node, *pair))
     if not len(truth) or not len(node.rows):
-        return solution, sum(pair), np.nan  # without evidence, the smallest weights
+        return solution, np.array([sum(pair)]), np.nan  # without evidence, the smallest weights
     shares = voters.vote(node, solution.metrics[0], queries)
     error = np.sum(shares**2, axis=1) - 2 * shares[np.arange(len(truth)), truth]
-    return solution, round(error.mean(), 12), float(np.mean(shares.argmax(axis=1) == truth))
+    return solution, error, float(np.mean(shares.argmax(axis=1) == truth))
