@@ -3,10 +3,11 @@
     apt-get install wordnet-base wordnet-sense-index
     python scripts/make_wordnet_table.py /usr/share/wordnet
 
-The table is a zip of three tab-separated files:
+The table is a zip of four tab-separated files:
 
-    synsets.tsv   offset, lexicographer file, synsets at or below, parents' offsets, words, definition
-    words.tsv     word, then its senses in WordNet's order as offset:times seen in tagged text
+    synsets.tsv   offset, lexicographer file, synsets at or below, parents' offsets, words
+    glosses.txt   each synset's definition, in the same order; apart, they compress better
+    words.tsv     word, then its senses in WordNet's order as offset[:times seen in tagged text]
     plurals.tsv   irregular plural, singular
 """
 
@@ -52,7 +53,7 @@ def word_rows(lines):
         key, offset, number, count = line.split()
         word, kind = key.split("%")
         if kind.startswith("1"):  # A noun.
-            senses[word].append((int(number), f"{offset}:{count}"))
+            senses[word].append((int(number), f"{offset}:{count}".removesuffix(":0")))
     for word in sorted(senses):
         yield word, " ".join(sense for _, sense in sorted(senses[word]))
 
@@ -72,7 +73,8 @@ def main():
         raise SystemExit(f"The offsets in {folder} are not those of WordNet 3.0 and ImageNet.")
 
     tables = {
-        "synsets.tsv": with_sizes(synsets),
+        "synsets.tsv": with_sizes([row[:-1] for row in synsets]),
+        "glosses.txt": (row[-1:] for row in synsets),
         "words.tsv": word_rows(senses),
         "plurals.tsv": (line.split()[:2] for line in plurals),
     }
@@ -81,8 +83,10 @@ def main():
     with zipfile.ZipFile(TARGET / "nouns.zip", "w") as archive:
         for name, rows in tables.items():
             text = "\n".join(map("\t".join, rows))
+            # LZMA is slow to load, so it packs only as much as keeps the table under 4 MB.
+            method = zipfile.ZIP_LZMA if name == "words.tsv" else zipfile.ZIP_DEFLATED
             # A bare ZipInfo has a fixed date, so the same input gives the same bytes.
-            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_LZMA)
+            archive.writestr(zipfile.ZipInfo(name), text, method, compresslevel=9)
 
 
 if __name__ == "__main__":

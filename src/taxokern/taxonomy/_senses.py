@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import pandas as pd
 
@@ -49,7 +48,7 @@ class Sense:
 def choose_senses(names: Iterable[str], overrides: Mapping[str, str] | None = None) -> list[Sense]:
     """One sense for each distinct name, in the order given.
 
-    `overrides` maps names to a synset (``dog.n.01``, ``n02084071``) or to a word to look up instead.
+    `overrides` maps names to a synset (``dog.n.01``, ``n02084071``) or to another word.
     """
     if isinstance(names, str):
         raise TypeError(f"names must be a list of class names, not the one text {names!r}.")
@@ -63,7 +62,7 @@ def write_senses(path: str | os.PathLike[str], senses: Sequence[Sense]) -> None:
     """Write a CSV file in which the column ``synset`` can be edited."""
     rows = [(s.name, s.synset or "", s.gloss, _status(s), "; ".join(s.suggestions)) for s in senses]
     frame = pd.DataFrame(rows, columns=["name", "synset", "gloss", "check", "suggestions"])
-    with atomic_write(Path(path)) as file:
+    with atomic_write(path) as file:
         write_csv(frame, file)
 
 

@@ -23,8 +23,9 @@ _PICTURABLE = {
 _PICTURABLE_WEIGHT = 5.0
 _COUNT_WEIGHT = 0.7
 _ORDER_WEIGHT = 1.0
-_SYNONYM_PENALTY = 1.0
-_CAPITAL_PENALTY = 1.0
+_SYNONYM_PENALTY = 1.0  # The synset usually goes by another word.
+_CAPITAL_PENALTY = 1.0  # Proper names and trademarks.
+_RESPELLING_PENALTY = 1.0  # "Glasses" are spectacles before they are more than one glass.
 _OVERLAP_WEIGHT = 0.6
 _ROUNDS = 4
 
@@ -42,6 +43,7 @@ def prior_scores(words: Sequence[str]) -> Scores:
                 - _ORDER_WEIGHT * math.log1p(len(scores))
                 - _SYNONYM_PENALTY * (synset.words[0].lower() not in words)
                 - _CAPITAL_PENALTY * (word not in synset.words)
+                - _RESPELLING_PENALTY * (word != words[0])
             )
     return scores
 

@@ -38,21 +38,24 @@ class WordNet:
                 dict(line.split("\t", 1) for line in archive.read(name).decode().split("\n"))
                 for name in ("synsets.tsv", "words.tsv", "plurals.tsv")
             )
+            glosses = archive.read("glosses.txt").decode().split("\n")
+        self._glosses = dict(zip(self._rows, glosses, strict=True))
         self._synsets: dict[str, Synset] = {}
         self.root = self.synset(next(iter(self._rows)))
 
     def synset(self, offset: str) -> Synset:
         if offset not in self._synsets:
-            file, size, parents, words, gloss = self._rows[offset].split("\t")
+            file, size, parents, words = self._rows[offset].split("\t")
             above = tuple(map(self.synset, parents.split()))
+            gloss = self._glosses[offset]
             synset = Synset(offset, int(file), int(size), above, tuple(words.split()), gloss)
             self._synsets.setdefault(offset, synset)  # Of two threads, the first one wins.
         return self._synsets[offset]
 
     def senses(self, word: str) -> dict[Synset, int]:
         """A lower-case word's synsets in WordNet's order, with their counts in tagged text."""
-        pairs = (sense.split(":") for sense in self._senses.get(word, "").split())
-        return {self.synset(offset): int(count) for offset, count in pairs}
+        pairs = (sense.partition(":") for sense in self._senses.get(word, "").split())
+        return {self.synset(offset): int(count or 0) for offset, _, count in pairs}
 
     def name(self, synset: Synset) -> str:
         """Such as ``dog.n.01``."""
