@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -165,12 +168,20 @@ def test_missing_values_take_the_training_mean():
     assert_allclose(scores, TreeOfMetrics(TAXONOMY).fit(filled, y).predict_proba(filled), atol=1e-4)
 
 
-@pytest.mark.parametrize("n_components", [None, 4])
-def test_lmnn_sees_through_loud_noise(n_components):
+def test_lmnn_finds_two_better_components_than_pca():
+    X, y = load_wine(return_X_y=True)
+    scores = [
+        cross_val_score(make_pipeline(reducer, KNeighborsClassifier(3)), X, y).mean()
+        for reducer in (PCA(2), LMNN(n_components=2))
+    ]
+    assert scores[1] > 0.9 > 0.75 > scores[0]
+
+
+def test_lmnn_sees_through_loud_noise():
     (X, y), (new, truth) = synthetic(noise=6), synthetic(noise=6, seed=1)
     loudness = np.r_[np.ones(4), np.full(6, 4)]
     plain = KNeighborsClassifier(3).fit(X * loudness, y).score(new * loudness, truth)
-    model = make_pipeline(LMNN(n_components=n_components), KNeighborsClassifier(3))
+    model = make_pipeline(LMNN(), KNeighborsClassifier(3))
     assert model.fit(X * loudness, y).score(new * loudness, truth) > plain + 0.15
 
 

@@ -22,7 +22,6 @@ from taxokern.metric._solver import Penalty, euclidean_start, solve, warn_unless
 from taxokern.metric._triplets import Triplets, nearest_targets, rows_by_class
 from taxokern.metric._votes import majority
 
-_FIRST_RANK = 64
 _ROUNDS = 3  # of finding impostors: under the Euclidean metric, then under the one learned so far
 
 
@@ -61,17 +60,12 @@ class _BaseLMNN(BaseEstimator):
         n_impostors = min(self.n_impostors, len(X) - 1)
         # The solver's means weigh a pair once for each impostor; the paper's sums weigh it once.
         pull = self.regularization / (1 - self.regularization) / n_impostors
-        # Low ranks have local optima, so the first round runs wider and is then cut down.
-        rank = self.n_components or X.shape[1]
-        start = euclidean_start(X, max(rank, _FIRST_RANK))
-        factors = np.tile(start, (metric_of.max() + 1, 1, 1))
+        factors = np.tile(euclidean_start(X, self.n_components), (metric_of.max() + 1, 1, 1))
         targets = nearest_targets(X, codes, self.n_neighbors, self.n_jobs)
         triplets = Triplets(np.arange(len(X)), targets, np.empty((len(X), 0), int))
 
         self.n_iter_, converged = 0, True
-        for number in range(_ROUNDS):
-            if number and factors.shape[2] > rank:
-                factors = np.array([L @ euclidean_start(X @ L, rank) * rank**0.5 for L in factors])
+        for _ in range(_ROUNDS):
             rivals = nearest_by_own_metric(
                 X, X, factors, metric_of, n_impostors, (codes, codes), self.n_jobs
             )
