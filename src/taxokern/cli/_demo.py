@@ -12,7 +12,7 @@ from taxokern._progress import track
 from taxokern.cli import _options as options
 from taxokern.cli._console import count, percent, say, show_table
 from taxokern.cli._fit import fit
-from taxokern.cli._tom import build_learner, show_nodes
+from taxokern.cli._tom import Metric, build_learner, show_nodes
 
 if TYPE_CHECKING:
     import numpy as np
@@ -59,7 +59,7 @@ def demo(
     train, test = (read_dataset([images], split=split) for split in ("train", "test"))
     train.X, test.X = model.views(train.X), model.views(test.X)
 
-    say("\n$ " + _command(*training, "--method", "tom", "-o", tom_file))
+    say("\n$ " + _command(*training, "--method", "tom", "--metric", "diagonal", "-o", tom_file))
     tom = _tree_of_metrics(model, train, jobs)
     save(tom, tom_file)
     show_nodes(tom)
@@ -106,7 +106,8 @@ def _tree_of_metrics(model: "Model", train: "Dataset", jobs: int) -> "Model":
     """What `fit --method tom` gives, without learning the codebooks of `model` a second time."""
     from sklearn.base import clone
 
-    tom = clone(model).set_params(learner=build_learner(None, None, n_jobs=jobs), features=None)
+    learner = build_learner(Metric.diagonal, None, n_jobs=jobs)
+    tom = clone(model).set_params(learner=learner, features=None)
     tom.fit(train.X, train.y, items=train.items)
     tom.features, tom.features_ = model.features, model.features_
     return tom

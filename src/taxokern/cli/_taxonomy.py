@@ -46,12 +46,13 @@ def taxonomy(
     if output:
         check_output(output, [source, *(data or []), names, senses, labels, split])
     beside = output or Path("wordnet")
+    classes: np.ndarray | None
     if data:
         options.refuse({"--names": names}, "takes the place of DATA")
         column = label_column or "label"
         dataset = read_dataset(data, labels=labels, split=split, label_column=column)
         classes = classes_of(dataset)
-        tree = tree_source.for_dataset(dataset, data, split, beside)
+        tree = tree_source.for_dataset(dataset, beside)
     else:
         data_options = {"--labels": labels, "--split": split, "--label-column": label_column}
         options.refuse(data_options, "applies only to DATA")

@@ -38,12 +38,10 @@ class TreeSource:
                 "folders."
             )
 
-    def for_dataset(
-        self, dataset: "Dataset", data: list[str], split: str | None, beside: Path
-    ) -> "Taxonomy | None":
-        """The tree for `dataset`, which was read from `data`. It holds every label."""
+    def for_dataset(self, dataset: "Dataset", beside: Path) -> "Taxonomy | None":
+        """The tree that holds every label of `dataset`."""
         if self.name == "folders":
-            return _checked(_from_folders(dataset, data, split), classes_of(dataset), "The folders")
+            return _checked(_from_folders(dataset), classes_of(dataset), "The folders")
         return self.for_classes(classes_of(dataset), beside)
 
     def for_classes(self, classes: "np.ndarray | None", beside: Path) -> "Taxonomy | None":
@@ -135,24 +133,14 @@ def _from_model(path: Path) -> "Taxonomy":
     return tree
 
 
-def _from_folders(dataset: "Dataset", data: list[str], split: str | None) -> "Taxonomy":
-    from taxokern.datasets._folders import _SPLITS, _split_name
-    from taxokern.files._text import composed
+def _from_folders(dataset: "Dataset") -> "Taxonomy":
     from taxokern.taxonomy import Taxonomy
 
-    roots = [Path(source).expanduser() for source in data]
-    not_classes = _SPLITS | {_split_name(split)} if split else _SPLITS
-    folders = {image.parent for image in dataset.X} if isinstance(dataset.X, list) else set()
-    ways = set()
-    for folder in folders:
-        root = next((root for root in roots if folder.is_relative_to(root)), folder)
-        names = map(composed, folder.relative_to(root).parts)
-        ways.add(tuple(name for name in names if name.casefold() not in not_classes))
-    if not (ways := ways - {()}):
+    if not dataset.class_paths:
         raise ValueError(
-            f"The taxonomy folders needs images in class folders, but {', '.join(data)} has none. "
-            "Give a taxonomy file, or wordnet."
+            "The taxonomy folders needs images in class folders that are their labels. "
+            "For other data, give a taxonomy file, or wordnet."
         )
-    if all(len(way) == 1 for way in ways):
+    if all(len(path) == 1 for path in dataset.class_paths):
         notify("Notice: the class folders are not nested, so the taxonomy is flat.")
-    return Taxonomy.from_paths(sorted(ways))
+    return Taxonomy.from_paths(dataset.class_paths)
