@@ -97,7 +97,7 @@ def test_similar_images_after_one_was_skipped(run, photos, photo_model):
     folder = shutil.copytree(photos / "train", Path("photos"))
     (folder / "[red]" / "00.png").write_bytes(b"no image")
     assert "views" in run("fit", folder, *TOM).out
-    assert load("m.tk").learner_.rank == 32
+    assert load("m.tk").learner_.node_metrics_[0].shape[1] == 32
     query = folder / "green" / "3.png"
     frame = read(run("similar", "m.tk", folder / "[red]" / "00.png", query))
     assert set(frame["query"]) == {frame["item"][0]} == {str(query)}

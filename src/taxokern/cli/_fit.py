@@ -1,6 +1,5 @@
 """`taxokern fit`"""
 
-import math
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -115,10 +114,6 @@ def fit(
     _show_classes(dataset, "image" if images else "row")
     if method == Method.tom:
         _require_one_label_a_row(dataset, "--method tom")
-        if attributes is None:
-            _tom.limit_rank(
-                learner, math.inf if isinstance(dataset.X, list) else dataset.X.shape[1]
-            )
     describer = _attribute_features(attributes, dataset, seed, jobs) if attributes else None
     tree = source.for_dataset(dataset, beside=output)
 

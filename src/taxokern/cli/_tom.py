@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from taxokern.model import Model
 
 _SHOWN = 3
-_WIDEST_AT_FULL_RANK = 128
-_LOW_RANK = 32
 
 
 class Metric(StrEnum):
@@ -34,12 +32,6 @@ def build_learner(metric: Metric | None, rule: Rule | None, **settings: Any) -> 
     return TreeOfMetricsCV(
         metric=str(metric or Metric.full), rule=str(rule or Rule.soft), missing="impute", **settings
     )
-
-
-def limit_rank(learner: "TreeOfMetricsCV", n_columns: float) -> None:
-    """A full metric has a weight for each pair of columns: too many to learn for wide data."""
-    if learner.metric == Metric.full and n_columns > _WIDEST_AT_FULL_RANK:
-        learner.set_params(rank=_LOW_RANK)
 
 
 def show_nodes(model: "Model") -> None:

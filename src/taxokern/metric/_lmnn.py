@@ -32,8 +32,8 @@ class _BaseLMNN(BaseEstimator):
         *,
         n_components: int | None = None,
         regularization: float = 0.5,
-        n_impostors: int = 15,
-        ridge: float = 0.0,
+        n_impostors: int = 24,
+        ridge: float = 0.02,
         tol: float = 1e-3,
         max_iter: int = 1000,
         n_jobs: int | None = -1,
@@ -57,17 +57,18 @@ class _BaseLMNN(BaseEstimator):
         self._check_parameters(X.shape[1])
         centre, unit = centre_and_unit(X)
         X = unitless(X, centre, unit)
-        n_impostors = min(self.n_impostors, len(X) - 1)
+        n_nearest = min(-(-self.n_impostors // 4), len(X) - 1)
         # The solver's means weigh a pair once for each impostor; the paper's sums weigh it once.
-        pull = self.regularization / (1 - self.regularization) / n_impostors
+        pull = self.regularization / (1 - self.regularization) / self.n_impostors
         factors = np.tile(euclidean_start(X, self.n_components), (metric_of.max() + 1, 1, 1))
         targets = nearest_targets(X, codes, self.n_neighbors, self.n_jobs)
-        triplets = Triplets(np.arange(len(X)), targets, np.empty((len(X), 0), int))
+        distant = _distant_rivals(codes, self.n_impostors - n_nearest)
+        triplets = Triplets(np.arange(len(X)), targets, distant)
 
         self.n_iter_, converged = 0, True
         for _ in range(_ROUNDS):
             rivals = nearest_by_own_metric(
-                X, X, factors, metric_of, n_impostors, (codes, codes), self.n_jobs
+                X, X, factors, metric_of, n_nearest, (codes, codes), self.n_jobs
             )
             triplets = replace(triplets, impostors=_joined(triplets.impostors, rivals))
             with serial_blas():
@@ -105,10 +106,11 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _BaseLMNN):
         The columns of the output. None keeps them all.
     regularization : float, default=0.5
         The weight of pulling targets in; pushing impostors out has one minus that.
-    n_impostors : int, default=15
-        The nearest rivals of each row that are pushed out. Bounding them keeps memory linear.
-    ridge : float, default=0
-        Shrinks the metric toward a multiple of the Euclidean one.
+    n_impostors : int, default=24
+        About how many rivals of each row are pushed out: a quarter are its nearest, the rest
+        come from anywhere. Bounding them keeps memory linear.
+    ridge : float, default=0.02
+        Shrinks the metric toward a multiple of the Euclidean one. The paper has 0.
     tol : float, default=1e-3
         The relative fall in the objective, over five iterations, at which to stop.
     max_iter : int, default=1000
@@ -209,6 +211,16 @@ def nearest_by_own_metric(
         order = np.argsort(distances, axis=1, kind="stable")[:, :k]
         found, distances = (np.take_along_axis(both, order, 1) for both in (found, distances))
     return found
+
+
+def _distant_rivals(codes: np.ndarray, count: int) -> np.ndarray:
+    """Rivals from anywhere, to stand for the impostors beyond the nearest.
+
+    Where classes overlap, the nearest rivals are nearer than the targets under any metric, and
+    alone they would shrink the metric to nothing. Where classes lie apart, these cost nothing.
+    """
+    drawn = np.random.RandomState(0).randint(len(codes), size=(len(codes), count))
+    return np.where(codes[drawn] != codes[:, None], drawn, -1)
 
 
 def _joined(old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -76,7 +76,17 @@ def euclidean_start(X: np.ndarray, rank: int | None) -> np.ndarray:
     if rank is None or rank >= n_features:
         return np.eye(n_features) / np.sqrt(n_features)
     centred = X - X.mean(axis=0, dtype=np.float64)
-    return np.linalg.eigh(centred.T @ centred)[1][:, : -rank - 1 : -1] / np.sqrt(rank)
+    _, axes = _principal_axes(centred)
+    return np.pad(axes[:, :rank], ((0, 0), (0, max(rank - axes.shape[1], 0)))) / np.sqrt(rank)
+
+
+def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sums of squares, largest first, and their axes as columns; no more axes than rows."""
+    if len(centred) < centred.shape[1]:
+        _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+        return lengths**2, axes.T
+    squares, axes = np.linalg.eigh(centred.T @ centred)
+    return np.maximum(squares[::-1], 0), axes[:, ::-1]
 
 
 def warn_unless_converged(converged: bool, max_iter: int) -> None:
@@ -153,16 +163,18 @@ class _Factored:
 
     def __init__(self, loss: MarginLoss, penalty: Penalty, start: np.ndarray) -> None:
         self.loss, self.penalty = loss, penalty
-        rows = _rows(loss)
-        spread, axes = np.linalg.eigh(rows.T @ rows)
-        scale = np.sqrt(
-            np.maximum(spread, 0) + 0.05 * spread.mean() + penalty.ridge**0.5 / 4 + 1e-12
-        )
-        self.basis = axes / scale
-        self.start = (axes * scale).T @ start
+        spread, self.axes = _principal_axes(_rows(loss))
+        floor = 0.05 * spread.mean() + penalty.ridge**0.5 / 4 + 1e-12
+        self.rest = floor**-0.5  # the scale of the directions that the rows do not span
+        self.scales = (spread + floor)[:, None] ** -0.5
+        self.start = self._rescaled(start, -1)
+
+    def _rescaled(self, factors: np.ndarray, power: int = 1) -> np.ndarray:
+        along_axes = (self.scales**power - self.rest**power) * (self.axes.T @ factors)
+        return self.rest**power * factors + self.axes @ along_axes
 
     def metrics(self, x: np.ndarray) -> np.ndarray:
-        return self.basis @ x.reshape(self.start.shape)
+        return self._rescaled(x.reshape(self.start.shape))
 
     def evaluate(self, x: np.ndarray, smoothing: float) -> tuple[float, np.ndarray, float]:
         """The rounded objective, its gradient, and how much the rounding adds."""
@@ -176,7 +188,7 @@ class _Factored:
             total += value + self.penalty.ridge * np.vdot(gram, gram)
             half = slope[:, None] * factor + 2 * self.penalty.ridge * factor @ gram
             half += (pairs.X.T @ pairs.laplacian_times(rows, slopes))[:, : factor.shape[1]]
-            gradients.append(2 * self.basis.T @ half)
+            gradients.append(self._rescaled(2 * half))
         return total, np.ravel(gradients), rounded - exact
 
 

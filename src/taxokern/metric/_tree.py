@@ -33,7 +33,7 @@ class TreeOfMetrics(BaseTree):
     metric : {"full", "diagonal", "euclidean"}, default="full"
         Only diagonal metrics drop features exactly. "euclidean" learns nothing: a baseline.
     rank : int or None
-        Bounds the rank of full metrics.
+        Bounds the rank of full metrics. None is no bound up to 128 columns, and 32 beyond.
     rule : {"soft", "paper"}, default="soft"
         "soft" multiplies vote shares along each path. "paper" descends by majority.
     n_neighbors : int or None

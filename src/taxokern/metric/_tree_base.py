@@ -24,6 +24,8 @@ from taxokern.taxonomy._labels import fit_labels
 from taxokern.taxonomy._names import node_text
 from taxokern.views import Views
 
+_WIDEST_AT_FULL_RANK = 128
+_LOW_RANK = 32
 _CHOICES = {
     "metric": ("full", "diagonal", "euclidean"),
     "rule": ("soft", "paper"),
@@ -173,7 +175,7 @@ class BaseTree(ClassifierMixin, BaseEstimator):
             X,
             inner_nodes(self.taxonomy_.parents, row_nodes),
             metric=self.metric,
-            rank=self.rank,
+            rank=self.rank or (_LOW_RANK if X.shape[1] > _WIDEST_AT_FULL_RANK else None),
             pull=self.pull,
             ridge=float(self.metric == "full") if self.ridge is None else self.ridge,
             n_triplets=self.n_triplets,

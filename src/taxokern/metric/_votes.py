@@ -20,7 +20,7 @@ def shares(codes: np.ndarray, distances: np.ndarray, n_classes: int) -> np.ndarr
     farthest = distances[:, -1:]
     relative = np.divide(distances, farthest, out=np.ones_like(distances), where=farthest > 0)
     votes = _tally(codes, 1 / (relative + 1 / _NEAREST_WEIGHT), n_classes)
-    votes += 2 * _PRIOR / n_classes
+    votes = votes + 2 * _PRIOR / n_classes
     return votes / votes.sum(axis=1, keepdims=True)
 
 

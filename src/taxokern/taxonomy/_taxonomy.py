@@ -113,7 +113,10 @@ class Taxonomy:
         chosen = choose_senses(names, overrides)
         tree = Tree.from_paths(wordnet_paths(chosen, unmatched))
         if doubtful := [f"{sense.name}: {sense.synset}" for sense in chosen if sense.doubtful]:
-            message = f"These senses are doubtful: {listed(doubtful, 20)}. Set others with senses=."
+            message = (
+                f"These senses are doubtful: {listed(doubtful, 20)}. "
+                "Set others with senses= or --senses."
+            )
             warnings.warn(message, UserWarning, stacklevel=2)
         return cls._of(tree, compact=True)
 
