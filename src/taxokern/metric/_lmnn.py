@@ -33,7 +33,7 @@ class _BaseLMNN(BaseEstimator):
         n_components: int | None = None,
         regularization: float = 0.5,
         n_impostors: int = 24,
-        ridge: float = 0.02,
+        ridge: float = 0.0,
         tol: float = 1e-3,
         max_iter: int = 1000,
         n_jobs: int | None = -1,
@@ -109,8 +109,8 @@ class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _BaseLMNN):
     n_impostors : int, default=24
         About how many rivals of each row are pushed out: a quarter are its nearest, the rest
         come from anywhere. Bounding them keeps memory linear.
-    ridge : float, default=0.02
-        Shrinks the metric toward a multiple of the Euclidean one. The paper has 0.
+    ridge : float, default=0
+        Shrinks the metric toward a multiple of the Euclidean one. Try 0.02 if columns share a unit.
     tol : float, default=1e-3
         The relative fall in the objective, over five iterations, at which to stop.
     max_iter : int, default=1000
