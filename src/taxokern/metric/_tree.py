@@ -6,14 +6,14 @@ from typing import Any, Self
 
 from sklearn.utils import check_scalar
 
-from taxokern.metric._tree_base import BaseTree
+from taxokern.metric._tree_explained import ExplainedTree
 from taxokern.metric._tree_learner import Weights
 from taxokern.taxonomy import Taxonomy
 
 _DIAGONAL_SPARSITY = 0.1
 
 
-class TreeOfMetrics(BaseTree):
+class TreeOfMetrics(ExplainedTree):
     """A nearest-neighbour classifier with one learned metric at each inner node of a taxonomy.
 
     Each metric tells that node's children apart, and can be made to use few features, and others
@@ -66,7 +66,7 @@ class TreeOfMetrics(BaseTree):
         The leaves that have rows.
     taxonomy_ : Taxonomy
         The compact form on those leaves.
-    metrics_ : dict of node to ndarray of shape (d, d)
+    metrics_ : mapping of node to ndarray of shape (d, d)
     feature_names_ : list of str, of length d
     y_ : ndarray of shape (n,)
         The training labels, which `kneighbors` numbers.
@@ -131,26 +131,46 @@ class TreeOfMetrics(BaseTree):
         sparsity = self.sparsity
         if sparsity is None:
             sparsity = _DIAGONAL_SPARSITY * (self.metric == "diagonal")
-        self._check_keys("sparsity", sparsity, pairs=False)
-        self._check_keys("disjoint", self.disjoint, pairs=True)
-        names, weights = self.taxonomy_.nodes, {}
+        sparsity = self._by_number("sparsity", sparsity, pairs=False)
+        disjoint = self._by_number("disjoint", self.disjoint, pairs=True)
+        weights = {}
         for node in self._nodes():
-            name = names[node.number]
-            disjoint = {a: _look_up(self.disjoint, (name, names[a]), name) for a in node.ancestors}
-            weights[node.number] = Weights(_look_up(sparsity, name), disjoint)
+            t = node.number
+            against = {a: _look_up(disjoint, (t, a), (t,)) for a in node.ancestors}
+            weights[t] = Weights(_look_up(sparsity, (t,)), against)
         return weights
 
-    def _check_keys(self, name: str, setting: Any, *, pairs: bool) -> None:
-        """Nodes are those of the user's taxonomy, as one fold may lack some of them."""
-        tree = self.taxonomy or self.taxonomy_
-        known = {*tree.internal_nodes, *self.taxonomy_.internal_nodes}
-        for key in setting if isinstance(setting, Mapping) else ():
-            is_pair = pairs and isinstance(key, tuple) and len(key) == 2 and set(key) <= known
-            if key not in known and not (is_pair and key[1] in tree.ancestors(key[0])):
+    def _by_number(self, name: str, setting: Any, *, pairs: bool) -> Any:
+        """A checked setting. The keys of a dict become tuples of the fitted nodes' numbers."""
+        if not isinstance(setting, Mapping):
+            return check_scalar(setting, name, Real, min_val=0)
+        given = self.taxonomy or self.taxonomy_  # One fold may lack some of its nodes.
+        fitted = {self.taxonomy_.path(node) for node in self.taxonomy_.internal_nodes}
+        exact: dict[Hashable, float] = {}
+        inherited: dict[Hashable, float] = {}
+        for key, value in setting.items():
+            tree = given if _inner_nodes(given, key, pairs) else self.taxonomy_
+            if not (nodes := _inner_nodes(tree, key, pairs)):
                 also = " or a (node, ancestor) pair" * pairs
                 raise ValueError(f"{name} names {key!r}, which is not an inner node{also}.")
-        for value in setting.values() if isinstance(setting, Mapping) else [setting]:
-            check_scalar(value, name, Real, min_val=0)
+            numbers = tuple(self._number(node) for node in nodes)
+            # A node with one child hands its weight down, unless the child has one of its own.
+            weights = exact if fitted.issuperset(map(tree.path, nodes)) else inherited
+            weights[numbers] = check_scalar(value, name, Real, min_val=0)
+        return inherited | exact
+
+
+def _inner_nodes(tree: Taxonomy, key: Any, pairs: bool) -> list[Hashable]:
+    """The inner node that `key` means, or the node and its ancestor. Empty if it is neither."""
+    inner = tree.internal_nodes
+    # A tuple that is no node is read as a pair, so that a reversed one does not pass for a path.
+    is_pair = pairs and isinstance(key, tuple) and len(key) == 2 and key not in inner
+    try:
+        nodes = [tree.find(part) for part in (key if is_pair else [key])]
+    except ValueError:
+        return []
+    valid = nodes[0] in inner and set(nodes[1:]) <= set(tree.ancestors(nodes[0]))
+    return nodes if valid else []
 
 
 def _look_up(setting: Any, *keys: Hashable) -> float:

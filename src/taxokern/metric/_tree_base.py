@@ -1,4 +1,4 @@
-"""What the two tree estimators share: their inputs, their predictions and their explanations."""
+"""What the two tree estimators share: their inputs, their fitting and their predictions."""
 
 import warnings
 from collections.abc import Hashable
@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
@@ -15,13 +14,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from taxokern._messages import listed
 from taxokern.features._reduction import ViewReducer
 from taxokern.metric._inputs import centre_and_unit, encode_classes, unitless
-from taxokern.metric._neighbours import nearest
-from taxokern.metric._nodes import Node, Voters, diagonal, inner_nodes, project
+from taxokern.metric._nodes import Node, Voters, inner_nodes
 from taxokern.metric._solver import warn_unless_converged
 from taxokern.metric._tree_learner import TreeLearner, Weights
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
-from taxokern.taxonomy._names import node_text
 from taxokern.views import Views
 
 _WIDEST_AT_FULL_RANK = 128
@@ -65,75 +62,6 @@ class BaseTree(ClassifierMixin, BaseEstimator):
         """The product of the vote shares along each leaf's path, (n, n_classes)."""
         return self._leaf_shares(X)
 
-    def kneighbors(
-        self, X: Any, n_neighbors: int = 5, *, node: Hashable = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Distances to the nearest training rows below `node`, in its metric, and their numbers."""
-        queries = self._queries(X)
-        check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
-        position = self._position(self.taxonomy_.root if node is None else node)
-        rows, metric = np.sort(self._nodes()[position].rows), self.node_metrics_[position]
-        found, distances = nearest(
-            project(queries, metric),
-            project(self.X_[rows], metric),
-            min(n_neighbors, len(rows)),
-            n_jobs=self.n_jobs,
-        )
-        return np.sqrt(distances), rows[found]
-
-    def node_accuracy(self, X: Any, y: Any) -> pd.DataFrame:
-        """For each inner node, how often it sends the rows below it to the right child."""
-        queries = self._queries(X)
-        rows, accuracy = [], []
-        for node, metric, tested in zip(
-            self._nodes(), self.node_metrics_, self._nodes_of(queries, y), strict=True
-        ):
-            shares = self._voters().vote(node, metric, queries[tested.rows], self.n_jobs)
-            right = shares.argmax(axis=1) == tested.codes
-            rows.append(len(right))
-            accuracy.append(right.mean() if len(right) else np.nan)
-        return pd.DataFrame({"rows": rows, "accuracy": accuracy}, self._index())
-
-    def node_views(self, X: Any) -> Views:
-        """One view a node, whose Euclidean distances are those of the node's metric."""
-        queries, names = self._queries(X), [node_text(node) for node in self._index()]
-        return Views(
-            {name: project(queries, m) for name, m in zip(names, self.node_metrics_, strict=True)},
-            kernels=dict.fromkeys(names, "gaussian"),
-            scales=dict.fromkeys(names, "none"),
-        )
-
-    @property
-    def metrics_(self) -> dict[Hashable, np.ndarray]:
-        """Each inner node's M, (d, d), in the units of X; of `Views`, after their reduction."""
-        return {
-            node: (metric @ metric.T if metric.ndim == 2 else np.diag(metric)) / self.unit_**2
-            for node, metric in zip(self._index(), self.node_metrics_, strict=True)
-        }
-
-    def selected_features(self, node: Hashable) -> pd.Series:
-        """The features that `node` uses, largest first, with their share of its distances.
-
-        Only a weight of exactly 0 is left out. That takes ``metric="diagonal"``: a full metric
-        gives nearly every feature some weight.
-        """
-        weights = pd.Series(self._feature_shares()[self._position(node)], self.feature_names_)
-        return weights[weights > 0].sort_values(ascending=False, kind="stable")
-
-    def feature_overlap(self) -> pd.DataFrame:
-        """For each node: its features, how many an ancestor uses too, and that as a share."""
-        used = self._feature_shares() > 0
-        position = {node.number: at for at, node in enumerate(self._nodes())}
-        above = [used[[position[a] for a in node.ancestors]].any(axis=0) for node in self._nodes()]
-        selected, shared = used.sum(axis=1), (used & above).sum(axis=1)
-        columns = {"selected": selected, "shared": shared, "overlap": shared / selected.clip(1)}
-        return pd.DataFrame(columns, self._index())
-
-    def view_weights(self) -> pd.DataFrame:
-        """Each node's feature shares added up per view. A table is the one view "all"."""
-        shares = pd.DataFrame(self._feature_shares().T, self.feature_views_, self._index())
-        return shares.groupby(level=0, sort=False).sum().T
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "node_metrics_")
 
@@ -150,12 +78,9 @@ class BaseTree(ClassifierMixin, BaseEstimator):
         table = self._table(X, reset=True)
         labels, codes = encode_classes(table, y)
         self.taxonomy_, node_of_label = fit_labels(self.taxonomy, labels)
+        # A label above a single class shares that class's node, but is no class itself.
         leaves = set(self.taxonomy_.leaves)
-        is_leaf = np.array([self.taxonomy_.nodes[node] in leaves for node in node_of_label])
-        is_leaf &= [
-            self.taxonomy_.nodes[node] == label or np.sum(node_of_label == node) == 1
-            for node, label in zip(node_of_label, labels.tolist(), strict=True)
-        ]
+        is_leaf = np.array([label in leaves for label in labels.tolist()])
         if is_leaf.sum() < 2:
             raise ValueError(
                 f"The labels {listed(labels.tolist())} lie on one path of the taxonomy, so there "
@@ -245,9 +170,9 @@ class BaseTree(ClassifierMixin, BaseEstimator):
         labels = np.asarray(y).ravel().tolist()
         if len(labels) != len(queries):
             raise ValueError(f"X has {len(queries)} rows, but y has {len(labels)}.")
-        numbers = {node: number for number, node in enumerate(self.taxonomy_.nodes)}
-        numbers.update(zip(self.y_.tolist(), self.row_nodes_.tolist(), strict=True))
-        row_nodes = np.array([numbers.get(label, 0) for label in labels], int)
+        numbers = dict(zip(self.y_.tolist(), self.row_nodes_.tolist(), strict=True))
+        numbers |= {label: self._number(label) or 0 for label in set(labels) - set(numbers)}
+        row_nodes = np.array([numbers[label] for label in labels], int)
         return inner_nodes(self.taxonomy_.parents, row_nodes)
 
     def _voters(self, rows: Any = slice(None)) -> Voters:
@@ -263,23 +188,9 @@ class BaseTree(ClassifierMixin, BaseEstimator):
             shares[np.ix_(node.children, arrived)] = votes.T * shares[node.number, arrived]
         return shares[self.class_nodes_].T
 
-    def _feature_shares(self) -> np.ndarray:
-        """(n_nodes, d): a feature's weight times its variance below the node, adding up to 1."""
-        check_is_fitted(self)
-        spread = np.array([self.X_[node.rows].var(axis=0) for node in self._nodes()])
-        parts = spread * [diagonal(metric) for metric in self.node_metrics_]
-        totals = parts.sum(axis=1, keepdims=True)
-        return parts / np.where(totals > 0, totals, 1)
-
-    def _index(self) -> pd.Index:
-        return pd.Index(self.taxonomy_.internal_nodes, name="node", tupleize_cols=False)
-
-    def _position(self, node: Hashable) -> int:
-        """Where `node` stands among the inner nodes."""
-        inner = self.taxonomy_.internal_nodes
-        if node not in inner:
-            raise ValueError(
-                f"{node!r} has no metric. The inner nodes with two or more children that have "
-                f"rows are {listed([node_text(name) for name in inner])}."
-            )
-        return inner.index(node)
+    def _number(self, node: Hashable) -> int | None:
+        """Where any spelling of `node` stands in the fitted taxonomy. None if it is not there."""
+        try:
+            return int(self.taxonomy_.index([node])[0])
+        except ValueError:
+            return None

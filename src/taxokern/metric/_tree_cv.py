@@ -10,14 +10,14 @@ from sklearn.utils import check_scalar
 
 from taxokern.metric._nodes import Node, Voters, inner_nodes
 from taxokern.metric._solver import Solution
-from taxokern.metric._tree_base import BaseTree
+from taxokern.metric._tree_explained import ExplainedTree
 from taxokern.metric._tree_learner import TreeLearner, Weights
 from taxokern.selection._splits import make_folds
 from taxokern.selection._targets import encode_targets
 from taxokern.taxonomy import Taxonomy
 
 
-class TreeOfMetricsCV(BaseTree):
+class TreeOfMetricsCV(ExplainedTree):
     """`TreeOfMetrics` that picks `sparsity` and `disjoint` for each node, from the root down.
 
     A node takes the pair with the best validation accuracy under the paper's rule, or the least
