@@ -102,3 +102,10 @@ def test_labels_keep_their_type(tax, labels):
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
         fit_labels(Taxonomy.from_paths(CRANES), labels)
+
+
+def test_slashes_that_look_like_steps_get_a_notice(recwarn):
+    assert Taxonomy.from_paths(["T-shirt/top", "coat"]).leaves == ["T-shirt/top", "coat"]
+    assert not recwarn
+    with pytest.warns(UserWarning, match="flat, as '/' is part of a name"):
+        assert Taxonomy.from_paths(["a", "b/c", "b/d"]).leaves == ["a", "b/c", "b/d"]

@@ -73,7 +73,16 @@ class Taxonomy:
             raise TypeError(f"paths must be a list of paths, such as [{paths!r}].")
         if isinstance(paths, pd.DataFrame):
             return cls._of(Tree.from_paths(paths.itertuples(False, None), list(map(str, paths))))
-        return cls._of(Tree.from_paths(paths))
+        tree = Tree.from_paths(paths)
+        tops = [name.partition("/")[0] for name in map(str, tree.names) if "/" in name]
+        if max(tree.parents) == 0 and len(set(tops)) < len(tops):
+            warnings.warn(
+                "The taxonomy is flat, as '/' is part of a name. If it separates steps, write "
+                "'a > b', or give path.split('/').",
+                UserWarning,
+                stacklevel=2,
+            )
+        return cls._of(tree)
 
     @classmethod
     def read(
