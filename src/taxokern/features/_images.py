@@ -59,8 +59,16 @@ def list_images(X: Any) -> list[Any]:
     return images
 
 
-def read_pixels(source: Any, row: int) -> np.ndarray:
-    """The upright image at its working size, as uint8 of shape (height, width, 3)."""
+def read_pixels(
+    source: Any,
+    row: int,
+    size: tuple[int, int] | None = None,
+    resample: int = Image.Resampling.BICUBIC,
+) -> np.ndarray:
+    """The upright image as uint8 of shape (height, width, 3).
+
+    It has its working size, or is stretched to `size`, which is (width, height).
+    """
     is_path = isinstance(source, str | os.PathLike)
     if not (is_path or isinstance(source, Image.Image) or hasattr(source, "__array__")):
         raise TypeError(
@@ -69,13 +77,14 @@ def read_pixels(source: Any, row: int) -> np.ndarray:
     try:
         if is_path:
             with Image.open(source) as image:
-                image.draft(None, _working_size(*image.size))
-                return _standardise(image)
+                # Orientation may yet swap the sides, so both must stay long enough.
+                image.draft(None, (max(size), max(size)) if size else _working_size(*image.size))
+                return _standardise(image, size, resample)
         if isinstance(source, Image.Image):
             with _loading:
                 source.load()
-            return _standardise(source)
-        return _standardise(_from_array(np.asarray(source)))
+            return _standardise(source, size, resample)
+        return _standardise(_from_array(np.asarray(source)), size, resample)
     except _DECODING_ERRORS as error:
         if isinstance(error, UnidentifiedImageError):
             reason = "not an image in a known format"
@@ -85,7 +94,9 @@ def read_pixels(source: Any, row: int) -> np.ndarray:
         raise UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason) from error
 
 
-def _standardise(image: Image.Image) -> np.ndarray:
+def _standardise(image: Image.Image, size: tuple[int, int] | None, resample: int) -> np.ndarray:
+    if 0 in image.size:
+        raise ValueError("it has no pixels")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
         image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
@@ -97,13 +108,11 @@ def _standardise(image: Image.Image) -> np.ndarray:
         image.paste(layer, mask=layer)
     elif image.mode not in ("L", "RGB"):
         image = image.convert("RGB")
-    image = image.resize(_working_size(*image.size), Image.Resampling.BICUBIC, reducing_gap=2)
+    image = image.resize(size or _working_size(*image.size), resample, reducing_gap=2)
     return np.asarray(image.convert("RGB"))
 
 
 def _working_size(width: int, height: int) -> tuple[int, int]:
-    if width == 0 or height == 0:
-        raise ValueError("it has no pixels")
     longest = max(width, height)
     enlarged = max(longest, min(_MAX_ENLARGEMENT * longest, _ENLARGE_UP_TO))
     scale = min(enlarged, LONGEST_SIDE) / longest

@@ -1,0 +1,152 @@
+"""Views from a pretrained image model. Only `_backbone_network` imports torch."""
+
+import os
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from taxokern._threads import thread_map
+from taxokern.features._backbone_files import (
+    current_revision,
+    read_preprocessing,
+    require_revision,
+)
+from taxokern.features._images import UnreadableImageError, read_pixels
+from taxokern.views import Views
+
+if TYPE_CHECKING:
+    from taxokern.features._backbone_network import Network
+
+Record = dict[str, np.ndarray]
+
+BACKBONES = {"dinov2": "facebook/dinov2-small"}
+_VERSION = 1
+
+
+class Backbone:
+    """Pools the output of a pretrained model into a few views. It holds no weights.
+
+    Parameters
+    ----------
+    source : str or path
+        A key of `BACKBONES`, "hf:NAME" for a model on the Hugging Face Hub, or a model's folder.
+
+    Attributes
+    ----------
+    name : str
+        The name on the Hub, or the folder's absolute path.
+    family : str
+        The family of the views, with which their names begin.
+    revision : str
+        After `fit`: the commit on the Hub, or a digest of the folder's files.
+    preprocessing : dict
+        After `fit`: the model's input size, resampling, and colour scaling.
+    widths : dict of str to int
+        After `fit`: the number of columns of each pooling.
+    """
+
+    def __init__(self, source: str | os.PathLike[str]) -> None:
+        text = os.fspath(source)
+        self.is_folder = not (text == source and (text in BACKBONES or text.startswith("hf:")))
+        if self.is_folder:
+            self.name = str(Path(text).expanduser().resolve())
+        else:
+            self.name = BACKBONES.get(text, text.removeprefix("hf:"))
+        self.family = text if text in BACKBONES else Path(self.name).name
+        self.revision = ""
+        self.preprocessing: dict[str, Any] = {}
+        self.widths: dict[str, int] = {}
+
+    def settings(self) -> str:
+        """All that determines fitting."""
+        return f"backbone {_VERSION} {self.name}"
+
+    def sample(self, n_images: int, y: Any, seed: int) -> tuple[np.ndarray, None]:
+        """The training rows that `fit` reads: none."""
+        return np.empty(0, np.intp), None
+
+    def fit(
+        self,
+        images: Sequence[Any],
+        rows: Any,
+        labels: Any,
+        seed: int,
+        *,
+        on_error: str = "raise",
+        n_jobs: int | None = -1,
+        device: str = "cpu",
+    ) -> None:
+        """Pin the model's revision, and try it on a blank image so that a wrong one fails now."""
+        _require_extra()
+        self.revision = current_revision(self.name, self.is_folder)
+        self.preprocessing = read_preprocessing(self.name, self.revision, self.is_folder)
+        self.widths = self._network(device).widths(self.preprocessing)
+
+    def fingerprint(self) -> str:
+        """All that determines an image's record."""
+        return f"backbone {_VERSION} {self.revision} {sorted(self.preprocessing.items())}"
+
+    def extract(
+        self, images: Sequence[Any], rows: Any, *, n_jobs: int | None = -1, device: str = "cpu"
+    ) -> Iterator[Record | UnreadableImageError]:
+        """Yield for each of `rows` the image's poolings as float16, or why it is unreadable."""
+        if len(rows) == 0:
+            return
+        _require_extra()
+        require_revision(self.name, self.revision, self.is_folder)
+        network = self._network(device)
+
+        def embed(batch: Sequence[int]) -> list[Record | UnreadableImageError]:
+            decoded = [self._decode(images[row], int(row)) for row in batch]
+            readable = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
+            records = iter(network.embed(readable, self.preprocessing) if readable else [])
+            return [next(records) if isinstance(item, np.ndarray) else item for item in decoded]
+
+        step = network.batch_size
+        batches = (rows[start : start + step] for start in range(0, len(rows), step))
+        with network.serial():
+            for results in thread_map(embed, batches, n_jobs):
+                yield from results
+
+    def views(self, records: Sequence[Record | None]) -> Views:
+        """One view a pooling. A record of None gives a row of zeros that is marked absent."""
+        absent = np.array([record is None for record in records], bool)
+        blocks = {}
+        for pooling, width in self.widths.items():
+            block = blocks[f"{self.family}-{pooling}"] = np.zeros((len(records), width), np.float32)
+            for row, record in enumerate(records):
+                if record is not None:
+                    block[row] = record[pooling]
+        return Views(
+            blocks,
+            kernels=dict.fromkeys(blocks, "gaussian"),
+            scales=dict.fromkeys(blocks, "l2"),
+            families=dict.fromkeys(blocks, self.family),
+            absent=dict.fromkeys(blocks, absent) if absent.any() else None,
+        )
+
+    def _network(self, device: str) -> "Network":
+        from taxokern.features._backbone_network import load_network
+
+        return load_network(self.name, self.revision, device)
+
+    def _decode(self, image: Any, row: int) -> np.ndarray | UnreadableImageError:
+        # The whole image is stretched: the usual centre crop would lose objects at the edges.
+        size = self.preprocessing["width"], self.preprocessing["height"]
+        try:
+            return read_pixels(image, row, size, self.preprocessing["resample"])
+        except UnreadableImageError as error:
+            return error
+
+
+def _require_extra() -> None:
+    for package in ("torch", "transformers"):
+        if find_spec(package) is None:
+            raise ModuleNotFoundError(
+                f"Pretrained backbones need {package}, which is not installed. In the taxokern "
+                'checkout, run: pip install ".[deep]"',
+                name=package,
+            )

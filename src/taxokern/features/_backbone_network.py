@@ -1,0 +1,163 @@
+"""Loading and running a pretrained model. Importing this module needs the extra `deep`."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from torch.nn import functional
+from transformers import AutoModel
+from transformers.utils import logging
+
+_CPU_BATCH = 4
+_GPU_BATCH = 16
+_EARLIER_LAYERS = 3
+_REGIONS_A_SIDE = 4
+
+
+class Network:
+    """A model on its device. Several threads may use it at once."""
+
+    def __init__(self, name: str, model: Any, device: torch.device) -> None:
+        self.name = name
+        self.model = model.eval().to(device)
+        self.device = device
+        self.batch_size = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
+
+    @staticmethod
+    @contextmanager
+    def serial() -> Iterator[None]:
+        """Keep each batch on one thread: whole batches side by side never wait for each other."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+    def widths(self, preprocessing: dict[str, Any]) -> dict[str, int]:
+        """The length of each pooling, found by embedding a blank image."""
+        blank = np.zeros((preprocessing["height"], preprocessing["width"], 3), np.uint8)
+        try:
+            with self.serial():
+                [record] = self.embed([blank], preprocessing)
+        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{self.name} does not work as a backbone: {error}. "
+                "Choose an image model such as a ViT or a ResNet."
+            ) from error
+        return {pooling: len(values) for pooling, values in record.items()}
+
+    @torch.inference_mode()
+    def embed(
+        self, images: Sequence[np.ndarray], preprocessing: dict[str, Any]
+    ) -> list[dict[str, np.ndarray]]:
+        """The poolings of each of `images`, which are uint8 of one shape (height, width, 3)."""
+        pixels = pixel_values(images, preprocessing).to(self.device)
+        output = self.model(pixel_values=pixels, output_hidden_states=True)
+        last, earlier = output.last_hidden_state, output.hidden_states[:-1]
+        if last.ndim == 4:
+            pooled = {**_pool_grid(last), "earlier": earlier[-1].mean((2, 3))}
+        else:
+            pooled = self._pool_tokens(last, earlier, *pixels.shape[2:])
+        arrays = {name: values.half().cpu().numpy() for name, values in pooled.items()}
+        return [{name: array[i] for name, array in arrays.items()} for i in range(len(images))]
+
+    def _pool_tokens(
+        self, last: torch.Tensor, earlier: Sequence[torch.Tensor], height: int, width: int
+    ) -> dict[str, torch.Tensor]:
+        patch = getattr(self.model.config, "patch_size", None)
+        n_patches = (height // patch) * (width // patch) if isinstance(patch, int) else math.inf
+        if last.shape[1] <= n_patches:  # no class token; fewer tokens where patches are merged
+            return {**_pool_grid(_as_grid(last)), "earlier": self._norm(earlier[-1]).mean(1)}
+        class_tokens = torch.stack([layer[:, 0] for layer in earlier[-_EARLIER_LAYERS:]])
+        return {
+            "class": last[:, 0],
+            # Register and distillation tokens stand between the class token and the patches.
+            **_pool_grid(_as_grid(last[:, -int(n_patches) :])),
+            "earlier": self._norm(class_tokens).mean(0),
+        }
+
+    def _norm(self, tokens: torch.Tensor) -> torch.Tensor:
+        """Earlier tokens, normalised as the last ones are if the model's own layer fits them."""
+        norm = getattr(self.model, "layernorm", None)
+        if isinstance(norm, torch.nn.LayerNorm) and norm.normalized_shape == tokens.shape[-1:]:
+            return norm(tokens)
+        return functional.layer_norm(tokens, tokens.shape[-1:])
+
+
+def pixel_values(images: Sequence[np.ndarray], preprocessing: dict[str, Any]) -> torch.Tensor:
+    """The model's input, of shape (n_images, 3, height, width)."""
+    scale, mean, std = (np.float32(preprocessing[key]) for key in ("scale", "mean", "std"))
+    pixels = torch.from_numpy((np.stack(images) * scale - mean) / std).permute(0, 3, 1, 2)
+    return pixels.flip(1) if preprocessing["bgr"] else pixels
+
+
+def _as_grid(tokens: torch.Tensor) -> torch.Tensor:
+    """Tokens as (n_images, channels, rows, columns); one column if they make no square."""
+    side = math.isqrt(tokens.shape[1])
+    return tokens.mT.unflatten(2, (-1, side if side**2 == tokens.shape[1] else 1))
+
+
+def _pool_grid(grid: torch.Tensor) -> dict[str, torch.Tensor]:
+    # On the CPU, because not every GPU can pool a grid into regions that do not divide it.
+    regions = functional.adaptive_avg_pool2d(grid.cpu(), _REGIONS_A_SIDE)
+    return {"mean": grid.mean((2, 3)), "max": grid.amax((2, 3)), "regions": regions.amax((2, 3))}
+
+
+@lru_cache(maxsize=4)
+def load_network(name: str, revision: str, device: str) -> Network:
+    """The model at `revision`, loaded once a process. Code that comes with it is never run."""
+    target = _find_device(device)
+    try:
+        with _quiet():
+            model, report = AutoModel.from_pretrained(
+                name,
+                revision=revision,
+                dtype=torch.float32,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+    except (ImportError, OSError, RuntimeError, SafetensorError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ValueError(f"Cannot load the backbone {name}: {cause}") from error
+    # Classifiers come without the pooler, whose output is not used.
+    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+        raise ValueError(
+            f"The backbone {name} lacks {len(missing)} of its weights, such as {missing[0]}. "
+            "Its config.json and its weights must come from the same model."
+        )
+    return Network(name, getattr(model, "vision_model", model), target)
+
+
+def _find_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda", "mps"):
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps'; got {name!r}.")
+    if (device.index or 0) >= getattr(torch, device.type).device_count():
+        raise ValueError(
+            f"torch {torch.__version__} finds no device {name!r}. Use 'cpu', or install a build "
+            "of torch for your GPU."
+        )
+    return device
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the loading bar, and the report that a classifier's head goes unused."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
