@@ -1,6 +1,5 @@
 """Views from a pretrained image model. Only `_backbone_network` imports torch."""
 
-import os
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, np.ndarray]
 
-BACKBONES = {"dinov2": "facebook/dinov2-small"}
+_FAMILIES = {"facebook/dinov2-small": "dinov2"}
 _VERSION = 1
 
 
@@ -31,13 +30,11 @@ class Backbone:
 
     Parameters
     ----------
-    source : str or path
-        A key of `BACKBONES`, "hf:NAME" for a model on the Hugging Face Hub, or a model's folder.
+    name : str
+        A model's name on the Hugging Face Hub, or the absolute path of its folder.
 
     Attributes
     ----------
-    name : str
-        The name on the Hub, or the folder's absolute path.
     family : str
         The family of the views, with which their names begin.
     revision : str
@@ -48,14 +45,10 @@ class Backbone:
         After `fit`: the number of columns of each pooling.
     """
 
-    def __init__(self, source: str | os.PathLike[str]) -> None:
-        text = os.fspath(source)
-        self.is_folder = not (text == source and (text in BACKBONES or text.startswith("hf:")))
-        if self.is_folder:
-            self.name = str(Path(text).expanduser().resolve())
-        else:
-            self.name = BACKBONES.get(text, text.removeprefix("hf:"))
-        self.family = text if text in BACKBONES else Path(self.name).name
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.is_folder = Path(name).is_absolute()
+        self.family = _FAMILIES.get(name, Path(name).name)
         self.revision = ""
         self.preprocessing: dict[str, Any] = {}
         self.widths: dict[str, int] = {}
@@ -145,8 +138,7 @@ class Backbone:
 def _require_extra() -> None:
     for package in ("torch", "transformers"):
         if find_spec(package) is None:
-            raise ModuleNotFoundError(
+            raise ValueError(
                 f"Pretrained backbones need {package}, which is not installed. In the taxokern "
-                'checkout, run: pip install ".[deep]"',
-                name=package,
+                'checkout, run: pip install ".[deep]"'
             )
