@@ -3,7 +3,8 @@
     python benchmarks/voc.py path/to/voc2007 [options for fit, such as --jobs 2]
 
 Prints mean AP, each command's time and peak memory, and the size of the model. Needs Linux or
-macOS. Run `taxokern demo` once before, so that compiling is not timed.
+macOS. Run `taxokern demo` once before, so that compiling is not timed. The feature cache starts
+empty, unless `--cache DIR` names one to share between runs.
 """
 
 import argparse
@@ -33,11 +34,14 @@ def run(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("voc", type=Path, help="folder with JPEGImages and ImageSets")
+    parser.add_argument("--cache", type=Path, help="a feature cache; the times are then not cold")
+    parser.add_argument("--device", default="cpu", help="where backbones run")
     arguments, fit_options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "voc.tk"
-        views, *fit = run("fit", arguments.voc, "--split", "train", "-o", model, *fit_options)
-        scores, *evaluate = run("evaluate", model, arguments.voc, "--split", "val", "--json")
+        data = [arguments.voc, "--cache", arguments.cache or folder, "--device", arguments.device]
+        views, *fit = run("fit", *data, "--split", "train", "-o", model, *fit_options)
+        scores, *evaluate = run("evaluate", model, *data, "--split", "val", "--json")
         size = model.stat().st_size
 
     result = json.loads(scores)
@@ -49,6 +53,7 @@ def main():
         print(f"mAP, {definition}: {100 * mean:.1f} on {result['rows']} images")
     for name, (seconds, peak) in {"fit": fit, "evaluate": evaluate}.items():
         print(f"{name}: {seconds:.0f} s, peak memory {peak / 1e9:.2f} GB")
+    print(f"feature cache: {arguments.cache or 'empty at the start'}")
     print(f"model: {size / 1e6:.1f} MB")
 
 

@@ -95,7 +95,7 @@ def test_unreadable_images(tmp_path):
 
 
 def test_bad_calls():
-    with pytest.raises(ValueError, match="features must be 'fast'; got 'slow'"):
+    with pytest.raises(ValueError, match="no features named 'slow'. Give fast, paper, dinov2"):
         ImageFeatures("slow").fit(IMAGES)
     with pytest.raises(ValueError, match="on_error must be 'raise' or 'absent'"):
         ImageFeatures(on_error="skip").fit(IMAGES)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import taxokern
+from taxokern.cli._cache import cache
 from taxokern.cli._console import notify, reporting, say
 from taxokern.cli._demo import demo
 from taxokern.cli._evaluate import evaluate
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, similar, features, taxonomy):
+for command in (demo, fit, predict, evaluate, similar, features, taxonomy, cache):
     app.command()(command)
 
 
@@ -48,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with reporting():
             app(arguments, prog_name="taxokern")
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
         notify(f"Error: {_explain(error)}")
         raise SystemExit(1) from None
 

@@ -20,15 +20,28 @@ def evaluate(
     ] = False,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
+    device: options.Device = "cpu",
+    cache: options.CacheFolder = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """Score a model on labelled data: accuracy and similarity, or average precision."""
-    from taxokern.cli._inputs import counting_unreadable, load_model, read_for
+    from taxokern.cli._inputs import (
+        counting_unreadable,
+        extraction,
+        image_paths,
+        load_model,
+        read_for,
+    )
+    from taxokern.model._copies import count_trained_on
     from taxokern.model._evaluation import summarize
     from taxokern.model._hierarchy import TreeScores
     from taxokern.model._predictions import predict_in_batches
 
-    model = load_model(model_file, jobs, strict)
+    model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     dataset = read_for(model, data, label_column, labels=labels, split=split)
+    trained_on = None
+    if model.image_hashes_ is not None and (images := image_paths(dataset)):
+        trained_on = count_trained_on(model.image_hashes_, images, jobs)
     tree_scores = TreeScores(model, dataset.y) if TreeScores.apply_to(model, dataset.y) else None
     with counting_unreadable():
         predictions = predict_in_batches(
@@ -40,7 +53,8 @@ def evaluate(
     if tree_scores:
         summary |= tree_scores.summarize(predictions)
     if as_json:
-        print(json.dumps({**summary, "skipped": len(predictions.errors)}, allow_nan=False))
+        summary |= {"skipped": len(predictions.errors), "in_training": trained_on}
+        print(json.dumps(summary, allow_nan=False))
     elif "accuracy" in summary:
         _show_accuracy(summary)
     else:

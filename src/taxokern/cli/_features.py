@@ -38,19 +38,29 @@ def features(
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
+    device: options.Device = "cpu",
+    cache: options.CacheFolder = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """Extract image features into an .npz that fit reads."""
     import numpy as np
 
-    from taxokern.cli._inputs import counting_unreadable, image_paths, on_error
+    from taxokern.cli._inputs import (
+        counting_unreadable,
+        describe_backbones,
+        extraction,
+        image_paths,
+    )
     from taxokern.datasets import read_dataset
     from taxokern.datasets._npz import write_npz
     from taxokern.features import ImageFeatures
-    from taxokern.model._file import fingerprint, save
+    from taxokern.features._extractors import extractors_for
+    from taxokern.model._file import save
     from taxokern.model._model import rows_with_features
 
     if output.suffix.lower() != ".npz":
         raise ValueError(f"Features are written as .npz. End the name {output} in .npz.")
+    extractors_for(feature_set)  # a wrong name fails before the data are read
     dataset = read_dataset(
         data,
         labels=labels,
@@ -66,9 +76,11 @@ def features(
         check_output(codebooks_file, [])
 
     extractor = _saved(model_file) if model_file else ImageFeatures(feature_set, random_state=seed)
-    extractor.set_params(on_error=on_error(strict), n_jobs=jobs)
+    extractor.set_params(**extraction(jobs, strict, device, cache, no_cache))
     with counting_unreadable():
-        views = extractor.transform(images) if model_file else extractor.fit_transform(images)
+        if model_file is None:
+            extractor.fit(images, dataset.y)
+        views = extractor.transform(images)
     readable = np.flatnonzero(rows_with_features(views))
     if not len(readable):
         raise ValueError(f"No image of {', '.join(data)} can be read.")
@@ -76,7 +88,9 @@ def features(
         views, dataset = views[readable], dataset.take(readable)
 
     write_npz(output, views, dataset.items, dataset.y)
-    stamp(output, fingerprint(extractor))
+    stamp(output, extractor.fingerprint_)
+    for line in describe_backbones(extractor):
+        notify(line)
     notify(f"Wrote the features of {count(len(views), 'image')} to {output}.")
     if model_file is None:
         save(extractor.set_params(on_error="raise"), codebooks_file)

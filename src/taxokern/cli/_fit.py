@@ -87,11 +87,20 @@ def fit(
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
+    device: options.Device = "cpu",
+    cache: options.CacheFolder = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """Train a model, and show which views or features it relies on."""
-    from taxokern.cli._inputs import counting_unreadable, image_paths, on_error
+    from taxokern.cli._inputs import (
+        counting_unreadable,
+        describe_backbones,
+        extraction,
+        image_paths,
+    )
     from taxokern.datasets import read_dataset
     from taxokern.features import ImageFeatures
+    from taxokern.features._extractors import extractors_for
     from taxokern.model import Model, save
 
     settings = {"random_state": seed, "n_jobs": jobs} | ({"cv": cv} if cv else {})
@@ -104,20 +113,23 @@ def fit(
         options.refuse({"--metric": metric, "--rule": rule}, "applies only to --method tom")
         learner = _mkl.build_learner(ps or [], Cs or [], kernels or [], scales or [], **settings)
     source = TreeSource(taxonomy, ranks, senses, unmatched)
+    extractors_for(features)  # a wrong name fails before the data are read
+    run = extraction(jobs, strict, device, cache, no_cache)
+    extractor = ImageFeatures(features, random_state=seed, **run)
 
     label_column = label_column or "label"
     dataset = read_dataset(
         data, labels=labels, split=split, label_column=label_column, groups=groups
     )
     images = image_paths(dataset)
-    check_output(output, [*data, labels, split, taxonomy, senses, attributes, *images])
+    files = [labels, split, taxonomy, senses, attributes, features, *features.split("+")]
+    check_output(output, [*data, *files, *images])
     _show_classes(dataset, "image" if images else "row")
     if method == Method.tom:
         _require_one_label_a_row(dataset, "--method tom")
     describer = _attribute_features(attributes, dataset, seed, jobs) if attributes else None
     tree = source.for_dataset(dataset, beside=output)
 
-    extractor = ImageFeatures(features, on_error=on_error(strict), random_state=seed, n_jobs=jobs)
     model = Model(
         learner,
         features=extractor if images else None,
@@ -130,6 +142,8 @@ def fit(
     if model.features_ is not None:
         # Whoever loads the model must not get a guess for an image that was never read.
         model.features_.set_params(on_error="raise")
+        for line in describe_backbones(model.features_):
+            say(line + "\n")
     save(model, output)
     notify(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
     if method == Method.tom:

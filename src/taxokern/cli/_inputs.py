@@ -5,22 +5,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify
+from taxokern.cli._options import refuse
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._folders import spelled_as
+from taxokern.features import ImageFeatures
+from taxokern.features._backbone import Backbone
 from taxokern.features._images import UnreadableImageWarning
 from taxokern.model import Model, load
-from taxokern.model._file import fingerprint
 from taxokern.views import Views
 
 
-def on_error(strict: bool) -> Literal["raise", "absent"]:
-    return "raise" if strict else "absent"
+def extraction(
+    jobs: int, strict: bool, device: str, cache: Path | None, no_cache: bool
+) -> dict[str, Any]:
+    """The parameters of `ImageFeatures` that belong to this run, not to a model."""
+    if no_cache:
+        refuse({"--cache": cache}, "contradicts --no-cache")
+    on_error = "raise" if strict else "absent"
+    return {"n_jobs": jobs, "on_error": on_error, "device": device, "cache": cache or not no_cache}
+
+
+def describe_backbones(features: ImageFeatures) -> list[str]:
+    """A line for each pretrained model among the fitted `features`."""
+    backbones = [part for part in features.extractors_ if isinstance(part, Backbone)]
+    return [f"Backbone: {part.name}, revision {part.revision}" for part in backbones]
 
 
 def image_paths(dataset: Dataset) -> list[Path]:
@@ -45,26 +59,26 @@ def counting_unreadable() -> Iterator[None]:
         notify(f"Skipped {count(len(skipped), 'unreadable image')}; --strict stops at the first.")
 
 
-def load_model(path: Path, jobs: int, strict: bool) -> Model:
-    """The model in `path`, set up for this run."""
+def load_model(path: Path, settings: dict[str, Any]) -> Model:
+    """The model in `path`, with the `extraction` settings of this run."""
     model = load(path)
     if not isinstance(model, Model):
         raise ValueError(
             f"{path} holds a {type(model).__name__}, not a whole model. Give a file written by "
             "`taxokern fit`, or save a taxokern.model.Model from Python."
         )
-    model.learner_.set_params(n_jobs=jobs)
+    model.learner_.set_params(n_jobs=settings["n_jobs"])
     if model.attributes_ is not None:
-        model.attributes_.set_params(n_jobs=jobs)
+        model.attributes_.set_params(n_jobs=settings["n_jobs"])
     if model.features_ is not None:
-        model.features_.set_params(n_jobs=jobs, on_error=on_error(strict))
+        model.features_.set_params(**settings)
     return model
 
 
 def read_for(model: Model, data: list[str], label_column: str | None, **options: Any) -> Dataset:
     """Read `data` as the model's training data was read."""
     metadata = model.metadata or {}
-    trained_on = [fingerprint(model.features_)] if model.features_ else metadata.get("codebooks")
+    trained_on = [model.features_.fingerprint_] if model.features_ else metadata.get("codebooks")
     if trained_on and (given := stamps(data)) and given != trained_on:
         raise ValueError(
             f"{', '.join(data)} was made with other codebooks than the model's training data. "

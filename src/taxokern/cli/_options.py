@@ -78,5 +78,24 @@ Unmatched = Annotated[
     typer.Option("--unmatched", help="Stop at names that WordNet lacks, or put them at the root."),
 ]
 FeatureSet = Annotated[
-    str, typer.Option("--features", metavar="NAME", help="The set of image features.")
+    str,
+    typer.Option(
+        "--features",
+        metavar="SET[+SET]",
+        help="Image features: fast, paper, dinov2, hf:NAME, a model's folder or a .toml file.",
+    ),
+]
+Device = Annotated[
+    str, typer.Option("--device", metavar="NAME", help="Where backbones run, such as cuda.")
+]
+CacheFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--cache",
+        metavar="DIR",
+        help="The feature cache. Default: $TAXOKERN_CACHE, else the user's cache folder.",
+    ),
+]
+NoCache = Annotated[
+    bool, typer.Option("--no-cache", help="Neither read nor write the feature cache.")
 ]

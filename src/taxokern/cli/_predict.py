@@ -24,12 +24,21 @@ def predict(
     ] = False,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
+    device: options.Device = "cpu",
+    cache: options.CacheFolder = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """Label new images or rows."""
-    from taxokern.cli._inputs import counting_unreadable, image_paths, load_model, read_for
+    from taxokern.cli._inputs import (
+        counting_unreadable,
+        extraction,
+        image_paths,
+        load_model,
+        read_for,
+    )
     from taxokern.model._predictions import predict_in_batches
 
-    model = load_model(model_file, jobs, strict)
+    model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     if scores and not (hasattr(model, "decision_function") or hasattr(model, "predict_proba")):
         raise ValueError(
             f"{model_file} picks one class and gives no scores. Leave --scores out, or fit the "

@@ -30,14 +30,23 @@ def similar(
     label_column: options.LabelColumn = None,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
+    device: options.Device = "cpu",
+    cache: options.CacheFolder = None,
+    no_cache: options.NoCache = False,
 ) -> None:
     """List the training items nearest to each query, by a tree of metrics."""
     import pandas as pd
 
-    from taxokern.cli._inputs import counting_unreadable, image_paths, load_model, read_for
+    from taxokern.cli._inputs import (
+        counting_unreadable,
+        extraction,
+        image_paths,
+        load_model,
+        read_for,
+    )
     from taxokern.model._predictions import batches
 
-    model = load_model(model_file, jobs, strict)
+    model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     tom = model.learner_
     if model.items_ is None or not hasattr(tom, "taxonomy_"):
         raise ValueError(f"{model_file} is no tree of metrics. Fit a model with --method tom.")

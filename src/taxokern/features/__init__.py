@@ -1,7 +1,9 @@
-"""Features to learn from: visual words and histograms of images, and named attributes."""
+"""Features to learn from: visual words, histograms and embeddings of images, and attributes."""
 
 from taxokern.features._attributes import AttributeFeatures
+from taxokern.features._cache import FeatureCache
 from taxokern.features._image_features import ImageFeatures
 from taxokern.features._sift import dense_sift
+from taxokern.features._specs import FeatureSpec
 
-__all__ = ["AttributeFeatures", "ImageFeatures", "dense_sift"]
+__all__ = ["AttributeFeatures", "FeatureCache", "FeatureSpec", "ImageFeatures", "dense_sift"]

@@ -1,8 +1,9 @@
 """The transformer from images to views."""
 
+import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, TypeVar
+from contextlib import closing
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -10,35 +11,31 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._progress import track
-from taxokern._threads import thread_map
-from taxokern.features._codebook import Codebook, fit_codebook
-from taxokern.features._histograms import Counts, count_features, empty_row, stack_rows
-from taxokern.features._images import (
-    UnreadableImageError,
-    UnreadableImageWarning,
-    list_images,
-    read_pixels,
-)
-from taxokern.features._photo import Photo
-from taxokern.features._specs import FEATURE_SETS, Spec
+from taxokern.features._cache import FeatureCache, chosen_cache
+from taxokern.features._cache_store import Record, Store, cache_key
+from taxokern.features._content import content_hash, content_hashes
+from taxokern.features._extractors import Extractor, extractors_for, side_by_side
+from taxokern.features._handcrafted import Handcrafted
+from taxokern.features._images import UnreadableImageError, UnreadableImageWarning, list_images
 from taxokern.views import Views
-
-R = TypeVar("R")
-
-_SAMPLED_IMAGES = 240
-_SAMPLED_DESCRIPTORS = 120_000
 
 
 class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Turn images into views: bags of SIFT and colour words, and gradient and colour histograms.
+    """Turn images into views: bags of visual words, histograms, and pretrained embeddings.
 
     Images are paths, PIL images or arrays, in a list or as one array of shape
     (n, height, width) or (n, height, width, 3). They may differ in size and mode.
 
     Parameters
     ----------
-    features : {"fast"}, default="fast"
-        The feature set.
+    features : str, path, FeatureSpec, or a list of them, default="fast"
+        "fast", "paper", "dinov2", "hf:NAME", the folder of a pretrained model, or a .toml file
+        of specs. Names can also be joined, as in "fast+dinov2".
+    device : str, default="cpu"
+        Where backbones run, such as "cuda". It is not saved with the model.
+    cache : bool, path or FeatureCache, default=True
+        Where codebooks and features are kept for later runs: the default folder, none, or the one
+        given. It is not saved with the model.
     on_error : {"raise", "absent"}, default="raise"
         What an unreadable image does: raise a ValueError, or give a warning and a row that is
         marked absent in every block.
@@ -49,73 +46,78 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
 
     Attributes
     ----------
-    specs_ : tuple
-        The family, colour set and tilings of each part of the feature set.
-    codebooks_ : dict
-        The visual words of each bag of words, by name.
+    extractors_ : list
+        The hand-crafted features with their codebooks, if any, and then each backbone.
+    fingerprint_ : str
+        Equal for two fits only if their views can be mixed.
 
     Examples
     --------
     >>> images = np.random.default_rng(0).random((5, 64, 64, 3))
-    >>> X = ImageFeatures().fit_transform(images)
+    >>> X = ImageFeatures(cache=False).fit_transform(images)
     >>> X["hog-grey-4x4"].shape
     (5, 384)
     """
 
     def __init__(
         self,
-        features: str = "fast",
+        features: Any = "fast",
         *,
+        device: str = "cpu",
+        cache: bool | str | os.PathLike[str] | FeatureCache | None = True,
         on_error: str = "raise",
         random_state: int | np.random.RandomState | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.features = features
+        self.device = device
+        self.cache = cache
         self.on_error = on_error
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit the codebooks on a bounded sample of the images `X`. `y` is ignored."""
-        self._check_parameters()
-        specs = FEATURE_SETS[self.features]
-        bags = [spec for spec in specs if spec.words]
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
-        samples = self._sample_descriptors(list_images(X), bags, seed)
-
-        def cluster(spec: Spec) -> Codebook:
-            parts = [sample[spec.name] for sample in samples]
-            channels = [np.concatenate(channel) for channel in zip(*parts, strict=True)]
-            return fit_codebook(channels, spec.words, spec.dimensions, np.random.default_rng(seed))
-
-        codebooks = track(thread_map(cluster, bags, self.n_jobs), "Fitting codebooks", len(bags))
-        self.codebooks_ = dict(zip((spec.name for spec in bags), codebooks, strict=True))
-        self.specs_ = specs
+        """Fit the codebooks on a bounded sample of the images `X`. Only forests need `y`."""
+        self._check_on_error()
+        extractors, images = extractors_for(self.features), list_images(X)
+        if y is not None and np.shape(y)[:1] != (len(images),):
+            raise ValueError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        with Store(chosen_cache(self.cache)) as store:
+            for extractor in reversed(extractors):  # a missing backbone fails before long work
+                self._fit_extractor(extractor, images, y, seed, store)
+        side_by_side([extractor.views([None]) for extractor in extractors])  # so do clashing names
+        self.extractors_ = extractors
+        self.fingerprint_ = cache_key(*(e.fingerprint() for e in extractors)).hex()[:16]
         return self
 
     def transform(self, X: Any) -> Views:
-        """The views of the images `X`, one row an image, as uint16 counts."""
+        """The views of the images `X`, one row an image."""
         check_is_fitted(self)
-        self._check_parameters()
+        self._check_on_error()
         images = list_images(X)
-
-        def count(photo: Photo, row: int) -> dict[str, Counts]:
-            return count_features(photo, self.specs_, self.codebooks_)
-
-        rows, absent = [], np.zeros(len(images), bool)
-        for result in self._map_photos(count, images, range(len(images)), "Extracting features"):
-            if isinstance(result, UnreadableImageError):
-                warning = UnreadableImageWarning(str(result), result.row, result.reason)
-                warnings.warn(warning, stacklevel=2)
-                absent[result.row] = True
-                result = empty_row(self.specs_, self.codebooks_)
-            rows.append(result)
-        return stack_rows(rows, self.specs_, absent)
+        hashes: dict[int, bytes] = {}  # of the rows that have not proved unreadable
+        for row, content in enumerate(content_hashes(images, range(len(images)), self.n_jobs)):
+            if isinstance(content, UnreadableImageError):
+                self._report(content)
+            else:
+                hashes[row] = content
+        with Store(chosen_cache(self.cache)) as store:
+            records = []
+            for extractor in self.extractors_:
+                records.append(self._records(extractor, images, hashes, store))
+                hashes = {row: hashes[row] for row in records[-1]}
+        return side_by_side(
+            [
+                extractor.views([of[row] if row in hashes else None for row in range(len(images))])
+                for extractor, of in zip(self.extractors_, records, strict=True)
+            ]
+        )
 
     def fit_transform(self, X: Any, y: Any = None) -> Views:
-        """Fit the codebooks on the images `X` and return their views. `y` is ignored."""
+        """Fit the codebooks on the images `X` and return their views. Only forests need `y`."""
         images = list_images(X)  # a generator can be read only once
-        return self.fit(images).transform(images)
+        return self.fit(images, y).transform(images)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -124,51 +126,64 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _check_parameters(self) -> None:
-        for name, choices in (("features", [*FEATURE_SETS]), ("on_error", ["raise", "absent"])):
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(
-                    f"{name} must be {' or '.join(map(repr, choices))}; got {value!r}."
-                )
+    def _check_on_error(self) -> None:
+        if self.on_error not in ("raise", "absent"):
+            raise ValueError(f"on_error must be 'raise' or 'absent'; got {self.on_error!r}.")
 
-    def _sample_descriptors(
-        self, images: list[Any], specs: Sequence[Spec], seed: int
-    ) -> list[dict[str, list[np.ndarray]]]:
-        """For each sampled image and spec, some descriptors, as one array a channel."""
-        rows = np.sort(np.random.default_rng(seed).permutation(len(images))[:_SAMPLED_IMAGES])
-        per_image = _SAMPLED_DESCRIPTORS // len(rows)
+    def _fit_extractor(
+        self, extractor: Extractor, images: list[Any], y: Any, seed: int, store: Store
+    ) -> None:
+        """Fit `extractor`, or take its codebooks from an earlier fit to the same sample."""
+        rows, labels = extractor.sample(len(images), y, seed)
+        options = {"on_error": self.on_error, "n_jobs": self.n_jobs, "device": self.device}
+        if not isinstance(extractor, Handcrafted):
+            extractor.fit(images, rows, labels, seed, **options)
+            return
 
-        def sample(photo: Photo, row: int) -> dict[str, list[np.ndarray]]:
-            rng, chosen = np.random.default_rng([seed, row]), {}
-            for spec in specs:
-                channels = [photo.descriptors(spec.family, name)[1] for name in spec.channels]
-                kept = rng.permutation(len(channels[0]))[:per_image]
-                chosen[spec.name] = [descriptors[kept] for descriptors in channels]
-            return chosen
+        def current_key() -> bytes:
+            sample = [int(row) for row in rows]
+            hashes = content_hashes(images, sample, self.n_jobs)
+            return cache_key(
+                extractor.settings(),
+                repr((seed, sample, None if labels is None else np.asarray(labels).tolist())),
+                *(content if isinstance(content, bytes) else b"" for content in hashes),
+            )
 
-        results = list(self._map_photos(sample, images, rows.tolist(), "Sampling descriptors"))
-        samples = [result for result in results if isinstance(result, dict)]
-        if not samples:
-            raise ValueError(f"None of the {len(rows)} images tried is readable. {results[0]}")
-        return samples
+        key = current_key()
+        if (state := store.read([key]).get(key)) is not None:
+            extractor.restore(state)
+            return
+        extractor.fit(images, rows, labels, seed, **options)
+        if store.writable and current_key() == key:  # no file has changed meanwhile
+            store.write(key, extractor.state())
 
-    def _map_photos(
-        self,
-        function: Callable[[Photo, int], R],
-        images: list[Any],
-        rows: Sequence[int],
-        description: str,
-    ) -> Iterator[R | UnreadableImageError]:
-        """Stream the images of `rows` through `function`; errors go as `on_error` says."""
+    def _records(
+        self, extractor: Extractor, images: list[Any], hashes: dict[int, bytes], store: Store
+    ) -> dict[int, Record]:
+        """The features of the readable rows among `hashes`: from the cache, or else extracted."""
+        fingerprint = extractor.fingerprint()
+        keys = {row: cache_key(fingerprint, content) for row, content in hashes.items()}
+        found = store.read(dict.fromkeys(keys.values()))
+        first_copies = {key: row for row, key in reversed(keys.items())}
+        wanted = sorted(row for key, row in first_copies.items() if key not in found)
+        # Copies of an unreadable image come second, so that each gets an error with its own name.
+        for rows in (wanted, sorted(keys.keys() - first_copies.values())):
+            if not (rows := [row for row in rows if keys[row] not in found]):
+                continue
+            stream = extractor.extract(images, rows, n_jobs=self.n_jobs, device=self.device)
+            with closing(result for result in stream) as results:
+                progress = track(results, "Extracting features", len(rows))
+                for row, result in zip(rows, progress, strict=True):
+                    if isinstance(result, UnreadableImageError):
+                        self._report(result)
+                        continue
+                    found[keys[row]] = result
+                    if store.writable and content_hash(images[row], row) == hashes[row]:
+                        store.write(keys[row], result)
+        return {row: found[key] for row, key in keys.items() if key in found}
 
-        def apply(row: int) -> R | UnreadableImageError:
-            try:
-                pixels = read_pixels(images[row], row)
-            except UnreadableImageError as error:
-                if self.on_error == "raise":
-                    error.args = (f"{error} Repair it or leave it out.",)
-                    raise
-                return error
-            return function(Photo(pixels), row)
-
-        yield from track(thread_map(apply, rows, self.n_jobs), description, len(rows))
+    def _report(self, error: UnreadableImageError) -> None:
+        if self.on_error == "raise":
+            error.args = (f"{error} Repair it or leave it out.",)
+            raise error
+        warnings.warn(UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=3)

@@ -6,9 +6,12 @@ The names are part of the file format: a class may move or be renamed, but its n
 from sklearn import model_selection
 
 from taxokern.features import AttributeFeatures, ImageFeatures
+from taxokern.features._backbone import Backbone
 from taxokern.features._codebook import Codebook
+from taxokern.features._forest import ClusteringForest
+from taxokern.features._handcrafted import Handcrafted
 from taxokern.features._reduction import Projection, ViewReducer
-from taxokern.features._specs import Spec
+from taxokern.features._specs import FeatureSpec
 from taxokern.kernels._block_kernel import BlockKernel
 from taxokern.kernels._histograms import Histograms
 from taxokern.kernels._intake import Intake
@@ -25,8 +28,11 @@ from taxokern.taxonomy._tree import Tree
 CLASSES: dict[str, type] = {
     "Model": Model,
     "ImageFeatures": ImageFeatures,
-    "FeatureSpec": Spec,
+    "FeatureSpec": FeatureSpec,
+    "Handcrafted": Handcrafted,
+    "Backbone": Backbone,
     "Codebook": Codebook,
+    "ClusteringForest": ClusteringForest,
     "MKLClassifier": MKLClassifier,
     "MKLClassifierCV": MKLClassifierCV,
     "ViewKernels": ViewKernels,

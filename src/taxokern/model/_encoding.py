@@ -21,12 +21,15 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from taxokern.features import ImageFeatures
 from taxokern.model._classes import CLASSES
 
 _NAME_OF = {cls: name for name, cls in CLASSES.items()}
 
 # Parameters that steer only training. One that cannot be stored gives way to this value.
 _TRAINING_ONLY = {"cv": 3, "random_state": None}
+# Parameters that describe one machine. A file always holds these values instead.
+_MACHINE_BOUND: dict[type, dict[str, Any]] = {ImageFeatures: {"cache": True, "device": "cpu"}}
 
 
 def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
@@ -140,9 +143,9 @@ def _is_json_scalar(value: Any) -> bool:
 
 def _encode_attributes(instance: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
     names = [field.name for field in fields(instance)] if is_dataclass(instance) else vars(instance)
-    encoded = {}
+    encoded, neutral = {}, _MACHINE_BOUND.get(type(instance), {})
     for name in names:
-        value, n_arrays = getattr(instance, name), len(arrays)
+        value, n_arrays = neutral.get(name, getattr(instance, name)), len(arrays)
         try:
             encoded[name] = encode(value, arrays)
         except TypeError:

@@ -102,13 +102,6 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
 
 
-def fingerprint(estimator: BaseEstimator) -> str:
-    """A short name for the arrays an estimator has learned, the same after saving and loading."""
-    arrays: list[np.ndarray] = []
-    encode(estimator, arrays)
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
-
-
 class _Refusal(ValueError):
     """The file is whole, but not one that this version reads."""
 

@@ -12,7 +12,9 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, h
 
 from taxokern._messages import listed
 from taxokern.features import AttributeFeatures, ImageFeatures
+from taxokern.features._images import list_images
 from taxokern.mkl import MKLClassifierCV
+from taxokern.model._copies import groups_of_copies, short_hashes
 from taxokern.selection._targets import encode_targets
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
@@ -57,6 +59,8 @@ class Model(ClassifierMixin, BaseEstimator):
         `taxonomy`, or else the one that `learner` was given.
     items_ : ndarray of str of shape (n_rows,), or None
         The names of the rows that the learner was fitted on, if it can list neighbours.
+    image_hashes_ : ndarray of uint64, or None
+        Hashes of the training images, by which `taxokern evaluate` knows them.
     classes_ : ndarray of shape (n_classes,)
         The labels, or the concepts of multi-label data.
     block_names_ : list of str
@@ -76,6 +80,7 @@ class Model(ClassifierMixin, BaseEstimator):
     attributes_: AttributeFeatures | None = None
     taxonomy_: Taxonomy | None = None
     items_: np.ndarray | None = None
+    image_hashes_: np.ndarray | None = None
     attributes: AttributeFeatures | None = None
     taxonomy: Taxonomy | None = None
 
@@ -104,7 +109,8 @@ class Model(ClassifierMixin, BaseEstimator):
         items : list of str, optional
             The rows' names, for `items_`. By default the images' paths, or numbers from 1.
         **row_params : arrays of shape (n_rows,)
-            For the learner's `fit`, such as `sample_weight` and `groups`.
+            For the learner's `fit`, such as `sample_weight` and `groups`. Copies of an image
+            join one group.
         """
         row_params = {name: value for name, value in row_params.items() if value is not None}
         check_consistent_length(X, y, items, *row_params.values())
@@ -122,19 +128,27 @@ class Model(ClassifierMixin, BaseEstimator):
 
         names = np.array(_default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
+        hashes, groups = None, row_params.get("groups")
         if features is not None:
-            X = features.fit_transform(X)
+            images = list_images(X)
+            X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
             if not (readable := rows_with_features(X)).all():
-                X, y, names = X[readable], _take(y, readable), names[readable]
+                X, y = X[readable], _take(y, readable)
+                names, hashes = names[readable], hashes[readable]
                 row_params = {name: _take(value, readable) for name, value in row_params.items()}
+            groups = groups_of_copies(hashes, names, row_params.get("groups"))
         attributes, inputs = None, X
         if self.attributes is not None:
             attributes = clone(self.attributes)
-            taken = {k: v for k, v in row_params.items() if has_fit_parameter(attributes, k)}
+            offered = row_params | {"groups": groups}
+            taken = {k: v for k, v in offered.items() if has_fit_parameter(attributes, k)}
             inputs = attributes.fit_transform(X, y, **taken)
+        if groups is not None and has_fit_parameter(learner, "groups"):
+            row_params["groups"] = groups
         self.learner_ = learner.fit(inputs, y, **row_params)
         self.features_, self.attributes_, self.taxonomy_ = features, attributes, taxonomy
         self.items_ = names if hasattr(learner, "kneighbors") else None
+        self.image_hashes_ = None if hashes is None else np.unique(hashes)
         self.block_names_, self.columns_ = X.names, X.columns
         self.n_features_in_ = X.shape[1]
         return self

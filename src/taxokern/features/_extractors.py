@@ -1,0 +1,74 @@
+"""From the `features` argument to extractors, and from their views to one `Views`."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from taxokern.features._backbone import Backbone
+from taxokern.features._handcrafted import Handcrafted
+from taxokern.features._specs import FEATURE_SETS, FeatureSpec, specs_from
+from taxokern.views import Views
+
+Extractor = Handcrafted | Backbone
+
+_BACKBONES = {"dinov2": "facebook/dinov2-small"}
+_HUB = "hf:"
+
+
+def extractors_for(features: Any) -> list[Extractor]:
+    """Unfitted extractors: one for all hand-crafted features, and then one for each backbone."""
+    parts = list(dict.fromkeys(_parts(features)))
+    if not parts:
+        raise ValueError("features is empty. Give at least one set, such as 'fast'.")
+    specs = tuple(part for part in parts if isinstance(part, FeatureSpec))
+    backbones = [Backbone(part) for part in parts if isinstance(part, str)]
+    return [Handcrafted(specs), *backbones] if specs else [*backbones]
+
+
+def side_by_side(parts: Sequence[Views]) -> Views:
+    """All blocks of `parts`, which describe the same rows."""
+    names = [name for part in parts for name in part.names]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(
+            f"Two of the features give a view named {twice[0]!r}. Leave one out, or rename it."
+        )
+
+    def merged(field: str) -> dict[str, Any]:
+        return {name: value for part in parts for name, value in getattr(part, field).items()}
+
+    fields = ("kernels", "scales", "products", "families", "absent", "columns")
+    return Views(merged("blocks"), **{field: merged(field) for field in fields})
+
+
+def _parts(features: Any) -> Iterator[FeatureSpec | str]:
+    """Specs, and the names or folders of backbones."""
+    if isinstance(features, FeatureSpec):
+        yield features
+    elif isinstance(features, list | tuple):
+        for item in features:
+            yield from _parts(item)
+    elif isinstance(features, str | os.PathLike):
+        text = os.fspath(features)
+        whole = not isinstance(features, str) or os.path.exists(text)  # noqa: PTH110 (never raises)
+        for name in [text] if whole else text.split("+"):
+            yield from _named(name if whole else name.strip())
+    else:
+        raise TypeError(
+            f"features must be a name, a path, a FeatureSpec or a list of them; got {features!r}."
+        )
+
+
+def _named(name: str) -> Sequence[FeatureSpec | str]:
+    if name in _BACKBONES:
+        return [_BACKBONES[name]]
+    if name.startswith(_HUB) and name != _HUB:
+        return [name.removeprefix(_HUB)]
+    if name in FEATURE_SETS or name.lower().endswith(".toml"):
+        return specs_from(name)
+    if name and Path(name).expanduser().is_dir():
+        return [str(Path(name).expanduser().resolve())]
+    raise ValueError(
+        f"There are no features named {name!r}. Give {', '.join([*FEATURE_SETS, *_BACKBONES])}, "
+        "hf:NAME, a model's folder or a .toml file, or several joined by +."
+    )

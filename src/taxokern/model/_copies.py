@@ -1,0 +1,52 @@
+"""Finds images that occur twice, in training data or across training and test data."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from taxokern.features._content import content_hashes
+from taxokern.selection._stratify import group_codes
+
+
+def short_hashes(images: Sequence[Any], n_jobs: int | None) -> np.ndarray:
+    """Eight bytes of each image's content hash, as uint64; 0 if it cannot be opened."""
+    hashes = content_hashes(images, range(len(images)), n_jobs)
+    return np.array(
+        [int.from_bytes(h[:8]) if isinstance(h, bytes) else 0 for h in hashes], np.uint64
+    )
+
+
+def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
+    """`groups`, joined wherever two of them hold the same image. Warns if there are copies."""
+    n_rows = len(hashes)
+    _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+    original = first[inverse]
+    copies = np.flatnonzero(original != np.arange(n_rows))
+    if not len(copies):
+        return groups
+    warnings.warn(
+        f"Copies of another training image: {len(copies):,} of {n_rows:,}, such as "
+        f"{names[copies[0]]}, a copy of {names[original[copies[0]]]}. Copies stay in one fold.",
+        UserWarning,
+        stacklevel=3,
+    )
+    codes = group_codes(groups, n_rows)
+    links = sparse.csr_matrix((np.ones(n_rows), (codes, codes[original])), (n_rows, n_rows))
+    return connected_components(links, directed=False)[1][codes]
+
+
+def count_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | None) -> int:
+    """How many of the test `images` have one of the hashes `trained`. Warns if any has."""
+    seen = np.flatnonzero(np.isin(short_hashes(images, n_jobs), trained))
+    if len(seen):
+        warnings.warn(
+            f"Also in the training data: {len(seen):,} of {len(images):,} images, such as "
+            f"{images[seen[0]]}. The scores are too high; leave them out.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return len(seen)
