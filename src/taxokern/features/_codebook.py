@@ -11,6 +11,7 @@ _DESCRIPTORS_PER_WORD = 30
 _PCA_SAMPLE = 20_000
 _ITERATIONS = 8
 _PROBES = 2
+_BATCH = 1024  # points an exact search compares with all words at once
 
 
 @dataclass
@@ -31,15 +32,26 @@ class Codebook:
     words: np.ndarray
     starts: np.ndarray
 
+    @property
+    def n_words(self) -> int:
+        return len(self.words)
+
     def assign(self, channels: Sequence[np.ndarray]) -> np.ndarray:
         """The word of each descriptor, given as one array (n, descriptor length) a channel."""
         return _search(_project(channels, self.projection), self.cells, self.words, self.starts)
 
 
 def fit_codebook(
-    channels: Sequence[np.ndarray], max_words: int, dimensions: int, rng: np.random.Generator
+    channels: Sequence[np.ndarray],
+    max_words: int,
+    dimensions: int,
+    rng: np.random.Generator,
+    exact: bool = False,
 ) -> Codebook:
-    """Cluster descriptors, given as one array (n, descriptor length) a channel."""
+    """Cluster descriptors, given as one array (n, descriptor length) a channel.
+
+    With `exact` there is one cell, so every search visits every word.
+    """
     count = len(channels[0])
     sample = rng.permutation(count)[:_PCA_SAMPLE]
     centred = np.hstack([channel[sample] for channel in channels])
@@ -50,7 +62,7 @@ def fit_codebook(
 
     n_words = min(max_words, max(count // _DESCRIPTORS_PER_WORD, 1))
     words = _distinct_rows(points, n_words, rng)
-    cells = _distinct_rows(words, round(len(words) ** 0.5), rng)
+    cells = _distinct_rows(words, 1 if exact else round(len(words) ** 0.5), rng)
     for _ in range(_ITERATIONS):
         cells = _means(points[sample], _nearest(points[sample], cells))
     for _ in range(_ITERATIONS):
@@ -98,7 +110,10 @@ def _search(
     points: np.ndarray, cells: np.ndarray, words: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
     """The nearest word to each point, among the words of its nearest few cells."""
-    probes = np.empty((min(_PROBES, len(cells)), len(points)), np.int32)
+    if len(cells) == 1:
+        batches = np.split(points, range(_BATCH, len(points), _BATCH))
+        return np.concatenate([_nearest(batch, words) for batch in batches]).astype(np.int32)
+    probes = np.empty((_PROBES, len(points)), np.int32)
     _rank_cells(cells @ points.T, _half_norms(cells), probes)
     visited = probes.ravel().astype(np.uint16)  # NumPy sorts 16-bit keys in linear time
     visitors = visited.argsort(kind="stable") % len(points)

@@ -1,89 +1,101 @@
-"""From an image's local features to one row of counts a block, and from rows to `Views`."""
+"""From an image's local features to one compact record of counts, and from records to `Views`."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from scipy import sparse
 
 from taxokern.features._codebook import Codebook
-from taxokern.features._photo import Photo
-from taxokern.features._specs import Spec
+from taxokern.features._forest import ClusteringForest
+from taxokern.features._photo import SYMBOL_COUNTS, Photo
+from taxokern.features._specs import FeatureSpec
 from taxokern.views import Views
 
-
-class Counts(NamedTuple):
-    """The non-zero bins of a histogram."""
-
-    bins: np.ndarray
-    values: np.ndarray
-    length: int
+Codebooks = Mapping[str, Codebook | ClusteringForest]
+Record = dict[str, np.ndarray]
 
 
-def count_features(
-    photo: Photo, specs: Sequence[Spec], codebooks: Mapping[str, Codebook]
-) -> dict[str, Counts]:
-    """The photo's histogram for every block, ordered by channel, then tile, then bin."""
-    row = {}
+def count_features(photo: Photo, specs: Sequence[FeatureSpec], codebooks: Codebooks) -> Record:
+    """The photo's histograms: a bit a bin that says if it is `filled`, and those bins' `counts`.
+
+    Each block starts a new byte, and is ordered by channel, then tile, then bin.
+    """
+    filled, values = [], []
     for spec in specs:
-        if spec.words:
-            codebook = codebooks[spec.name]
+        if spec.n_words:
             located = [photo.descriptors(spec.family, channel) for channel in spec.channels]
-            words = codebook.assign([descriptors for _, descriptors in located])
-            layers = [(located[0][0], words, len(codebook.words))]
+            words = codebooks[spec.stem].assign([descriptors for _, descriptors in located])
+            layers = [(located[0][0], words)]
         else:
             layers = [photo.symbols(spec.family, channel) for channel in spec.channels]
-        for name, tiling in zip(spec.block_names, spec.tilings, strict=True):
-            counts = np.concatenate([_tiled_counts(photo, tiling, *layer) for layer in layers])
-            bins = np.flatnonzero(counts > 0).astype(np.int32)
-            row[name] = Counts(bins, counts[bins], len(counts))
-    return row
+        for rows, columns in spec.tilings:
+            # An image at its working size has fewer than 65,536 features of a kind in any bin.
+            counts = np.zeros(_block_shape(spec, (rows, columns), codebooks), np.uint16)
+            scales = rows / photo.height, columns / photo.width
+            for (positions, symbols), layer in zip(layers, counts, strict=True):
+                _add_counts(positions, np.atleast_2d(symbols), *scales, layer)
+            is_filled = counts.ravel() > 0
+            filled.append(np.packbits(is_filled))
+            values.append(counts.compress(is_filled))
+    return {"filled": np.concatenate(filled), "counts": np.concatenate(values)}
 
 
-def stack_rows(
-    rows: Sequence[dict[str, Counts]], specs: Sequence[Spec], absent: np.ndarray
+def stack_records(
+    records: Sequence[Record | None], specs: Sequence[FeatureSpec], codebooks: Codebooks
 ) -> Views:
-    """Join the rows of all images. Those marked `absent` hold zeros."""
+    """Join the records of all images. None gives zeros, marked absent."""
     blocks = {}
+    first_byte, first_counts = 0, np.zeros(len(records), np.int64)
     for spec in specs:
-        for name in spec.block_names:
-            bins, values, lengths = zip(*(row[name] for row in rows), strict=True)
-            starts = np.append(0, np.cumsum([len(part) for part in bins]))
-            starts = starts.astype(sparse.get_index_dtype(maxval=starts[-1]))
-            block = sparse.csr_array(
-                (np.concatenate(values), np.concatenate(bins), starts), (len(rows), lengths[0])
-            )
-            blocks[name] = block if spec.words else block.toarray()
+        for name, tiling in zip(spec.block_names, spec.tilings, strict=True):
+            length = int(np.prod(_block_shape(spec, tiling, codebooks)))
+            block = _unpack_block(records, length, first_byte, first_counts)
+            blocks[name] = block if spec.n_words else block.toarray()
+            first_byte += -(-length // 8)
+            first_counts += np.diff(block.indptr)
+    absent = np.array([record is None for record in records])
     return Views(
         blocks,
         kernels=dict.fromkeys(blocks, "chi2"),
         scales=dict.fromkeys(blocks, "l1"),
-        products={spec.name: spec.block_names for spec in specs if spec.product},
+        products={spec.stem: spec.block_names for spec in specs if spec.stem in spec.view_names},
         families={name: spec.family for spec in specs for name in spec.view_names},
         absent=dict.fromkeys(blocks, absent) if absent.any() else None,
     )
 
 
-def empty_row(specs: Sequence[Spec], codebooks: Mapping[str, Codebook]) -> dict[str, Counts]:
-    """A row without counts, with the lengths that every image's row has."""
-    row = count_features(Photo(np.zeros((32, 32, 3), np.uint8)), specs, codebooks)
-    return {name: Counts(bins[:0], values[:0], size) for name, (bins, values, size) in row.items()}
+def _block_shape(
+    spec: FeatureSpec, tiling: tuple[int, int], codebooks: Codebooks
+) -> tuple[int, ...]:
+    if spec.n_words:
+        return 1, *tiling, codebooks[spec.stem].n_words
+    return len(spec.channels), *tiling, SYMBOL_COUNTS[spec.family]
 
 
-def _tiled_counts(
-    photo: Photo, tiling: tuple[int, int], positions: np.ndarray, symbols: np.ndarray, n_bins: int
-) -> np.ndarray:
-    # An image at its working size has fewer than 65,536 features of a kind in any bin.
-    counts = np.zeros((*tiling, n_bins), np.uint16)
-    _add_counts(positions, symbols, tiling[0] / photo.height, tiling[1] / photo.width, counts)
-    return counts.ravel()
+def _unpack_block(
+    records: Sequence[Record | None], length: int, first_byte: int, first_counts: np.ndarray
+) -> sparse.csr_array:
+    bins, values = [np.empty(0, np.int32)], [np.empty(0, np.uint16)]
+    sizes = np.zeros(len(records) + 1, np.int64)
+    for row, (record, first) in enumerate(zip(records, first_counts, strict=True)):
+        if record is not None:
+            is_filled = np.unpackbits(record["filled"][first_byte:], count=length).view(bool)
+            bins.append(np.flatnonzero(is_filled).astype(np.int32))
+            values.append(record["counts"][first : first + len(bins[-1])])
+            sizes[row + 1] = len(bins[-1])
+    starts = sizes.cumsum(dtype=sparse.get_index_dtype(maxval=sizes.sum()))
+    return sparse.csr_array(
+        (np.concatenate(values), np.concatenate(bins), starts), (len(records), length)
+    )
 
 
 @njit(cache=True, nogil=True)
 def _add_counts(
     positions: np.ndarray, symbols: np.ndarray, y_scale: float, x_scale: float, counts: np.ndarray
 ) -> None:
-    for i in range(len(symbols)):
-        row, column = (positions[i, 1] + 0.5) * y_scale, (positions[i, 0] + 0.5) * x_scale
-        counts[np.uint32(row), np.uint32(column), np.uint32(symbols[i])] += 1
+    """Count `symbols`, of shape (votes, n): a forest casts one vote a tree at each position."""
+    for votes in symbols:
+        for i in range(len(votes)):
+            row, column = (positions[i, 1] + 0.5) * y_scale, (positions[i, 0] + 0.5) * x_scale
+            counts[np.uint32(row), np.uint32(column), np.uint32(votes[i])] += 1

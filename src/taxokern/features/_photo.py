@@ -10,11 +10,22 @@ from taxokern.features._sift import grid_positions, sift_on_grid
 
 # Weights of R, G and B, a divisor, and the range that histograms resolve. Few pixels are saturated
 # enough to leave the middle half of an opponent channel's range; the end bins take those.
+# A "share" is also divided by R + G + B, and centred so that it is zero on grey.
 _CHANNELS = {
     "grey": ((1, 1, 1), 3, (0.0, 1.0)),
+    "red": ((1, 0, 0), 1, (0.0, 1.0)),
+    "green": ((0, 1, 0), 1, (0.0, 1.0)),
+    "blue": ((0, 0, 1), 1, (0.0, 1.0)),
     "red-green": ((1, -1, 0), 2**0.5, (-0.35, 0.35)),
     "yellow-blue": ((1, 1, -2), 6**0.5, (-0.4, 0.4)),
+    "red-share": ((2, -1, -1), 3, (-0.25, 0.25)),
+    "green-share": ((-1, 2, -1), 3, (-0.25, 0.25)),
+    "blue-share": ((-1, -1, 2), 3, (-0.25, 0.25)),
+    "red-green-share": ((1, -1, 0), (2 / 3) ** 0.5, (-0.45, 0.45)),
+    "yellow-blue-share": ((1, 1, -2), 2**0.5, (-0.5, 0.5)),
 }
+_DARK = 0.1  # added to R + G + B: black becomes neutral, and noise near it is not magnified
+_CLEAR_CHROMA = 0.04  # below it, hue is mostly rounding noise
 _SIFT_STEP = 6
 _SIFT_BIN_SIZES = (3, 6)
 _SIFT_BLUR = 1 / 6  # of the bin size
@@ -25,6 +36,8 @@ _COLOUR_CELLS = 3  # a colour patch is this many steps wide
 _HOC_STEP = 2
 _HOG_ORIENTATIONS = 24
 _CANNY_THRESHOLDS = (40, 100)
+
+SYMBOL_COUNTS = {"HoG": _HOG_ORIENTATIONS, "HoC": _LEVELS}
 
 Located = tuple[np.ndarray, np.ndarray]
 
@@ -37,6 +50,7 @@ class Photo:
         self._rgb = pixels.transpose(2, 0, 1).reshape(3, -1).astype(np.float32, order="C")
         self._channels: dict[str, np.ndarray] = {}
         self._descriptors: dict[tuple[str, str], Located] = {}
+        self._symbols: dict[tuple[str, str], Located] = {}
 
     def descriptors(self, family: str, channel: str) -> Located:
         """The vectors that a bag-of-words family looks up in its codebook."""
@@ -45,11 +59,12 @@ class Photo:
             self._descriptors[family, channel] = describe(channel)
         return self._descriptors[family, channel]
 
-    def symbols(self, family: str, channel: str) -> tuple[np.ndarray, np.ndarray, int]:
-        """Positions, the bin of each, and the number of bins, for a family without a codebook."""
-        if family == "HoG":
-            return *self._edge_orientations(channel), _HOG_ORIENTATIONS
-        return *self._pixel_levels(channel), _LEVELS
+    def symbols(self, family: str, channel: str) -> Located:
+        """The bins that a family without a codebook counts."""
+        if (family, channel) not in self._symbols:
+            quantise = {"HoG": self._edge_orientations, "HoC": self._pixel_levels}[family]
+            self._symbols[family, channel] = quantise(channel)
+        return self._symbols[family, channel]
 
     def _channel(self, name: str) -> np.ndarray:
         if name not in self._channels:
@@ -57,6 +72,8 @@ class Photo:
             # Whole weights keep the opponent colours of a grey pixel exactly zero.
             mixed = np.array(weights, np.float32) @ self._rgb
             mixed /= 255 * divisor
+            if name.endswith("-share"):
+                mixed /= 3 * self._channel("grey").ravel() + _DARK
             self._channels[name] = mixed.reshape(self.height, self.width)
         return self._channels[name]
 
@@ -79,7 +96,12 @@ class Photo:
         cells = np.zeros(
             (self.height // _COLOUR_STEP, self.width // _COLOUR_STEP, _LEVELS), np.float32
         )
-        _fill_cell_histograms(self._levels(name), cells)
+        if name == "hue":
+            across, up = self._channel("red-green"), self._channel("yellow-blue")
+            turns = np.arctan2(up, across) / np.float32(2 * np.pi)
+            _fill_hue_histograms(turns, cv2.magnitude(across, up), self._channel("grey"), cells)
+        else:
+            _fill_cell_histograms(self._levels(name), cells)
         rows, columns = (count - _COLOUR_CELLS + 1 for count in cells.shape[:2])
         strips = np.add.reduce([cells[i : i + rows] for i in range(_COLOUR_CELLS)])
         patches = np.add.reduce([strips[:, i : i + columns] for i in range(_COLOUR_CELLS)])
@@ -121,3 +143,26 @@ def _fill_cell_histograms(levels: np.ndarray, cells: np.ndarray) -> None:
                 share = level - np.float32(lower)
                 histograms[cell, np.uintp(lower)] += np.float32(1) - share
                 histograms[cell, np.uintp(lower + 1)] += share
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _fill_hue_histograms(
+    turns: np.ndarray, chroma: np.ndarray, grey: np.ndarray, cells: np.ndarray
+) -> None:
+    """Share each pixel's grey level between the two nearest bins on the circle of hues.
+
+    A colourless pixel has no hue, so as chroma fades its vote is spread over all the bins.
+    """
+    for row in range(cells.shape[0]):
+        for column in range(cells.shape[1]):
+            histogram, colourless = cells[row, column], 0.0
+            for y in range(row * _COLOUR_STEP, (row + 1) * _COLOUR_STEP):
+                for x in range(column * _COLOUR_STEP, (column + 1) * _COLOUR_STEP):
+                    vote = grey[y, x] * min(chroma[y, x] / _CLEAR_CHROMA, 1.0)
+                    colourless += grey[y, x] - vote
+                    level = (turns[y, x] + 1) * _LEVELS
+                    lower = int(level)
+                    histogram[lower % _LEVELS] += vote * (lower + 1 - level)
+                    histogram[(lower + 1) % _LEVELS] += vote * (level - lower)
+            for level_bin in range(_LEVELS):
+                histogram[level_bin] += max(colourless, 0.0) / _LEVELS

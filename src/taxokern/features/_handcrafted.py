@@ -1,0 +1,159 @@
+"""The extractor of visual words and of gradient and colour histograms."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, fields
+from typing import Any, TypeVar
+
+import numpy as np
+
+from taxokern._progress import track
+from taxokern._threads import thread_map
+from taxokern.features._codebook import Codebook, fit_codebook
+from taxokern.features._forest import ClusteringForest, draw_labels, fit_forest
+from taxokern.features._histograms import Record, count_features, stack_records
+from taxokern.features._images import UnreadableImageError, read_pixels
+from taxokern.features._photo import Photo
+from taxokern.features._specs import FeatureSpec, require_distinct_names
+from taxokern.views import Views
+
+R = TypeVar("R")
+Rows = Sequence[int] | np.ndarray
+Sample = dict[str, list[np.ndarray]]
+
+_VERSION = 1  # raise it whenever the same specs give other counts, so that caches miss
+_SAMPLED_IMAGES = 240
+_SAMPLED_DESCRIPTORS = 120_000
+
+
+class Handcrafted:
+    """Computes all the specs of a set together, so that they share decoding and descriptors."""
+
+    def __init__(self, specs: Sequence[FeatureSpec]) -> None:
+        require_distinct_names(specs)
+        self.specs = tuple(specs)
+        self.codebooks: dict[str, Codebook | ClusteringForest] = {}
+
+    def settings(self) -> str:
+        """All that determines a fit, besides the seed and the sampled images and labels."""
+        specs = [
+            asdict(spec) | {"words": spec.n_words, "dimensions": spec.n_dimensions}
+            for spec in self.specs
+        ]
+        return json.dumps({"handcrafted": _VERSION, "specs": specs}, sort_keys=True)
+
+    def sample(self, n_images: int, y: Any, seed: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """The rows that `fit` reads, and a label for each if a forest needs them."""
+        rng = np.random.default_rng(seed)
+        rows = np.sort(rng.permutation(n_images)[: _SAMPLED_IMAGES if self._bags else 0])
+        supervised = any(spec.codebook == "forest" for spec in self.specs)
+        return rows, draw_labels(y, n_images, rows, rng) if supervised else None
+
+    def fit(
+        self,
+        images: Sequence[Any],
+        rows: Rows,
+        labels: np.ndarray | None,
+        seed: int,
+        *,
+        on_error: str = "raise",
+        n_jobs: int | None = -1,
+        device: str = "cpu",
+    ) -> None:
+        """Fit the codebooks on the images of `rows`."""
+        if not (bags := self._bags):
+            return
+        samples = self._sample_descriptors(images, rows, seed, on_error, n_jobs)
+
+        def cluster(spec: FeatureSpec) -> Codebook | ClusteringForest:
+            parts = [sample.pop(spec.stem) for sample in samples.values()]
+            sizes = [len(part[0]) for part in parts]
+            channels = [np.concatenate(channel) for channel in zip(*parts, strict=True)]
+            rng = np.random.default_rng([seed, spec.seed])
+            if spec.codebook == "kmeans":
+                return fit_codebook(channels, spec.n_words, spec.n_dimensions, rng, spec.exact)
+            carried = np.asarray(labels)[list(samples)].repeat(sizes)
+            return fit_forest(channels, carried, spec.n_words, rng)
+
+        codebooks = track(thread_map(cluster, bags, n_jobs), "Fitting codebooks", len(bags))
+        self.codebooks = dict(zip((spec.stem for spec in bags), codebooks, strict=True))
+
+    def state(self) -> dict[str, np.ndarray]:
+        """The fitted codebooks as plain arrays."""
+        return {
+            f"{number}-{field.name}": getattr(codebook, field.name)
+            for number, codebook in enumerate(self.codebooks[spec.stem] for spec in self._bags)
+            for field in fields(codebook)
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Take the codebooks that `state` gave, in place of fitting."""
+        for number, spec in enumerate(self._bags):
+            kind = Codebook if spec.codebook == "kmeans" else ClusteringForest
+            arrays = [np.array(state[f"{number}-{field.name}"]) for field in fields(kind)]
+            self.codebooks[spec.stem] = kind(*arrays)
+
+    def fingerprint(self) -> str:
+        """A digest of all that determines an image's record."""
+        digest = hashlib.sha256(self.settings().encode())
+        for array in self.state().values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def extract(
+        self, images: Sequence[Any], rows: Rows, *, n_jobs: int | None = -1, device: str = "cpu"
+    ) -> Iterator[Record | UnreadableImageError]:
+        """Yield the record of each image of `rows`, or the reason why it has none."""
+        return _map_photos(
+            lambda photo, _: count_features(photo, self.specs, self.codebooks), images, rows, n_jobs
+        )
+
+    def views(self, records: Sequence[Record | None]) -> Views:
+        """One row a record, as uint16 counts. None gives zeros, marked absent."""
+        return stack_records(records, self.specs, self.codebooks)
+
+    @property
+    def _bags(self) -> list[FeatureSpec]:
+        return [spec for spec in self.specs if spec.n_words]
+
+    def _sample_descriptors(
+        self, images: Sequence[Any], rows: Rows, seed: int, on_error: str, n_jobs: int | None
+    ) -> dict[int, Sample]:
+        """By place in `rows` and by spec, some descriptors of each readable image."""
+        per_image = _SAMPLED_DESCRIPTORS // len(rows)
+
+        def sample(photo: Photo, row: int) -> Sample:
+            rng, chosen = np.random.default_rng([seed, row]), {}
+            for spec in self._bags:
+                channels = [photo.descriptors(spec.family, name)[1] for name in spec.channels]
+                kept = rng.permutation(len(channels[0]))[:per_image]
+                chosen[spec.stem] = [descriptors[kept] for descriptors in channels]
+            return chosen
+
+        samples, errors = {}, []
+        results = _map_photos(sample, images, rows, n_jobs)
+        for place, result in enumerate(track(results, "Sampling descriptors", len(rows))):
+            if not isinstance(result, UnreadableImageError):
+                samples[place] = result
+            elif on_error == "raise":
+                result.args = (f"{result} Repair it or leave it out.",)
+                raise result
+            else:
+                errors.append(result)
+        if not samples:
+            raise ValueError(f"None of the {len(rows)} images tried is readable. {errors[0]}")
+        return samples
+
+
+def _map_photos(
+    function: Callable[[Photo, int], R], images: Sequence[Any], rows: Rows, n_jobs: int | None
+) -> Iterator[R | UnreadableImageError]:
+    def apply(row: int) -> R | UnreadableImageError:
+        try:
+            pixels = read_pixels(images[row], row)
+        except UnreadableImageError as error:
+            return error
+        return function(Photo(pixels), row)
+
+    return thread_map(apply, map(int, rows), n_jobs)
