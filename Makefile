@@ -2,10 +2,18 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+# The requirement by which `make deep` installs torch, as in TORCH=torch==2.13.0
+TORCH ?= torch
+
+.PHONY: demo deep test lint
 
 demo: $(VENV)/.has-product
 	$(BIN)/taxokern demo
+
+# Adds the pretrained backbones, whose tests are skipped otherwise. torch can take gigabytes.
+deep: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "$(TORCH)"
+	$(BIN)/python -m pip install --quiet --editable ".[deep]"
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest

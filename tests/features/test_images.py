@@ -15,6 +15,13 @@ def read(source):
     return read_pixels(source, 0)
 
 
+def assert_reads_as(source, twin):
+    """At the working size, and at a backbone's."""
+    assert_array_equal(read(source), twin)
+    stretched = Image.fromarray(twin).resize((112, 90), Image.Resampling.BILINEAR)
+    assert_array_equal(read_pixels(source, 0, (112, 90), Image.Resampling.BILINEAR), stretched)
+
+
 @pytest.mark.parametrize(
     ("mode", "name"),
     [("RGB", "a.tif"), ("RGBA", "a.png"), ("CMYK", "a.tif"), ("P", "a.png"), ("RGB", "a.webp")],
@@ -22,20 +29,20 @@ def read(source):
 def test_modes_and_formats(tmp_path, mode, name):
     image = Image.fromarray(RGB).convert(mode, palette=Image.Palette.ADAPTIVE)
     image.save(tmp_path / name, lossless=True)
-    assert_array_equal(read(tmp_path / name), RGB)
-    assert_array_equal(read(image), RGB)
+    assert_reads_as(tmp_path / name, RGB)
+    assert_reads_as(image, RGB)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
 def test_sixteen_bit_grey(tmp_path, name):
     Image.fromarray(GREY.astype(np.uint16) * 257).save(tmp_path / name)
-    assert_array_equal(read(str(tmp_path / name)), np.dstack([GREY] * 3))
+    assert_reads_as(str(tmp_path / name), np.dstack([GREY] * 3))
 
 
 def test_animation_gives_its_first_frame(tmp_path):
     frames = [Image.fromarray(RGB), Image.fromarray(255 - RGB)]
     frames[0].save(tmp_path / "a.gif", save_all=True, append_images=frames[1:])
-    assert_array_equal(read(tmp_path / "a.gif"), RGB)
+    assert_reads_as(tmp_path / "a.gif", RGB)
 
 
 def test_transparent_pixels_are_white():
@@ -47,7 +54,7 @@ def test_exif_orientation(tmp_path, name):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(np.rot90(RGB)).save(tmp_path / name, exif=exif)
-    assert_array_equal(read(tmp_path / name), RGB)
+    assert_reads_as(tmp_path / name, RGB)
 
 
 def test_array_types():
@@ -63,11 +70,14 @@ def test_array_types():
 )
 def test_working_size(shape, expected):
     assert read(np.zeros(shape)).shape == (*expected, 3)
+    assert read_pixels(np.zeros(shape), 0, (224, 224)).shape == (224, 224, 3)
 
 
+@pytest.mark.filterwarnings("error")
 def test_fifty_megapixels(tmp_path):
     Image.new("L", (8000, 6250), 90).save(tmp_path / "a.jpg")
     assert_array_equal(read(tmp_path / "a.jpg"), np.full((300, 384, 3), 90))
+    assert_array_equal(read_pixels(tmp_path / "a.jpg", 0, (224, 224)), np.full((224, 224, 3), 90))
 
 
 @pytest.mark.parametrize(

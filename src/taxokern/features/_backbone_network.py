@@ -1,8 +1,9 @@
 """Loading and running a pretrained model. Importing this module needs the extra `deep`."""
 
 import math
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +28,8 @@ class Network:
         self.model = model.eval().to(device)
         self.device = device
         self.batch_size = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
+        # A GPU takes one batch at a time, while the other threads decode theirs.
+        self._turn = nullcontext() if device.type == "cpu" else threading.Lock()
 
     @staticmethod
     @contextmanager
@@ -57,15 +60,18 @@ class Network:
         self, images: Sequence[np.ndarray], preprocessing: dict[str, Any]
     ) -> list[dict[str, np.ndarray]]:
         """The poolings of each of `images`, which are uint8 of one shape (height, width, 3)."""
-        pixels = pixel_values(images, preprocessing).to(self.device)
+        pixels = pixel_values(images, preprocessing)
+        with self._turn:
+            pooled = self._pool(pixels.to(self.device))
+            arrays = {name: values.half().cpu().numpy() for name, values in pooled.items()}
+        return [{name: array[i] for name, array in arrays.items()} for i in range(len(images))]
+
+    def _pool(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
         output = self.model(pixel_values=pixels, output_hidden_states=True)
         last, earlier = output.last_hidden_state, output.hidden_states[:-1]
         if last.ndim == 4:
-            pooled = {**_pool_grid(last), "earlier": earlier[-1].mean((2, 3))}
-        else:
-            pooled = self._pool_tokens(last, earlier, *pixels.shape[2:])
-        arrays = {name: values.half().cpu().numpy() for name, values in pooled.items()}
-        return [{name: array[i] for name, array in arrays.items()} for i in range(len(images))]
+            return {**_pool_grid(last), "earlier": earlier[-1].mean((2, 3))}
+        return self._pool_tokens(last, earlier, *pixels.shape[2:])
 
     def _pool_tokens(
         self, last: torch.Tensor, earlier: Sequence[torch.Tensor], height: int, width: int
@@ -131,6 +137,8 @@ def load_network(name: str, revision: str, device: str) -> Network:
             f"The backbone {name} lacks {len(missing)} of its weights, such as {missing[0]}. "
             "Its config.json and its weights must come from the same model."
         )
+    if getattr(model.config, "mask_ratio", 0):
+        raise ValueError(f"{name} hides random patches of each image. Choose another backbone.")
     return Network(name, getattr(model, "vision_model", model), target)
 
 

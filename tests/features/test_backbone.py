@@ -1,0 +1,262 @@
+import copy
+import json
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from importlib import import_module
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+from sklearn.datasets import load_sample_images
+
+from taxokern.features._backbone import Backbone
+from taxokern.features._images import UnreadableImageError
+
+DINOV2 = "facebook/dinov2-small"
+IMAGES = list(np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8))
+MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.4]
+PREPROCESSOR = {"size": 32, "image_mean": MEAN, "image_std": STD}
+TOKENS = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 2,
+    "image_size": 32,
+    "patch_size": 4,
+}
+STAGES = {"embedding_size": 8, "hidden_sizes": [8, 12], "depths": [1, 1]}
+WINDOWS = {
+    "image_size": 32,
+    "embed_dim": 8,
+    "depths": [1, 1],
+    "num_heads": [1, 2],
+    "window_size": 2,
+}
+
+
+@pytest.fixture(scope="module")
+def transformers(torch):
+    return from_the_extra("transformers")
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return from_the_extra("torch")
+
+
+def from_the_extra(package):
+    return import_module(package) if os.environ.get("CI") else pytest.importorskip(package)
+
+
+@pytest.fixture
+def save(transformers, torch, tmp_path):
+    """Writes a tiny random model to `tmp_path / "tiny"`, and returns the model."""
+
+    def write(architecture="ViTForImageClassification", settings=TOKENS, seed=0):
+        torch.manual_seed(seed)
+        model_class = getattr(transformers, architecture)
+        model = model_class(model_class.config_class(**settings)).eval()
+        model.save_pretrained(tmp_path / "tiny")
+        (tmp_path / "tiny" / "preprocessor_config.json").write_text(json.dumps(PREPROCESSOR))
+        return model
+
+    return write
+
+
+@pytest.fixture
+def folder(save, tmp_path):
+    save()
+    return tmp_path / "tiny"
+
+
+@pytest.fixture(scope="module")
+def dinov2(transformers):
+    return fitted(DINOV2)
+
+
+def fitted(name, device="cpu"):
+    backbone = Backbone(str(name))
+    backbone.fit([], [], None, 0, on_error="raise", n_jobs=1, device=device)
+    return backbone
+
+
+def extract(backbone, images=IMAGES, n_jobs=1):
+    return list(backbone.extract(images, np.arange(len(images)), n_jobs=n_jobs, device="cpu"))
+
+
+def run(torch, model):
+    pixels = torch.tensor((np.stack(IMAGES) / 255 - MEAN) / STD).float().permute(0, 3, 1, 2)
+    with torch.no_grad():
+        return model(pixel_values=pixels, output_hidden_states=True)
+
+
+def assert_views(backbone, expected):
+    X = backbone.views(extract(backbone))
+    for pooling, values in expected.items():
+        assert_allclose(X[f"tiny-{pooling}"], values.detach(), rtol=2e-3, atol=1e-4)
+
+
+def test_dinov2_agrees_with_its_own_processor(dinov2, transformers, torch):
+    photos = [Image.fromarray(photo) for photo in load_sample_images().images]
+    photos = [photo.resize((400, 300)) for photo in photos]
+    processor = transformers.BitImageProcessorPil.from_pretrained(DINOV2)
+    inputs = processor(photos, size=dict(processor.crop_size), return_tensors="pt")
+    with torch.no_grad():
+        tokens = transformers.AutoModel.from_pretrained(DINOV2)(**inputs).last_hidden_state
+    X = dinov2.views(extract(dinov2, photos))
+    assert X.names == [f"dinov2-{p}" for p in ("class", "mean", "max", "regions", "earlier")]
+    assert set(X.families.values()) == {"dinov2"}
+    assert_allclose(X["dinov2-class"], tokens[:, 0], atol=0.01)
+    assert_allclose(X["dinov2-max"], tokens[:, 1:].amax(1), atol=0.02)
+
+
+def test_dinov2_records_its_commit_and_no_weights(dinov2):
+    assert len(dinov2.revision) == 40
+    assert dinov2.revision in dinov2.fingerprint()
+    assert len(pickle.dumps(dinov2)) < 2000
+
+
+def test_a_revision_that_is_gone(dinov2, monkeypatch):
+    def not_found(name, file, revision):
+        raise FileNotFoundError(revision)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", not_found)
+    with pytest.raises(OSError, match=f"revision {dinov2.revision} of {DINOV2}"):
+        extract(dinov2)
+    with pytest.raises(OSError, match="name of an image model"):
+        fitted(DINOV2)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "first_patch"),
+    [
+        ("ViTForImageClassification", TOKENS, 1),
+        ("Dinov2WithRegistersModel", {**TOKENS, "num_register_tokens": 3}, 4),
+    ],
+)
+def test_class_token_models(save, torch, tmp_path, capfd, architecture, settings, first_patch):
+    model = save(architecture, settings).base_model
+    capfd.readouterr()
+    backbone = fitted(tmp_path / "tiny")
+    assert capfd.readouterr() == ("", "")
+    output = run(torch, model)
+    patches = output.last_hidden_state[:, first_patch:]
+    expected = {
+        "class": output.last_hidden_state[:, 0],
+        "mean": patches.mean(1),
+        "max": patches.amax(1),
+        "regions": patches.reshape(6, 4, 2, 4, 2, 16).mean((2, 4)).amax((1, 2)),
+        "earlier": sum(model.layernorm(layer[:, 0]) for layer in output.hidden_states[1:4]) / 3,
+    }
+    assert_views(backbone, expected)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [("ResNetForImageClassification", STAGES), ("SwinModel", WINDOWS)],
+)
+def test_models_without_a_class_token(save, torch, tmp_path, architecture, settings):
+    output = run(torch, save(architecture, settings).base_model)
+    backbone = fitted(tmp_path / "tiny")
+    assert list(backbone.widths) == ["mean", "max", "regions", "earlier"]
+    assert_views(backbone, {"mean": output.pooler_output.flatten(1)})
+
+
+def test_a_row_depends_on_neither_batch_nor_threads(folder, torch):
+    threads = torch.get_num_threads()
+    backbone = fitted(folder)
+    together = extract(backbone, n_jobs=2)
+    for image, record in zip(IMAGES, together, strict=True):
+        for pooling, values in extract(copy.deepcopy(backbone), [image])[0].items():
+            assert_allclose(record[pooling], values, rtol=2e-3, atol=1e-4)
+    assert torch.get_num_threads() == threads
+
+
+def test_awkward_sizes_are_finite(folder):
+    backbone = fitted(folder)
+    images = [np.ones((1, 1)), np.ones((8, 8)), np.ones((3, 4000)), np.zeros((50, 50, 3))]
+    X = backbone.views(extract(backbone, images))
+    assert all(np.isfinite(block).all() for block in X.blocks.values())
+
+
+def test_unreadable_images_keep_their_rows(folder, tmp_path):
+    path = tmp_path / "cut.jpg"
+    Image.fromarray(IMAGES[0]).save(path)
+    path.write_bytes(path.read_bytes()[:-200])
+    backbone = fitted(folder)
+    error, record = extract(backbone, [path, IMAGES[1]])
+    assert isinstance(error, UnreadableImageError)
+    assert (error.row, "cut.jpg" in str(error)) == (0, True)
+    X = backbone.views([None, record])
+    assert_array_equal(X.absent["tiny-class"], [True, False])
+    assert_array_equal(X["tiny-class"], [np.zeros(16), extract(backbone, IMAGES[1:2])[0]["class"]])
+    assert backbone.views([None]).shape == (1, 80)
+
+
+def test_a_folder_that_changed_or_went(folder, save):
+    backbone = fitted(folder)
+    save(seed=1)
+    with pytest.raises(ValueError, match="has changed since fitting"):
+        extract(backbone)
+    refitted = fitted(folder)
+    assert refitted.fingerprint() != backbone.fingerprint()
+    shutil.rmtree(folder)
+    with pytest.raises(OSError, match="is gone"):
+        extract(refitted)
+    assert extract(refitted, []) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "message"),
+    [
+        ("preprocessor_config.json", None, "no preprocessor_config.json"),
+        ("preprocessor_config.json", "{}", "gives no image size"),
+        ("preprocessor_config.json", '{"size": 48}', "does not work as a backbone"),
+        ("model.safetensors", None, "Cannot load the backbone"),
+        ("model.safetensors", "cut short", "Cannot load the backbone"),
+        ("config.json", json.dumps({**TOKENS, "model_type": "dinov2"}), "lacks .* weights"),
+    ],
+)
+def test_broken_folders(folder, file, text, message):
+    (folder / file).unlink()
+    if text:
+        (folder / file).write_text(text)
+    with pytest.raises((OSError, ValueError), match=message):
+        fitted(folder)
+
+
+def test_a_folders_code_is_not_run(folder):
+    (folder / "own.py").write_text("raise SystemExit('ran')")
+    classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    with pytest.raises(ValueError, match="custom code"):
+        fitted(folder)
+
+
+def test_random_masking_is_refused(save, tmp_path):
+    save("ViTMAEModel")
+    with pytest.raises(ValueError, match="hides random patches"):
+        fitted(tmp_path / "tiny")
+
+
+@pytest.mark.parametrize(
+    ("device", "message"), [("gpu", "device must be"), ("cuda:99", "finds no device 'cuda:99'")]
+)
+def test_missing_devices(folder, device, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(folder, device)
+
+
+def test_without_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(ValueError, match=r'pip install "\.\[deep\]"'):
+        fitted(DINOV2)
+
+
+def test_torch_is_imported_only_when_needed():
+    code = "import sys, taxokern.features._backbone; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
