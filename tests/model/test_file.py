@@ -21,7 +21,6 @@ from sklearn.preprocessing import StandardScaler
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
 from taxokern.model._encoding import decode, encode
-from taxokern.model._file import fingerprint
 
 RNG = np.random.default_rng(0)
 CODES = np.arange(36) % 3
@@ -158,9 +157,9 @@ def test_pipeline_on_images(path):
     steps = [("features", ImageFeatures()), ("skip", "passthrough"), ("mkl", MKLClassifier())]
     pipeline = Pipeline(steps).fit(images, np.arange(8) % 2)
     loaded = assert_survives(pipeline, images, path)
-    assert fingerprint(loaded[0]) == fingerprint(pipeline[0])
+    assert loaded[0].fingerprint_ == pipeline[0].fingerprint_
     save(pipeline[0], path)
-    assert fingerprint(load(path)) == fingerprint(pipeline[0])
+    assert load(path).fingerprint_ == pipeline[0].fingerprint_
 
 
 def test_saving_again_gives_the_same_bytes(saved, tmp_path):

@@ -2,8 +2,9 @@
 
 import os
 import warnings
+from collections.abc import Generator
 from contextlib import closing
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -97,16 +98,19 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         self._check_on_error()
         images = list_images(X)
         hashes: dict[int, bytes] = {}  # of the rows that have not proved unreadable
+        errors: list[UnreadableImageError] = []
         for row, content in enumerate(content_hashes(images, range(len(images)), self.n_jobs)):
             if isinstance(content, UnreadableImageError):
-                self._report(content)
+                self._note(content, errors)
             else:
                 hashes[row] = content
         with Store(chosen_cache(self.cache)) as store:
             records = []
             for extractor in self.extractors_:
-                records.append(self._records(extractor, images, hashes, store))
+                records.append(self._records(extractor, images, hashes, store, errors))
                 hashes = {row: hashes[row] for row in records[-1]}
+        for error in sorted(errors, key=lambda error: error.row):
+            warnings.warn(UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=2)
         return side_by_side(
             [
                 extractor.views([of[row] if row in hashes else None for row in range(len(images))])
@@ -158,7 +162,12 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             store.write(key, extractor.state())
 
     def _records(
-        self, extractor: Extractor, images: list[Any], hashes: dict[int, bytes], store: Store
+        self,
+        extractor: Extractor,
+        images: list[Any],
+        hashes: dict[int, bytes],
+        store: Store,
+        errors: list[UnreadableImageError],
     ) -> dict[int, Record]:
         """The features of the readable rows among `hashes`: from the cache, or else extracted."""
         fingerprint = extractor.fingerprint()
@@ -171,19 +180,19 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             if not (rows := [row for row in rows if keys[row] not in found]):
                 continue
             stream = extractor.extract(images, rows, n_jobs=self.n_jobs, device=self.device)
-            with closing(result for result in stream) as results:
-                progress = track(results, "Extracting features", len(rows))
+            with closing(cast(Generator, stream)):  # an error stops its threads at once
+                progress = track(stream, "Extracting features", len(rows))
                 for row, result in zip(rows, progress, strict=True):
                     if isinstance(result, UnreadableImageError):
-                        self._report(result)
+                        self._note(result, errors)
                         continue
                     found[keys[row]] = result
                     if store.writable and content_hash(images[row], row) == hashes[row]:
                         store.write(keys[row], result)
         return {row: found[key] for row, key in keys.items() if key in found}
 
-    def _report(self, error: UnreadableImageError) -> None:
+    def _note(self, error: UnreadableImageError, errors: list[UnreadableImageError]) -> None:
         if self.on_error == "raise":
             error.args = (f"{error} Repair it or leave it out.",)
             raise error
-        warnings.warn(UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=3)
+        errors.append(error)

@@ -1,0 +1,22 @@
+import pytest
+
+from taxokern.features import FeatureSpec
+from taxokern.features._extractors import extractors_for
+from taxokern.features._specs import FEATURE_SETS
+
+
+def test_every_form_of_features(tmp_path):
+    folder, table = tmp_path / "c++", tmp_path / "own.toml"
+    folder.mkdir()
+    table.write_text('[[features]]\nfamily = "HoG"\ncolours = "rgb"')
+    spec = FeatureSpec("HoC", "rgb")
+    given = ["dinov2 + fast+hf:a/b", str(folder), table, spec, "fast", "hf:facebook/dinov2-small"]
+    handcrafted, *backbones = extractors_for(given)
+    assert handcrafted.specs == (*FEATURE_SETS["fast"], FeatureSpec("HoG", "rgb"), spec)
+    assert [b.name for b in backbones] == ["facebook/dinov2-small", "a/b", str(folder.resolve())]
+
+
+@pytest.mark.parametrize("features", ["", "fast+", "hf:", "fast+dino", "microsoft/resnet-50", []])
+def test_wrong_names(features):
+    with pytest.raises(ValueError, match=r"no features named|is empty"):
+        extractors_for(features)
