@@ -42,3 +42,9 @@ def test_shrinks_with_few_or_equal_descriptors():
     assert len(fit(cloud(300), 4000).words) == 10
     assert len(fit(cloud(1), 4000).words) == 1
     assert len(fit(np.zeros((3000, 6), np.float32), 4000).words) == 1
+
+
+def test_exact_search_finds_the_nearest_word_in_the_original_space():
+    codebook = fit_codebook([cloud(9000)], 200, 6, np.random.default_rng(0), exact=True)
+    queries, words = cloud(700, seed=1), codebook.words @ codebook.projection[0].T
+    assert_array_equal(codebook.assign([queries]), cdist(queries, words).argmin(axis=1))

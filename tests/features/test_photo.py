@@ -1,19 +1,22 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from taxokern.features._histograms import count_features, stack_rows
+from taxokern.features._histograms import count_features, stack_records
 from taxokern.features._photo import Photo
-from taxokern.features._specs import Spec
+from taxokern.features._specs import COLOUR_SETS, FeatureSpec
 
 
 def block(pixels, spec):
     row = count_features(Photo(pixels), [spec], {})
-    return stack_rows([row], [spec], np.zeros(1, bool))[spec.block_names[0]][0]
+    return stack_records([row], [spec], {})[spec.block_names[0]][0]
 
 
 def test_colour_histogram_of_three_bands():
     pixels = np.repeat(np.uint8([[0, 0, 0], [255, 0, 0], [255, 255, 255]]), 20 * 40, axis=0)
-    counts = block(pixels.reshape(60, 40, 3), Spec("HoC", "opponent", ((3, 1),))).reshape(3, 3, 15)
+    counts = block(pixels.reshape(60, 40, 3), FeatureSpec("HoC", "opponent", ((3, 1),))).reshape(
+        3, 3, 15
+    )
     assert counts.argmax(axis=2)[1:].tolist() == [[7, 14, 7], [7, 14, 7]]
     assert counts.argmax(axis=2)[0, ::2].tolist() == [0, 14]
     assert_array_equal(counts.max(axis=2), np.full((3, 3), 10 * 20))
@@ -22,7 +25,7 @@ def test_colour_histogram_of_three_bands():
 def test_gradient_histogram_finds_an_edge_in_its_tile():
     pixels = np.zeros((64, 64, 3), np.uint8)
     pixels[48:] = 255
-    counts = block(pixels, Spec("HoG", "grey", ((2, 2),))).reshape(2, 2, 24)
+    counts = block(pixels, FeatureSpec("HoG", "grey", ((2, 2),))).reshape(2, 2, 24)
     assert np.argwhere(counts).tolist() == [[1, 0, 6], [1, 1, 6]]  # at the bottom, pointing down
 
 
@@ -43,3 +46,36 @@ def test_grey_pixels_have_no_colour_gradients():
     photo = Photo(np.dstack([grey] * 3))
     assert not photo.descriptors("BoW-S", "red-green")[1].any()
     assert not photo.descriptors("BoW-S", "yellow-blue")[1].any()
+
+
+@pytest.mark.parametrize("channel", ["red-share", "blue-share", "yellow-blue-share"])
+def test_black_and_grey_are_neutral_in_normalised_channels(channel):
+    grey = np.random.default_rng(0).choice(np.uint8([0, 0, 1, 200]), size=(40, 40))
+    assert not Photo(np.dstack([grey] * 3)).descriptors("BoW-S", channel)[1].any()
+
+
+def test_normalised_channels_follow_their_formulas():
+    photo = Photo(np.full((32, 32, 3), (204, 102, 51), np.uint8))
+    names = COLOUR_SETS["normalised-rgb"] + COLOUR_SETS["normalised-opponent"][1:]
+    shares = np.array([0.8, 0.4, 0.2]) + 0.1 / 3
+    opponents = np.array([0.4 / 2**0.5, 0.8 / 6**0.5]) / (1.5 / 3**0.5)
+    expected = [*(shares / 1.5 - 1 / 3), *opponents]
+    assert_allclose([photo._channel(name)[0, 0] for name in names], expected, rtol=1e-5)
+
+
+def hue_histogram(colour):
+    return Photo(np.full((32, 32, 3), colour, np.uint8)).descriptors("BoW-C", "hue")[1][0] ** 2
+
+
+def test_hue_is_circular_and_weighted_by_grey():
+    red = np.zeros(15)
+    red[1:3] = 0.75 / 3, 0.25 / 3  # 30 degrees from the red-green axis is bin 1.25
+    assert_allclose(hue_histogram((255, 0, 0)), red, atol=1e-4)
+    assert_allclose(hue_histogram((0, 255, 0)), np.roll(red, 5), atol=1e-4)
+    assert_allclose(hue_histogram((0, 0, 51)), np.roll(red, 10) / 5, atol=1e-4)
+    assert np.flatnonzero(hue_histogram((200, 0, 120)) > 1e-4).tolist() == [0, 14]
+
+
+def test_colourless_pixels_favour_no_hue():
+    assert_allclose(hue_histogram((153, 153, 153)), np.full(15, 0.6 / 15), rtol=1e-5)
+    assert not hue_histogram((0, 0, 0)).any()

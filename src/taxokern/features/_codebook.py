@@ -11,7 +11,7 @@ _DESCRIPTORS_PER_WORD = 30
 _PCA_SAMPLE = 20_000
 _ITERATIONS = 8
 _PROBES = 2
-_BATCH = 1024  # points an exact search compares with all words at once
+_BATCH = 256  # points an exact search compares with all words at once
 
 
 @dataclass
@@ -111,14 +111,21 @@ def _search(
 ) -> np.ndarray:
     """The nearest word to each point, among the words of its nearest few cells."""
     if len(cells) == 1:
-        batches = np.split(points, range(_BATCH, len(points), _BATCH))
-        return np.concatenate([_nearest(batch, words) for batch in batches]).astype(np.int32)
+        return _search_all(points, words)
     probes = np.empty((_PROBES, len(points)), np.int32)
     _rank_cells(cells @ points.T, _half_norms(cells), probes)
     visited = probes.ravel().astype(np.uint16)  # NumPy sorts 16-bit keys in linear time
     visitors = visited.argsort(kind="stable") % len(points)
     visitor_starts = np.append(0, np.bincount(visited, minlength=len(cells)).cumsum())
     return _search_cells(points, visitors, visitor_starts, words, _half_norms(words), starts)
+
+
+def _search_all(points: np.ndarray, words: np.ndarray) -> np.ndarray:
+    half_norms, nearest = _half_norms(words), np.empty(len(points), np.int32)
+    for first in range(0, len(points), _BATCH):
+        batch = slice(first, first + _BATCH)
+        _rank_cells(words @ points[batch].T, half_norms, nearest[None, batch])
+    return nearest
 
 
 @njit(cache=True, nogil=True, fastmath=True)
