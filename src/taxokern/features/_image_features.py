@@ -139,7 +139,11 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     ) -> None:
         """Fit `extractor`, or take its codebooks from an earlier fit to the same sample."""
         rows, labels = extractor.sample(len(images), y, seed)
-        options = {"on_error": self.on_error, "n_jobs": self.n_jobs, "device": self.device}
+        options: dict[str, Any] = {
+            "on_error": self.on_error,
+            "n_jobs": self.n_jobs,
+            "device": self.device,
+        }
         if not isinstance(extractor, Handcrafted):
             extractor.fit(images, rows, labels, seed, **options)
             return
