@@ -83,3 +83,23 @@ class Voters:
         if self.rule == "paper":
             return 1.0 * (majority(codes, n_children)[:, None] == np.arange(n_children))
         return shares(codes, distances, n_children)
+
+    def descend(
+        self, nodes: list[Node], metrics: list[np.ndarray], queries: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
+        """The product of the shares on the way to every node, (n, n_nodes)."""
+        reached = np.ones((1 + sum(len(node.children) for node in nodes), len(queries)))
+        for node, metric in zip(nodes, metrics, strict=True):
+            reached[node.children] = reached[node.number]
+            arrived = np.flatnonzero(reached[node.number])
+            if len(node.rows):
+                votes = self.vote(node, metric, queries[arrived], n_jobs).T
+                reached[np.ix_(node.children, arrived)] *= votes
+            else:
+                reached[node.children] /= len(node.children)
+        return reached.T
+
+    def strangeness(self, queries: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """The Euclidean distance to the nearest rows: a metric may ignore what is new."""
+        _, distances = nearest(queries, self.X, min(3, len(self.X)), n_jobs=n_jobs)
+        return np.sqrt(distances.mean(axis=1))

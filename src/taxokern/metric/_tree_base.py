@@ -17,6 +17,8 @@ from taxokern.metric._inputs import centre_and_unit, encode_classes, unitless
 from taxokern.metric._nodes import Node, Voters, inner_nodes
 from taxokern.metric._solver import warn_unless_converged
 from taxokern.metric._tree_learner import TreeLearner, Weights
+from taxokern.selection._decider import Decider
+from taxokern.selection._deciding import Assessment, DecidingMixin
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
@@ -31,7 +33,7 @@ _CHOICES = {
 }
 
 
-class BaseTree(ClassifierMixin, BaseEstimator):
+class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
     """A metric at every inner node. Subclasses decide where its two weights come from."""
 
     taxonomy: Taxonomy | None
@@ -50,17 +52,18 @@ class BaseTree(ClassifierMixin, BaseEstimator):
     random_state: Any
     n_jobs: int | None
 
+    decider_: Decider
     multilabel_ = False
 
     def predict(self, X: Any) -> np.ndarray:
         """The leaf with the largest product of shares along its path."""
-        best = self._leaf_shares(X).argmax(axis=1)
+        best = self._leaf_shares(self._queries(X)).argmax(axis=1)
         return self.classes_[best]
 
     @available_if(lambda self: self.rule == "soft")
     def predict_proba(self, X: Any) -> np.ndarray:
         """The product of the vote shares along each leaf's path, (n, n_classes)."""
-        return self._leaf_shares(X)
+        return self._leaf_shares(self._queries(X))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "node_metrics_")
@@ -88,6 +91,8 @@ class BaseTree(ClassifierMixin, BaseEstimator):
             )
         self.classes_, self.class_nodes_ = labels[is_leaf], node_of_label[is_leaf]
         self.y_, self.row_nodes_ = labels[codes], node_of_label[codes]
+
+        self.decider_ = Decider.of(self.taxonomy_, self.class_nodes_, self.row_nodes_)
 
         known = np.isfinite(table)
         means = np.sum(table, axis=0, where=known) / known.sum(axis=0).clip(1)
@@ -165,28 +170,28 @@ class BaseTree(ClassifierMixin, BaseEstimator):
     def _nodes(self) -> list[Node]:
         return inner_nodes(self.taxonomy_.parents, self.row_nodes_)
 
-    def _nodes_of(self, queries: np.ndarray, y: Any) -> list[Node]:
-        """The inner nodes with other labelled rows. A label outside the tree counts nowhere."""
+    def _row_nodes(self, queries: np.ndarray, y: Any) -> np.ndarray:
+        """The nodes of other labelled rows. A label outside the tree gets the root."""
         labels = np.asarray(y).ravel().tolist()
         if len(labels) != len(queries):
             raise ValueError(f"X has {len(queries)} rows, but y has {len(labels)}.")
         numbers = dict(zip(self.y_.tolist(), self.row_nodes_.tolist(), strict=True))
         numbers |= {label: self._number(label) or 0 for label in set(labels) - set(numbers)}
-        row_nodes = np.array([numbers[label] for label in labels], int)
-        return inner_nodes(self.taxonomy_.parents, row_nodes)
+        return np.array([numbers[label] for label in labels], int)
 
     def _voters(self, rows: Any = slice(None)) -> Voters:
         return Voters(self.X_[rows], self.rule, self.n_neighbors)
 
-    def _leaf_shares(self, X: Any) -> np.ndarray:
+    def _assess(self, X: Any) -> Assessment:
+        if self.rule != "soft":
+            raise ValueError("The paper's rule gives no probabilities to decide by. Use 'soft'.")
         queries = self._queries(X)
-        shares = np.zeros((len(self.taxonomy_.nodes), len(queries)))
-        shares[0] = 1
-        for node, metric in zip(self._nodes(), self.node_metrics_, strict=True):
-            arrived = np.flatnonzero(shares[node.number])
-            votes = self._voters().vote(node, metric, queries[arrived], self.n_jobs)
-            shares[np.ix_(node.children, arrived)] = votes.T * shares[node.number, arrived]
-        return shares[self.class_nodes_].T
+        shares = self._leaf_shares(queries)
+        return Assessment(shares, shares, self._voters().strangeness(queries, self.n_jobs))
+
+    def _leaf_shares(self, queries: np.ndarray) -> np.ndarray:
+        shares = self._voters().descend(self._nodes(), self.node_metrics_, queries, self.n_jobs)
+        return shares[:, self.class_nodes_]
 
     def _number(self, node: Hashable) -> int | None:
         """Where any spelling of `node` stands in the fitted taxonomy. None if it is not there."""

@@ -92,10 +92,10 @@ missing, tol, max_iter, random_state, n_jobs
         sparsities = _candidates(self.sparsities, "sparsities")
         disjoints = _candidates(self.disjoints, "disjoints")
         seed = self._begin(X, y)
-        train, queries, tested = self._split(groups, X_val, y_val)
+        train, queries, truth = self._split(groups, X_val, y_val)
         learner = self._learner(self.X_[train], self.row_nodes_[train], seed)
         voters, chosen = self._voters(train), {}
-        validation = {node.number: node for node in tested}
+        validation = {node.number: node for node in inner_nodes(self.taxonomy_.parents, truth)}
 
         def choose(node: Node) -> Solution:
             grid = product(sparsities, disjoints if node.ancestors else [0.0])
@@ -110,6 +110,12 @@ missing, tol, max_iter, random_state, n_jobs
             return solution
 
         learner.sequential(choose, "Choosing weights")
+        if self.rule == "soft":
+            of_leaf = np.isin(truth, self.class_nodes_)
+            metrics = [learner.solutions[node.number].metrics[0] for node in learner.nodes]
+            shares = voters.descend(learner.nodes, metrics, queries[of_leaf], self.n_jobs)
+            strangeness = voters.strangeness(queries[of_leaf], self.n_jobs)
+            self.decider_.learn(shares[:, self.class_nodes_], strangeness, truth[of_leaf])
         self.sparsity_, self.disjoint_, self.validation_accuracy_ = (
             {self.taxonomy_.nodes[t]: chosen[t][field] for t in sorted(chosen)}
             for field in range(3)
@@ -120,15 +126,15 @@ missing, tol, max_iter, random_state, n_jobs
 
     def _split(
         self, groups: Any, X_val: Any, y_val: Any
-    ) -> tuple[np.ndarray, np.ndarray, list[Node]]:
-        """The rows to learn from, the validation rows, and the latter's place at each node."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows to learn from, the validation rows, and the numbers of the latter's nodes."""
         everything = np.arange(len(self.X_))
         if X_val is not None:
             queries = self._unitless(self._table(X_val, reset=False))
-            return everything, queries, self._nodes_of(queries, y_val)
+            return everything, queries, self._row_nodes(queries, y_val)
         folds = make_folds(self.cv, encode_targets(self.y_), groups, self.random_state)
         train, test = folds[0] if folds else (everything, everything[:0])
-        return train, self.X_[test], inner_nodes(self.taxonomy_.parents, self.row_nodes_[test])
+        return train, self.X_[test], self.row_nodes_[test]
 
 
 def _candidates(values: Sequence[float], name: str) -> list[float]:

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
 from taxokern.metric._neighbours import nearest
-from taxokern.metric._nodes import diagonal, project
+from taxokern.metric._nodes import diagonal, inner_nodes, project
 from taxokern.metric._tree_base import BaseTree
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._names import node_text
@@ -42,7 +42,10 @@ class ExplainedTree(BaseTree):
         queries = self._queries(X)
         rows, accuracy = [], []
         for node, metric, tested in zip(
-            self._nodes(), self.node_metrics_, self._nodes_of(queries, y), strict=True
+            self._nodes(),
+            self.node_metrics_,
+            inner_nodes(self.taxonomy_.parents, self._row_nodes(queries, y)),
+            strict=True,
         ):
             shares = self._voters().vote(node, metric, queries[tested.rows], self.n_jobs)
             right = shares.argmax(axis=1) == tested.codes

@@ -1,6 +1,6 @@
 """What the two MKL estimators share: their inputs, their final fit and their predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +16,10 @@ from taxokern.kernels._precomputed import PrecomputedKernels
 from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.mkl._grid import GridSolver
 from taxokern.mkl._path import checked_grid, warn_unless_converged
+from taxokern.mkl._problems import Problems
 from taxokern.selection import mean_ap_scorer
-from taxokern.selection._targets import Targets, check_sample_weight, row_costs
+from taxokern.selection._concepts import node_index
+from taxokern.selection._targets import check_sample_weight
 from taxokern.views import Views
 from taxokern.views._columns import split_columns
 
@@ -26,11 +28,10 @@ _NEVER = -1e3  # the score of a class whose rows all have weight 0
 
 @dataclass(frozen=True)
 class Training:
-    """One call of `fit`: its solver, its labels, and each row's multiplier of C, (n, k)."""
+    """One call of `fit`."""
 
     solver: GridSolver
-    targets: Targets
-    costs: np.ndarray
+    problems: Problems
 
 
 class BaseMKL(ClassifierMixin, BaseEstimator):
@@ -49,15 +50,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
-        check_is_fitted(self)
-        if isinstance(self.kernels_, ViewKernels):
-            self.kernels_.n_jobs = self.n_jobs  # it may have been set since the fit
-        chunks = self.kernels_.stacks(self._read(X, reset=False))
-        parts = [
-            np.einsum("ikm,km->ik", self.dual_coef_ @ chunk, self.kernel_weights_)
-            for chunk in chunks
-        ]
-        scores = np.concatenate([np.empty((0, len(self.intercept_))), *parts]) + self.intercept_
+        scores = self._problem_scores(X)
         return scores[:, 0] if scores.shape[1] == 1 and not self.multilabel_ else scores
 
     def predict(self, X: Any) -> np.ndarray:
@@ -74,6 +67,13 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             return mean_ap_scorer(self, X, y, sample_weight)
         return super().score(X, y, sample_weight)
 
+    def view_weights(self) -> pd.DataFrame:
+        """Each view's share of the kernel weights, with a row for each class and inner node."""
+        check_is_fitted(self)
+        totals = self.kernel_weights_.sum(axis=1, keepdims=True)
+        shares = self.kernel_weights_ / np.where(totals > 0, totals, 1)
+        return pd.DataFrame(shares, node_index(self.problem_names_, "node"), self.view_names_)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "dual_coef_")
 
@@ -88,6 +88,20 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     @property
     def _precomputed(self) -> bool:
         return isinstance(self.views, str) and self.views == "precomputed"
+
+    def _view_scores(self, X: Any) -> Iterator[np.ndarray]:
+        """Each view's term in each problem's score, (n_chunk, k, M), chunk by chunk."""
+        check_is_fitted(self)
+        if isinstance(self.kernels_, ViewKernels):
+            self.kernels_.n_jobs = self.n_jobs  # it may have been set since the fit
+        yield np.empty((0, *self.kernel_weights_.shape))
+        for chunk in self.kernels_.stacks(self._read(X, reset=False)):
+            yield self.dual_coef_ @ chunk * self.kernel_weights_
+
+    def _problem_scores(self, X: Any) -> np.ndarray:
+        return (
+            np.concatenate([terms.sum(axis=2) for terms in self._view_scores(X)]) + self.intercept_
+        )
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         """Any of the three input forms, as `kernels_` takes it."""
@@ -112,24 +126,23 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         )
         return split_columns(table, self.views, getattr(self, "feature_names_in_", None))
 
-    def _begin(self, X: Any, targets: Targets, sample_weight: Any, ps: Any, Cs: Any) -> Training:
+    def _begin(self, X: Any, problems: Problems, sample_weight: Any, ps: Any, Cs: Any) -> Training:
         """Check the input, fit the kernels, and set up a solver for the grid."""
         ps, Cs = checked_grid(ps, Cs, self.tol, self.max_iter)
         for name in ("dual_coef_", "feature_names_in_"):
             self.__dict__.pop(name, None)
         X = self._read(X, reset=True)
-        if isinstance(X, Views) and len(X) != len(targets.matrix):
-            raise ValueError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
-        costs = row_costs(targets, sample_weight, self.class_weight)
+        if isinstance(X, Views) and len(X) != len(problems.matrix):
+            raise ValueError(f"X has {len(X)} rows, but y has {len(problems.matrix)}.")
         if sample_weight is not None:
-            sample_weight = check_sample_weight(sample_weight, len(costs))
+            sample_weight = check_sample_weight(sample_weight, len(problems.matrix))
 
         self.kernels_ = self._make_kernels()
-        stack = self.kernels_.fit_stack(X, targets.matrix, sample_weight)
+        stack = self.kernels_.fit_stack(X, problems.matrix, sample_weight)
         if self._precomputed:
             self.n_features_in_ = len(stack)
-        self.classes_ = targets.classes
-        self.multilabel_ = targets.multilabel
+        self.classes_, self.problem_names_ = problems.classes, problems.names
+        self.multilabel_ = problems.multilabel
         self.view_names_ = list(self.kernels_.names_)
         self.view_families_ = list(self.kernels_.families_)
 
@@ -140,7 +153,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         solver = GridSolver(
             stack, ps, scaled_Cs, tol=self.tol, max_iter=self.max_iter, n_jobs=self.n_jobs
         )
-        return Training(solver, targets, costs)
+        return Training(solver, problems)
 
     def _make_kernels(self) -> ViewKernels | PrecomputedKernels:
         if self._precomputed:
@@ -156,7 +169,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
 
     def _finish(self, training: Training, cells: Sequence[tuple[int, int]]) -> None:
         """Fit each problem on all rows at its own grid point, and keep the support vectors."""
-        labels, costs = training.targets.matrix, training.costs
+        labels, costs = training.problems.matrix, training.problems.costs
         solving = thread_map(
             lambda k: training.solver.at(*cells[k]).solve(labels[:, k], costs[:, k]),
             range(len(cells)),

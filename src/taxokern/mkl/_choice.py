@@ -21,17 +21,19 @@ def grid_scores(held_out: HeldOut) -> np.ndarray:
     merit = np.full((n_problems, n_ps, n_Cs), np.nan)
     if not len(held_out.rows):
         return merit
-    labels, costs, codes = held_out.labels, held_out.costs, held_out.training.targets.codes
+    labels, costs, problems = held_out.labels, held_out.costs, held_out.training.problems
     for i, j in np.ndindex(n_ps, n_Cs):
         scores = held_out.scores[i, j]
-        if codes is None:
+        if problems.codes is None:
             ap = _mean_fold_ap(scores, labels, costs, held_out.fold_of)
             if np.isnan(ap).any():  # no fold has both sides, as with leave-one-out: pool them
                 pooled = _mean_fold_ap(scores, labels, costs, np.zeros_like(held_out.fold_of))
                 ap = np.where(np.isnan(ap), pooled, ap)
             merit[:, i, j] = ap
         elif n_problems > 1:
-            merit[:, i, j] = -fit_temperature(scores, codes[held_out.rows], costs[:, 0])[1]
+            codes = problems.codes[held_out.rows]
+            of_leaves = scores[codes >= 0, : len(problems.classes)]
+            merit[:, i, j] = -fit_temperature(of_leaves, codes[codes >= 0], costs[codes >= 0, 0])[1]
         elif (usable := _usable(scores[:, 0], labels[:, 0], costs[:, 0])).any():
             problem = scores[usable, 0], labels[usable, 0], costs[usable, 0]
             slope, offset = fit_sigmoid(*problem)
@@ -53,7 +55,7 @@ def best_cells(merit: np.ndarray, ps: np.ndarray, Cs: np.ndarray) -> list[tuple[
 def sigmoids(held_out: HeldOut, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A slope and an offset for each problem, that turn its `scores` (t, k) into log-odds."""
     # With nothing to calibrate on, a row on the margin is wrong once in n times.
-    slopes = np.full(scores.shape[1], np.log(len(held_out.training.costs)))
+    slopes = np.full(scores.shape[1], np.log(len(held_out.training.problems.costs)))
     offsets = np.zeros(scores.shape[1])
     for k, problem in enumerate(zip(scores.T, held_out.labels.T, held_out.costs.T, strict=True)):
         if _usable(*problem).any():

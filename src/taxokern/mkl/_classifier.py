@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from taxokern.mkl._base import BaseMKL
+from taxokern.mkl._problems import pose
 from taxokern.selection._targets import encode_targets
 
 
@@ -48,6 +49,8 @@ class MKLClassifier(BaseMKL):
     kernel_weights_ : ndarray of shape (k, M)
         Rows of unit p-norm. k is 1 for two classes, else n_classes. A large weight does not show
         that a view is useful: see `MKLClassifierCV.view_importances_`.
+    problem_names_ : list of length k
+        The class or node that each row of the weights belongs to.
     support_ : ndarray of shape (n_support,)
         The training rows that the model keeps.
     dual_coef_ : ndarray of shape (k, n_support)
@@ -95,7 +98,7 @@ class MKLClassifier(BaseMKL):
         """Fit to one label a row, or to an (n, k) matrix of 0, 1 and NaN (unknown)."""
         if np.ndim(self.p) or np.ndim(self.C):
             raise ValueError("p and C are single numbers. MKLClassifierCV chooses among several.")
-        targets = encode_targets(y)
-        training = self._begin(X, targets, sample_weight, self.p, self.C)
-        self._finish(training, [(0, 0)] * targets.matrix.shape[1])
+        problems = pose(encode_targets(y), sample_weight, self.class_weight)
+        training = self._begin(X, problems, sample_weight, self.p, self.C)
+        self._finish(training, [(0, 0)] * len(problems.names))
         return self

@@ -4,18 +4,24 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit, softmax
 
+from taxokern._messages import listed
 from taxokern.mkl import _choice
-from taxokern.mkl._base import BaseMKL
+from taxokern.mkl._base import BaseMKL, Training
 from taxokern.mkl._held_out import hold_out
 from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, warn_unless_converged
-from taxokern.selection._calibration import fit_temperature
+from taxokern.mkl._problems import pose
+from taxokern.mkl._readout import fit_decider, fit_readout, strangeness
+from taxokern.selection._concepts import ConceptDecider, lifted, node_index
+from taxokern.selection._deciding import Assessment, DecidingMixin
 from taxokern.selection._splits import make_folds
 from taxokern.selection._targets import encode_targets
+from taxokern.taxonomy import Taxonomy
 
 
-class MKLClassifierCV(BaseMKL):
+class MKLClassifierCV(DecidingMixin, BaseMKL):
     """`MKLClassifier` with p and C chosen by cross-validation, and calibrated probabilities.
 
     With multi-label data each concept gets the p and C of its best average precision. Classes
@@ -28,8 +34,13 @@ class MKLClassifierCV(BaseMKL):
     Cs : sequence of float, default=five values from 0.1 to 10
     cv : int, splitter or iterable of (train, test), default=3
         A number gives shuffled, stratified folds that keep `groups` whole.
+    taxonomy : Taxonomy, optional
+        Its inner nodes are learned too, and a leaf's score takes in its ancestors'. A row's label
+        may then be an inner node.
+    background : label or list of labels, optional
+        Rows so labelled are negatives for every class and node, and are no class themselves.
     random_state : int, RandomState or None, default=0
-        Seeds those folds.
+        Seeds the folds.
     views, kernel, scale, width, normalize, missing, class_weight, tol, max_iter, n_jobs
         As in `MKLClassifier`.
 
@@ -37,6 +48,11 @@ class MKLClassifierCV(BaseMKL):
     ----------
     p_, C_ : ndarray of shape (k,)
         The choice for each binary problem.
+    taxonomy_ : Taxonomy
+        The compact form on the classes; flat if none was given. The k problems are the classes,
+        then its inner nodes below the root.
+    blend_ : float
+        The weight of the ancestors' scores, chosen by held-out log loss.
     cv_scores_ : ndarray of shape (k, n_ps, n_Cs)
         Held-out average precision, or negative log loss.
     view_importances_ : ndarray of shape (k, M)
@@ -62,6 +78,8 @@ class MKLClassifierCV(BaseMKL):
         *,
         Cs: Sequence[float] = DEFAULT_CS,
         cv: Any = 3,
+        taxonomy: Taxonomy | None = None,
+        background: Any = None,
         views: Any = None,
         kernel: Any = "auto",
         scale: Any = "auto",
@@ -77,6 +95,8 @@ class MKLClassifierCV(BaseMKL):
         self.ps = ps
         self.Cs = Cs
         self.cv = cv
+        self.taxonomy = taxonomy
+        self.background = background
         self.views = views
         self.kernel = kernel
         self.scale = scale
@@ -96,7 +116,8 @@ class MKLClassifierCV(BaseMKL):
         """
         targets = encode_targets(y)
         folds = make_folds(self.cv, targets, groups, self.random_state)
-        training = self._begin(X, targets, sample_weight, self.ps, self.Cs)
+        problems = pose(targets, sample_weight, self.class_weight, self.taxonomy, self.background)
+        training = self._begin(X, problems, sample_weight, self.ps, self.Cs)
         held_out = hold_out(training, folds, self.n_jobs)
         warn_unless_converged(held_out.gaps, self.tol)
 
@@ -112,23 +133,67 @@ class MKLClassifierCV(BaseMKL):
         self.view_importances_ = _choice.view_importances(
             held_out, scores * slopes + offsets, by_view
         )
-        if targets.codes is not None and len(cells) > 1:
-            # One temperature for all classes: a sigmoid each would bury the rare ones.
-            slopes[:] = fit_temperature(scores, targets.codes[held_out.rows], held_out.costs[:, 0])[
-                0
-            ]
-            offsets[:] = 0
-
+        self.taxonomy_ = problems.tree
+        self.readout_, self.blend_ = fit_readout(held_out, scores, slopes, offsets)
+        self.decider_ = fit_decider(held_out, scores, self.readout_)
         self._finish(training, cells)
-        self.dual_coef_ *= slopes[:, None]
-        self.intercept_ = self.intercept_ * slopes + offsets
+        self.view_means_ = self._mean_view_scores(training)
         return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
+        log_odds = self._log_odds(self._problem_scores(X))[:, : len(self.classes_)]
+        if self.multilabel_ or len(self.classes_) > 2:
+            return log_odds
+        return log_odds[:, 1] - log_odds[:, 0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n, n_classes). Rows add up to 1, except for multi-label data."""
-        scores = self.decision_function(X)
-        if self.multilabel_:
-            return expit(scores)
-        if scores.ndim == 1:
-            return expit(np.column_stack([-scores, scores]))
-        return softmax(scores, axis=1)
+        return self._assess(X).probabilities[:, : len(self.classes_)]
+
+    def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
+        """What each view adds to one class's log-odds, beyond its mean on the training rows.
+
+        The class is `label`, or else each row's best, and it indexes the result. The last column,
+        "baseline", holds the rest, so that a row adds up to that class's `decision_function`.
+        With two classes that is the log-odds of the one against the other.
+        """
+        terms = np.concatenate(list(self._view_scores(X)))
+        classes, scores = self.classes_.tolist(), terms.sum(axis=2) + self.intercept_
+        if label is None:
+            chosen = self._log_odds(scores)[:, : len(classes)].argmax(axis=1)
+        elif label in classes:
+            chosen = np.full(len(terms), classes.index(label))
+        else:
+            raise ValueError(f"{label!r} is not one of the classes, {listed(classes)}.")
+
+        own = self.readout_(scores)
+        picked = np.eye(own.shape[1])[chosen]
+        if isinstance(self.decider_, ConceptDecider):  # a parent may have its child's score
+            contained = picked @ self.decider_.above.T > 0
+            picked = np.eye(own.shape[1])[np.where(contained, own, -np.inf).argmax(axis=1)]
+        elif len(classes) == 2:
+            picked = 2 * picked - 1
+        shares = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms - self.view_means_)
+        return pd.DataFrame(
+            np.column_stack([shares, np.sum(picked * own, axis=1) - shares.sum(axis=1)]),
+            node_index([classes[code] for code in chosen], "label"),
+            [*self.view_names_, "baseline"],
+        )
+
+    def _log_odds(self, scores: np.ndarray) -> np.ndarray:
+        if isinstance(self.decider_, ConceptDecider):
+            return lifted(self.readout_(scores), self.decider_.above)
+        return self.readout_(scores)
+
+    def _assess(self, X: Any) -> Assessment:
+        scores = self._problem_scores(X)
+        log_odds = self._log_odds(scores)
+        probabilities = expit(log_odds) if self.multilabel_ else softmax(log_odds, axis=1)
+        return Assessment(log_odds, probabilities, strangeness(scores, len(self.classes_)))
+
+    def _mean_view_scores(self, training: Training) -> np.ndarray:
+        stack = training.solver.stack
+        shares = np.full(len(stack), 1 / len(stack), stack.dtype)
+        mean_kernel = np.array([shares @ stack[row] for row in self.support_])
+        return self.dual_coef_ @ mean_kernel * self.kernel_weights_

@@ -30,11 +30,11 @@ class HeldOut:
 
     @property
     def labels(self) -> np.ndarray:
-        return self.training.targets.matrix[self.rows]
+        return self.training.problems.matrix[self.rows]
 
     @property
     def costs(self) -> np.ndarray:
-        return self.training.costs[self.rows]
+        return self.training.problems.costs[self.rows]
 
     @property
     def gaps(self) -> np.ndarray:
@@ -61,12 +61,12 @@ class HeldOut:
 
 def hold_out(training: Training, folds: list[Fold], n_jobs: int | None) -> HeldOut:
     """Solve every problem in every fold. Folds share the stack: their test rows cost 0."""
-    labels, solver = training.targets.matrix, training.solver
+    labels, solver = training.problems.matrix, training.solver
     n_rows, n_problems = labels.shape
 
     def solve(task: tuple[int, int]) -> GridSolution:
         (train, test), k = folds[task[0]], task[1]
-        costs = training.costs[:, k] * np.bincount(train, minlength=n_rows)
+        costs = training.problems.costs[:, k] * np.bincount(train, minlength=n_rows)
         solution = solver.solve(labels[:, k], costs)
         return replace(solution, scores=solution.scores[..., test].astype(np.float32))
 
@@ -84,7 +84,7 @@ def hold_out(training: Training, folds: list[Fold], n_jobs: int | None) -> HeldO
         else:
             skipped[k] = True
     if skipped.any():
-        names = training.targets.classes[-n_problems:][skipped].astype(str)
+        names = [str(training.problems.names[k]) for k in np.flatnonzero(skipped)]
         warnings.warn(
             f"Skipped {listed(names)} in folds whose training rows lack their positives or "
             "negatives. The final model is still fitted on all rows.",
