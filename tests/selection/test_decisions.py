@@ -72,7 +72,7 @@ def test_children_add_up_and_the_default_answer_is_the_prediction(model):
     assert_array_equal(model.decide(X).label, model.predict(X))
 
 
-@pytest.mark.parametrize("target", [0.9, 0.97])
+@pytest.mark.parametrize("target", [0.94, 0.98])
 def test_a_target_accuracy_holds_on_new_rows(model, target):
     X, y = animals(2000, seed=1)
     answers = model.decide(X, target_accuracy=target, unknown_rate=0)
