@@ -20,8 +20,11 @@ from taxokern.kernels._view_kernel import ViewKernel
 from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
+from taxokern.mkl._readout import Readout
 from taxokern.model._model import Model
 from taxokern.selection import MultilabelKFold
+from taxokern.selection._concepts import ConceptDecider
+from taxokern.selection._decider import Decider
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._tree import Tree
 
@@ -35,6 +38,9 @@ CLASSES: dict[str, type] = {
     "ClusteringForest": ClusteringForest,
     "MKLClassifier": MKLClassifier,
     "MKLClassifierCV": MKLClassifierCV,
+    "Readout": Readout,
+    "Decider": Decider,
+    "ConceptDecider": ConceptDecider,
     "ViewKernels": ViewKernels,
     "ViewKernel": ViewKernel,
     "BlockKernel": BlockKernel,
