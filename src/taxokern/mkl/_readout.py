@@ -12,7 +12,7 @@ from taxokern.selection._calibration import fit_temperature
 from taxokern.selection._concepts import ConceptDecider, lifted
 from taxokern.selection._decider import Decider
 
-BLENDS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
+BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 _UNLEARNED = -1.0  # what an SVM gives a row that it is sure is a negative
 
 
