@@ -21,6 +21,7 @@ from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.mkl._readout import Readout
+from taxokern.model._forest import KernelForest
 from taxokern.model._model import Model
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._concepts import ConceptDecider
@@ -54,6 +55,7 @@ CLASSES: dict[str, type] = {
     "Projection": Projection,
     "TreeOfMetrics": TreeOfMetrics,
     "TreeOfMetricsCV": TreeOfMetricsCV,
+    "KernelForest": KernelForest,
     "LMNN": LMNN,
     "MultiMetricLMNN": MultiMetricLMNN,
     "MultilabelKFold": MultilabelKFold,

@@ -1,0 +1,232 @@
+"""The kernel forest: the metrics of one or more taxonomies as views for MKL."""
+
+import warnings
+from collections.abc import Sequence
+from math import isqrt
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from taxokern._messages import listed
+from taxokern.kernels._intake import Intake
+from taxokern.metric import TreeOfMetrics
+from taxokern.metric._inputs import encode_classes
+from taxokern.mkl import MKLClassifierCV
+from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, checked_grid
+from taxokern.selection._deciding import Assessment, DecidingMixin
+from taxokern.selection._stages import split_stages
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._labels import fit_labels
+from taxokern.views import Views
+from taxokern.views._columns import split_columns
+
+_STACK_BYTES = 2 * 10**9
+
+
+class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
+    """MKL on the plain views and on a Gaussian kernel for each node's learned metric.
+
+    This follows Hwang, Grauman and Sha (2012). The metrics learn from half of the rows. MKL
+    learns from all, but chooses p and C, and calibrates, only on rows that the metrics never saw.
+
+    Parameters
+    ----------
+    taxonomy : Taxonomy, list of Taxonomy, or None
+        Each gets a `TreeOfMetrics`. The first is also MKL's, in which answers are given. None is
+        a flat one.
+    max_rows : int, optional
+        The most rows for MKL, whose M kernels take ``4 * max_rows**2 * M`` bytes. The metrics
+        learn from those left over too. None is as many as fit in 2 GB.
+    cv : int, default=3
+        The number of folds.
+    background, ps, Cs, views, class_weight, missing, random_state, n_jobs
+        As in `MKLClassifierCV`. The metrics leave background rows out.
+
+    Attributes
+    ----------
+    trees_ : list of TreeOfMetrics
+    learner_ : MKLClassifierCV
+        Its views are the plain ones, then "metric: NODE"; with several taxonomies,
+        "metric 1: NODE" and so on.
+    classes_, taxonomy_
+        Those of `learner_`.
+    """
+
+    multilabel_ = False
+
+    def __init__(
+        self,
+        taxonomy: Taxonomy | Sequence[Taxonomy] | None = None,
+        *,
+        background: Any = None,
+        max_rows: int | None = None,
+        ps: Sequence[float] = DEFAULT_PS,
+        Cs: Sequence[float] = DEFAULT_CS,
+        cv: int = 3,
+        views: Any = None,
+        class_weight: Any = None,
+        missing: str = "error",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.taxonomy = taxonomy
+        self.background = background
+        self.max_rows = max_rows
+        self.ps = ps
+        self.Cs = Cs
+        self.cv = cv
+        self.views = views
+        self.class_weight = class_weight
+        self.missing = missing
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit to `Views` or a table, and one label a row. Rows of one group stay together."""
+        self.__dict__.pop("learner_", None)
+        X = self._read(X, reset=True)
+        labels, codes = encode_classes(X, y)
+        taxonomies = self._taxonomies()
+        shared = {name: getattr(self, name) for name in ("missing", "random_state", "n_jobs")}
+        learner = MKLClassifierCV(
+            self.ps,
+            Cs=self.Cs,
+            taxonomy=taxonomies[0],
+            background=self.background,
+            class_weight=self.class_weight,
+            **shared,
+        )
+        checked_grid(self.ps, self.Cs, learner.tol, learner.max_iter)  # before the slow part
+
+        known = self._known_labels(taxonomies, labels)
+        n_kernels = len(X.view_names) + sum(
+            len(fit_labels(taxonomy, labels[mask])[0].internal_nodes)
+            for taxonomy, mask in zip(taxonomies, known, strict=True)
+        )
+        max_rows = self._max_rows(len(X), n_kernels)
+        stages = split_stages(codes, groups, max_rows, self.cv, self.random_state)
+
+        self.trees_ = []
+        for taxonomy, mask in zip(taxonomies, known, strict=True):
+            rows = stages.first[mask[codes[stages.first]]]
+            self.trees_.append(TreeOfMetrics(taxonomy, **shared).fit(X[rows], labels[codes[rows]]))
+        if len(stages.second) < len(X):
+            X, codes = X[stages.second], codes[stages.second]
+        learner.set_params(cv=stages.folds).fit(self._with_node_views(X), labels[codes])
+        self.classes_, self.taxonomy_ = learner.classes_, learner.taxonomy_
+        self.decider_, self.learner_ = learner.decider_, learner
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """One of `classes_` a row."""
+        inputs = self._inputs(X)
+        return self.learner_.predict(inputs)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities of shape (n, n_classes)."""
+        return self._assess(X).probabilities
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
+        inputs = self._inputs(X)
+        return self.learner_.decision_function(inputs)
+
+    def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
+        """What each view and metric adds to a class's log-odds: see `MKLClassifierCV.explain`."""
+        inputs = self._inputs(X)
+        return self.learner_.explain(inputs, label)
+
+    def view_weights(self) -> pd.DataFrame:
+        """Each view's and metric's share of the kernel weights, with a row for each node."""
+        check_is_fitted(self)
+        return self.learner_.view_weights()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "learner_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
+    def _assess(self, X: Any) -> Assessment:
+        inputs = self._inputs(X)
+        return self.learner_._assess(inputs)
+
+    def _inputs(self, X: Any) -> Views:
+        check_is_fitted(self)
+        self.learner_.n_jobs = self.n_jobs  # it may have been set since the fit
+        return self._with_node_views(self._read(X, reset=False))
+
+    def _read(self, X: Any, *, reset: bool) -> Views:
+        if not isinstance(X, Views):
+            table = validate_data(
+                self,
+                X,
+                reset=reset,
+                skip_check_array=isinstance(X, pd.DataFrame),
+                accept_sparse="csr",
+                ensure_all_finite=False,
+            )
+            X = split_columns(table, self.views, getattr(self, "feature_names_in_", None))
+        elif reset:
+            if self.views is not None:
+                raise ValueError("X is a Views, which names its own views. Leave views=None.")
+            self.n_features_in_ = X.shape[1]
+        if reset and self.missing == "error":
+            # The learners see some of the rows, and would give a fault the wrong row number.
+            for name, block in X.blocks.items():
+                Intake(name, block.shape[1], X.columns.get(name), impute=False).read(X)
+        return X
+
+    def _taxonomies(self) -> list[Any]:
+        if isinstance(self.taxonomy, list | tuple):
+            return list(self.taxonomy) or [None]
+        return [self.taxonomy]
+
+    def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
+        """The labels that each tree learns. Only the first need have the inner nodes among them."""
+        background = np.atleast_1d(np.array(self.background, object)).tolist()
+        inside = np.array([label not in background for label in labels.tolist()])
+        leaves = set(fit_labels(taxonomies[0], labels[inside])[0].leaves)
+        is_leaf = np.array([label in leaves for label in labels.tolist()])
+        return [inside] + [is_leaf] * (len(taxonomies) - 1)
+
+    def _max_rows(self, n_rows: int, n_kernels: int) -> int:
+        if self.max_rows is not None:
+            return int(check_scalar(self.max_rows, "max_rows", Integral, min_val=2))
+        fitting = isqrt(_STACK_BYTES // (4 * n_kernels))
+        if fitting < n_rows:
+            warnings.warn(
+                f"MKL learns from about {fitting:,} of the {n_rows:,} rows, to keep its "
+                f"{n_kernels} kernels within {_STACK_BYTES / 1e9:g} GB. The metrics learn from the "
+                "others. With more memory, raise max_rows.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return fitting
+
+    def _with_node_views(self, X: Views) -> Views:
+        """`X` with a view for each metric. The plain blocks are shared, not copied."""
+        added, families = {}, dict(X.families)
+        for number, tree in enumerate(self.trees_, 1):
+            family = f"metric {number}" if len(self.trees_) > 1 else "metric"
+            for node, block in tree.node_views(X).blocks.items():
+                added[f"{family}: {node}"], families[f"{family}: {node}"] = block, family
+        if taken := [name for name in added if name in X]:
+            raise ValueError(f"The views {listed(taken)} have the names of metrics. Rename them.")
+        return Views(
+            X.blocks | added,
+            kernels=X.kernels | dict.fromkeys(added, "gaussian"),
+            scales=X.scales | dict.fromkeys(added, "none"),
+            products=X.products,
+            families=families,
+            absent=X.absent,
+            columns=X.columns,
+        )

@@ -1,0 +1,109 @@
+"""Scores of probabilities: what caution buys in a taxonomy, and whether they can be believed."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_scalar
+
+from taxokern._messages import listed
+from taxokern.selection._decider import THRESHOLDS, Decider
+from taxokern.selection._hierarchical import compact_form, one_a_row
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._arrays import depths, lineage
+
+
+def accuracy_depth_curve(
+    y_true: Any, probabilities: Any, *, taxonomy: Taxonomy, labels: Any = None
+) -> pd.DataFrame:
+    """How right and how deep the answers of ``decide(min_confidence=...)`` are, from 0 to 1.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        Leaves or inner nodes.
+    probabilities : array-like of shape (n, n_classes)
+        From ``predict_proba``. For two classes, (n,) is the second one's.
+    taxonomy : Taxonomy
+    labels : array-like of shape (n_classes,), optional
+        The class of each column: the model's ``classes_``. By default the sorted `y_true`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each `threshold`. `accuracy` is the share of answers at or above their label,
+        `depth` their mean steps from the root in the compact form, and `leaf_share` the share
+        that name a class. The gate on novelty plays no part.
+    """
+    tree = compact_form(taxonomy)
+    true, probabilities, labels = _checked(y_true, probabilities, labels)
+    truth, class_nodes = tree.index(true), tree.index(labels)
+    ladder = Decider.of(tree, class_nodes, truth).ladder(probabilities)
+    above_truth, depth = lineage(tree.parents)[truth], depths(tree.parents)
+    is_class, rows = np.isin(np.arange(len(depth)), class_nodes), np.arange(len(truth))
+    points = [
+        (threshold, above_truth[rows, nodes].mean(), depth[nodes].mean(), is_class[nodes].mean())
+        for threshold, nodes in zip(THRESHOLDS, map(ladder.at, THRESHOLDS), strict=True)
+    ]
+    return pd.DataFrame(points, columns=["threshold", "accuracy", "depth", "leaf_share"])
+
+
+def depth_at_accuracy(
+    y_true: Any,
+    probabilities: Any,
+    *,
+    taxonomy: Taxonomy,
+    labels: Any = None,
+    accuracy: float = 0.95,
+) -> float:
+    """The greatest depth on `accuracy_depth_curve` with at least this `accuracy`, or else 0."""
+    check_scalar(accuracy, "accuracy", Real, min_val=0, max_val=1)
+    curve = accuracy_depth_curve(y_true, probabilities, taxonomy=taxonomy, labels=labels)
+    return float(max(curve["depth"][curve["accuracy"] >= accuracy], default=0))
+
+
+def calibration_error(
+    y_true: Any, probabilities: Any, *, labels: Any = None, n_bins: int = 15
+) -> float:
+    """The expected calibration error of the most probable class. Lower is better.
+
+    Rows fall into `n_bins` equally wide bins by their top probability. The error is the gap
+    between a bin's mean probability and its accuracy, averaged over rows. The other parameters
+    are those of `accuracy_depth_curve`. A row whose label is not in `labels` counts as wrong.
+
+    Examples
+    --------
+    >>> calibration_error(["a", "b"], [[0.75, 0.25], [0.75, 0.25]])
+    0.25
+    """
+    check_scalar(n_bins, "n_bins", Integral, min_val=1)
+    true, probabilities, labels = _checked(y_true, probabilities, labels)
+    column_of = {label: column for column, label in enumerate(labels)}
+    columns = np.array([column_of.get(label, -1) for label in true])
+    if (columns < 0).all():
+        raise ValueError(f"No label in y_true is among {listed(labels)}. Check their type.")
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == columns
+    bins = np.digitize(confidence, np.arange(1, n_bins) / n_bins, right=True)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(true))
+
+
+def _checked(y_true: Any, probabilities: Any, labels: Any) -> tuple[list, np.ndarray, list]:
+    true = one_a_row("y_true", y_true)
+    labels = sorted(set(true)) if labels is None else one_a_row("labels", labels)
+    probabilities = np.asarray(probabilities, dtype=np.float64)
+    if probabilities.ndim == 1:  # as make_scorer hands over two classes
+        probabilities = np.column_stack([1 - probabilities, probabilities])
+    if probabilities.shape != (len(true), len(labels)):
+        raise ValueError(
+            f"probabilities has shape {probabilities.shape}, but there are {len(true)} rows and "
+            f"{len(labels)} labels. Name its columns with labels=model.classes_."
+        )
+    # The slack lets probabilities pass that were rounded for a file.
+    proper = (probabilities >= 0).all(axis=1) & (np.abs(probabilities.sum(axis=1) - 1) < 0.05)
+    if not proper.all():
+        raise ValueError(
+            f"Row {proper.argmin()} of probabilities is not shares that add up to 1. "
+            "Use predict_proba of a model with one label a row."
+        )
+    return true, probabilities, labels

@@ -1,0 +1,70 @@
+"""The hierarchical scores in the form that scikit-learn's ``scoring=`` takes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from taxokern._messages import listed
+from taxokern.selection import _confidence, _hierarchical
+from taxokern.taxonomy import Taxonomy
+
+_OF_ANSWERS = {
+    "precision": _hierarchical.hierarchical_precision,
+    "recall": _hierarchical.hierarchical_recall,
+    "f1": _hierarchical.hierarchical_f1,
+    "similarity": _hierarchical.semantic_similarity,
+    "neg_mistake_height": _hierarchical.mistake_height,
+}
+_NAMES = [*_OF_ANSWERS, "depth_at_accuracy", "neg_calibration_error"]
+
+
+def hierarchical_scorer(
+    name: str = "f1", *, taxonomy: Taxonomy | None = None, **options: Any
+) -> Callable[[Any, Any, Any], float]:
+    """A scorer for scikit-learn's ``scoring=``. Higher is better.
+
+    Parameters
+    ----------
+    name : str, default="f1"
+        "precision", "recall", "f1", "similarity" or "neg_mistake_height", which score
+        ``predict``; "depth_at_accuracy" or "neg_calibration_error", which score ``predict_proba``.
+    taxonomy : Taxonomy, optional
+        By default the fitted estimator's ``taxonomy_``. Give one to compare estimators whose
+        taxonomies differ, or if a fold's training rows may lack a class.
+    **options
+        Go to the score, such as ``accuracy=0.9``.
+    """
+    if name not in _NAMES:
+        raise ValueError(f"name must be one of {listed(_NAMES, len(_NAMES))}; got {name!r}.")
+    return partial(_score, name, taxonomy, options)
+
+
+def _score(
+    name: str, taxonomy: Taxonomy | None, options: dict[str, Any], estimator: Any, X: Any, y: Any
+) -> float:
+    if name == "neg_calibration_error":
+        probabilities = estimator.predict_proba(X)
+        return -_confidence.calibration_error(
+            y, probabilities, labels=estimator.classes_, **options
+        )
+    taxonomy = taxonomy or _taxonomy_of(estimator)
+    if name == "depth_at_accuracy":
+        return _confidence.depth_at_accuracy(
+            y, estimator.predict_proba(X), taxonomy=taxonomy, labels=estimator.classes_, **options
+        )
+    score = _OF_ANSWERS[name](y, estimator.predict(X), taxonomy=taxonomy, **options)
+    return -score if name.startswith("neg_") else score
+
+
+def _taxonomy_of(estimator: Any) -> Taxonomy:
+    if isinstance(estimator, Pipeline):
+        return _taxonomy_of(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return _taxonomy_of(estimator.best_estimator_)
+    if getattr(estimator, "taxonomy_", None) is None:
+        raise ValueError(
+            f"{type(estimator).__name__} has no taxonomy_. Give hierarchical_scorer a taxonomy=."
+        )
+    return estimator.taxonomy_
