@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from taxokern.features import FeatureSpec
@@ -20,3 +22,13 @@ def test_every_form_of_features(tmp_path):
 def test_wrong_names(features):
     with pytest.raises(ValueError, match=r"no features named|is empty"):
         extractors_for(features)
+
+
+def test_names_are_never_paths_and_paths_never_names(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("dinov2", "fast+dinov2"):
+        Path(name).mkdir()
+    handcrafted, backbone = extractors_for("fast+dinov2")
+    assert (handcrafted.specs, backbone.name) == (FEATURE_SETS["fast"], "facebook/dinov2-small")
+    for folder in (Path("dinov2"), "./dinov2"):
+        assert extractors_for(folder)[0].name == str(Path("dinov2").resolve())

@@ -48,24 +48,34 @@ def _parts(features: Any) -> Iterator[FeatureSpec | str]:
     elif isinstance(features, list | tuple):
         for item in features:
             yield from _parts(item)
-    elif isinstance(features, str | os.PathLike):
-        text = os.fspath(features)
-        whole = not isinstance(features, str) or os.path.exists(text)  # noqa: PTH110 (never raises)
-        for name in [text] if whole else text.split("+"):
-            yield from _named(name if whole else name.strip())
+    elif isinstance(features, os.PathLike):
+        yield from _at_path(os.fspath(features))
+    elif isinstance(features, str):
+        names = [name.strip() for name in features.split("+")]
+        # A path may hold a +, but no file stands in for the names of sets.
+        if not all(map(_is_name, names)) and os.path.exists(os.path.expanduser(features)):  # noqa: PTH110, PTH111 (never raise)
+            names = [features]
+        for name in names:
+            yield from _named(name) if _is_name(name) else _at_path(name)
     else:
         raise TypeError(
             f"features must be a name, a path, a FeatureSpec or a list of them; got {features!r}."
         )
 
 
+def _is_name(text: str) -> bool:
+    return text in FEATURE_SETS or text in _BACKBONES or (text.startswith(_HUB) and text != _HUB)
+
+
 def _named(name: str) -> Sequence[FeatureSpec | str]:
-    if name in _BACKBONES:
-        return [_BACKBONES[name]]
-    if name.startswith(_HUB) and name != _HUB:
-        return [name.removeprefix(_HUB)]
-    if name in FEATURE_SETS or name.lower().endswith(".toml"):
+    if name in FEATURE_SETS:
         return specs_from(name)
+    return [_BACKBONES.get(name, name.removeprefix(_HUB))]
+
+
+def _at_path(name: str) -> Sequence[FeatureSpec | str]:
+    if name.lower().endswith(".toml"):
+        return specs_from(Path(name).expanduser())
     if name and Path(name).expanduser().is_dir():
         return [str(Path(name).expanduser().resolve())]
     raise ValueError(
