@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -25,8 +25,12 @@ def thread_count(n_jobs: int | None) -> int:
 
 def thread_map(
     function: Callable[[T], R], items: Iterable[T], n_jobs: int | None = -1
-) -> Iterator[R]:
-    """Yield `function(item)` in order, with only a few results waiting at any time."""
+) -> Generator[R, None, None]:
+    """Yield `function(item)` in order, with only a few results waiting at any time.
+
+    A loop that may stop early wraps this in `contextlib.closing`. Otherwise a traceback can keep
+    the threads alive, and BLAS on one thread.
+    """
     threads = thread_count(n_jobs)
     with serial_blas():
         if threads == 1:

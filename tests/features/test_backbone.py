@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
+from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.features._backbone import Backbone
+from taxokern.features._backbone_files import current_revision
 from taxokern.features._images import UnreadableImageError
 
 DINOV2 = "facebook/dinov2-small"
@@ -80,7 +82,7 @@ def dinov2(transformers):
 
 def fitted(name, device="cpu"):
     backbone = Backbone(str(name))
-    backbone.fit([], [], None, 0, on_error="raise", n_jobs=1, device=device)
+    backbone.fit(device)
     return backbone
 
 
@@ -260,3 +262,29 @@ def test_without_the_extra(monkeypatch):
 def test_torch_is_imported_only_when_needed():
     code = "import sys, taxokern.features._backbone; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_renaming_weights_changes_a_folders_revision(tmp_path):
+    for name in ("config.json", "preprocessor_config.json", "model.safetensors", "new.safetensors"):
+        (tmp_path / name).write_text(name)
+    before = current_revision(str(tmp_path), True)
+    (tmp_path / "model.safetensors").rename(tmp_path / "backup.safetensors")
+    (tmp_path / "new.safetensors").rename(tmp_path / "model.safetensors")
+    assert current_revision(str(tmp_path), True) != before
+
+
+def test_a_folder_never_passes_for_the_hubs_model(tmp_path, monkeypatch):
+    from_the_extra("huggingface_hub")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / DINOV2).mkdir(parents=True)
+    with pytest.raises(ValueError, match=f"hides the model {DINOV2}"):
+        current_revision(DINOV2, False)
+
+
+def test_a_combined_set_takes_embeddings_from_the_cache(folder, monkeypatch):
+    alone = ImageFeatures(folder).fit_transform(IMAGES)
+    monkeypatch.delattr(Backbone, "extract")
+    X = ImageFeatures([FeatureSpec("HoC", tilings="1x1"), folder]).fit_transform(IMAGES[::-1])
+    assert X.names == ["hoc-grey-1x1", *alone.names]
+    for name in alone.names:
+        assert_array_equal(X[name], alone[name][::-1])

@@ -34,7 +34,7 @@ def work(monkeypatch):
 
     def counted_fit(*arguments, **options):
         done.append("fit")
-        fit(*arguments, **options)
+        return fit(*arguments, **options)
 
     def counted_extract(self, images, rows, **options):
         done.extend(rows)
@@ -86,6 +86,23 @@ def test_only_a_forest_depends_on_labels(work):
         work()
         extracted(y=[0, 0, 0, 1, 1, 1], features=features)
         assert work() == expected
+
+
+@pytest.mark.filterwarnings("ignore:Cannot read")
+def test_codebooks_that_skipped_an_image_last_only_while_it_is_unreadable(
+    work, tmp_path, monkeypatch
+):
+    images = [tmp_path / "large.png", *IMAGES]
+    Image.fromarray(np.vstack(IMAGES)).save(images[0])
+    features = ImageFeatures(WORDS, on_error="absent")
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)
+        without = features.fit(images).fingerprint_
+        assert (features.fit(images).fingerprint_, work()) == (without, ["fit"])
+        with pytest.raises(ValueError, match=r"large\.png"):
+            ImageFeatures(WORDS).fit(images)
+    fresh = ImageFeatures(WORDS, cache=False).fit(images).fingerprint_
+    assert features.fit(images).fingerprint_ == fresh != without
 
 
 def test_equal_bytes_that_look_different_have_different_hashes():

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from taxokern import ImageFeatures
+from taxokern.features import FeatureSpec
 from taxokern.features._images import UnreadableImageWarning
 
 
@@ -95,7 +98,7 @@ def test_unreadable_images(tmp_path):
 
 
 def test_bad_calls():
-    with pytest.raises(ValueError, match="no features named 'slow'. Give fast, paper, dinov2"):
+    with pytest.raises(ValueError, match=r"no features named 'slow'\. Give fast, paper, dinov2"):
         ImageFeatures("slow").fit(IMAGES)
     with pytest.raises(ValueError, match="on_error must be 'raise' or 'absent'"):
         ImageFeatures(on_error="skip").fit(IMAGES)
@@ -105,3 +108,25 @@ def test_bad_calls():
         ImageFeatures().fit([None])
     with pytest.raises(NotFittedError):
         ImageFeatures().transform(IMAGES)
+
+
+@pytest.mark.parametrize("spec", [FeatureSpec("BoW-C"), FeatureSpec("HoC")], ids=["fit", "extract"])
+def test_an_error_leaves_no_threads_behind(spec, tmp_path):
+    (tmp_path / "text.jpg").write_text("not an image")
+    before = set(threading.enumerate())
+    with pytest.raises(ValueError, match="leave it out") as caught:
+        ImageFeatures(spec, n_jobs=2).fit_transform([tmp_path / "text.jpg", *IMAGES])
+    assert caught.tb is not None  # held, as a notebook holds the last one
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_damaged_pil_image_is_never_used_half_decoded(tmp_path):
+    path = tmp_path / "damaged.png"
+    Image.fromarray(IMAGES[0]).save(path)
+    data = path.read_bytes()
+    start = data.index(b"IDAT") + 6
+    path.write_bytes(data[:start] + b"\xff" * 20 + data[start + 20 :])
+    features = ImageFeatures(FeatureSpec("BoW-C"), on_error="absent")
+    with Image.open(path) as image, pytest.warns(UnreadableImageWarning, match="image 0"):
+        X = features.fit_transform([image, *IMAGES])
+    assert X.absent["colour-words-grey-1x1"].tolist() == [True] + [False] * 8

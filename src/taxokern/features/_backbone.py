@@ -1,6 +1,7 @@
 """Views from a pretrained image model. Only `_backbone_network` imports torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,16 +14,15 @@ from taxokern.features._backbone_files import (
     read_preprocessing,
     require_revision,
 )
-from taxokern.features._images import UnreadableImageError, read_pixels
+from taxokern.features._cache_store import Record
+from taxokern.features._images import UnreadableImageError, pixels_or_error
 from taxokern.views import Views
 
 if TYPE_CHECKING:
     from taxokern.features._backbone_network import Network
 
-Record = dict[str, np.ndarray]
-
 _FAMILIES = {"facebook/dinov2-small": "dinov2"}
-_VERSION = 1
+_VERSION = 1  # raise it whenever the same model gives other values, so that caches miss
 
 
 class Backbone:
@@ -53,25 +53,7 @@ class Backbone:
         self.preprocessing: dict[str, Any] = {}
         self.widths: dict[str, int] = {}
 
-    def settings(self) -> str:
-        """All that determines fitting."""
-        return f"backbone {_VERSION} {self.name}"
-
-    def sample(self, n_images: int, y: Any, seed: int) -> tuple[np.ndarray, None]:
-        """The training rows that `fit` reads: none."""
-        return np.empty(0, np.intp), None
-
-    def fit(
-        self,
-        images: Sequence[Any],
-        rows: Any,
-        labels: Any,
-        seed: int,
-        *,
-        on_error: str = "raise",
-        n_jobs: int | None = -1,
-        device: str = "cpu",
-    ) -> None:
+    def fit(self, device: str = "cpu") -> None:
         """Pin the model's revision, and try it on a blank image so that a wrong one fails now."""
         _require_extra()
         self.revision = current_revision(self.name, self.is_folder)
@@ -84,7 +66,7 @@ class Backbone:
 
     def extract(
         self, images: Sequence[Any], rows: Any, *, n_jobs: int | None = -1, device: str = "cpu"
-    ) -> Iterator[Record | UnreadableImageError]:
+    ) -> Generator[Record | UnreadableImageError, None, None]:
         """Yield for each of `rows` the image's poolings as float16, or why it is unreadable."""
         if len(rows) == 0:
             return
@@ -100,8 +82,8 @@ class Backbone:
 
         step = network.batch_size
         batches = (rows[start : start + step] for start in range(0, len(rows), step))
-        with network.serial():
-            for results in thread_map(embed, batches, n_jobs):
+        with network.serial(), closing(thread_map(embed, batches, n_jobs)) as embedded:
+            for results in embedded:
                 yield from results
 
     def views(self, records: Sequence[Record | None]) -> Views:
@@ -129,10 +111,7 @@ class Backbone:
     def _decode(self, image: Any, row: int) -> np.ndarray | UnreadableImageError:
         # The whole image is stretched: the usual centre crop would lose objects at the edges.
         size = self.preprocessing["width"], self.preprocessing["height"]
-        try:
-            return read_pixels(image, row, size, self.preprocessing["resample"])
-        except UnreadableImageError as error:
-            return error
+        return pixels_or_error(image, row, size, self.preprocessing["resample"])
 
 
 def _require_extra() -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from PIL import Image
 
 _CONFIG = "config.json"
 _PREPROCESSOR = "preprocessor_config.json"
-_MODEL_FILES = (_CONFIG, _PREPROCESSOR, "*.safetensors", "pytorch_model*.bin")
+_MODEL_FILES = (_CONFIG, _PREPROCESSOR, "*.index.json", "*.safetensors", "pytorch_model*.bin")
 
 
 def current_revision(name: str, is_folder: bool) -> str:
@@ -26,6 +27,7 @@ def current_revision(name: str, is_folder: bool) -> str:
     for pattern in _MODEL_FILES:
         for path in sorted(Path(name).glob(pattern)):
             if not path.name.startswith("."):
+                digest.update(os.fsencode(path.name))  # names decide which weights are loaded
                 with path.open("rb") as stream:
                     digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()
@@ -78,6 +80,11 @@ def _sides(size: Any) -> tuple[int, int]:
 def _download(name: str, file: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
+    if Path(name).is_dir():  # transformers would load that, and it would pass for the Hub's model
+        raise ValueError(
+            f"The folder {Path(name).resolve()} hides the model {name} on the Hugging Face Hub. "
+            "Give the folder's path to use it. To use the Hub's, rename it or work elsewhere."
+        )
     try:
         return Path(hf_hub_download(name, file, revision=revision))
     except (OSError, ValueError) as error:

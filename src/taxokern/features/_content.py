@@ -10,36 +10,33 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from taxokern._threads import thread_map
-from taxokern.features._images import _DECODING_ERRORS, UnreadableImageError, _loading
+from taxokern.features._images import (
+    DECODING_ERRORS,
+    UnreadableImageError,
+    load_once,
+    require_image,
+    unreadable,
+)
 
 Content = bytes | UnreadableImageError
 
 
 def content_hash(source: Any, row: int) -> Content:
     """The SHA-256 of a file's bytes or of an image's pixels, or why there is none."""
-    is_path = isinstance(source, str | os.PathLike)
+    require_image(source, row)
     try:
-        if is_path:
+        if isinstance(source, str | os.PathLike):
             with Path(source).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").digest()
         if isinstance(source, Image.Image):
-            with _loading:
-                pixels = source.tobytes()
-                palette = source.getpalette("RGBA"), source.info.get("transparency")
-                form = source.mode, source.size, source.getexif().get(ExifTags.Base.Orientation)
-            return hashlib.sha256(repr((form, palette)).encode() + pixels).digest()
-        if hasattr(source, "__array__"):
-            array = np.asarray(source)
-            return hashlib.sha256(
-                f"{array.dtype.str}{array.shape}".encode() + array.tobytes()
-            ).digest()
-    except _DECODING_ERRORS as error:
-        name = os.fspath(source) if is_path else f"image {row}"
-        reason = getattr(error, "strerror", None) or str(error)
-        return UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason)
-    raise TypeError(
-        f"Image {row} is of type {type(source).__name__}. Pass a path, PIL image or array."
-    )
+            load_once(source)
+            palette = source.getpalette("RGBA"), source.info.get("transparency")
+            form = source.mode, source.size, source.getexif().get(ExifTags.Base.Orientation)
+            return hashlib.sha256(repr((form, palette)).encode() + source.tobytes()).digest()
+        array = np.asarray(source)
+        return hashlib.sha256(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).digest()
+    except DECODING_ERRORS as error:
+        return unreadable(source, row, error)
 
 
 def content_hashes(images: Sequence[Any], rows: Sequence[int], n_jobs: int | None) -> list[Content]:

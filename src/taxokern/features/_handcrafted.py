@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from taxokern._threads import thread_map
 from taxokern.features._codebook import Codebook, fit_codebook
 from taxokern.features._forest import ClusteringForest, draw_labels, fit_forest
 from taxokern.features._histograms import Record, count_features, stack_records
-from taxokern.features._images import UnreadableImageError, read_pixels
+from taxokern.features._images import UnreadableImageError, note_unreadable, pixels_or_error
 from taxokern.features._photo import Photo
 from taxokern.features._specs import FeatureSpec, require_distinct_names
 from taxokern.views import Views
@@ -59,11 +60,10 @@ class Handcrafted:
         *,
         on_error: str = "raise",
         n_jobs: int | None = -1,
-        device: str = "cpu",
-    ) -> None:
-        """Fit the codebooks on the images of `rows`."""
+    ) -> list[int]:
+        """Fit the codebooks on the images of `rows`, and return the rows that were unreadable."""
         if not (bags := self._bags):
-            return
+            return []
         samples = self._sample_descriptors(images, rows, seed, on_error, n_jobs)
 
         def cluster(spec: FeatureSpec) -> Codebook | ClusteringForest:
@@ -76,8 +76,10 @@ class Handcrafted:
             carried = np.asarray(labels)[list(samples)].repeat(sizes)
             return fit_forest(channels, carried, spec.n_words, rng)
 
-        codebooks = track(thread_map(cluster, bags, n_jobs), "Fitting codebooks", len(bags))
-        self.codebooks = dict(zip((spec.stem for spec in bags), codebooks, strict=True))
+        with closing(thread_map(cluster, bags, n_jobs)) as results:
+            codebooks = track(results, "Fitting codebooks", len(bags))
+            self.codebooks = dict(zip((spec.stem for spec in bags), codebooks, strict=True))
+        return [int(row) for place, row in enumerate(rows) if place not in samples]
 
     def state(self) -> dict[str, np.ndarray]:
         """The fitted codebooks as plain arrays."""
@@ -103,7 +105,7 @@ class Handcrafted:
 
     def extract(
         self, images: Sequence[Any], rows: Rows, *, n_jobs: int | None = -1, device: str = "cpu"
-    ) -> Iterator[Record | UnreadableImageError]:
+    ) -> Generator[Record | UnreadableImageError, None, None]:
         """Yield the record of each image of `rows`, or the reason why it has none."""
         return _map_photos(
             lambda photo, _: count_features(photo, self.specs, self.codebooks), images, rows, n_jobs
@@ -131,16 +133,14 @@ class Handcrafted:
                 chosen[spec.stem] = [descriptors[kept] for descriptors in channels]
             return chosen
 
-        samples, errors = {}, []
-        results = _map_photos(sample, images, rows, n_jobs)
-        for place, result in enumerate(track(results, "Sampling descriptors", len(rows))):
-            if not isinstance(result, UnreadableImageError):
-                samples[place] = result
-            elif on_error == "raise":
-                result.args = (f"{result} Repair it or leave it out.",)
-                raise result
-            else:
-                errors.append(result)
+        samples = {}
+        errors: list[UnreadableImageError] = []
+        with closing(_map_photos(sample, images, rows, n_jobs)) as results:
+            for place, result in enumerate(track(results, "Sampling descriptors", len(rows))):
+                if isinstance(result, UnreadableImageError):
+                    note_unreadable(result, errors, on_error)
+                else:
+                    samples[place] = result
         if not samples:
             raise ValueError(f"None of the {len(rows)} images tried is readable. {errors[0]}")
         return samples
@@ -148,12 +148,9 @@ class Handcrafted:
 
 def _map_photos(
     function: Callable[[Photo, int], R], images: Sequence[Any], rows: Rows, n_jobs: int | None
-) -> Iterator[R | UnreadableImageError]:
+) -> Generator[R | UnreadableImageError, None, None]:
     def apply(row: int) -> R | UnreadableImageError:
-        try:
-            pixels = read_pixels(images[row], row)
-        except UnreadableImageError as error:
-            return error
-        return function(Photo(pixels), row)
+        pixels = pixels_or_error(images[row], row)
+        return function(Photo(pixels), row) if isinstance(pixels, np.ndarray) else pixels
 
     return thread_map(apply, map(int, rows), n_jobs)

@@ -2,9 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Generator
 from contextlib import closing
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -17,7 +16,13 @@ from taxokern.features._cache_store import Record, Store, cache_key
 from taxokern.features._content import content_hash, content_hashes
 from taxokern.features._extractors import Extractor, extractors_for, side_by_side
 from taxokern.features._handcrafted import Handcrafted
-from taxokern.features._images import UnreadableImageError, UnreadableImageWarning, list_images
+from taxokern.features._images import (
+    UnreadableImageError,
+    UnreadableImageWarning,
+    list_images,
+    note_unreadable,
+    pixels_or_error,
+)
 from taxokern.views import Views
 
 
@@ -86,7 +91,10 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with Store(chosen_cache(self.cache)) as store:
             for extractor in reversed(extractors):  # a missing backbone fails before long work
-                self._fit_extractor(extractor, images, y, seed, store)
+                if isinstance(extractor, Handcrafted):
+                    self._fit_codebooks(extractor, images, y, seed, store)
+                else:
+                    extractor.fit(self.device)
         side_by_side([extractor.views([None]) for extractor in extractors])  # so do clashing names
         self.extractors_ = extractors
         self.fingerprint_ = cache_key(*(e.fingerprint() for e in extractors)).hex()[:16]
@@ -101,7 +109,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         errors: list[UnreadableImageError] = []
         for row, content in enumerate(content_hashes(images, range(len(images)), self.n_jobs)):
             if isinstance(content, UnreadableImageError):
-                self._note(content, errors)
+                note_unreadable(content, errors, self.on_error)
             else:
                 hashes[row] = content
         with Store(chosen_cache(self.cache)) as store:
@@ -134,19 +142,11 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         if self.on_error not in ("raise", "absent"):
             raise ValueError(f"on_error must be 'raise' or 'absent'; got {self.on_error!r}.")
 
-    def _fit_extractor(
-        self, extractor: Extractor, images: list[Any], y: Any, seed: int, store: Store
+    def _fit_codebooks(
+        self, extractor: Handcrafted, images: list[Any], y: Any, seed: int, store: Store
     ) -> None:
         """Fit `extractor`, or take its codebooks from an earlier fit to the same sample."""
         rows, labels = extractor.sample(len(images), y, seed)
-        options: dict[str, Any] = {
-            "on_error": self.on_error,
-            "n_jobs": self.n_jobs,
-            "device": self.device,
-        }
-        if not isinstance(extractor, Handcrafted):
-            extractor.fit(images, rows, labels, seed, **options)
-            return
 
         def current_key() -> bytes:
             sample = [int(row) for row in rows]
@@ -157,13 +157,23 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 *(content if isinstance(content, bytes) else b"" for content in hashes),
             )
 
+        def still_skipped(row: int) -> bool:
+            # A new Pillow plugin, or a disk that is back, can make the same bytes readable.
+            readable = isinstance(pixels_or_error(images[row], row), np.ndarray)
+            return self.on_error == "absent" and not readable
+
         key = current_key()
-        if (state := store.read([key]).get(key)) is not None:
+        state = store.read([key]).get(key)
+        if state is not None and all(map(still_skipped, state.get("skipped", ()))):
             extractor.restore(state)
             return
-        extractor.fit(images, rows, labels, seed, **options)
+        skipped = extractor.fit(
+            images, rows, labels, seed, on_error=self.on_error, n_jobs=self.n_jobs
+        )
         if store.writable and current_key() == key:  # no file has changed meanwhile
-            store.write(key, extractor.state())
+            store.write(
+                key, extractor.state() | ({"skipped": np.array(skipped)} if skipped else {})
+            )
 
     def _records(
         self,
@@ -184,19 +194,13 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             if not (rows := [row for row in rows if keys[row] not in found]):
                 continue
             stream = extractor.extract(images, rows, n_jobs=self.n_jobs, device=self.device)
-            with closing(cast(Generator, stream)):  # an error stops its threads at once
+            with closing(stream):  # an error stops its threads at once
                 progress = track(stream, "Extracting features", len(rows))
                 for row, result in zip(rows, progress, strict=True):
                     if isinstance(result, UnreadableImageError):
-                        self._note(result, errors)
+                        note_unreadable(result, errors, self.on_error)
                         continue
                     found[keys[row]] = result
                     if store.writable and content_hash(images[row], row) == hashes[row]:
                         store.write(keys[row], result)
         return {row: found[key] for row, key in keys.items() if key in found}
-
-    def _note(self, error: UnreadableImageError, errors: list[UnreadableImageError]) -> None:
-        if self.on_error == "raise":
-            error.args = (f"{error} Repair it or leave it out.",)
-            raise error
-        errors.append(error)

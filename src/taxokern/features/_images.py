@@ -2,6 +2,7 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,10 +14,12 @@ _SHORTEST_SIDE = 32  # room for the largest patch
 _ENLARGE_UP_TO = 160
 _MAX_ENLARGEMENT = 3
 _UNIT_RANGE_SLACK = 0.01  # interpolation overshoots a little
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 # One PIL image may be listed twice, and its lazy loading is not thread-safe.
 _loading = threading.Lock()
+# By id. Pillow reports damaged data once, and from then on gives the half-decoded pixels.
+_damaged: dict[int, str] = {}
 
 
 class UnreadableImageWarning(UserWarning):
@@ -69,29 +72,70 @@ def read_pixels(
 
     It has its working size, or is stretched to `size`, which is (width, height).
     """
-    is_path = isinstance(source, str | os.PathLike)
-    if not (is_path or isinstance(source, Image.Image) or hasattr(source, "__array__")):
-        raise TypeError(
-            f"Image {row} is of type {type(source).__name__}. Pass a path, PIL image or array."
-        )
+    require_image(source, row)
     try:
-        if is_path:
+        if isinstance(source, str | os.PathLike):
             with Image.open(source) as image:
                 # Orientation may yet swap the sides, so both must stay long enough.
                 image.draft(None, (max(size), max(size)) if size else _working_size(*image.size))
                 return _standardise(image, size, resample)
         if isinstance(source, Image.Image):
-            with _loading:
-                source.load()
+            load_once(source)
             return _standardise(source, size, resample)
         return _standardise(_from_array(np.asarray(source)), size, resample)
-    except _DECODING_ERRORS as error:
-        if isinstance(error, UnidentifiedImageError):
-            reason = "not an image in a known format"
-        else:
-            reason = getattr(error, "strerror", None) or str(error)
-        name = os.fspath(source) if is_path else f"image {row}"
-        raise UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason) from error
+    except DECODING_ERRORS as error:
+        raise unreadable(source, row, error) from error
+
+
+def require_image(source: Any, row: int) -> None:
+    """Refuse what is neither a path, a PIL image nor an array."""
+    if not (isinstance(source, str | os.PathLike | Image.Image) or hasattr(source, "__array__")):
+        raise TypeError(
+            f"Image {row} is of type {type(source).__name__}. Pass a path, PIL image or array."
+        )
+
+
+def load_once(image: Image.Image) -> None:
+    """Decode a PIL image in place. A damaged one fails on every call."""
+    with _loading:
+        if id(image) in _damaged:
+            raise OSError(_damaged[id(image)])
+        try:
+            image.load()
+        except OSError as error:
+            if not getattr(image, "tile", None):  # nothing is left to try again
+                _damaged[id(image)] = str(error)
+                weakref.finalize(image, _damaged.pop, id(image))
+            raise
+        image.getexif()  # lazy too
+
+
+def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
+    """The error that names the image and says what `cause` means for it."""
+    if isinstance(cause, UnidentifiedImageError):
+        reason = "not an image in a known format"
+    else:
+        reason = getattr(cause, "strerror", None) or str(cause)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {row}"
+    return UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason)
+
+
+def pixels_or_error(source: Any, row: int, *resizing: Any) -> np.ndarray | UnreadableImageError:
+    """What `read_pixels` returns or raises."""
+    try:
+        return read_pixels(source, row, *resizing)
+    except UnreadableImageError as error:
+        return error
+
+
+def note_unreadable(
+    error: UnreadableImageError, errors: list[UnreadableImageError], on_error: str
+) -> None:
+    """Add `error` to `errors`, or raise it if `on_error` says so."""
+    if on_error == "raise":
+        error.args = (f"{error} Repair it or leave it out.",)
+        raise error
+    errors.append(error)
 
 
 def _standardise(image: Image.Image, size: tuple[int, int] | None, resample: int) -> np.ndarray:
