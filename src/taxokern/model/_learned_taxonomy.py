@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist
 
 from taxokern.features._reduction import ViewReducer
 from taxokern.selection._targets import encode_targets
@@ -60,7 +61,7 @@ def learn_taxonomy(X: Any, y: Any) -> Taxonomy:
     labels = targets.classes.tolist()
     names, parents = [new_root(labels)], [-1]
     taken = set(map(name_key, [*names, *labels]))
-    pending = [(hierarchy.to_tree(hierarchy.ward(centres)), 0, 1)]
+    pending = [(hierarchy.to_tree(hierarchy.ward(pdist(centres))), 0, 1)]
     while pending:
         cluster, parent, depth = pending.pop()
         height = _DISTINCT * cluster.dist if depth < _MAX_DEPTH else 0
