@@ -14,7 +14,7 @@ from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.kernels._precomputed import PrecomputedKernels
 from taxokern.kernels._view_kernels import ViewKernels
-from taxokern.mkl._grid import GridSolver
+from taxokern.mkl._grid import GridSolution, GridSolver
 from taxokern.mkl._path import checked_grid, warn_unless_converged
 from taxokern.mkl._problems import Problems
 from taxokern.selection import mean_ap_scorer
@@ -170,12 +170,14 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     def _finish(self, training: Training, cells: Sequence[tuple[int, int]]) -> None:
         """Fit each problem on all rows at its own grid point, and keep the support vectors."""
         labels, costs = training.problems.matrix, training.problems.costs
-        solving = thread_map(
-            lambda k: training.solver.at(*cells[k]).solve(labels[:, k], costs[:, k]),
-            range(len(cells)),
-            self.n_jobs,
+
+        def solve(k: int) -> GridSolution:
+            return training.solver.at(*cells[k]).solve(labels[:, k], costs[:, k])
+
+        tasks = range(len(cells))
+        solutions = list(
+            track(thread_map(solve, tasks, self.n_jobs), "Fitting classes", len(tasks))
         )
-        solutions = list(track(solving, "Fitting classes", len(cells)))
         self.dual_gap_ = np.array([solution.gap[0, 0] for solution in solutions])
         self.n_iter_ = np.array([solution.n_iter[0, 0] for solution in solutions])
         warn_unless_converged(self.dual_gap_, self.tol)

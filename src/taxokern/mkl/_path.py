@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
-from taxokern.mkl._grid import GridSolver
+from taxokern.mkl._grid import GridSolution, GridSolver
 
 DEFAULT_PS = (1.0, 1.125, 4 / 3, 2.0, np.inf)
 DEFAULT_CS = (0.1, 10**-0.5, 1.0, 10**0.5, 10.0)
@@ -92,8 +92,11 @@ def mkl_path(
         intercept=np.empty(shape),
         gap=np.empty(shape),
     )
-    solutions = thread_map(lambda y: solver.solve(y, 1.0 - np.isnan(y)), labels.T, n_jobs)
-    for k, solution in enumerate(track(solutions, "Solving", shape[0])):
+
+    def solve(column: np.ndarray) -> GridSolution:
+        return solver.solve(column, 1.0 - np.isnan(column))
+
+    for k, solution in enumerate(track(thread_map(solve, labels.T, n_jobs), "Solving", shape[0])):
         path.kernel_weights[k] = solution.weights
         path.dual_coef[k][..., solution.rows] = solution.coef
         path.intercept[k] = solution.intercept
