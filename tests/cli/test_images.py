@@ -23,7 +23,7 @@ def damaged(photos, tmp_path):
 
 def test_predict_and_evaluate(run, photos, photo_model):
     frame = pd.read_csv(io.StringIO(run("predict", photo_model, photos / "test").out))
-    assert list(frame) == ["item", "label", "probability", "error"]
+    assert list(frame)[:3] + list(frame)[-1:] == ["item", "label", "probability", "error"]
     assert frame["label"].tolist() == [Path(item).parent.name for item in frame["item"]]
     assert load(photo_model).predict(frame["item"]).tolist() == frame["label"].tolist()
     summary = json.loads(run("evaluate", photo_model, photos, "--split", "test", "--json").out)
@@ -46,10 +46,13 @@ def test_predict_keeps_the_row_of_an_unreadable_image(run, damaged, photo_model)
     cut = frame.index.str.endswith("cut.png")
     assert len(frame) == 19
     assert frame["label"].isna().tolist() == frame["error"].notna().tolist() == cut.tolist()
+    assert (frame["status"] == "error").tolist() == cut.tolist()
+    assert ",6,blue," in run("predict", photo_model, damaged).out
 
     run("predict", photo_model, damaged / "blue" / "cut.png", "-o", "out.jsonl")
     row = json.loads(Path("out.jsonl").read_text())
     assert row["label"] is row["probability"] is None
+    assert row["status"] == "error"
     assert "truncated" in row["error"]
 
 
@@ -104,6 +107,7 @@ def test_demo_and_the_commands_it_suggests(run, monkeypatch):
         (row,) = [line for line in lines if line.startswith(method)]
         scores[method] = accuracy, _, similarity = row.split()[-3:]
         assert float(similarity.rstrip("%")) >= float(accuracy.rstrip("%")) > 70
+    assert any(line.startswith("With --target-accuracy 0.95") for line in lines)
     similar, evaluate, predict, _ = (shlex.split(line)[1:] for line in lines[-4:])
     report = run(*evaluate).out
     assert f"Accuracy: {scores['lp-norm MKL'][0]}" in report

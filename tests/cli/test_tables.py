@@ -48,7 +48,7 @@ def test_predict_takes_another_file_name_and_column_order(fitted, run, table):
     table[["z", "id", "x", "y"]].to_csv("new.csv", index=False)
     frame = pd.read_csv(io.StringIO(run("predict", "m.tk", "new.csv", "--scores").out), dtype=str)
     scores = ["score:007", "score:=cmd()", "score:[/bold]"]
-    assert list(frame) == ["item", "label", "probability", *scores]
+    assert list(frame)[:3] + list(frame)[-3:] == ["item", "label", "probability", *scores]
     assert frame["label"].tolist() == ["007", "'=cmd()", "[/bold]"] * 20
 
     assert not run("predict", "m.tk", "train.csv", "-o", "out.jsonl").out

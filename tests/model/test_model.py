@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views
 from taxokern.model import Model, _predictions
-from taxokern.model._evaluation import summarize
+from taxokern.model._evaluation import ranking, summarize
 from taxokern.model._predictions import Predictions, predict_in_batches
+from taxokern.selection._decider import Policy
 
 RNG = np.random.default_rng(0)
 Y = np.array(["dark", "light"] * 6)
@@ -67,28 +70,35 @@ def predictions(classes, scores, multilabel):
     return Predictions(np.array(classes), multilabel, rows, scores, scores > 0, None, {})
 
 
+def model_of(classes):
+    return SimpleNamespace(classes_=classes, learner_=None, taxonomy_=None)
+
+
 def test_unseen_labels_are_errors():
     result = predictions(["a", "b"], [[1, -1], [1, -1], [-1, 1], [-1, 1]], multilabel=False)
     with pytest.warns(UserWarning, match="never saw 'c'"):
-        summary = summarize(result, np.array(["a", "a", "a", "c"]), "step")
-    assert summary["accuracy"] == 0.5
+        summary = summarize(model_of(["a", "b"]), result, np.array(list("aaac")), "step", Policy())
+    assert (summary["accuracy"], summary["unseen_rows"]) == (0.5, 1)
     assert summary["balanced_accuracy"] == pytest.approx((2 / 3 + 0) / 2)
 
 
 def test_concepts_are_matched_by_name():
     result = predictions(["a", "b"], [[4, 1], [3, 2], [2, 3], [1, 4]], multilabel=True)
     y = pd.DataFrame({"new": [1, 0, 0, 0], "b": [0, 0, 1, np.nan], "a": [1, 0, 1, 0]})
-    with pytest.warns(UserWarning, match="never saw 'new'"):
-        summary = summarize(result, y, "11-point")
+    summary = ranking(result, ["a", "b"], y, "11-point")
     a = {"step": 5 / 6, "envelope": 5 / 6, "11-point": (6 + 5 * 2 / 3) / 11}
     assert summary["classes"]["a"]["ap"] == pytest.approx(a)
     assert summary["mean_ap"] == pytest.approx((a["11-point"] + 1 + 0) / 3)
+    assert (summary["unseen_labels"], summary["unseen_rows"]) == (["new"], 1)
+    assert summary["decisions"] == pytest.approx({"precision": 3 / 7, "recall": 3 / 4})
 
 
 def test_a_concept_without_positives_is_left_out():
-    result = predictions(["a", "b", "c"], [[2, 1, 0], [1, 2, 0]], multilabel=True)
+    classes = ["a", "b", "c"]
+    result = predictions(classes, [[2, 1, 0], [1, 2, 0]], multilabel=True)
     with pytest.warns(UserWarning, match="No row is labelled 'c'"):
-        assert summarize(result, np.array(["a", "b"]), "step")["mean_ap"] == 1
+        summary = summarize(model_of(classes), result, np.array(["a", "b"]), "step", Policy())
+    assert summary["mean_ap"] == 1
 
 
 @pytest.mark.parametrize("y", [Y, np.arange(12) % 3, np.eye(3)[np.arange(12) % 3]])
@@ -97,5 +107,10 @@ def test_one_pass_agrees_with_predict_and_predict_proba(y):
     model = Model(quick_cv()).fit(X, y)
     result = predict_in_batches(model, X)
     assert_allclose(result.probabilities, model.predict_proba(X))
-    labels = result.chosen if y.ndim == 2 else model.classes_[result.chosen.argmax(axis=1)]
-    assert_array_equal(labels, model.predict(X))
+    scores = model.decision_function(X)
+    assert_allclose(result.scores if scores.ndim == 2 else result.scores[:, 1], scores)
+    if y.ndim == 2:
+        assert_array_equal(result.chosen, model.decide(X))
+    else:
+        assert_array_equal(model.classes_[result.chosen.argmax(axis=1)], model.predict(X))
+        pd.testing.assert_frame_equal(result.answers, model.decide(X))

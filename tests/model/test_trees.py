@@ -8,6 +8,7 @@ from taxokern import (
     LMNN,
     AttributeFeatures,
     MKLClassifier,
+    MKLClassifierCV,
     MultiMetricLMNN,
     Taxonomy,
     TreeOfMetrics,
@@ -16,7 +17,7 @@ from taxokern import (
     load,
     save,
 )
-from taxokern.model import Model
+from taxokern.model import KernelForest, Model
 
 TREE = Taxonomy.from_paths([["all", "x", "same", "a"], ["all", "x", "b"], ["all", "same", "c"]])
 CODES = np.arange(36) % 3
@@ -56,6 +57,37 @@ def test_estimators_survive_and_refit_alike(estimator, X, method, tmp_path):
     expected = getattr(fitted, method)(X)
     assert_array_equal(getattr(loaded, method)(X), expected, strict=True)
     assert_array_equal(getattr(clone(loaded).fit(X, Y), method)(X), expected)
+
+
+QUICK = {"ps": [2], "Cs": [1], "n_jobs": 1}
+WITH_EMPTY = np.where(np.arange(36) < 6, "empty", Y)
+
+
+@pytest.mark.parametrize(
+    ("learner", "taxonomy", "y"),
+    [
+        (MKLClassifierCV(background="empty", **QUICK), TREE, WITH_EMPTY),
+        (MKLClassifierCV(background="empty", **QUICK), "learn", WITH_EMPTY),
+        (MKLClassifierCV(**QUICK), TREE, pd.get_dummies(Y)),
+        (TreeOfMetricsCV(sparsities=[0.1], disjoints=[0.1]), TREE, Y),
+        (KernelForest(background="empty", **QUICK), [TREE, "learn"], WITH_EMPTY),
+    ],
+    ids=["background", "learned", "multi-label", "tom", "forest"],
+)
+def test_decisions_survive(learner, taxonomy, y, tmp_path):
+    X = Views({"narrow": TABLE})
+    model = Model(learner, taxonomy=taxonomy).fit(X, y)
+    loaded = round_trip(model, tmp_path)
+    assert sorted(loaded.taxonomy_.leaves) == ["a", "b", "c"]
+    assert loaded.taxonomy == taxonomy
+    pd.testing.assert_frame_equal(loaded.predict_node_proba(X), model.predict_node_proba(X))
+    answers = (each.decide(X, target_accuracy=0.9) for each in (loaded, model))
+    pd.testing.assert_frame_equal(*answers)
+
+
+def test_only_a_learner_with_probabilities_decides():
+    for learner in MKLClassifier(), TreeOfMetrics(rule="paper"):
+        assert not hasattr(Model(learner), "decide")
 
 
 def test_a_taxonomy_keeps_its_full_paths(tmp_path):

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from taxokern.model import Model
     from taxokern.views import Views
 
+_TARGET = 0.95
 _TAXONOMY = """\
 fashion > clothes > tops > long-sleeved > coat
 fashion > clothes > tops > long-sleeved > pullover
@@ -54,7 +55,7 @@ def demo(
 
     training = ("fit", images, "--split", "train", "--taxonomy", tree_file)
     say("\n$ " + _command(*training, "-o", model_file))
-    fit([str(images)], model_file, split="train", taxonomy=str(tree_file), jobs=jobs)
+    fit([str(images)], model_file, split="train", taxonomies=[str(tree_file)], jobs=jobs)
     model = load(model_file)
     train, test = (read_dataset([images], split=split) for split in ("train", "test"))
     train.X, test.X = model.views(train.X), model.views(test.X)
@@ -64,11 +65,13 @@ def demo(
     save(tom, tom_file)
     show_nodes(tom)
     _compare(model, tom, train, test, jobs)
+    _show_coarse_answers(model, test)
 
+    careful, answers = ("--target-accuracy", str(_TARGET)), output / "predictions.csv"
     say("\nTry next:")
     say("  " + _command("similar", tom_file, test.items[0]))
     say("  " + _command("evaluate", model_file, images, "--split", "test"))
-    say("  " + _command("predict", model_file, images / "test", "-o", output / "predictions.csv"))
+    say("  " + _command("predict", model_file, images / "test", *careful, "-o", answers))
     say("  " + _command("fit", "FOLDER_OF_CLASS_FOLDERS", "-o", "model.tk"))
 
 
@@ -114,7 +117,7 @@ def _tree_of_metrics(model: "Model", train: "Dataset", jobs: int) -> "Model":
 
 
 def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jobs: int) -> None:
-    """Score both models beside two baselines, which choose C on the same folds as MKL."""
+    """Score both models beside two baselines without a taxonomy, on the same folds as MKL."""
     from sklearn.base import clone
 
     from taxokern.taxonomy._labels import fit_labels
@@ -123,13 +126,13 @@ def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jo
     best = _best_view(X_train, train.y, jobs)
 
     def baseline(train_views: "Views", test_views: "Views") -> "np.ndarray":
-        learner = clone(model.learner_).set_params(ps=[math.inf])
+        learner = clone(model.learner_).set_params(ps=[math.inf], taxonomy=None)
         return learner.fit(train_views, train.y).predict(test_views)
 
     predictions = {
         f"best single view ({best})": baseline(_only(X_train, best), _only(X_test, best)),
         f"average of {len(X_train.view_names)} kernels": baseline(X_train, X_test),
-        "lp-norm MKL": model.predict(X_test),
+        "lp-norm MKL with the taxonomy": model.predict(X_test),
         "tree of metrics": tom.predict(X_test),
     }
     tree, _ = fit_labels(model.taxonomy_, model.classes_)
@@ -141,6 +144,32 @@ def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jo
         rows.append([name, *map(percent, (accuracy, error, similarity))])
     say(f"\nOn {count(len(X_test), 'held-out image')}")
     show_table(["method", "accuracy", "standard error", "semantic similarity"], rows, "lrrr")
+
+
+def _show_coarse_answers(model: "Model", test: "Dataset") -> None:
+    """How often MKL is right if it may name a group, and an image where it does."""
+    from taxokern.model._evaluation import summarize
+    from taxokern.model._predictions import predict_in_batches
+    from taxokern.selection._decider import Policy
+    from taxokern.taxonomy._names import node_text
+
+    policy = Policy(target_accuracy=_TARGET)
+    predictions = predict_in_batches(model, test.X, policy)
+    scores = summarize(model, predictions, test.y, test.ap_definition, policy)["decisions"]
+    say(
+        f"\nWith --target-accuracy {_TARGET}, MKL names a group when it is unsure: "
+        f"{percent(scores['accuracy'])} of its answers are right, "
+        f"and {percent(scores['leaf_share'])} name one class."
+    )
+    answers = predictions.answers
+    assert answers is not None
+    coarse = answers[answers["status"] == "coarse"].nsmallest(1, "training_rows")
+    for row, answer in zip(coarse.index, coarse.to_dict("records"), strict=True):
+        say(
+            f'  {test.items[row]}: "{node_text(answer["label"])}" '
+            f"({percent(answer['probability'])}), perhaps {answer['leaf']} "
+            f"({percent(answer['leaf_probability'])})"
+        )
 
 
 def _best_view(X: "Views", y: Any, jobs: int) -> str:

@@ -1,11 +1,13 @@
 """`taxokern fit`"""
 
+import shlex
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from taxokern._messages import listed
 from taxokern.cli import _mkl, _tom
 from taxokern.cli import _options as options
 from taxokern.cli._codebooks import stamps
@@ -16,11 +18,13 @@ from taxokern.cli._trees import TreeSource, classes_of
 if TYPE_CHECKING:
     from taxokern.datasets import Dataset
     from taxokern.features import AttributeFeatures
+    from taxokern.model import Model
 
 
 class Method(StrEnum):
     mkl = "mkl"
     tom = "tom"
+    forest = "forest"
 
 
 def _repeatable(flag: str, metavar: str, help: str) -> Any:
@@ -41,11 +45,20 @@ def fit(
     ] = None,
     features: options.FeatureSet = "fast",
     method: Annotated[
-        Method, typer.Option("--method", help="Multiple kernel learning, or a tree of metrics.")
+        Method,
+        typer.Option("--method", help="Multiple kernel learning, a tree of metrics, or both."),
     ] = Method.mkl,
-    taxonomy: Annotated[
-        str | None,
-        typer.Option("--taxonomy", metavar="FILE|wordnet|folders", help="The tree of the classes."),
+    taxonomies: Annotated[
+        list[str] | None,
+        _repeatable(
+            "--taxonomy",
+            "FILE|wordnet|folders|learn",
+            "The tree of the classes. A forest takes several.",
+        ),
+    ] = None,
+    background: Annotated[
+        list[str] | None,
+        _repeatable("--background", "CLASS", "A label for rows that are none of the classes."),
     ] = None,
     ranks: options.Ranks = None,
     senses: options.Senses = None,
@@ -58,7 +71,7 @@ def fit(
     ] = None,
     cv: Annotated[
         int | None,
-        typer.Option("--cv", metavar="N", min=2, help="Folds. Default: 3 for mkl, 4 for tom."),
+        typer.Option("--cv", metavar="N", min=2, help="Folds. Default: 3, or 4 for tom."),
     ] = None,
     metric: Annotated[
         _tom.Metric | None,
@@ -69,10 +82,10 @@ def fit(
         typer.Option("--rule", help="tom: soft votes (the default), or the paper's descent."),
     ] = None,
     ps: Annotated[
-        list[str] | None, _repeatable("-p", "P,...", "mkl: norms to try, such as 1,4/3,2,inf.")
+        list[str] | None, _repeatable("-p", "P,...", "mkl, forest: norms, such as 1,4/3,2,inf.")
     ] = None,
     Cs: Annotated[
-        list[str] | None, _repeatable("-C", "C,...", "mkl: SVM costs to try, such as 0.1,1,10.")
+        list[str] | None, _repeatable("-C", "C,...", "mkl, forest: SVM costs, such as 0.1,1,10.")
     ] = None,
     kernels: Annotated[
         list[str] | None,
@@ -101,18 +114,25 @@ def fit(
     from taxokern.datasets import read_dataset
     from taxokern.features import ImageFeatures
     from taxokern.features._extractors import extractors_for
-    from taxokern.model import Model, save
+    from taxokern.mkl import MKLClassifierCV
+    from taxokern.model import KernelForest, Model, save
 
     settings = {"random_state": seed, "n_jobs": jobs} | ({"cv": cv} if cv else {})
     learner: Any
+    if method != Method.mkl:
+        options.refuse({"--kernel": kernels, "--scale": scales}, "applies only to --method mkl")
     if method == Method.tom:
-        mkl_options = {"-p": ps, "-C": Cs, "--kernel": kernels, "--scale": scales}
-        options.refuse(mkl_options, "applies only to --method mkl")
+        of_mkl = {"-p": ps, "-C": Cs, "--background": background}
+        options.refuse(of_mkl, "applies only to --method mkl or forest")
         learner = _tom.build_learner(metric, rule, **settings)
     else:
         options.refuse({"--metric": metric, "--rule": rule}, "applies only to --method tom")
-        learner = _mkl.build_learner(ps or [], Cs or [], kernels or [], scales or [], **settings)
-    source = TreeSource(taxonomy, ranks, senses, unmatched)
+        kind = KernelForest if method == Method.forest else MKLClassifierCV
+        settings |= _mkl.parameters(ps, Cs, kernels, scales)
+        learner = kind(background=background, **settings)
+    source = TreeSource(taxonomies or [], ranks, senses, unmatched, background or [])
+    if len(source.names) > 1 and method != Method.forest:
+        raise ValueError("Only --method forest takes several taxonomies. Give --taxonomy once.")
     extractors_for(features)  # a wrong name fails before the data are read
     run = extraction(jobs, strict, device, cache, no_cache)
     extractor = ImageFeatures(features, random_state=seed, **run)
@@ -122,19 +142,23 @@ def fit(
         data, labels=labels, split=split, label_column=label_column, groups=groups
     )
     images = image_paths(dataset)
-    files = [labels, split, taxonomy, senses, attributes, features, *features.split("+")]
+    files = [labels, split, *source.names, senses, attributes, features, *features.split("+")]
     check_output(output, [*data, *files, *images])
     _show_classes(dataset, "image" if images else "row")
-    if method == Method.tom:
-        _require_one_label_a_row(dataset, "--method tom")
+    if method != Method.mkl:
+        _require_one_label_a_row(dataset, f"--method {method}")
+    if "learn" in source.names:
+        _require_one_label_a_row(dataset, "--taxonomy learn")
+    if background:
+        _check_background(dataset, background)
     describer = _attribute_features(attributes, dataset, seed, jobs) if attributes else None
-    tree = source.for_dataset(dataset, beside=output)
+    trees = source.for_dataset(dataset, beside=output)
 
     model = Model(
         learner,
         features=extractor if images else None,
         attributes=describer,
-        taxonomy=tree,
+        taxonomy=trees if len(trees) > 1 else next(iter(trees), None),
         metadata={"label_column": label_column, "groups": groups, "codebooks": stamps(data)},
     )
     with counting_unreadable():
@@ -146,10 +170,31 @@ def fit(
             say(line + "\n")
     save(model, output)
     notify(f"Wrote {output} ({output.stat().st_size / 1e6:.1f} MB).")
+    if "learn" in source.names:
+        _show_learned_tree(model, source.names.index("learn"), output)
     if method == Method.tom:
         _tom.show_nodes(model)
     else:
-        _mkl.show_reliance(model.learner_)
+        _mkl.show_reliance(model.learner_.learner_ if method == Method.forest else model.learner_)
+
+
+def _show_learned_tree(model: "Model", place: int, model_file: Path) -> None:
+    say(f"The learned taxonomy\n{model.learner_.taxonomy[place] if place else model.taxonomy_}")
+    if not place:
+        export = shlex.join(["taxokern", "taxonomy", str(model_file), "-o", "tree.txt"])
+        say(f"To edit it, run `{export}`, and fit again with --taxonomy tree.txt.")
+    say()
+
+
+def _check_background(dataset: "Dataset", background: list[str]) -> None:
+    _require_one_label_a_row(dataset, "--background")
+    labels = classes_of(dataset).tolist()
+    if absent := [label for label in background if label not in labels]:
+        raise ValueError(
+            f"--background: no row is labelled {listed(absent)}. The labels are {listed(labels)}."
+        )
+    if len(set(labels) - set(background)) < 2:
+        raise ValueError("Training needs two classes besides the background. Add another class.")
 
 
 def _require_one_label_a_row(dataset: "Dataset", option: str) -> None:

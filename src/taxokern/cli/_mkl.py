@@ -13,13 +13,13 @@ _VIEWS_SHOWN = 3
 _LEAST_IMPORTANCE = 0.005
 
 
-def build_learner(
-    ps: list[str], Cs: list[str], kernels: list[str], scales: list[str], **settings: Any
-) -> "MKLClassifierCV":
-    """The learner for the values of -p, -C, --kernel and --scale, checked before any work."""
-    from taxokern.mkl import MKLClassifierCV
+def parameters(
+    ps: list[str] | None, Cs: list[str] | None, kernels: list[str] | None, scales: list[str] | None
+) -> dict[str, Any]:
+    """The parameters for the values of -p, -C, --kernel and --scale, checked before any work."""
     from taxokern.views._views import KERNELS, SCALES
 
+    settings: dict[str, Any] = {"missing": "impute"}
     if ps:
         settings["ps"] = _numbers("-p", ps)
         if min(settings["ps"]) < 1:
@@ -32,14 +32,17 @@ def build_learner(
         settings["kernel"] = _for_all_or_by_view("--kernel", kernels, KERNELS)
     if scales:
         settings["scale"] = _for_all_or_by_view("--scale", scales, SCALES)
-    return MKLClassifierCV(missing="impute", **settings)
+    return settings
 
 
 def show_reliance(learner: "MKLClassifierCV") -> None:
-    """Print, for each class, the views without which its held-out predictions suffer most."""
-    names = [str(label) for label in learner.classes_]
-    if len(learner.kernel_weights_) < len(names):
-        names = [f"{names[1]} against {names[0]}"]
+    """Print, for each class and node, the views that its held-out predictions need most."""
+    from taxokern.taxonomy._names import node_text
+
+    names, classes = [node_text(name) for name in learner.problem_names_], learner.classes_
+    if len(names) < len(classes):
+        names = [f"{classes[1]} against {classes[0]}"]
+    names[len(classes) :] = [f"{name} (inner)" for name in names[len(classes) :]]
     rows = []
     for k, name in enumerate(names):
         lead = [name, f"{learner.p_[k]:.4g}", f"{learner.C_[k]:.3g}"]
@@ -48,7 +51,7 @@ def show_reliance(learner: "MKLClassifierCV") -> None:
         ):
             rows.append(lead + view)
             lead = ["", "", ""]
-    say("Views that each class relies on")
+    say(f"Views that each class{' and inner node' * (len(names) > len(classes))} relies on")
     show_table(["class", "p", "C", "view", "importance", "weight"], rows, "lrrlrr")
     say("Importance: the rise in held-out log loss without the view, over the class's entropy.")
 

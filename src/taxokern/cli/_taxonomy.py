@@ -42,7 +42,12 @@ def taxonomy(
     from taxokern.datasets import read_dataset
     from taxokern.taxonomy._labels import fit_labels
 
-    tree_source = TreeSource(source, ranks, senses, unmatched)
+    if source == "learn":
+        raise ValueError(
+            "A tree is learned in training. Run `taxokern fit DATA --taxonomy learn -o MODEL`, "
+            "and then give MODEL here."
+        )
+    tree_source = TreeSource([source], ranks, senses, unmatched)
     if output:
         check_output(output, [source, *(data or []), names, senses, labels, split])
     beside = output or Path("wordnet")
@@ -52,13 +57,12 @@ def taxonomy(
         column = label_column or "label"
         dataset = read_dataset(data, labels=labels, split=split, label_column=column)
         classes = classes_of(dataset)
-        tree = tree_source.for_dataset(dataset, beside)
+        (tree,) = tree_source.for_dataset(dataset, beside)
     else:
         data_options = {"--labels": labels, "--split": split, "--label-column": label_column}
         options.refuse(data_options, "applies only to DATA")
         classes = _read_names(names) if names else None
-        tree = tree_source.for_classes(classes, beside)
-    assert tree is not None
+        tree = tree_source.for_classes(source, classes, beside)
     if classes is not None:
         tree, _ = fit_labels(tree, classes)
 

@@ -1,9 +1,9 @@
 """The taxonomy that --taxonomy and its companions ask for, checked against the classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zipfile import is_zipfile
 
 from taxokern.cli._console import notify
@@ -19,39 +19,56 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class TreeSource:
-    """The values of --taxonomy, --ranks, --senses and --unmatched."""
+    """The values of --taxonomy, --ranks, --senses, --unmatched and --background."""
 
-    name: str | None
+    names: list[str]
     ranks: str | None
     senses: Path | None
     unmatched: UnmatchedChoice | None
+    background: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if self.name != "wordnet":
+        if "wordnet" not in self.names:
             given = {"--senses": self.senses, "--unmatched": self.unmatched}
             refuse(given, "applies only to the taxonomy wordnet")
-        if self.name is None or self.name in ("wordnet", "folders") or is_zipfile(self.name):
+        files = [name for name in self.names if name not in ("wordnet", "folders", "learn")]
+        for name in files:
+            if not Path(name).exists() or Path(name).is_dir():
+                raise ValueError(
+                    f"The taxonomy {name} is not a file. Give a file, or the word wordnet, "
+                    "folders or learn."
+                )
+        if all(map(is_zipfile, files)):
             refuse({"--ranks": self.ranks}, "applies only to a taxonomy in a table of ranks")
-        elif not Path(self.name).exists() or Path(self.name).is_dir():
-            raise ValueError(
-                f"The taxonomy {self.name} is not a file. Give a file, or the word wordnet or "
-                "folders."
-            )
 
-    def for_dataset(self, dataset: "Dataset", beside: Path) -> "Taxonomy | None":
-        """The tree that holds every label of `dataset`."""
-        if self.name == "folders":
-            return _checked(_from_folders(dataset), classes_of(dataset), "The folders")
-        return self.for_classes(classes_of(dataset), beside)
+    def for_dataset(self, dataset: "Dataset", beside: Path) -> list[Any]:
+        """The first tree holds all labels but the background, and the others hold its leaves.
 
-    def for_classes(self, classes: "np.ndarray | None", beside: Path) -> "Taxonomy | None":
+        "learn" stays a word, for the model to replace.
+        """
+        from taxokern.taxonomy._labels import fit_labels
+
+        classes, trees = classes_of(dataset), list[Any]()
+        classes = classes[[label not in self.background for label in classes.tolist()]]
+        for name in self.names:
+            if name == "learn":
+                trees.append(name)
+                continue
+            if name == "folders":
+                tree = _checked(_from_folders(dataset), classes, "The folders")
+                trees.append(tree.compact(classes) if self.background else tree)
+            else:
+                trees.append(self.for_classes(name, classes, beside))
+            leaves = set(fit_labels(trees[-1], classes)[0].leaves)
+            classes = classes[[label in leaves for label in classes.tolist()]]
+        return trees
+
+    def for_classes(self, name: str, classes: "np.ndarray | None", beside: Path) -> "Taxonomy":
         """The tree that holds `classes`. A table of WordNet senses is written `beside` a file."""
-        if self.name is None:
-            return None
-        if self.name == "folders":
+        if name == "folders":
             raise ValueError("The taxonomy folders needs DATA: a folder of nested class folders.")
-        if self.name != "wordnet":
-            return _checked(self._from_file(Path(self.name)), classes, self.name)
+        if name != "wordnet":
+            return _checked(self._from_file(Path(name)), classes, name)
         if classes is None:
             raise ValueError("The taxonomy wordnet needs class names. Give DATA, or --names FILE.")
         return self._from_wordnet(classes.tolist(), beside)

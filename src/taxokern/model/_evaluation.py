@@ -8,47 +8,47 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
+from taxokern.model._accuracy import Truth
+from taxokern.model._model import Model
 from taxokern.model._predictions import Predictions
 from taxokern.selection import average_precision
+from taxokern.selection._decider import Policy
 from taxokern.selection._scores import DEFINITIONS
 
 
-def summarize(predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+def summarize(
+    model: Model, predictions: Predictions, y: Any, ap_definition: str, policy: Policy
+) -> dict[str, Any]:
     """Accuracy if both sides give one label a row, else average precision; as JSON data."""
     y = y[predictions.rows] if isinstance(y, np.ndarray) else y.iloc[predictions.rows]
+    concepts = predictions.classes[: len(model.classes_)].tolist()
     if isinstance(y, pd.DataFrame):
-        return _ranking(predictions, y.rename(columns=str), ap_definition)
-    if predictions.multilabel:
+        summary = ranking(predictions, concepts, y.rename(columns=str), ap_definition)
+    elif predictions.multilabel:
         # A few cells may not have shown that they are lists, but the model's concepts do.
         known = set(predictions.classes.tolist())
         cells = [c if c in known else re.sub(r"\s*[;,]\s*", "|", c) for c in y.astype(str).tolist()]
-        return _ranking(predictions, pd.Series(cells).str.get_dummies("|"), ap_definition)
-    return _accuracy(predictions, y.astype(str))
+        y = pd.Series(cells).str.get_dummies("|")
+        summary = ranking(predictions, concepts, y, ap_definition)
+    else:
+        summary = Truth(model, predictions, y.astype(str)).summarize(policy)
+    if unseen := summary["unseen_labels"]:
+        warnings.warn(
+            f"The model never saw {listed(unseen)}: counted as errors.", UserWarning, stacklevel=2
+        )
+    return summary
 
 
-def _accuracy(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
-    right = predictions.classes[predictions.chosen.argmax(axis=1)] == y
-    labels, codes, rows = np.unique(y, return_inverse=True, return_counts=True)
-    recalls = np.bincount(codes, weights=right) / rows
-    return {
-        "rows": len(y),
-        "accuracy": float(right.mean()),
-        "balanced_accuracy": float(recalls.mean()),
-        "classes": {
-            label: {"rows": int(n), "accuracy": float(recall)}
-            for label, n, recall in zip(labels.tolist(), rows, recalls, strict=True)
-        },
-        "unseen_labels": _unseen(labels.tolist(), predictions),
-    }
-
-
-def _ranking(predictions: Predictions, y: pd.DataFrame, ap_definition: str) -> dict[str, Any]:
+def ranking(
+    predictions: Predictions, concepts: list[str], y: pd.DataFrame, ap_definition: str
+) -> dict[str, Any]:
+    """The scores against 0, 1 and NaN in `y`, of a model that was trained on `concepts`."""
     positives = (y == 1).sum()
     present = [name for name in y.columns if positives[name]]
     if not present:
         raise ValueError("No row has a positive label, so average precision is undefined.")
     scores = dict(zip(predictions.classes.tolist(), predictions.scores.T, strict=True))
-    if left_out := sorted({*scores, *y.columns} - {*present}):
+    if left_out := sorted({*concepts, *y.columns} - {*present}):
         warnings.warn(
             f"No row is labelled {listed(left_out)}: left out of the mean.",
             UserWarning,
@@ -62,20 +62,25 @@ def _ranking(predictions: Predictions, y: pd.DataFrame, ap_definition: str) -> d
 
     ap = {name: {d: precision(name, d) for d in DEFINITIONS} for name in present}
     means = {d: float(np.mean([ap[name][d] for name in present])) for d in DEFINITIONS}
+    unseen = sorted(set(present) - set(scores))
     return {
         "rows": len(y),
         "mean_ap": means[ap_definition],
         "ap_definition": ap_definition,
         "mean_ap_by_definition": means,
         "classes": {name: {"rows": int(positives[name]), "ap": ap[name]} for name in present},
-        "unseen_labels": _unseen(present, predictions),
+        "unseen_labels": unseen,
+        "unseen_rows": int((y[unseen] == 1).any(axis=1).sum()),
+        "decisions": _precision_and_recall(predictions, y),
     }
 
 
-def _unseen(labels: list[str], predictions: Predictions) -> list[str]:
-    unseen = sorted(set(labels) - set(predictions.classes.tolist()))
-    if unseen:
-        warnings.warn(
-            f"The model never saw {listed(unseen)}: counted as errors.", UserWarning, stacklevel=4
-        )
-    return unseen
+def _precision_and_recall(predictions: Predictions, y: pd.DataFrame) -> dict[str, float | None]:
+    """Over all pairs of a row and a concept of `y` whose label is known."""
+    chosen = pd.DataFrame(predictions.chosen, columns=predictions.classes)
+    truth = y.to_numpy(float)
+    given = chosen.reindex(columns=y.columns, fill_value=False).to_numpy() & ~np.isnan(truth)
+    return {
+        "precision": float(truth[given].mean()) if given.any() else None,
+        "recall": float(given[truth == 1].mean()),
+    }

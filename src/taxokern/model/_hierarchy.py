@@ -7,29 +7,45 @@ import numpy as np
 
 from taxokern.model._model import Model
 from taxokern.model._predictions import Predictions
-from taxokern.taxonomy import Taxonomy
+from taxokern.model._taxonomies import background_of, position
+from taxokern.selection import (
+    hierarchical_f1,
+    hierarchical_precision,
+    hierarchical_recall,
+    mistake_height,
+)
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.taxonomy._names import node_text
 from taxokern.views import Views
 
+_SCORES = {
+    "hierarchical_precision": hierarchical_precision,
+    "hierarchical_recall": hierarchical_recall,
+    "hierarchical_f1": hierarchical_f1,
+    "mistake_height": mistake_height,
+}
+
 
 class TreeScores:
-    """Semantic similarity and per-node accuracy against the labels `y`.
+    """Semantic similarity, hierarchical scores and per-node accuracy against the labels `y`.
 
     Give `visit` to `predict_in_batches`, and its result to `summarize`. The tree is the compact
-    one on the model's classes and the labels. A label outside the taxonomy has similarity 0.
+    one on the model's classes and the labels. A label outside the taxonomy has similarity 0,
+    and is left out of the other scores. Background rows are left out of all.
     """
 
     def __init__(self, model: Model, y: Any) -> None:
         assert model.taxonomy_ is not None
         self._learner, self._y = model.learner_, y.astype(str)
         self._classes = {str(label): label for label in model.classes_.tolist()}
-        others = sorted(set(self._y.tolist()) - set(self._classes))
-        labels = self._classes | {name: name for name in others if _holds(model.taxonomy_, name)}
+        self._scored = ~np.isin(self._y, [str(label) for label in background_of(self._learner)])
+        others = sorted(set(self._y[self._scored].tolist()) - set(self._classes))
+        held = [name for name in others if position(model.taxonomy_, name) >= 0]
+        labels = self._classes | {name: name for name in held}
         self._tree, nodes = fit_labels(model.taxonomy_, labels.values())
-        position = dict(zip(labels, nodes, strict=True))
+        node_of = dict(zip(labels, nodes, strict=True))
         self._class_nodes = nodes[: len(self._classes)]
-        self._truth = np.array([position.get(name, -1) for name in self._y.tolist()])
+        self._truth = np.array([node_of.get(name, -1) for name in self._y.tolist()])
         self._rows: Counter[Any] = Counter()
         self._right: Counter[Any] = Counter()
 
@@ -54,11 +70,17 @@ class TreeScores:
         placed = truth >= 0
         predicted = self._class_nodes[predictions.chosen.argmax(axis=1)]
         nodes = np.fromiter(self._tree.nodes, dtype=object)
-        similarities = self._tree.similarity(nodes[truth[placed]], nodes[predicted[placed]])
+        pairs = nodes[truth[placed]], nodes[predicted[placed]]
+        n_scored = self._scored[predictions.rows].sum()
+        similarity = np.sum(self._tree.similarity(*pairs)) / n_scored if n_scored else np.nan
+        scores = {"semantic_similarity": similarity} | {
+            name: score(*pairs, taxonomy=self._tree) if placed.any() else np.nan
+            for name, score in _SCORES.items()
+        }
         if not hasattr(self._learner, "node_accuracy"):
             self._count_by_scores(truth[placed], predictions.scores[placed])
         return {
-            "semantic_similarity": float(np.sum(similarities) / len(truth)),
+            **{name: None if np.isnan(value) else float(value) for name, value in scores.items()},
             "nodes": {
                 node_text(node): {"rows": n_rows, "accuracy": self._right[node] / n_rows}
                 for node, n_rows in self._rows.items()
@@ -85,11 +107,3 @@ def _child_towards(parents: np.ndarray, top: int) -> np.ndarray:
     for node in range(top + 1, len(parents)):
         child[node] = node if parents[node] == top else child[parents[node]]
     return child
-
-
-def _holds(taxonomy: Taxonomy, label: str) -> bool:
-    try:
-        taxonomy.find(label)
-    except ValueError:
-        return False
-    return True

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
@@ -15,9 +16,8 @@ from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._images import list_images
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
-from taxokern.selection._targets import encode_targets
+from taxokern.model._taxonomies import as_list, background_of, check_holds_labels, with_learned
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
 
 
@@ -27,6 +27,12 @@ def _gives_probabilities(model: "Model") -> bool:
 
 def _gives_scores(model: "Model") -> bool:
     return model.learner is None or hasattr(model.learner, "decision_function")
+
+
+def _decides(model: "Model") -> bool:
+    return model.learner is None or (
+        hasattr(model.learner, "decide") and hasattr(model.learner, "predict_proba")
+    )
 
 
 class Model(ClassifierMixin, BaseEstimator):
@@ -41,9 +47,10 @@ class Model(ClassifierMixin, BaseEstimator):
         ``on_error="absent"``, `fit` leaves out the images that cannot be read.
     attributes : AttributeFeatures, optional
         Turns the `Views` into named attributes, which are then all that the learner sees.
-    taxonomy : Taxonomy, optional
-        A tree that holds every label. A learner that has a `taxonomy` parameter is given it.
-        With any learner, `taxokern evaluate` scores mistakes by it.
+    taxonomy : Taxonomy or "learn", optional
+        A tree that holds every label outside the learner's `background`; "learn" clusters the
+        classes by their training views. A learner that has a `taxonomy` parameter is given it, and
+        `KernelForest` takes a list. With any learner, `taxokern evaluate` scores mistakes by it.
     metadata : dict, optional
         Plain data to keep in the model file. The command line notes here how it read its input.
 
@@ -56,7 +63,7 @@ class Model(ClassifierMixin, BaseEstimator):
     attributes_ : AttributeFeatures or None
         The fitted copy of `attributes`.
     taxonomy_ : Taxonomy or None
-        `taxonomy`, or else the one that `learner` was given.
+        The tree that was learned, or given here or to `learner`. Of several, the first.
     items_ : ndarray of str of shape (n_rows,), or None
         The names of the rows that the learner was fitted on, if it can list neighbours.
     image_hashes_ : ndarray of uint64, or None
@@ -82,7 +89,7 @@ class Model(ClassifierMixin, BaseEstimator):
     items_: np.ndarray | None = None
     image_hashes_: np.ndarray | None = None
     attributes: AttributeFeatures | None = None
-    taxonomy: Taxonomy | None = None
+    taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None
 
     def __init__(
         self,
@@ -90,7 +97,7 @@ class Model(ClassifierMixin, BaseEstimator):
         *,
         features: ImageFeatures | None = None,
         attributes: AttributeFeatures | None = None,
-        taxonomy: Taxonomy | None = None,
+        taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> None:
         self.learner = learner
@@ -120,11 +127,9 @@ class Model(ClassifierMixin, BaseEstimator):
                 'Wrap a table as Views({"name": table}).'
             )
         learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
-        if self.taxonomy is not None and "taxonomy" in learner.get_params():
-            learner.set_params(taxonomy=self.taxonomy)
-        taxonomy = getattr(learner, "taxonomy", self.taxonomy)
-        if taxonomy is not None:
-            fit_labels(taxonomy, encode_targets(y).classes)  # fails before the long work
+        taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
+        background = background_of(learner)
+        check_holds_labels(taxonomy, y, background)  # fails before the long work
 
         names = np.array(_default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
@@ -137,6 +142,9 @@ class Model(ClassifierMixin, BaseEstimator):
                 names, hashes = names[readable], hashes[readable]
                 row_params = {name: _take(value, readable) for name, value in row_params.items()}
             groups = groups_of_copies(hashes, names, row_params.get("groups"))
+        taxonomy = with_learned(taxonomy, X, y, background)
+        if "taxonomy" in learner.get_params():
+            learner.set_params(taxonomy=taxonomy)
         attributes, inputs = None, X
         if self.attributes is not None:
             attributes = clone(self.attributes)
@@ -146,7 +154,8 @@ class Model(ClassifierMixin, BaseEstimator):
         if groups is not None and has_fit_parameter(learner, "groups"):
             row_params["groups"] = groups
         self.learner_ = learner.fit(inputs, y, **row_params)
-        self.features_, self.attributes_, self.taxonomy_ = features, attributes, taxonomy
+        self.features_, self.attributes_ = features, attributes
+        self.taxonomy_ = next(iter(as_list(taxonomy)), None)
         self.items_ = names if hasattr(learner, "kneighbors") else None
         self.image_hashes_ = None if hashes is None else np.unique(hashes)
         self.block_names_, self.columns_ = X.names, X.columns
@@ -194,6 +203,18 @@ class Model(ClassifierMixin, BaseEstimator):
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
         inputs = self.inputs(X)
         return self.learner_.predict_proba(inputs)
+
+    @available_if(_decides)
+    def predict_node_proba(self, X: Any) -> pd.DataFrame:
+        """A probability for every node of the taxonomy, one a column."""
+        inputs = self.inputs(X)
+        return self.learner_.predict_node_proba(inputs)
+
+    @available_if(_decides)
+    def decide(self, X: Any, **options: Any) -> pd.DataFrame:
+        """Answers that may be inner nodes or unknown. `MKLClassifierCV.decide` has the options."""
+        inputs = self.inputs(X)
+        return self.learner_.decide(inputs, **options)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The learner's own score."""

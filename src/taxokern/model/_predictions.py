@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, softmax
+import pandas as pd
 
 from taxokern._progress import track
 from taxokern.features._images import UnreadableImageWarning
 from taxokern.model._model import Model, rows_with_features
+from taxokern.selection._decider import Policy
+from taxokern.selection._deciding import Assessment
+from taxokern.taxonomy._names import node_text
 from taxokern.views import Views
 
 _BATCH_IMAGES = 512
@@ -23,16 +26,19 @@ class Predictions:
     Attributes
     ----------
     classes : ndarray of str, shape (k,)
+        For multi-label data the concepts, and then the other inner nodes of the taxonomy.
     multilabel : bool
     rows : ndarray of shape (n,)
         The items' positions in the input.
     scores : ndarray of shape (n, k)
         The learner's `decision_function`; without one its probabilities, or else 0 and 1.
     chosen : ndarray of bool, shape (n, k)
-        The predicted classes: exactly one a row, unless `multilabel`.
+        The best leaf of each row or, if `multilabel`, the concepts above their thresholds.
     probabilities : ndarray of shape (n, k), or None if the learner gives none
     errors : dict of int to str
         Why each other item could not be read, by its position.
+    answers : DataFrame, or None
+        What `decide` gives, if the learner decides and there is one label a row.
     """
 
     classes: np.ndarray
@@ -42,34 +48,43 @@ class Predictions:
     chosen: np.ndarray
     probabilities: np.ndarray | None
     errors: dict[int, str]
+    answers: pd.DataFrame | None = None
 
 
 def predict_in_batches(
-    model: Model, X: Any, visit: Callable[[np.ndarray, Views], None] | None = None
+    model: Model,
+    X: Any,
+    policy: Policy | None = None,
+    visit: Callable[[np.ndarray, Views], None] | None = None,
 ) -> Predictions:
     """Predict `Views` or images. `visit` is called with the rows and inputs of each batch."""
-    classes = np.array([str(label) for label in model.classes_])
+    learner, decides, policy = model.learner_, hasattr(model, "decide"), policy or Policy()
+    multilabel = getattr(learner, "multilabel_", False)
+    names = learner.decider_.names if decides and multilabel else model.classes_
+    classes = np.array([node_text(name) for name in names])
+
     errors: dict[int, str] = {}
-    scores = np.empty((len(X), len(classes)))
+    no_rows = np.empty((0, len(classes)))
+    parts = [Assessment(no_rows, no_rows, np.empty(0))]
     for rows, inputs in batches(model, X, errors):
-        scores[rows] = _class_scores(model.learner_, inputs)
+        parts.append(learner._assess(inputs) if decides else _assess_plainly(learner, inputs))
         if visit is not None:
             visit(rows, inputs)
+    scores, probabilities, strangeness = map(np.concatenate, zip(*parts, strict=True))
     rows = np.setdiff1d(np.arange(len(X)), list(errors))
-    scores = scores[rows]
 
-    # `predict` and `predict_proba` would each do the work again. Both follow from the scores:
-    # a `decision_function` gives log-odds wherever there are probabilities.
-    multilabel = getattr(model.learner_, "multilabel_", False)
-    chosen = scores > 0 if multilabel else np.arange(len(classes)) == scores.argmax(1)[:, None]
-    if not hasattr(model, "predict_proba"):
-        probabilities = None
-    elif not hasattr(model, "decision_function"):
-        probabilities = scores
+    answers = None
+    if not decides:
+        chosen = scores > 0 if multilabel else np.arange(len(classes)) == scores.argmax(1)[:, None]
+    elif multilabel:
+        chosen = learner.decider_.decide(probabilities, policy).to_numpy()
     else:
-        independent = multilabel or len(classes) == 2
-        probabilities = expit(scores) if independent else softmax(scores, axis=1)
-    return Predictions(classes, multilabel, rows, scores, chosen, probabilities, errors)
+        answers = learner.decider_.decide(probabilities, strangeness, policy)
+        chosen = answers["leaf"].to_numpy()[:, None] == model.classes_.astype(object)
+        if len(classes) == 2 and hasattr(learner, "decision_function"):
+            scores = scores - scores[:, ::-1]  # the log-odds of each against the other
+    given = probabilities if hasattr(model, "predict_proba") else None
+    return Predictions(classes, multilabel, rows, scores, chosen, given, errors, answers)
 
 
 def batches(model: Model, X: Any, errors: dict[int, str]) -> Iterator[tuple[np.ndarray, Views]]:
@@ -88,14 +103,17 @@ def batches(model: Model, X: Any, errors: dict[int, str]) -> Iterator[tuple[np.n
             yield start + readable, model.inputs(views[readable])
 
 
-def _class_scores(learner: Any, inputs: Views) -> np.ndarray:
-    """A column for each class, even where there are only two."""
+def _assess_plainly(learner: Any, inputs: Views) -> Assessment:
+    """For a learner without `decide`: a score for each class, and NaN for what it cannot tell."""
+    probabilities = np.full((len(inputs), len(learner.classes_)), np.nan)
+    if hasattr(learner, "predict_proba"):
+        scores = probabilities = learner.predict_proba(inputs)
     if hasattr(learner, "decision_function"):
         scores = learner.decision_function(inputs)
-        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    if hasattr(learner, "predict_proba"):
-        return learner.predict_proba(inputs)
-    return learner.predict(inputs)[:, None] == learner.classes_
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    elif not hasattr(learner, "predict_proba"):
+        scores = learner.predict(inputs)[:, None] == learner.classes_
+    return Assessment(scores, probabilities, np.full(len(inputs), np.nan))
 
 
 def _views_and_errors(model: Model, images: list[Any]) -> tuple[Views, dict[int, str]]:
