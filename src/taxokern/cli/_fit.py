@@ -117,7 +117,7 @@ def fit(
     from taxokern.mkl import MKLClassifierCV
     from taxokern.model import KernelForest, Model, save
 
-    settings = {"random_state": seed, "n_jobs": jobs} | ({"cv": cv} if cv else {})
+    settings: dict[str, Any] = {"random_state": seed, "n_jobs": jobs} | ({"cv": cv} if cv else {})
     learner: Any
     if method != Method.mkl:
         options.refuse({"--kernel": kernels, "--scale": scales}, "applies only to --method mkl")
@@ -179,7 +179,9 @@ def fit(
 
 
 def _show_learned_tree(model: "Model", place: int, model_file: Path) -> None:
-    say(f"The learned taxonomy\n{model.learner_.taxonomy[place] if place else model.taxonomy_}")
+    from taxokern.model._taxonomies import as_list
+
+    say(f"The learned taxonomy\n{as_list(model.learner_.taxonomy)[place]}")
     if not place:
         export = shlex.join(["taxokern", "taxonomy", str(model_file), "-o", "tree.txt"])
         say(f"To edit it, run `{export}`, and fit again with --taxonomy tree.txt.")

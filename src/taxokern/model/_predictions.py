@@ -58,7 +58,8 @@ def predict_in_batches(
     visit: Callable[[np.ndarray, Views], None] | None = None,
 ) -> Predictions:
     """Predict `Views` or images. `visit` is called with the rows and inputs of each batch."""
-    learner, decides, policy = model.learner_, hasattr(model, "decide"), policy or Policy()
+    learner: Any = model.learner_
+    decides, policy = hasattr(model, "decide"), policy or Policy()
     multilabel = getattr(learner, "multilabel_", False)
     names = learner.decider_.names if decides and multilabel else model.classes_
     classes = np.array([node_text(name) for name in names])
