@@ -156,7 +156,7 @@ def test_each_concept_gets_the_grid_point_of_its_best_ap():
             scores = fold.fit(K[train][:, train], Y[train]).decision_function(K[test][:, train])
             expected[:, i, j] += average_precision_score(Y[test], scores, average=None) / 3
     assert_allclose(model.cv_scores_, expected, atol=1e-3)
-    best = np.unravel_index(expected.reshape(2, 4).argmax(axis=1), (2, 2))
+    best = np.unravel_index((expected + expected.mean(axis=0)).reshape(2, 4).argmax(axis=1), (2, 2))
     assert_array_equal(model.p_, np.take(SMALL_GRID["ps"], best[0]))
     assert_array_equal(model.C_, np.take(SMALL_GRID["Cs"], best[1]))
 

@@ -42,12 +42,16 @@ def grid_scores(held_out: HeldOut) -> np.ndarray:
 
 
 def best_cells(merit: np.ndarray, ps: np.ndarray, Cs: np.ndarray) -> list[tuple[int, int]]:
-    """Each problem's best grid point. Ties go to the C nearest 1, then to the p nearest 2."""
+    """Each problem's best grid point. Ties go to the C nearest 1, then to the p nearest 2.
+
+    A concept's own merit is noisy, so the mean over all concepts has an equal say.
+    """
     cells = sorted(
         ((i, j) for i in range(len(ps)) for j in range(len(Cs))),
         key=lambda cell: (round(abs(np.log(Cs[cell[1]])), 9), abs(1 / ps[cell[0]] - 0.5)),
     )
     ranked = np.nan_to_num(np.column_stack([merit[:, i, j] for i, j in cells]))
+    ranked += ranked.mean(axis=0)
     good = ranked >= ranked.max(axis=1, keepdims=True) - _TIE
     return [cells[first] for first in good.argmax(axis=1)]
 

@@ -24,9 +24,9 @@ from taxokern.taxonomy import Taxonomy
 class MKLClassifierCV(DecidingMixin, BaseMKL):
     """`MKLClassifier` with p and C chosen by cross-validation, and calibrated probabilities.
 
-    With multi-label data each concept gets the p and C of its best average precision. Classes
-    that compete for a row share one p and C, those of the least held-out log loss.
-    `decision_function` gives calibrated log-odds.
+    With multi-label data each concept gets its own p and C, by its average precision and the
+    mean of all concepts'. Classes that compete for a row share one p and C, those of the least
+    held-out log loss. `decision_function` gives calibrated log-odds.
 
     Parameters
     ----------
