@@ -56,7 +56,7 @@ def test_an_unsure_answer_is_coarse(run):
     assert pet["probability"] == pytest.approx(pet["leaf_probability"] + pet["leaf_2_probability"])
 
     scores = summary(run, "--min-confidence", 0.8, "--top", 2)
-    decisions = {"rows": 4, "min_confidence": 0.8, "accuracy": 1, "mean_depth": 1.5}
+    decisions = {"rows": 4, "threshold": 0.8, "accuracy": 1, "mean_depth": 1.5}
     assert scores["decisions"] == decisions | {"leaf_share": 0.5}
     assert scores["top_accuracy"] == 1
     assert summary(run, "--target-accuracy", 0.95)["decisions"]["accuracy"] == 1

@@ -32,7 +32,7 @@ MinConfidence = Annotated[
 ]
 TargetAccuracy = Annotated[
     float | None,
-    _fraction("--target-accuracy", "Set that confidence to be this often right on known classes."),
+    _fraction("--target-accuracy", "Go as deep as is this often right on known classes."),
 ]
 UnknownRate = Annotated[
     float | None,

@@ -25,7 +25,7 @@ def show_accuracy(summary: dict[str, Any]) -> None:
     _show_novelty(summary)
     if decisions := summary.get("decisions"):
         say(
-            f"\nAnswers at a confidence of {decisions['min_confidence']:.4g}, "
+            f"\nAnswers at a threshold of {decisions['threshold']:.4g}, "
             f"on {count(decisions['rows'], 'row')} of known classes"
         )
         say(f"Right, counting ancestors: {percent(decisions['accuracy'])}")

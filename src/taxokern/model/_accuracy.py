@@ -105,7 +105,7 @@ class Truth:
             nodes = self._tree.index(answers["label"])
             summary["decisions"] = {
                 "rows": int(self._known.sum()),
-                "min_confidence": self._decider.threshold(policy),
+                "threshold": self._decider.threshold(policy),
                 "accuracy": _mean(self._agrees(nodes)[self._known]),
                 "mean_depth": _mean(depths(self._tree.parents)[nodes[self._known]]),
                 "leaf_share": _mean(np.isin(nodes[self._known], self._class_nodes)),

@@ -12,7 +12,7 @@ from taxokern.taxonomy._names import node_text
 from taxokern.taxonomy._tree import shared_share
 
 # Finer toward 1, where a small step changes many answers.
-THRESHOLDS = np.r_[np.linspace(0, 0.9, 91), 1 - np.geomspace(0.1, 1e-4, 70)[1:], 1]
+THRESHOLDS = np.r_[np.linspace(0, 0.8, 81), 1 - np.geomspace(0.2, 1e-4, 200)[1:], 1]
 _QUANTILES = 500
 
 
@@ -63,7 +63,7 @@ class Decider:
             return
         ladder, above_truth = self.ladder(probabilities), lineage(self.tree.parents)[truth]
         rows = np.arange(len(truth))
-        self.accuracies = np.array([above_truth[rows, ladder.at(t)].mean() for t in THRESHOLDS])
+        self.accuracies = np.array([above_truth[rows, ladder.traded(t)].mean() for t in THRESHOLDS])
         levels = np.linspace(0, 1, min(len(truth), _QUANTILES))
         self.strangeness = np.quantile(strangeness, levels)
 
@@ -82,7 +82,7 @@ class Decider:
             nodes = np.flatnonzero(depth == level)
             rungs.append(nodes[by_node[:, nodes].argmax(axis=1)])
         nodes = np.column_stack(rungs)
-        return Ladder(nodes, np.take_along_axis(by_node, nodes, axis=1))
+        return Ladder(nodes, np.take_along_axis(by_node, nodes, axis=1), depth[nodes])
 
     def threshold(self, policy: Policy) -> float:
         """For a target: the least confidence from which held-out accuracy stays at or above it."""
@@ -114,7 +114,9 @@ class Decider:
             pairs = np.meshgrid(self.class_nodes, self.class_nodes)
             merit = probabilities @ shared_share(self.tree.parents, *pairs)
         ranked = np.argsort(-merit, axis=1, kind="stable")[:, : policy.top]
-        nodes = self.ladder(probabilities, ranked[:, 0]).at(self.threshold(policy))
+        ladder = self.ladder(probabilities, ranked[:, 0])
+        climb = ladder.at if policy.target_accuracy is None else ladder.traded
+        nodes = climb(self.threshold(policy))
         novelty = self.novelty(strangeness)
         unknown = novelty > 1 - policy.unknown_rate
         if policy.cautious:
@@ -148,11 +150,22 @@ class Ladder:
 
     nodes: np.ndarray
     probabilities: np.ndarray
+    depths: np.ndarray
 
     def at(self, threshold: float) -> np.ndarray:
         """The first of them to reach `threshold`. The root always does."""
         rung = (self.probabilities >= threshold).argmax(axis=1)
         return self.nodes[np.arange(len(rung)), rung]
+
+    def traded(self, threshold: float) -> np.ndarray:
+        """The best of them if each step down may cost `1 - threshold` in probability.
+
+        That spends the errors that a target allows where they buy the most depth. In a flat tree
+        it is the same as `at`.
+        """
+        worth = self.probabilities + (1 - threshold) * self.depths
+        worth[:, 1:][self.depths[:, 1:] >= self.depths[:, :1]] = -np.inf
+        return self.nodes[np.arange(len(worth)), worth.argmax(axis=1)]
 
 
 def _objects(values: list[Any]) -> np.ndarray:

@@ -58,8 +58,8 @@ class DecidingMixin:
         min_confidence : float, optional
             If the best leaf is less probable than this, answer with the deepest node that is not.
         target_accuracy : float, optional
-            Sets `min_confidence` so that this share of held-out answers was the true leaf or a
-            node above it. It covers rows of known classes only.
+            Answer as deep as possible, while this share of held-out answers was the true leaf or
+            a node above it. It covers rows of known classes only.
         unknown_rate : float, default=0.05
             The share of held-out known rows that the gate on novelty would call unknown.
         top : int, default=1

@@ -1,0 +1,70 @@
+"""The kernel forest on AWA-ATTR, beside the tree's k-NN, logistic regression and plain MKL.
+
+    python benchmarks/forest.py DATA/awa [--max-rows N] [--average]
+
+Every method has the same 18,285 training rows. The forest's kernels do not fit in memory for all
+of them, so its MKL takes `--max-rows`, and its metrics the rest; plain MKL takes as many.
+`--average` fixes p = infinity, which makes many more rows affordable. Logistic regression's C is
+picked on the test rows, in its favour.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+
+from taxokern import AttributeFeatures, MKLClassifierCV, Taxonomy, TreeOfMetrics
+from taxokern.datasets import read_dataset
+from taxokern.model import KernelForest
+
+
+def run(folder, seed, max_rows, grid):
+    data, taxonomy = read_dataset([folder / "views.npz"]), Taxonomy.read(folder / "taxonomy.csv")
+    train, test = train_test_split(
+        np.arange(len(data)), train_size=0.6, test_size=0.2, stratify=data.y, random_state=seed
+    )
+    attributes, y, y_test = (
+        AttributeFeatures(folder / "attributes.csv"),
+        data.y[train],
+        data.y[test],
+    )
+    X = attributes.fit_transform(data.X[train], y)["attributes"]
+    X_test = attributes.transform(data.X[test])["attributes"]
+
+    def scores(model):
+        labels = model.predict(X_test)
+        return 100 * np.mean(labels == y_test), 100 * taxonomy.similarity(labels, y_test).mean()
+
+    def linear(rows):
+        peer = LogisticRegression(max_iter=1000, warm_start=True)
+        return max(scores(peer.set_params(C=C).fit(X[rows], y[rows])) for C in (0.01, 0.1, 1))
+
+    few, settings = slice(max_rows), {"taxonomy": taxonomy, "random_state": seed, **grid}
+    results = {
+        "tree of metrics": scores(TreeOfMetrics(taxonomy).fit(X, y)),
+        "logistic regression": linear(slice(None)),
+        f"logistic regression, {max_rows} rows": linear(few),
+        f"plain MKL, {max_rows} rows": scores(MKLClassifierCV(**settings).fit(X[few], y[few])),
+        "forest": scores(KernelForest(max_rows=max_rows, **settings).fit(X, y)),
+    }
+    return pd.DataFrame(results, ["accuracy", "similarity"]).T
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("awa", type=Path)
+    parser.add_argument("--max-rows", type=int, default=4000)
+    parser.add_argument("--average", action="store_true")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    grid, tables = {"ps": [np.inf]} if arguments.average else {}, []
+    for seed in range(arguments.seeds):
+        tables.append(run(arguments.awa, seed, arguments.max_rows, grid))
+        print(f"Mean of {seed + 1}:", (sum(tables) / len(tables)).round(2), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
