@@ -10,7 +10,7 @@ from scipy import sparse
 _DESCRIPTORS_PER_WORD = 30
 _PCA_SAMPLE = 20_000
 _ITERATIONS = 8
-_PROBES = 2
+_PROBES = 4
 _BATCH = 256  # points an exact search compares with all words at once
 
 
@@ -112,7 +112,7 @@ def _search(
     """The nearest word to each point, among the words of its nearest few cells."""
     if len(cells) == 1:
         return _search_all(points, words)
-    probes = np.empty((_PROBES, len(points)), np.int32)
+    probes = np.empty((min(_PROBES, len(cells)), len(points)), np.int32)
     _rank_cells(cells @ points.T, _half_norms(cells), probes)
     visited = probes.ravel().astype(np.uint16)  # NumPy sorts 16-bit keys in linear time
     visitors = visited.argsort(kind="stable") % len(points)
