@@ -10,7 +10,7 @@ from scipy import sparse
 _DESCRIPTORS_PER_WORD = 30
 _PCA_SAMPLE = 20_000
 _ITERATIONS = 8
-_PROBES = 4
+_PROBES = 8
 _BATCH = 256  # points an exact search compares with all words at once
 
 

@@ -23,7 +23,7 @@ R = TypeVar("R")
 Rows = Sequence[int] | np.ndarray
 Sample = dict[str, list[np.ndarray]]
 
-_VERSION = 2  # raise it whenever the same specs give other counts, so that caches miss
+_VERSION = 3  # raise it whenever the same specs give other counts, so that caches miss
 _SAMPLED_IMAGES = 240
 _SAMPLED_DESCRIPTORS = 120_000
 
