@@ -113,7 +113,7 @@ def main():
     arguments = parser.parse_args()
     X, y, taxonomy, sizes = {"awa": awa, "photos": photos}[arguments.kind](arguments.folder)
     study, results = novelty if arguments.novelty else compare, {}
-    for seed in range(arguments.seeds):
+    for seed in range(1, arguments.seeds + 1):  # seed 0 served to develop the rules
         train, test = train_test_split(np.arange(len(y)), stratify=y, random_state=seed, **sizes)
         results[seed] = study(X[train], y[train], X[test], y[test], taxonomy, seed)
         table = pd.DataFrame(results)

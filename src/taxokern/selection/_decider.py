@@ -49,7 +49,7 @@ class Decider:
     tree: Taxonomy
     class_nodes: np.ndarray
     rows_below: np.ndarray  # training rows at or below each node
-    accuracies: np.ndarray | None = None  # held out, at each of THRESHOLDS
+    accuracies: np.ndarray | None = None  # held out at THRESHOLDS, less a standard error
     strangeness: np.ndarray | None = None  # quantiles over held-out rows of known classes
 
     @classmethod
@@ -63,7 +63,8 @@ class Decider:
             return
         ladder, above_truth = self.ladder(probabilities), lineage(self.tree.parents)[truth]
         rows = np.arange(len(truth))
-        self.accuracies = np.array([above_truth[rows, ladder.traded(t)].mean() for t in THRESHOLDS])
+        right = np.array([above_truth[rows, ladder.traded(t)].mean() for t in THRESHOLDS])
+        self.accuracies = right - np.sqrt(right * (1 - right) / len(truth))
         levels = np.linspace(0, 1, min(len(truth), _QUANTILES))
         self.strangeness = np.quantile(strangeness, levels)
 
