@@ -58,9 +58,9 @@ def pose(
     above = ancestry[own][:, own]
 
     if targets.codes is None:
-        # A concept above a single other one shares its node, but is not contained in it.
-        is_leaf = np.r_[is_leaf, np.zeros(len(inner), bool)]
-        above = (above.multiply(~is_leaf) + sparse.diags_array(1.0 * is_leaf)).tocsr()
+        # Concepts on one chain share a node, but only the upper one contains the lower.
+        steps = np.array([len(tree.path(name)) for name in names])
+        above = sparse.csr_array(above.multiply(steps <= steps[:, None]))
         above.eliminate_zeros()
         matrix = _closed_upward(targets.matrix, above[: len(classes)])
         named = np.fromiter(names, object, len(names))
