@@ -103,7 +103,8 @@ class Decider:
         if known is None:
             return np.full(len(strangeness), np.nan)
         step = 1 / (len(known) + 1)
-        within = np.interp(strangeness, known, np.linspace(step, 1 - step, len(known)))
+        # Mirrored, so that a tie, as among rows that have copies, takes its lowest level.
+        within = np.interp(-strangeness, -known[::-1], np.linspace(1 - step, step, len(known)))
         beyond = (strangeness - strangeness.clip(known[0], known[-1])) / (known.std() or 1)
         return within + step * beyond / (1 + np.abs(beyond))
 
