@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, roc_auc_score
 
 from taxokern import MKLClassifierCV, Taxonomy, TreeOfMetrics, TreeOfMetricsCV, Views
+from taxokern.selection import hierarchical_scorer
 from taxokern.selection._decider import Decider, Policy
 
 TREE = Taxonomy.from_paths(
@@ -159,3 +160,32 @@ def test_the_views_shares_add_up_to_the_score(kind, concepts):
     if kind != "concepts":
         assert_array_equal(shares.index, model.predict(X))
         assert_allclose(last[["coarse", "fine"]].mean(), 0, atol=1e-4)
+
+
+def test_a_concept_does_not_imply_the_only_concept_below_it():
+    tree = Taxonomy.from_paths(["mammal > dog > pug", "mammal > dog > collie", "mammal > cat"])
+    X, y = animals(200)
+    Y = pd.DataFrame({"mammal": y != "lion", "dog": np.isin(y, LEAVES[:3]), "pug": y == "pug"})
+    model = MKLClassifierCV(taxonomy=tree, **GRID).fit(X, Y.astype(float))
+    by_node = model.predict_node_proba(X)
+    assert (by_node.mammal >= by_node.dog).all()
+    assert (by_node.dog >= by_node.pug).all()
+    assert by_node.dog[y == "lynx"].mean() < 0.2 < 0.6 < by_node.mammal[y == "lynx"].mean()
+
+
+def test_a_row_as_strange_as_every_known_row_is_not_unknown():
+    decider = Decider.of(TREE, TREE.index(LEAVES), TREE.index(LEAVES))
+    probabilities = np.eye(5)[np.arange(100) % 5]
+    decider.learn(probabilities, np.zeros(100), TREE.index(np.tile(LEAVES, 20)))
+    answers = decider.decide(probabilities[:2], np.array([0.0, 1.0]), Policy())
+    assert answers.status.tolist() == ["ok", "unknown"]
+    assert answers.novelty[0] == pytest.approx(1 / 101)
+
+
+@pytest.mark.parametrize("name", ["f1", "depth_at_accuracy", "neg_calibration_error"])
+def test_scorers_leave_background_rows_out(name):
+    X, y = animals(100)
+    y[y == "lion"] = "other"
+    model = MKLClassifierCV(taxonomy=TREE, background="other", **GRID).fit(X, y)
+    scorer, known = hierarchical_scorer(name), y != "other"
+    assert scorer(model, X, y) == pytest.approx(scorer(model, X[known], y[known]))

@@ -7,9 +7,10 @@ import numpy as np
 
 from taxokern.model._model import Model
 from taxokern.model._predictions import Predictions
-from taxokern.model._taxonomies import background_of, position
+from taxokern.model._taxonomies import position
 from taxokern.selection import calibration_error
 from taxokern.selection._decider import Policy
+from taxokern.selection._targets import background_of
 from taxokern.taxonomy._arrays import depths, lineage
 from taxokern.taxonomy._labels import fit_labels
 

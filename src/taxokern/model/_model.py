@@ -16,7 +16,8 @@ from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._images import list_images
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
-from taxokern.model._taxonomies import as_list, background_of, check_holds_labels, with_learned
+from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
+from taxokern.selection._targets import background_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.views import Views
 

@@ -20,12 +20,6 @@ def as_list(taxonomy: Any) -> list[Any]:
     return list(taxonomy) if isinstance(taxonomy, list | tuple) else [taxonomy]
 
 
-def background_of(learner: Any) -> list[Any]:
-    """The labels that `learner` takes as negatives for every class."""
-    background = getattr(learner, "background", None)
-    return [] if background is None else np.atleast_1d(np.array(background, object)).tolist()
-
-
 def check_holds_labels(taxonomy: Any, y: Any, background: list[Any]) -> None:
     """Raise unless the first tree holds all labels but the background, and others its leaves."""
     if trees := [tree for tree in as_list(taxonomy) if tree != LEARN]:

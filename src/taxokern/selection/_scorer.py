@@ -4,10 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
+from sklearn.utils import check_consistent_length
 
 from taxokern._messages import listed
 from taxokern.selection import _confidence, _hierarchical
+from taxokern.selection._targets import background_of
 from taxokern.taxonomy import Taxonomy
 
 _OF_ANSWERS = {
@@ -23,7 +26,7 @@ _NAMES = [*_OF_ANSWERS, "depth_at_accuracy", "neg_calibration_error"]
 def hierarchical_scorer(
     name: str = "f1", *, taxonomy: Taxonomy | None = None, **options: Any
 ) -> Callable[[Any, Any, Any], float]:
-    """A scorer for scikit-learn's ``scoring=``. Higher is better.
+    """A scorer for scikit-learn's ``scoring=``. Higher is better. Background rows are left out.
 
     Parameters
     ----------
@@ -44,25 +47,32 @@ def hierarchical_scorer(
 def _score(
     name: str, taxonomy: Taxonomy | None, options: dict[str, Any], estimator: Any, X: Any, y: Any
 ) -> float:
+    final, labels = _final_step(estimator), _hierarchical.one_a_row("y", y)
+    background = background_of(getattr(final, "learner_", final))
+    rows = np.flatnonzero([label not in background for label in labels])
+    output = estimator.predict(X) if name in _OF_ANSWERS else estimator.predict_proba(X)
+    check_consistent_length(labels, output)
+    scored = [labels[row] for row in rows], np.asarray(output)[rows]
     if name == "neg_calibration_error":
-        probabilities = estimator.predict_proba(X)
-        return -_confidence.calibration_error(
-            y, probabilities, labels=estimator.classes_, **options
-        )
-    taxonomy = taxonomy or _taxonomy_of(estimator)
+        return -_confidence.calibration_error(*scored, labels=estimator.classes_, **options)
+    taxonomy = taxonomy or _taxonomy_of(final)
     if name == "depth_at_accuracy":
         return _confidence.depth_at_accuracy(
-            y, estimator.predict_proba(X), taxonomy=taxonomy, labels=estimator.classes_, **options
+            *scored, taxonomy=taxonomy, labels=estimator.classes_, **options
         )
-    score = _OF_ANSWERS[name](y, estimator.predict(X), taxonomy=taxonomy, **options)
+    score = _OF_ANSWERS[name](*scored, taxonomy=taxonomy, **options)
     return -score if name.startswith("neg_") else score
 
 
-def _taxonomy_of(estimator: Any) -> Taxonomy:
+def _final_step(estimator: Any) -> Any:
     if isinstance(estimator, Pipeline):
-        return _taxonomy_of(estimator[-1])
+        return _final_step(estimator[-1])
     if hasattr(estimator, "best_estimator_"):
-        return _taxonomy_of(estimator.best_estimator_)
+        return _final_step(estimator.best_estimator_)
+    return estimator
+
+
+def _taxonomy_of(estimator: Any) -> Taxonomy:
     if getattr(estimator, "taxonomy_", None) is None:
         raise ValueError(
             f"{type(estimator).__name__} has no taxonomy_. Give hierarchical_scorer a taxonomy=."

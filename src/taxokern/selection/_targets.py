@@ -110,6 +110,12 @@ def indicator_matrix(y: Any) -> np.ndarray:
     return np.where(unknown, np.nan, positive)
 
 
+def background_of(learner: Any) -> list[Any]:
+    """The labels that `learner` takes as negatives for every class."""
+    background = getattr(learner, "background", None)
+    return [] if background is None else np.atleast_1d(np.array(background, object)).tolist()
+
+
 def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     """The weights as a new float array of shape (n_rows,); ones for None."""
     weight = np.array(1 if sample_weight is None else sample_weight, dtype=np.float64)
