@@ -8,10 +8,13 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from taxokern._messages import listed
-from taxokern.selection._decider import THRESHOLDS, Decider
+from taxokern.selection._decider import Decider
 from taxokern.selection._hierarchical import compact_form, one_a_row
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._arrays import depths, lineage
+
+# Round numbers, as a user would give them to `min_confidence`.
+_THRESHOLDS = np.r_[np.arange(90) / 100, np.arange(900, 1001) / 1000]
 
 
 def accuracy_depth_curve(
@@ -44,7 +47,7 @@ def accuracy_depth_curve(
     is_class, rows = np.isin(np.arange(len(depth)), class_nodes), np.arange(len(truth))
     points = [
         (threshold, above_truth[rows, nodes].mean(), depth[nodes].mean(), is_class[nodes].mean())
-        for threshold, nodes in zip(THRESHOLDS, map(ladder.at, THRESHOLDS), strict=True)
+        for threshold, nodes in zip(_THRESHOLDS, map(ladder.at, _THRESHOLDS), strict=True)
     ]
     return pd.DataFrame(points, columns=["threshold", "accuracy", "depth", "leaf_share"])
 
