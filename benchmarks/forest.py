@@ -1,11 +1,10 @@
 """The kernel forest on AWA-ATTR, beside the tree's k-NN, logistic regression and plain MKL.
 
-    python benchmarks/forest.py DATA/awa [--max-rows N] [--average]
+    python benchmarks/forest.py DATA/awa
 
-Every method has the same 18,285 training rows. The forest's kernels do not fit in memory for all
-of them, so its MKL takes `--max-rows`, and its metrics the rest; plain MKL takes as many.
-`--average` fixes p = infinity, which makes many more rows affordable. Logistic regression's C is
-picked on the test rows, in its favour.
+Every method has the same 18,285 training rows. The forest's exact kernels would take 40 GB, so it
+approximates them. Plain MKL gets the same solver. Logistic regression's C is picked on the test
+rows, in its favour.
 """
 
 import argparse
@@ -21,7 +20,7 @@ from taxokern.datasets import read_dataset
 from taxokern.model import KernelForest
 
 
-def run(folder, seed, max_rows, grid):
+def run(folder, seed):
     data, taxonomy = read_dataset([folder / "views.npz"]), Taxonomy.read(folder / "taxonomy.csv")
     train, test = train_test_split(
         np.arange(len(data)), train_size=0.6, test_size=0.2, stratify=data.y, random_state=seed
@@ -38,17 +37,15 @@ def run(folder, seed, max_rows, grid):
         labels = model.predict(X_test)
         return 100 * np.mean(labels == y_test), 100 * taxonomy.similarity(labels, y_test).mean()
 
-    def linear(rows):
-        peer = LogisticRegression(max_iter=1000, warm_start=True)
-        return max(scores(peer.set_params(C=C).fit(X[rows], y[rows])) for C in (0.01, 0.1, 1))
-
-    few, settings = slice(max_rows), {"taxonomy": taxonomy, "random_state": seed, **grid}
+    peer = LogisticRegression(max_iter=1000, warm_start=True)
+    settings = {"taxonomy": taxonomy, "random_state": seed}
     results = {
         "tree of metrics": scores(TreeOfMetrics(taxonomy).fit(X, y)),
-        "logistic regression": linear(slice(None)),
-        f"logistic regression, {max_rows} rows": linear(few),
-        f"plain MKL, {max_rows} rows": scores(MKLClassifierCV(**settings).fit(X[few], y[few])),
-        "forest": scores(KernelForest(max_rows=max_rows, **settings).fit(X, y)),
+        "logistic regression": max(
+            scores(peer.set_params(C=C).fit(X, y)) for C in (0.01, 0.1, 1, 10)
+        ),
+        "plain MKL": scores(MKLClassifierCV(landmarks=2048, **settings).fit(X, y)),
+        "forest": scores(KernelForest(**settings).fit(X, y)),
     }
     return pd.DataFrame(results, ["accuracy", "similarity"]).T
 
@@ -56,13 +53,11 @@ def run(folder, seed, max_rows, grid):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("awa", type=Path)
-    parser.add_argument("--max-rows", type=int, default=4000)
-    parser.add_argument("--average", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
-    grid, tables = {"ps": [np.inf]} if arguments.average else {}, []
+    tables = []
     for seed in range(arguments.seeds):
-        tables.append(run(arguments.awa, seed, arguments.max_rows, grid))
+        tables.append(run(arguments.awa, seed))
         print(f"Mean of {seed + 1}:", (sum(tables) / len(tables)).round(2), sep="\n", flush=True)
 
 

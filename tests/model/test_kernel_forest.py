@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from taxokern import MKLClassifierCV, Taxonomy, TreeOfMetrics, Views, load, save
-from taxokern.model import KernelForest, _forest
+from taxokern import Taxonomy, Views, load, save
+from taxokern.model import KernelForest
 
 BY_KIND = Taxonomy.from_paths(["feline > cat", "feline > lion", "canine > dog", "canine > wolf"])
 BY_HOME = Taxonomy.from_paths(["pet > cat", "pet > dog", "wild > lion", "wild > wolf"])
@@ -24,25 +24,28 @@ def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("max_rows", [None, 40])
-def test_metrics_never_see_the_rows_that_choose_p_and_c(monkeypatch, max_rows):
-    seen = {TreeOfMetrics: [], MKLClassifierCV: []}
-    for kind in seen:
+def test_metrics_never_see_the_rows_that_choose_p_and_c():
+    (X, y), groups = make_animals(), np.arange(120) // 5
+    forest = KernelForest([BY_KIND, BY_HOME], **QUICK).fit(X, y, groups=groups)
+    held = np.concatenate([test for _, test in forest.learner_.cv])
+    assert len(held) == 60
+    assert not set(groups[held]) & set(np.delete(groups, held))
 
-        def spy(self, X, y, fit=kind.fit):
-            seen[type(self)].append(np.rint(X["id"][:, 0] * 120).astype(int))
-            return fit(self, X, y)
+    noise = np.random.default_rng(0).normal(size=(120, 1)) * np.isin(np.arange(120), held)[:, None]
+    moved = Views({name: block + noise for name, block in X.blocks.items()})
+    other = KernelForest([BY_KIND, BY_HOME], **QUICK).fit(moved, y, groups=groups)
+    for tree, twin in zip(forest.trees_, other.trees_, strict=True):
+        for node, metric in tree.metrics_.items():
+            np.testing.assert_allclose(metric, twin.metrics_[node])
 
-        monkeypatch.setattr(kind, "fit", spy)
-    forest = KernelForest([BY_KIND, BY_HOME], max_rows=max_rows, **QUICK)
-    forest.fit(*make_animals(), groups=np.arange(120) // 5)
 
-    [rows] = seen[MKLClassifierCV]
-    held = np.concatenate([rows[test] for _, test in forest.learner_.cv])
-    assert (len(rows), len(held), len(seen[TreeOfMetrics])) == (max_rows or 120, max_rows or 60, 2)
-    for learned_from in seen[TreeOfMetrics]:
-        assert sorted([*learned_from, *held]) == list(range(120))
-        assert not set(learned_from // 5) & set(held // 5)
+def test_metrics_see_through_correlated_columns():
+    rng = np.random.default_rng(0)
+    y = rng.choice(BY_KIND.leaves, 600)
+    means = dict(zip(BY_KIND.leaves, rng.normal(size=(len(BY_KIND.leaves), 12)), strict=True))
+    shared = 10 * rng.normal(size=(600, 3)) @ rng.normal(size=(3, 12))
+    X = np.array([means[label] for label in y]) + shared + 0.5 * rng.normal(size=(600, 12))
+    assert KernelForest(BY_KIND, **QUICK).fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.8
 
 
 def test_metrics_find_what_noise_hides_from_a_plain_kernel():
@@ -72,11 +75,11 @@ def test_answers_and_the_model_file(tmp_path):
     assert load(tmp_path / "forest.taxokern").decide(X, target_accuracy=0.99).equals(answers)
 
 
-def test_rows_are_cut_to_fit_in_memory(monkeypatch):
-    monkeypatch.setattr(_forest, "_STACK_BYTES", 4 * 48**2 * 5)
-    with pytest.warns(UserWarning, match="about 48 of the 120 rows, to keep its 5 kernels"):
-        forest = KernelForest(BY_KIND, **QUICK).fit(*make_animals())
-    assert forest.decider_.rows_below[0] == 48
+def test_all_rows_are_used_within_a_small_budget():
+    with pytest.warns(UserWarning, match="approximated from"):
+        forest = KernelForest(BY_KIND, max_memory="10MB", **QUICK).fit(*make_animals(600))
+    assert forest.decider_.rows_below[0] == 600
+    assert forest.score(*make_animals(seed=1)) > 0.9
 
 
 def test_missing_values():

@@ -48,16 +48,22 @@ class ViewKernels:
         self.n_jobs = n_jobs
 
     def fit_stack(
-        self, X: Views, targets: np.ndarray, sample_weight: np.ndarray | None = None
+        self,
+        X: Views,
+        targets: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
     ) -> np.ndarray:
-        """The (n, n, n_kernels) float32 training stack. `targets` is (n, k) of 0, 1 and NaN."""
+        """The (n, n, n_kernels) float32 training stack. `targets` is (n, k) of 0, 1 and NaN.
+
+        With `rows`, all of `X` is checked, but the kernels know of these rows only.
+        """
         require_choice("missing", self.missing, ("error", "impute"))
         wanted = self._wanted(X)
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
         self.names_ = X.view_names
         self.families_ = [X.families.get(view, view) for view in self.names_]
         self.parts_ = [X.products.get(view, [view]) for view in self.names_]
-        self.n_kept_ = len(X)
         self.automatic_ = [name for name in X.names if wanted[name].kernel == "auto"]
         self.intakes_ = {
             name: Intake(name, block.shape[1], X.columns.get(name), self.missing == "impute")
@@ -65,6 +71,10 @@ class ViewKernels:
         }
         blocks, absent = self._read(X, weights)
         warn_of_telling_absence(self.names_, absent, targets, weights)
+        if rows is not None:
+            blocks = {name: block[rows] for name, block in blocks.items()}
+            absent, targets, weights = absent[:, rows], targets[rows], weights[rows]
+        self.n_kept_ = len(weights)
 
         def plan(view: int) -> ViewKernel:
             present = np.where(absent[view], 0, weights)
@@ -77,7 +87,7 @@ class ViewKernels:
         for name, block_kernel in wanted.items():
             blocks[name] = self._suited(name, blocks[name], block_kernel)
         self.views_ = list(thread_map(plan, range(len(self.names_)), self.n_jobs))
-        planes = np.empty((len(X), len(self.views_), len(X)), np.float32)
+        planes = np.empty((self.n_kept_, len(self.views_), self.n_kept_), np.float32)
         for index, view in enumerate(track(self.views_, "Building kernels", len(self.views_))):
             suited = {name: self._suited(name, blocks[name], f) for name, f in view.factors.items()}
             view.fit(suited, planes[:, index], self.normalize, self.n_jobs)

@@ -1,7 +1,6 @@
 """What the two MKL estimators share: their inputs, their final fit and their predictions."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,28 +9,24 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taxokern._progress import track
-from taxokern._threads import thread_map
+from taxokern._threads import thread_count
+from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels
 from taxokern.kernels._view_kernels import ViewKernels
-from taxokern.mkl._grid import GridSolution, GridSolver
+from taxokern.mkl._grid import GridSolver
+from taxokern.mkl._linear import LinearSolver
 from taxokern.mkl._path import checked_grid, warn_unless_converged
+from taxokern.mkl._plan import Plan, Sizes, plan_fit
 from taxokern.mkl._problems import Problems
+from taxokern.mkl._training import Cell, Task, Training
 from taxokern.selection import mean_ap_scorer
 from taxokern.selection._concepts import node_index
+from taxokern.selection._splits import thinned
 from taxokern.selection._targets import check_sample_weight
 from taxokern.views import Views
 from taxokern.views._columns import split_columns
 
 _NEVER = -1e3  # the score of a class whose rows all have weight 0
-
-
-@dataclass(frozen=True)
-class Training:
-    """One call of `fit`."""
-
-    solver: GridSolver
-    problems: Problems
 
 
 class BaseMKL(ClassifierMixin, BaseEstimator):
@@ -46,6 +41,8 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     class_weight: Any
     tol: float
     max_iter: int
+    max_memory: float | str | None
+    landmarks: int | None
     n_jobs: int | None
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -96,7 +93,16 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             self.kernels_.n_jobs = self.n_jobs  # it may have been set since the fit
         yield np.empty((0, *self.kernel_weights_.shape))
         for chunk in self.kernels_.stacks(self._read(X, reset=False)):
-            yield self.dual_coef_ @ chunk * self.kernel_weights_
+            yield self._terms(chunk)
+
+    def _terms(self, stack: np.ndarray) -> np.ndarray:
+        if self.dual_coef_.ndim == 2:
+            return self.dual_coef_ @ stack * self.kernel_weights_
+        by_view = [
+            stack[:, :, m].astype(np.float64) @ self.dual_coef_[:, :, m].T.astype(np.float64)
+            for m in range(stack.shape[2])
+        ]
+        return np.stack(by_view, axis=2) * self.kernel_weights_
 
     def _problem_scores(self, X: Any) -> np.ndarray:
         return (
@@ -126,34 +132,48 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         )
         return split_columns(table, self.views, getattr(self, "feature_names_in_", None))
 
-    def _begin(self, X: Any, problems: Problems, sample_weight: Any, ps: Any, Cs: Any) -> Training:
+    def _begin(
+        self, X: Any, problems: Problems, sample_weight: Any, ps: Any, Cs: Any, n_folds: int = 0
+    ) -> tuple[Training, Plan]:
         """Check the input, fit the kernels, and set up a solver for the grid."""
         ps, Cs = checked_grid(ps, Cs, self.tol, self.max_iter)
         for name in ("dual_coef_", "feature_names_in_"):
             self.__dict__.pop(name, None)
-        X = self._read(X, reset=True)
-        if isinstance(X, Views) and len(X) != len(problems.matrix):
-            raise ValueError(f"X has {len(X)} rows, but y has {len(problems.matrix)}.")
-        if sample_weight is not None:
-            sample_weight = check_sample_weight(sample_weight, len(problems.matrix))
+        X, n_rows = self._read(X, reset=True), len(problems.matrix)
+        if isinstance(X, Views) and len(X) != n_rows:
+            raise ValueError(f"X has {len(X)} rows, but y has {n_rows}.")
+        weights = check_sample_weight(sample_weight, n_rows)
+        sizes = Sizes.of(X, problems, ps.size * Cs.size, n_folds, thread_count(self.n_jobs))
+        plan = plan_fit(sizes, self.max_memory, self.landmarks, isinstance(X, Views))
 
-        self.kernels_ = self._make_kernels()
-        stack = self.kernels_.fit_stack(X, problems.matrix, sample_weight)
+        self.kernels_, rows = self._make_kernels(), None
+        if plan.landmarks is None:
+            stack = self.kernels_.fit_stack(X, problems.matrix, weights)
+        else:
+            assert isinstance(self.kernels_, ViewKernels)
+            rows = thinned(np.flatnonzero(weights), plan.landmarks)
+            stack = self.kernels_.fit_stack(X, problems.matrix, weights, rows)
         if self._precomputed:
-            self.n_features_in_ = len(stack)
+            self.n_features_in_ = n_rows
         self.classes_, self.problem_names_ = problems.classes, problems.names
         self.multilabel_ = problems.multilabel
         self.view_names_ = list(self.kernels_.names_)
         self.view_families_ = list(self.kernels_.families_)
+        self.n_landmarks_ = None if rows is None else len(rows)
 
         # Equal weights of unit p-norm add up to M^(1 - 1/p). Dividing C by that makes them the
         # average kernel at C, whatever p and M are.
         n_kernels = max(int(np.sum(~self.kernels_.constant_)), 1)
-        scaled_Cs = Cs / n_kernels ** (1 - 1 / ps[:, None])
-        solver = GridSolver(
-            stack, ps, scaled_Cs, tol=self.tol, max_iter=self.max_iter, n_jobs=self.n_jobs
-        )
-        return Training(solver, problems)
+        Cs = Cs / n_kernels ** (1 - 1 / ps[:, None])
+        solver: GridSolver | LinearSolver
+        if rows is None:
+            solver = GridSolver(
+                stack, ps, Cs, tol=self.tol, max_iter=self.max_iter, n_jobs=self.n_jobs
+            )
+        else:
+            nystrom = Nystrom.of(rows, stack, self.kernels_.stacks(X), n_rows, self.n_jobs)
+            solver = LinearSolver.of(nystrom, ps, Cs, tol=self.tol, max_iter=self.max_iter)
+        return Training(solver, problems, self.n_jobs), plan
 
     def _make_kernels(self) -> ViewKernels | PrecomputedKernels:
         if self._precomputed:
@@ -167,17 +187,12 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             n_jobs=self.n_jobs,
         )
 
-    def _finish(self, training: Training, cells: Sequence[tuple[int, int]]) -> None:
+    def _finish(self, training: Training, cells: Sequence[Cell]) -> None:
         """Fit each problem on all rows at its own grid point, and keep the support vectors."""
         labels, costs = training.problems.matrix, training.problems.costs
-
-        def solve(k: int) -> GridSolution:
-            return training.solver.at(*cells[k]).solve(labels[:, k], costs[:, k])
-
-        tasks = range(len(cells))
-        solutions = list(
-            track(thread_map(solve, tasks, self.n_jobs), "Fitting classes", len(tasks))
-        )
+        rows = np.arange(len(labels))
+        tasks = [Task(k, cell, rows, rows[:0]) for k, cell in enumerate(cells)]
+        solutions = training.solve(tasks, "Fitting classes")
         self.dual_gap_ = np.array([solution.gap[0, 0] for solution in solutions])
         self.n_iter_ = np.array([solution.n_iter[0, 0] for solution in solutions])
         warn_unless_converged(self.dual_gap_, self.tol)
@@ -188,10 +203,10 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         if not self.multilabel_:
             self.intercept_[~((labels == 1) & (costs > 0)).any(axis=0)] = _NEVER
 
-        # Row 0 stands in when no concept can be learned, so that there is a kernel to compute.
-        support = np.unique(np.concatenate([solution.rows for solution in solutions]))
-        self.support_ = support if len(support) else np.zeros(1, int)
-        self.kernels_.keep(self.support_)
-        self.dual_coef_ = np.zeros((len(cells), len(self.support_)))
-        for coef, solution in zip(self.dual_coef_, solutions, strict=True):
-            coef[np.searchsorted(self.support_, solution.rows)] = solution.coef[0, 0]
+        coef = training.coefficients(solutions)
+        self.support_, self.dual_coef_, mean_kernel = training.solver.expansion(coef)
+        self.view_means_ = self._terms(mean_kernel[None])[0]
+        if self.n_landmarks_ is None:
+            self.kernels_.keep(self.support_)
+        else:
+            self.intercept_ -= self.view_means_.sum(axis=1)  # the solver's features were centred

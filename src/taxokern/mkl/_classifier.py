@@ -37,6 +37,11 @@ class MKLClassifier(BaseMKL):
         The relative duality gap to reach.
     max_iter : int, default=200
         The most weight updates on one working set.
+    max_memory : str, int or None
+        The budget for a fit, as bytes or "4GB". None is half of the machine's memory. Where the
+        exact kernels do not fit, they are approximated from landmark rows, with a warning.
+    landmarks : int or None
+        Approximate from this many rows, whether or not the exact kernels would fit.
     n_jobs : int, default=-1
         Threads; -1 is every core.
 
@@ -53,7 +58,9 @@ class MKLClassifier(BaseMKL):
         The class or node that each row of the weights belongs to.
     support_ : ndarray of shape (n_support,)
         The training rows that the model keeps.
-    dual_coef_ : ndarray of shape (k, n_support)
+    n_landmarks_ : int or None
+        None if the kernels were exact. Otherwise `support_` holds the landmarks.
+    dual_coef_ : ndarray of shape (k, n_support), or with landmarks (k, n_support, M)
     intercept_, dual_gap_, n_iter_ : ndarray of shape (k,)
 
     Examples
@@ -79,6 +86,8 @@ class MKLClassifier(BaseMKL):
         class_weight: Any = None,
         tol: float = 1e-3,
         max_iter: int = 200,
+        max_memory: float | str | None = None,
+        landmarks: int | None = None,
         n_jobs: int | None = -1,
     ) -> None:
         self.p = p
@@ -92,6 +101,8 @@ class MKLClassifier(BaseMKL):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.max_memory = max_memory
+        self.landmarks = landmarks
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -99,6 +110,6 @@ class MKLClassifier(BaseMKL):
         if np.ndim(self.p) or np.ndim(self.C):
             raise ValueError("p and C are single numbers. MKLClassifierCV chooses among several.")
         problems = pose(encode_targets(y), sample_weight, self.class_weight)
-        training = self._begin(X, problems, sample_weight, self.p, self.C)
+        training, _ = self._begin(X, problems, sample_weight, self.p, self.C)
         self._finish(training, [(0, 0)] * len(problems.names))
         return self

@@ -9,9 +9,10 @@ from scipy.special import expit, softmax
 
 from taxokern._messages import listed
 from taxokern.mkl import _choice
-from taxokern.mkl._base import BaseMKL, Training
+from taxokern.mkl._base import BaseMKL
 from taxokern.mkl._held_out import hold_out
 from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, warn_unless_converged
+from taxokern.mkl._pilot import choose_by_pilot, fewer_held_out
 from taxokern.mkl._problems import pose
 from taxokern.mkl._readout import fit_decider, fit_readout, strangeness
 from taxokern.selection._concepts import ConceptDecider, lifted, node_index
@@ -41,7 +42,9 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         Rows so labelled are negatives for every class and node, and are no class themselves.
     random_state : int, RandomState or None, default=0
         Seeds the folds.
-    views, kernel, scale, width, normalize, missing, class_weight, tol, max_iter, n_jobs
+    views, kernel, scale, width, normalize, missing, class_weight, tol, max_iter
+        As in `MKLClassifier`.
+    max_memory, landmarks, n_jobs
         As in `MKLClassifier`.
 
     Attributes
@@ -89,6 +92,8 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         class_weight: Any = None,
         tol: float = 1e-3,
         max_iter: int = 200,
+        max_memory: float | str | None = None,
+        landmarks: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -106,6 +111,8 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.max_memory = max_memory
+        self.landmarks = landmarks
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -117,27 +124,33 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         targets = encode_targets(y)
         folds = make_folds(self.cv, targets, groups, self.random_state)
         problems = pose(targets, sample_weight, self.class_weight, self.taxonomy, self.background)
-        training = self._begin(X, problems, sample_weight, self.ps, self.Cs)
-        held_out = hold_out(training, folds, self.n_jobs)
-        warn_unless_converged(held_out.gaps, self.tol)
-
+        del targets  # with many classes, its matrix is large
+        training, plan = self._begin(X, problems, sample_weight, self.ps, self.Cs, len(folds))
         ps, Cs = training.solver.ps, np.array(self.Cs, dtype=float, ndmin=1)
-        self.cv_scores_ = _choice.grid_scores(held_out)
-        cells = _choice.best_cells(self.cv_scores_, ps, Cs)
+        if plan.landmarks is None:
+            held_out = hold_out(training, folds)
+            warn_unless_converged(held_out.gaps, self.tol)
+            self.cv_scores_ = _choice.grid_scores(held_out)
+            cells = _choice.best_cells(self.cv_scores_, ps, Cs)
+            held_out = held_out.at(cells)
+        else:
+            self.cv_scores_, cells = choose_by_pilot(training, folds, Cs)
+            held_out = hold_out(training, fewer_held_out(folds, plan.held_out_rows), cells)
+        held_out.warn_of_skipped()
         self.p_ = np.array([ps[i] for i, _ in cells])
         self.C_ = np.array([Cs[j] for _, j in cells])
 
-        scores = held_out.scores_at(cells)
+        scores = held_out.scores[0, 0]
         slopes, offsets = _choice.sigmoids(held_out, scores)
-        by_view = held_out.view_scores_at(cells) * slopes[:, None, None]
-        self.view_importances_ = _choice.view_importances(
-            held_out, scores * slopes + offsets, by_view
-        )
+        self.view_importances_ = np.full((len(cells), len(self.view_names_)), np.nan)
+        if folds:
+            by_view = held_out.view_scores() * slopes[:, None, None].astype(np.float32)
+            log_odds = scores * slopes + offsets
+            self.view_importances_ = _choice.view_importances(held_out, log_odds, by_view)
         self.taxonomy_ = problems.tree
         self.readout_, self.blend_ = fit_readout(held_out, scores, slopes, offsets)
         self.decider_ = fit_decider(held_out, scores, self.readout_)
         self._finish(training, cells)
-        self.view_means_ = self._mean_view_scores(training)
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -191,9 +204,3 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         log_odds = self._log_odds(scores)
         probabilities = expit(log_odds) if self.multilabel_ else softmax(log_odds, axis=1)
         return Assessment(log_odds, probabilities, strangeness(scores, len(self.classes_)))
-
-    def _mean_view_scores(self, training: Training) -> np.ndarray:
-        stack = training.solver.stack
-        shares = np.full(len(stack), 1 / len(stack), stack.dtype)
-        mean_kernel = np.array([shares @ stack[row] for row in self.support_])
-        return self.dual_coef_ @ mean_kernel * self.kernel_weights_

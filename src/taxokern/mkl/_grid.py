@@ -32,6 +32,11 @@ class GridSolution:
     n_iter: np.ndarray
     scores: np.ndarray  # on all rows of the stack, also those that were held out
 
+    def at(self, i: int, j: int) -> "GridSolution":
+        """A copy of the grid point (i, j)."""
+        grids = {name: value for name, value in vars(self).items() if name != "rows"}
+        return replace(self, **{name: value[[[i]], [[j]]] for name, value in grids.items()})
+
 
 class GridSolver:
     """Solves binary problems that share a stack (n, n, M), `ps`, and `Cs` (len(ps), n_Cs)."""
@@ -84,6 +89,24 @@ class GridSolver:
         else:
             problem.solve()
         return problem.solution()
+
+    def batch_size(self, n_problems: int) -> int:
+        return 1
+
+    def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
+        return list(map(self.solve, labels, row_costs))
+
+    def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """Each view's score on `test`, less its mean on `train`: (k, t, M), for `coef` (k, n)."""
+        scores = kernel_scores(self.stack, np.arange(len(self.stack)), coef.astype(np.float32))
+        return scores[:, test] - scores[:, train].mean(axis=1, keepdims=True)
+
+    def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The support vectors, their columns of `coef`, and the mean kernel with them (s, M)."""
+        # Row 0 stands in when no concept can be learned, so that there is a kernel to compute.
+        support = np.flatnonzero(coef.any(axis=0)) if coef.any() else np.zeros(1, int)
+        shares = np.full(len(self.stack), 1 / len(self.stack), self.stack.dtype)
+        return support, coef[:, support], np.array([shares @ self.stack[row] for row in support])
 
 
 class _Problem:

@@ -1,16 +1,15 @@
-"""Out-of-fold predictions for a whole grid of p and C."""
+"""Out-of-fold predictions, for a whole grid of p and C or for one point of it a problem."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from taxokern._messages import listed
-from taxokern._progress import track
-from taxokern._threads import thread_map
-from taxokern.mkl._base import Training
 from taxokern.mkl._grid import GridSolution
-from taxokern.mkl._stack import kernel_scores
+from taxokern.mkl._training import Cell, Task, Training
 from taxokern.selection._splits import Fold
 
 
@@ -28,11 +27,11 @@ class HeldOut:
     fold_of: np.ndarray  # (t,)
     scores: np.ndarray  # (n_ps, n_Cs, t, k)
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
         return self.training.problems.matrix[self.rows]
 
-    @property
+    @cached_property
     def costs(self) -> np.ndarray:
         return self.training.problems.costs[self.rows]
 
@@ -40,55 +39,49 @@ class HeldOut:
     def gaps(self) -> np.ndarray:
         return np.array([[solution.gap for solution in fold] for fold in self.solutions])
 
-    def scores_at(self, cells: list[tuple[int, int]]) -> np.ndarray:
-        """Each problem's scores at its own grid point, (t, k)."""
-        return np.column_stack([self.scores[i, j, :, k] for k, (i, j) in enumerate(cells)])
+    def at(self, cells: Sequence[Cell]) -> "HeldOut":
+        """A grid of one point, which is each problem's own."""
+        scores = np.column_stack([self.scores[i, j, :, k] for k, (i, j) in enumerate(cells)])
+        solutions = [
+            [solution.at(*cell) for solution, cell in zip(fold, cells, strict=True)]
+            for fold in self.solutions
+        ]
+        return replace(self, solutions=solutions, scores=scores[None, None])
 
-    def view_scores_at(self, cells: list[tuple[int, int]]) -> np.ndarray:
-        """What each view adds to those scores, beyond its mean on training rows: (k, t, M)."""
-        stack = self.training.solver.stack
-        everything = np.arange(len(stack))
-        parts = [np.empty((len(cells), 0, stack.shape[2]), stack.dtype)]
+    def view_scores(self) -> np.ndarray:
+        """What each view adds at one point, beyond its mean on training rows: (k, t, M)."""
+        training, parts = self.training, []
         for (train, test), solutions in zip(self.folds, self.solutions, strict=True):
-            coef = np.zeros((len(cells), len(stack)), stack.dtype)
-            for k, solution in enumerate(solutions):
-                coef[k, solution.rows] = solution.coef[cells[k]]
-            scores = kernel_scores(stack, everything, coef)
-            scores *= np.array([s.weights[cells[k]] for k, s in enumerate(solutions)])[:, None]
-            parts.append(scores[:, test] - scores[:, train].mean(axis=1, keepdims=True))
+            scores = training.solver.view_scores(training.coefficients(solutions), train, test)
+            scores *= np.array([solution.weights[0, 0] for solution in solutions])[:, None]
+            parts.append(scores)
         return np.concatenate(parts, axis=1)
 
+    def warn_of_skipped(self) -> None:
+        skipped = np.isinf(self.scores[0, 0]).any(axis=0)
+        if skipped.any():
+            names = [str(self.training.problems.names[k]) for k in np.flatnonzero(skipped)]
+            warnings.warn(
+                f"Skipped {listed(names)} in folds whose training rows lack their positives or "
+                "negatives. The final model is still fitted on all rows.",
+                UserWarning,
+                stacklevel=3,
+            )
 
-def hold_out(training: Training, folds: list[Fold], n_jobs: int | None) -> HeldOut:
-    """Solve every problem in every fold. Folds share the stack: their test rows cost 0."""
-    labels, solver = training.problems.matrix, training.solver
-    n_rows, n_problems = labels.shape
 
-    def solve(task: tuple[int, int]) -> GridSolution:
-        (train, test), k = folds[task[0]], task[1]
-        costs = training.problems.costs[:, k] * np.bincount(train, minlength=n_rows)
-        solution = solver.solve(labels[:, k], costs)
-        return replace(solution, scores=solution.scores[..., test].astype(np.float32))
-
-    tasks = list(np.ndindex(len(folds), n_problems))
-    solving = iter(list(track(thread_map(solve, tasks, n_jobs), "Choosing p and C", len(tasks))))
-    solutions = [[next(solving) for _ in range(n_problems)] for _ in folds]
+def hold_out(training: Training, folds: list[Fold], cells: Sequence[Cell] | None = None) -> HeldOut:
+    """Solve every problem in every fold: on the whole grid, or at its own one of `cells`."""
+    n_problems = len(training.problems.names)
+    places = list(np.ndindex(len(folds), n_problems))
+    tasks = [Task(k, cells[k] if cells else None, *folds[fold]) for fold, k in places]
+    solved = training.solve(tasks, "Calibrating" if cells else "Choosing p and C")
+    solutions = [solved[first : first + n_problems] for first in range(0, len(solved), n_problems)]
 
     rows = np.concatenate([np.empty(0, int), *(test for _, test in folds)])
     fold_of = np.repeat(np.arange(len(folds)), [len(test) for _, test in folds])
-    scores = np.full((*solver.Cs.shape, len(rows), n_problems), -np.inf, np.float32)
-    skipped = np.zeros(n_problems, bool)
-    for fold, k in tasks:
+    grid = (1, 1) if cells else training.solver.Cs.shape
+    scores = np.full((*grid, len(rows), n_problems), -np.inf, np.float32)
+    for fold, k in places:
         if len(solutions[fold][k].rows):
             scores[:, :, fold_of == fold, k] = solutions[fold][k].scores
-        else:
-            skipped[k] = True
-    if skipped.any():
-        names = [str(training.problems.names[k]) for k in np.flatnonzero(skipped)]
-        warnings.warn(
-            f"Skipped {listed(names)} in folds whose training rows lack their positives or "
-            "negatives. The final model is still fitted on all rows.",
-            UserWarning,
-            stacklevel=3,
-        )
     return HeldOut(training, folds, solutions, rows, fold_of, scores)

@@ -67,7 +67,7 @@ def pose(
         costs = row_costs(Targets(named, matrix, None, True), sample_weight, class_weight)
         return Problems(classes, names, matrix, costs, above, tree, class_nodes, None, inner[:0])
 
-    by_label = np.zeros((len(labels), len(own)))
+    by_label = np.zeros((len(labels), len(own)), np.float32)
     holds, is_held = ancestry[nodes][:, own].toarray(), ancestry[own][:, nodes].T.toarray()
     by_label[~outside] = np.where(is_held > holds, np.nan, holds)
     code_of, node_of = np.full((2, len(labels)), -1)
@@ -76,7 +76,9 @@ def pose(
     if len(own) == 2 and not outside.any():
         by_label, names, above = by_label[:, 1:], names[1:], above[1:, 1:]
     matrix, row_nodes = by_label[targets.codes], node_of[targets.codes]
-    costs = row_costs(targets, sample_weight, class_weight)[:, :1] * ~np.isnan(matrix)
+    costs = np.broadcast_to(row_costs(targets, sample_weight, class_weight)[:, :1], matrix.shape)
+    if np.isnan(by_label).any():
+        costs = costs * ~np.isnan(matrix)
     codes = code_of[targets.codes]
     return Problems(
         classes, names, matrix, costs, above, tree, class_nodes, codes, row_nodes[row_nodes >= 0]

@@ -23,6 +23,7 @@ from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.mkl._readout import Readout
 from taxokern.model._forest import KernelForest
 from taxokern.model._model import Model
+from taxokern.model._sphering import Sphering
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._concepts import ConceptDecider
 from taxokern.selection._decider import Decider
@@ -56,6 +57,7 @@ CLASSES: dict[str, type] = {
     "TreeOfMetrics": TreeOfMetrics,
     "TreeOfMetricsCV": TreeOfMetricsCV,
     "KernelForest": KernelForest,
+    "Sphering": Sphering,
     "LMNN": LMNN,
     "MultiMetricLMNN": MultiMetricLMNN,
     "MultilabelKFold": MultilabelKFold,

@@ -1,31 +1,28 @@
 """The kernel forest: the metrics of one or more taxonomies as views for MKL."""
 
-import warnings
 from collections.abc import Sequence
-from math import isqrt
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from taxokern._messages import listed
+from taxokern.features._reduction import ViewReducer
 from taxokern.kernels._intake import Intake
 from taxokern.metric import TreeOfMetrics
 from taxokern.metric._inputs import encode_classes
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, checked_grid
+from taxokern.model._sphering import Sphering
 from taxokern.selection._deciding import Assessment, DecidingMixin
 from taxokern.selection._stages import split_stages
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
 from taxokern.views._columns import split_columns
-
-_STACK_BYTES = 2 * 10**9
 
 
 class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
@@ -39,17 +36,15 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
     taxonomy : Taxonomy, list of Taxonomy, or None
         Each gets a `TreeOfMetrics`. The first is also MKL's, in which answers are given. None is
         a flat one.
-    max_rows : int, optional
-        The most rows for MKL, whose M kernels take ``4 * max_rows**2 * M`` bytes. The metrics
-        learn from those left over too. None is as many as fit in 2 GB.
     cv : int, default=3
         The number of folds.
-    background, ps, Cs, views, class_weight, missing, random_state, n_jobs
+    background, ps, Cs, views, class_weight, missing, max_memory, landmarks, random_state, n_jobs
         As in `MKLClassifierCV`. The metrics leave background rows out.
 
     Attributes
     ----------
     trees_ : list of TreeOfMetrics
+        They read the views after these are reduced, and whitened within classes.
     learner_ : MKLClassifierCV
         Its views are the plain ones, then "metric: NODE"; with several taxonomies,
         "metric 1: NODE" and so on.
@@ -64,25 +59,27 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         taxonomy: Taxonomy | Sequence[Taxonomy] | None = None,
         *,
         background: Any = None,
-        max_rows: int | None = None,
         ps: Sequence[float] = DEFAULT_PS,
         Cs: Sequence[float] = DEFAULT_CS,
         cv: int = 3,
         views: Any = None,
         class_weight: Any = None,
         missing: str = "error",
+        max_memory: float | str | None = None,
+        landmarks: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.taxonomy = taxonomy
         self.background = background
-        self.max_rows = max_rows
         self.ps = ps
         self.Cs = Cs
         self.cv = cv
         self.views = views
         self.class_weight = class_weight
         self.missing = missing
+        self.max_memory = max_memory
+        self.landmarks = landmarks
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -99,24 +96,22 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
             taxonomy=taxonomies[0],
             background=self.background,
             class_weight=self.class_weight,
+            max_memory=self.max_memory,
+            landmarks=self.landmarks,
             **shared,
         )
         checked_grid(self.ps, self.Cs, learner.tol, learner.max_iter)  # before the slow part
 
         known = self._known_labels(taxonomies, labels)
-        n_kernels = len(X.view_names) + sum(
-            len(fit_labels(taxonomy, labels[mask])[0].internal_nodes)
-            for taxonomy, mask in zip(taxonomies, known, strict=True)
-        )
-        max_rows = self._max_rows(len(X), n_kernels)
-        stages = split_stages(codes, groups, max_rows, self.cv, self.random_state)
+        stages = split_stages(codes, groups, self.cv, self.random_state)
 
+        reducer = ViewReducer(missing=self.missing, random_state=self.random_state)
+        self.sphering_ = Sphering.of(X[stages.first], codes[stages.first], reducer)
         self.trees_ = []
         for taxonomy, mask in zip(taxonomies, known, strict=True):
             rows = stages.first[mask[codes[stages.first]]]
-            self.trees_.append(TreeOfMetrics(taxonomy, **shared).fit(X[rows], labels[codes[rows]]))
-        if len(stages.second) < len(X):
-            X, codes = X[stages.second], codes[stages.second]
+            tree = TreeOfMetrics(taxonomy, **shared)
+            self.trees_.append(tree.fit(self.sphering_(X[rows]), labels[codes[rows]]))
         learner.set_params(cv=stages.folds).fit(self._with_node_views(X), labels[codes])
         self.classes_, self.taxonomy_ = learner.classes_, learner.taxonomy_
         self.decider_, self.learner_ = learner.decider_, learner
@@ -198,26 +193,12 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         is_leaf = np.array([label in leaves for label in labels.tolist()])
         return [inside] + [is_leaf] * (len(taxonomies) - 1)
 
-    def _max_rows(self, n_rows: int, n_kernels: int) -> int:
-        if self.max_rows is not None:
-            return int(check_scalar(self.max_rows, "max_rows", Integral, min_val=2))
-        fitting = isqrt(_STACK_BYTES // (4 * n_kernels))
-        if fitting < n_rows:
-            warnings.warn(
-                f"MKL learns from about {fitting:,} of the {n_rows:,} rows, to keep its "
-                f"{n_kernels} kernels within {_STACK_BYTES / 1e9:g} GB. The metrics learn from the "
-                "others. With more memory, raise max_rows.",
-                UserWarning,
-                stacklevel=3,
-            )
-        return fitting
-
     def _with_node_views(self, X: Views) -> Views:
         """`X` with a view for each metric. The plain blocks are shared, not copied."""
-        added, families = {}, dict(X.families)
+        added, families, table = {}, dict(X.families), self.sphering_(X)
         for number, tree in enumerate(self.trees_, 1):
             family = f"metric {number}" if len(self.trees_) > 1 else "metric"
-            for node, block in tree.node_views(X).blocks.items():
+            for node, block in tree.node_views(table).blocks.items():
                 added[f"{family}: {node}"], families[f"{family}: {node}"] = block, family
         if taken := [name for name in added if name in X]:
             raise ValueError(f"The views {listed(taken)} have the names of metrics. Rename them.")

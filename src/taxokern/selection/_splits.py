@@ -52,6 +52,13 @@ def make_folds(cv: Any, targets: Targets, groups: Any, random_state: Any) -> lis
     return folds
 
 
+def thinned(rows: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of `rows`: a sample that is the same every time."""
+    if len(rows) <= count:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, count, replace=False))
+
+
 def _stratified_folds(
     n_folds: int, targets: Targets, group_of: np.ndarray, random_state: Any
 ) -> list[Fold]:

@@ -11,21 +11,14 @@ from taxokern.selection._stratify import check_fold_count, deal_groups, group_co
 
 
 class Stages(NamedTuple):
-    """The row numbers of each learner, and the second's folds, which count among its own rows."""
+    """The rows of the first learner, and folds that hold out only the others."""
 
     first: np.ndarray
-    second: np.ndarray
     folds: list[Fold]
 
 
-def split_stages(
-    codes: np.ndarray, groups: Any, max_rows: int, n_folds: int, random_state: Any
-) -> Stages:
-    """The second learner gets `max_rows`, and holds out as many of them as half of all rows.
-
-    The first gets every row that is not held out. Both parts are stratified and keep groups
-    whole, and both have every class, even where that takes more than `max_rows`.
-    """
+def split_stages(codes: np.ndarray, groups: Any, n_folds: int, random_state: Any) -> Stages:
+    """Two halves that are stratified and keep groups whole. The first has every class."""
     check_fold_count(n_folds)
     group_of = group_codes(groups, len(codes))
     sizes = np.bincount(group_of)
@@ -33,13 +26,8 @@ def split_stages(
     order = _stratified_order(counts, sizes, check_random_state(random_state))
 
     by_class = counts[order].tocsc()
-    earliest = np.minimum.reduceat(by_class.indices, by_class.indptr[:-1])
-    latest = np.maximum.reduceat(by_class.indices, by_class.indptr[:-1])
-    before = sizes[order].cumsum() - sizes[order]
-    in_second = before + sizes[order] <= max_rows
-    in_second[earliest] = True
-    held = in_second & (before < len(codes) / 2)
-    held[latest] = False
+    held = sizes[order].cumsum() - sizes[order] < len(codes) / 2
+    held[np.maximum.reduceat(by_class.indices, by_class.indptr[:-1])] = False
     if not held.any():
         unit = "row" if groups is None else "group"
         raise ValueError(
@@ -47,8 +35,7 @@ def split_stages(
             f"Give each class at least 2 {unit}s."
         )
     fold_of = deal_groups(counts, sizes, order[held], n_folds)[group_of]
-    second = np.flatnonzero(np.isin(group_of, order[in_second]))
-    return Stages(np.flatnonzero(fold_of < 0), second, index_pairs(fold_of[second]))
+    return Stages(np.flatnonzero(fold_of < 0), index_pairs(fold_of))
 
 
 def _stratified_order(

@@ -48,7 +48,7 @@ def encode_targets(y: Any) -> Targets:
         return _encode_concepts(y, indicator_matrix(values))
 
     classes, codes = _encode_classes(column_or_1d(values, warn=True))
-    matrix = np.zeros((len(codes), len(classes)))
+    matrix = np.zeros((len(codes), len(classes)), np.float32)
     matrix[np.arange(len(codes)), codes] = 1
     return Targets(classes, matrix[:, 1:].copy() if len(classes) == 2 else matrix, codes, False)
 
@@ -164,7 +164,7 @@ def row_costs(targets: Targets, sample_weight: Any, class_weight: Any) -> np.nda
             "Fewer than 2 classes have any weight. Give the rows of at least 2 classes a "
             "sample_weight and a class_weight above zero."
         )
-    return np.repeat(costs[:, None], targets.matrix.shape[1], axis=1)
+    return np.broadcast_to(costs[:, None], targets.matrix.shape)
 
 
 def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

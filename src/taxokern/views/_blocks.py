@@ -78,3 +78,9 @@ def require_same_names(what: str, found: Sequence[str], expected: Sequence[str])
             f"The {what} are not the expected ones. Missing: {listed(missing)}. "
             f"Unexpected: {listed(extra)}. Use the same names throughout."
         )
+
+
+def size_in_bytes(block: Block) -> int:
+    if isinstance(block, np.ndarray):
+        return block.nbytes
+    return block.data.nbytes + block.indices.nbytes

@@ -1,0 +1,39 @@
+"""The memory budget: reading it, and writing sizes for people."""
+
+import re
+from numbers import Real
+
+import psutil
+
+_DEFAULT_SHARE = 0.5
+_INTERPRETER = 500 * 10**6  # Python, the libraries, and the chunks in which kernels are computed
+_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])(I?)B?|B)\s*", re.IGNORECASE)
+
+
+def budget_bytes(max_memory: float | str | None) -> int:
+    """A number of bytes, or a text such as "4GB" or "512 MiB". None is half of the machine's."""
+    size = 0.0
+    if max_memory is None:
+        size = psutil.virtual_memory().total * _DEFAULT_SHARE
+    elif isinstance(max_memory, Real):
+        size = float(max_memory)
+    elif isinstance(max_memory, str) and (match := _SIZE.fullmatch(max_memory)):
+        number, prefix, binary = match.groups()
+        size = float(number) * (1024 if binary else 1000) ** " KMGT".index((prefix or " ").upper())
+    if not 1 <= size < float("inf"):
+        raise ValueError(
+            f"The memory budget must be a size with its unit, such as 4GB; got {max_memory!r}."
+        )
+    return int(size)
+
+
+def room_for_arrays(budget: int) -> int:
+    """What is left beside the interpreter. A budget too small for it still gets two thirds."""
+    return budget - min(_INTERPRETER, budget // 3)
+
+
+def size_text(size: float) -> str:
+    for unit, name in (1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"):
+        if size >= 0.9995 * unit:
+            return f"{size / unit:.3g} {name}"
+    return f"{size:.0f} bytes"
