@@ -49,6 +49,32 @@ LabelColumn = Annotated[
         help='The column of labels, or "last". Default: as in training, else "label".',
     ),
 ]
+IdColumn = Annotated[
+    str | None,
+    typer.Option(
+        "--id-column", metavar="NAME", help='The column on which tables are joined. Default: "id".'
+    ),
+]
+Drop = Annotated[
+    list[str] | None,
+    typer.Option("--drop", metavar="NAME,...", help="Columns that are no features; * is any text."),
+]
+Transpose = Annotated[
+    bool,
+    typer.Option("--transpose", help="Tables without labels have a row a feature, such as a gene."),
+]
+Groups = Annotated[
+    str | None,
+    typer.Option("--groups", metavar="COLUMN", help="Keep each group's rows in one fold."),
+]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Write a page that works offline."),
+]
+Memory = Annotated[
+    str | None,
+    typer.Option("--memory", metavar="SIZE", help="Such as 4GB. Default: half of the machine's."),
+]
 Strict = Annotated[bool, typer.Option("--strict", help="Stop at an image that cannot be read.")]
 Seed = Annotated[
     int, typer.Option("--seed", metavar="N", min=0, max=2**32 - 1, help="Seeds random choices.")

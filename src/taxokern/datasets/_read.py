@@ -31,6 +31,9 @@ def read_dataset(
     split: Source | None = None,
     label_column: str = DEFAULT_LABEL_COLUMN,
     groups: str | None = None,
+    id_column: str | None = None,
+    drop: Sequence[str] | None = None,
+    transpose: bool = False,
     labelled: bool = True,
 ) -> Dataset:
     """Read images or features, with their labels.
