@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views
+from taxokern.evaluation._summary import ranking, summarize
 from taxokern.model import Model, _predictions
-from taxokern.model._evaluation import ranking, summarize
 from taxokern.model._predictions import Predictions, predict_in_batches
 from taxokern.selection._decider import Policy
 

@@ -148,7 +148,7 @@ def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jo
 
 def _show_coarse_answers(model: "Model", test: "Dataset") -> None:
     """How often MKL is right if it may name a group, and an image where it does."""
-    from taxokern.model._evaluation import summarize
+    from taxokern.evaluation._summary import summarize
     from taxokern.model._predictions import predict_in_batches
     from taxokern.selection._decider import Policy
     from taxokern.taxonomy._names import node_text

@@ -38,9 +38,9 @@ def evaluate(
         load_model,
         read_for,
     )
+    from taxokern.evaluation._hierarchy import TreeScores
+    from taxokern.evaluation._summary import summarize
     from taxokern.model._copies import count_trained_on
-    from taxokern.model._evaluation import summarize
-    from taxokern.model._hierarchy import TreeScores
     from taxokern.model._predictions import predict_in_batches
 
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.model._accuracy import Truth
+from taxokern.evaluation._accuracy import Truth
 from taxokern.model._model import Model
 from taxokern.model._predictions import Predictions
 from taxokern.selection import average_precision

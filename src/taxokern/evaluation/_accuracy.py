@@ -21,6 +21,7 @@ class Truth:
     """The labels `y` of the rows of `predictions`, placed in the tree that the model learned.
 
     A row is known if its label is a class or a node above one. Any other is background or unseen.
+    The masks `background` and `right` have one entry a row.
     """
 
     def __init__(self, model: Model, predictions: Predictions, y: np.ndarray) -> None:
@@ -30,26 +31,26 @@ class Truth:
             self._tree, self._class_nodes = fit_labels(model.taxonomy_, model.classes_)
         else:
             self._tree, self._class_nodes = self._decider.tree, self._decider.class_nodes
-        self._background = np.isin(y, [str(label) for label in background_of(model.learner_)])
+        self.background = np.isin(y, [str(label) for label in background_of(model.learner_)])
 
         node_of = dict(zip(predictions.classes.tolist(), self._class_nodes.tolist(), strict=True))
         if model.taxonomy_ is not None:
-            others = set(y[~self._background].tolist()) - set(node_of)
+            others = set(y[~self.background].tolist()) - set(node_of)
             node_of |= {label: position(self._tree, label) for label in others}
         self._nodes = np.array([node_of.get(label, -1) for label in y.tolist()])
         self._known = self._nodes >= 0
-        self._unseen = ~self._known & ~self._background
+        self._unseen = ~self._known & ~self.background
         self._lineage = lineage(self._tree.parents)
-        self._right = self._agrees(self._class_nodes[predictions.chosen.argmax(axis=1)])
+        self.right = self._agrees(self._class_nodes[predictions.chosen.argmax(axis=1)])
 
     def summarize(self, policy: Policy) -> dict[str, Any]:
         """The scores as JSON data."""
-        scored = ~self._background
+        scored = ~self.background
         labels, codes, rows = np.unique(self._y[scored], return_inverse=True, return_counts=True)
-        recalls = np.bincount(codes, weights=self._right[scored]) / rows
+        recalls = np.bincount(codes, weights=self.right[scored]) / rows
         summary = {
             "rows": int(scored.sum()),
-            "accuracy": _mean(self._right[scored]),
+            "accuracy": _mean(self.right[scored]),
             "balanced_accuracy": _mean(recalls),
             "classes": {
                 label: {"rows": int(n), "accuracy": float(recall)}
@@ -57,7 +58,7 @@ class Truth:
             },
             "unseen_labels": np.unique(self._y[self._unseen]).tolist(),
             "unseen_rows": int(self._unseen.sum()),
-            "background_rows": int(self._background.sum()),
+            "background_rows": int(self.background.sum()),
         }
         if self._decider is not None:
             summary["accuracy_by_class_size"] = self._by_class_size()
@@ -78,7 +79,7 @@ class Truth:
                 bands[f"{low}-{high - 1}" if high < np.inf else f"{low}+"] = {
                     "classes": len(np.unique(self._nodes[rows])),
                     "rows": int(rows.sum()),
-                    "accuracy": _mean(self._right[rows]),
+                    "accuracy": _mean(self.right[rows]),
                 }
         return bands
 
@@ -95,13 +96,13 @@ class Truth:
             )
         if self._decider.strangeness is not None:
             flagged = (answers["status"] == "unknown").to_numpy()
-            kinds = {"known": self._known, "unseen": self._unseen, "background": self._background}
+            kinds = {"known": self._known, "unseen": self._unseen, "background": self.background}
             summary["flagged_unknown"] = {kind: _mean(flagged[of]) for kind, of in kinds.items()}
         if policy.top > 1:
             leaves = answers.filter(regex=r"^leaf(_\d+)?$")
             hits = [self._agrees(self._tree.index(column)) for _, column in leaves.items()]
             summary["top"] = len(hits)
-            summary["top_accuracy"] = _mean(np.any(hits, axis=0)[~self._background])
+            summary["top_accuracy"] = _mean(np.any(hits, axis=0)[~self.background])
         if policy.cautious:
             nodes = self._tree.index(answers["label"])
             summary["decisions"] = {

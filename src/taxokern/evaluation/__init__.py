@@ -1,0 +1,1 @@
+"""Scores of a model, comparisons of methods, and analyses of views."""
