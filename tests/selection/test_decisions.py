@@ -189,3 +189,11 @@ def test_scorers_leave_background_rows_out(name):
     model = MKLClassifierCV(taxonomy=TREE, background="other", **GRID).fit(X, y)
     scorer, known = hierarchical_scorer(name), y != "other"
     assert scorer(model, X, y) == pytest.approx(scorer(model, X[known], y[known]))
+
+
+def test_a_trade_falls_back_on_an_inner_node_as_deep_as_the_leaf():
+    tree = Taxonomy.from_paths(["cat", "dog > pug", "dog > collie", "dog > husky"])
+    leaves = tree.index(["cat", "pug", "collie", "husky"])
+    ladder = Decider.of(tree, leaves, leaves).ladder(np.array([[0.3, 0.25, 0.25, 0.2]]))
+    answers = [tree.nodes[ladder.traded(threshold)[0]] for threshold in (0, 0.25, 0.35, 0.65, 0.75)]
+    assert answers == ["cat", "cat", "dog", "dog", tree.root]

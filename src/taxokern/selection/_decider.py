@@ -163,11 +163,13 @@ class Ladder:
         """The best of them if each step down may cost `1 - threshold` in probability.
 
         That spends the errors that a target allows where they buy the most depth. In a flat tree
-        it is the same as `at`.
+        it is the same as `at`. The leaf stands unless a shallower node beats it. Only then does a
+        likelier node of its own depth compete.
         """
-        worth = self.probabilities + (1 - threshold) * self.depths
-        worth[:, 1:][self.depths[:, 1:] >= self.depths[:, :1]] = -np.inf
-        return self.nodes[np.arange(len(worth)), worth.argmax(axis=1)]
+        leaf_depth = self.depths[:, :1]
+        worth = self.probabilities + (1 - threshold) * np.minimum(self.depths, leaf_depth)
+        beaten = ((worth > worth[:, :1]) & (self.depths < leaf_depth)).any(axis=1)
+        return self.nodes[np.arange(len(worth)), np.where(beaten, worth.argmax(axis=1), 0)]
 
 
 def _objects(values: list[Any]) -> np.ndarray:
