@@ -3,8 +3,10 @@ import tracemalloc
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.utils.estimator_checks import check_estimator
 
 from taxokern import MKLClassifier, MKLClassifierCV, Taxonomy, Views, load, save
 from taxokern._memory import budget_bytes
@@ -102,6 +104,62 @@ def test_budgets_that_cannot_be_kept():
         MKLClassifier(max_memory="100kB").fit(X, y)
     with pytest.raises(ValueError, match="give features, not kernels"):
         MKLClassifier(views="precomputed", max_memory="1MB").fit(np.eye(len(y))[..., None], y)
+
+
+@pytest.mark.parametrize("landmarks", [None, 500])
+def test_the_advised_budget_is_enough(landmarks):
+    X, y, *_ = digits()
+    model = MKLClassifier(max_memory="100kB", landmarks=landmarks)
+    with pytest.raises(ValueError, match="fewer landmarks" if landmarks else "fewer rows") as error:
+        model.fit(X, y)
+    model.set_params(max_memory=str(error.value).split(") to ")[1].split(",")[0])
+    assert model.set_params(landmarks=landmarks or 32).fit(X, y).n_landmarks_ == (landmarks or 32)
+
+
+def test_a_problem_with_one_side_is_solved_at_once():
+    rng = np.random.default_rng(0)
+    nystrom = Nystrom(None, rng.normal(size=(300, 2, 4)).astype(np.float32), None, None)
+    solver = LinearSolver.of(nystrom, np.array([2.0]), np.ones((1, 1)), tol=1e-3, max_iter=5)
+    labels = np.repeat(np.arange(20)[:, None] % 2, 300, axis=1)
+    for solution in solver.solve_batch(labels, rng.random(labels.shape)):
+        assert (len(solution.rows), solution.gap.item(), abs(solution.intercept.item())) == (
+            0,
+            0,
+            1,
+        )
+
+
+@pytest.mark.filterwarnings("error:These views are constant")
+@pytest.mark.filterwarnings("ignore:Whether a row lacks")
+@pytest.mark.parametrize("form", ["dense", "sparse", "missing"])
+def test_a_view_that_few_rows_have_is_not_lost(form):
+    rare, y = np.zeros((1000, 2)), np.isin(np.arange(1000), [5, 77, 200])
+    rare[y] = 1
+    if form == "missing":
+        rare[10:][~y[10:]] = np.nan
+    noise = np.random.default_rng(0).normal(size=(1000, 3))
+    X = Views({"noise": noise, "rare": sparse.csr_array(rare) if form == "sparse" else rare})
+    model = MKLClassifier(landmarks=20, missing="impute", C=10).fit(X, y)
+    assert model.n_landmarks_ == 20
+    np.testing.assert_array_equal(model.predict(X), y)
+
+
+def test_a_pilot_chooses_for_more_classes_than_it_looks_at(monkeypatch):
+    monkeypatch.setattr("taxokern.mkl._pilot.PILOT_ROWS", 200)
+    rng, y = np.random.default_rng(0), np.arange(700) % 70
+    X = rng.normal(size=(70, 20))[y] + rng.normal(size=(700, 20)) / 2
+    model = MKLClassifierCV(landmarks=50, **QUICK).fit(X[:420], y[:420])
+    assert np.isfinite(model.cv_scores_).all()
+    assert model.score(X[420:], y[420:]) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learn_conventions():
+    inexact = {
+        f"check_sample_weight_equivalence_on_{form}_data": "holds to tol only"
+        for form in ("dense", "sparse")
+    }
+    check_estimator(MKLClassifier(landmarks=30), expected_failed_checks=inexact)
 
 
 def test_sizes():

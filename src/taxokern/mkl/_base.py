@@ -16,12 +16,11 @@ from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.mkl._grid import GridSolver
 from taxokern.mkl._linear import LinearSolver
 from taxokern.mkl._path import checked_grid, warn_unless_converged
-from taxokern.mkl._plan import Plan, Sizes, plan_fit
+from taxokern.mkl._plan import Plan, Sizes, choose_landmarks, plan_fit
 from taxokern.mkl._problems import Problems
 from taxokern.mkl._training import Cell, Task, Training
 from taxokern.selection import mean_ap_scorer
 from taxokern.selection._concepts import node_index
-from taxokern.selection._splits import thinned
 from taxokern.selection._targets import check_sample_weight
 from taxokern.views import Views
 from taxokern.views._columns import split_columns
@@ -151,7 +150,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             stack = self.kernels_.fit_stack(X, problems.matrix, weights)
         else:
             assert isinstance(self.kernels_, ViewKernels)
-            rows = thinned(np.flatnonzero(weights), plan.landmarks)
+            rows = choose_landmarks(X, np.flatnonzero(weights), plan.landmarks)
             stack = self.kernels_.fit_stack(X, problems.matrix, weights, rows)
         if self._precomputed:
             self.n_features_in_ = n_rows

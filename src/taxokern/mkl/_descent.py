@@ -32,7 +32,9 @@ class Descent:
         """Set the problem. Costs of 0 must stay with the same rows from one call to the next."""
         self.p, self.costs, self.n_iter = p, costs, 0
         self.reach = len(self.weights) ** (1 - 1 / p)
-        self.constant = self.signs @ costs / costs.sum() if costs.any() else -1.0
+        # Summed by side, so that with one side only it is exactly 1 or -1, and the loss exactly 0.
+        ups, downs = costs[self.signs > 0].sum(), costs[self.signs < 0].sum()
+        self.constant = (ups - downs) / (ups + downs) if costs.any() else -1.0
         # Leaning toward equal weights lets a view come back that the last p had dropped.
         weights = self.weights + 0.02 * self.weights.max() if p < np.inf else self.weights**0
         weights /= _weights.p_norm(weights, p)

@@ -9,10 +9,12 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
 from taxokern.mkl._problems import Problems
+from taxokern.selection._splits import thinned
 from taxokern.views import Views
 from taxokern.views._blocks import size_in_bytes
 
@@ -102,9 +104,15 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
         count = int(check_scalar(landmarks, "landmarks", Integral, min_val=2))
     count = min(count, sizes.rows)
     if sizes.approximate(count) > spare:
+        # At least 4/9 of a budget is spare. A little more makes up for rounding the text.
+        advice = f"Raise it (max_memory, --memory) to {size_text(2.3 * sizes.approximate(count))}"
+        if landmarks is None:
+            raise ValueError(
+                f"{need}. Even {count} landmarks do not fit in it. {advice}, or use fewer rows."
+            )
         raise ValueError(
-            f"{need}. Even {count} landmarks do not fit in it. Raise it (max_memory, --memory) to "
-            f"{size_text(2.25 * sizes.approximate(count))}, or use fewer rows."
+            f"{count:,} landmarks do not fit in the memory budget of {size_text(budget)}. "
+            f"{advice}, or ask for fewer landmarks."
         )
     if landmarks is None:
         warnings.warn(
@@ -112,3 +120,24 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
         )
     fitting = (room - sizes.approximate(count)) / max(sizes.held_out(1), 1)
     return Plan(count, int(min(fitting, sizes.rows)))
+
+
+def choose_landmarks(X: Views, usable: np.ndarray, count: int) -> np.ndarray:
+    """A sorted sample of the `usable` rows, with two that differ in each view that has such.
+
+    A view that is rarely present, or rarely varies, could otherwise be taken for a constant.
+    """
+    sample, rng = thinned(usable, count), np.random.default_rng(0)
+    needed = []
+    for name, block in X.blocks.items():
+        mix = rng.normal(size=block.shape[1])
+        # BLAS may round equal rows differently.
+        marks = block @ mix if sparse.issparse(block) else np.einsum("ij,j", block, mix)
+        present = np.isfinite(marks) & ~X.absent.get(name, np.False_)
+        for rows in sample[present[sample]], usable[present[usable]]:
+            differing = rows[marks[rows] != marks[rows[:1]]]
+            if len(differing):
+                needed += [rows[0], differing[0]]
+                break
+    first = np.unique(np.array(needed, int))
+    return np.sort(np.r_[first, rng.permutation(np.setdiff1d(sample, first))][:count])
