@@ -112,6 +112,5 @@ def test_the_taxonomy_reaches_a_learner_that_takes_one():
 
     model = Model(MKLClassifier(), taxonomy=TREE)
     assert model.fit(VIEWS, Y).taxonomy_ == TREE
-    assert model.items_ is None
     with pytest.raises(ValueError, match="'zz'"):
         model.fit(VIEWS, np.where(Y == "a", "zz", Y))

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit, softmax
+from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
 from taxokern.mkl import _choice
@@ -149,7 +150,7 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
             self.view_importances_ = _choice.view_importances(held_out, log_odds, by_view)
         self.taxonomy_ = problems.tree
         self.readout_, self.blend_ = fit_readout(held_out, scores, slopes, offsets)
-        self.decider_ = fit_decider(held_out, scores, self.readout_)
+        self.decider_, self.suspects_ = fit_decider(held_out, scores, self.readout_)
         self._finish(training, cells)
         return self
 
@@ -193,6 +194,18 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
             node_index([classes[code] for code in chosen], "label"),
             [*self.view_names_, "baseline"],
         )
+
+    def suspects(self, top: int = 50) -> pd.DataFrame:
+        """Up to `top` training rows whose held-out prediction contradicts their label.
+
+        The columns are `row` (from 0), `label`, `label_probability`, `predicted` and
+        `probability`. The widest gap between the two probabilities comes first, and the model
+        keeps the first 1,000. With multi-label data a line is about one concept of a row: "cat"
+        against "not cat", or the reverse. Only rows that were held out can be listed, and none
+        that is labelled as background or with an inner node.
+        """
+        check_is_fitted(self)
+        return self.suspects_.frame(top)
 
     def _log_odds(self, scores: np.ndarray) -> np.ndarray:
         if isinstance(self.decider_, ConceptDecider):

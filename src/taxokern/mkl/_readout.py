@@ -11,6 +11,7 @@ from taxokern.mkl._problems import Problems
 from taxokern.selection._calibration import fit_temperature
 from taxokern.selection._concepts import ConceptDecider, lifted
 from taxokern.selection._decider import Decider
+from taxokern.selection._suspects import Suspects
 
 BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 _UNLEARNED = -1.0  # what an SVM gives a row that it is sure is a negative
@@ -70,23 +71,25 @@ def strangeness(scores: np.ndarray, n_classes: int) -> np.ndarray:
 
 def fit_decider(
     held_out: HeldOut, scores: np.ndarray, readout: Readout
-) -> Decider | ConceptDecider:
-    """Thresholds and the gate on novelty, from the rows that were held out and learnable."""
+) -> tuple[Decider | ConceptDecider, Suspects]:
+    """Thresholds, the gate on novelty and doubtful labels, from learnable held-out rows."""
     problems, log_odds = held_out.training.problems, _apply_held_out(readout, scores)
+    classes, k = problems.classes, len(problems.classes)
     if problems.codes is None:
         truth = np.where(np.isfinite(scores) & (held_out.costs > 0), held_out.labels, np.nan)
         probabilities = expit(lifted(log_odds, problems.above))
-        return ConceptDecider.learned(problems.names, problems.above, probabilities, truth)
+        return (
+            ConceptDecider.learned(problems.names, problems.above, probabilities, truth),
+            Suspects.of_concepts(classes, held_out.rows, truth[:, :k], probabilities[:, :k]),
+        )
     codes = problems.codes[held_out.rows]
     tested = (codes >= 0) & (held_out.costs[:, 0] > 0)
     tested &= np.isfinite(log_odds[np.arange(len(codes)), codes])
+    probabilities, nodes = softmax(log_odds[tested], axis=1), problems.class_nodes[codes[tested]]
     decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
-    decider.learn(
-        softmax(log_odds[tested], axis=1),
-        strangeness(scores[tested], len(problems.classes)),
-        problems.class_nodes[codes[tested]],
-    )
-    return decider
+    decider.learn(probabilities, strangeness(scores[tested], k), nodes)
+    rows = held_out.rows[tested]
+    return decider, Suspects.of_classes(classes, rows, problems.codes, probabilities)
 
 
 def _blending(problems: Problems, blend: float) -> Readout:

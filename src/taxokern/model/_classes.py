@@ -27,6 +27,7 @@ from taxokern.model._sphering import Sphering
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._concepts import ConceptDecider
 from taxokern.selection._decider import Decider
+from taxokern.selection._suspects import Suspects
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._tree import Tree
 
@@ -43,6 +44,7 @@ CLASSES: dict[str, type] = {
     "Readout": Readout,
     "Decider": Decider,
     "ConceptDecider": ConceptDecider,
+    "Suspects": Suspects,
     "ViewKernels": ViewKernels,
     "ViewKernel": ViewKernel,
     "BlockKernel": BlockKernel,

@@ -141,6 +141,11 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self.learner_.view_weights()
 
+    def suspects(self, top: int = 50) -> pd.DataFrame:
+        """As `MKLClassifierCV.suspects`, among the half of the rows that the metrics never saw."""
+        check_is_fitted(self)
+        return self.learner_.suspects(top)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "learner_")
 

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,10 @@ def _decides(model: "Model") -> bool:
     )
 
 
+def _has_suspects(model: "Model") -> bool:
+    return model.learner is None or hasattr(model.learner, "suspects")
+
+
 class Model(ClassifierMixin, BaseEstimator):
     """A learner together with the image features it reads. `taxokern fit` saves one.
 
@@ -65,8 +70,12 @@ class Model(ClassifierMixin, BaseEstimator):
         The fitted copy of `attributes`.
     taxonomy_ : Taxonomy or None
         The tree that was learned, or given here or to `learner`. Of several, the first.
-    items_ : ndarray of str of shape (n_rows,), or None
-        The names of the rows that the learner was fitted on, if it can list neighbours.
+    items_ : ndarray of str of shape (n_rows,)
+        The names of the rows that the learner was fitted on.
+    rows_ : ndarray of shape (n_rows,), or None
+        Their positions in `X`, if unreadable images were left out.
+    folder_ : str or None
+        The working directory of the fit, if `items_` holds relative paths of images.
     image_hashes_ : ndarray of uint64, or None
         Hashes of the training images, by which `taxokern evaluate` knows them.
     classes_ : ndarray of shape (n_classes,)
@@ -88,6 +97,8 @@ class Model(ClassifierMixin, BaseEstimator):
     attributes_: AttributeFeatures | None = None
     taxonomy_: Taxonomy | None = None
     items_: np.ndarray | None = None
+    rows_: np.ndarray | None = None
+    folder_: str | None = None
     image_hashes_: np.ndarray | None = None
     attributes: AttributeFeatures | None = None
     taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None
@@ -134,13 +145,14 @@ class Model(ClassifierMixin, BaseEstimator):
 
         names = np.array(_default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
-        hashes, groups = None, row_params.get("groups")
+        hashes, rows, folder, groups = None, None, None, row_params.get("groups")
         if features is not None:
             images = list_images(X)
             X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
+            folder = str(Path.cwd()) if _are_relative_paths(names, images) else None
             if not (readable := rows_with_features(X)).all():
                 X, y = X[readable], _take(y, readable)
-                names, hashes = names[readable], hashes[readable]
+                names, hashes, rows = names[readable], hashes[readable], np.flatnonzero(readable)
                 row_params = {name: _take(value, readable) for name, value in row_params.items()}
             groups = groups_of_copies(hashes, names, row_params.get("groups"))
         taxonomy = with_learned(taxonomy, X, y, background)
@@ -157,7 +169,7 @@ class Model(ClassifierMixin, BaseEstimator):
         self.learner_ = learner.fit(inputs, y, **row_params)
         self.features_, self.attributes_ = features, attributes
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
-        self.items_ = names if hasattr(learner, "kneighbors") else None
+        self.items_, self.rows_, self.folder_ = names, rows, folder
         self.image_hashes_ = None if hashes is None else np.unique(hashes)
         self.block_names_, self.columns_ = X.names, X.columns
         self.n_features_in_ = X.shape[1]
@@ -217,6 +229,21 @@ class Model(ClassifierMixin, BaseEstimator):
         inputs = self.inputs(X)
         return self.learner_.decide(inputs, **options)
 
+    @available_if(_has_suspects)
+    def suspects(self, top: int = 50) -> pd.DataFrame:
+        """Training rows that look mislabelled: `MKLClassifierCV.suspects`, with their `item`.
+
+        In another working directory than the fit's, the paths of images are made absolute.
+        """
+        check_is_fitted(self)
+        found = self.learner_.suspects(top)
+        assert self.items_ is not None
+        items = self.items_[found["row"]].tolist()
+        if self.folder_ is not None and Path(self.folder_) != Path.cwd():
+            items = [_located(item, self.folder_) for item in items]
+        found.insert(1, "item", pd.Series(items, dtype=str))
+        return found if self.rows_ is None else found.assign(row=self.rows_[found["row"]])
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The learner's own score."""
         inputs = self.inputs(X)
@@ -235,6 +262,20 @@ def _default_names(X: Any) -> list[str]:
         str(item if isinstance(item, str | os.PathLike) else number)
         for number, item in enumerate(items, 1)
     ]
+
+
+def _are_relative_paths(names: np.ndarray, images: list[Any]) -> bool:
+    return any(
+        isinstance(image, str | os.PathLike) and Path(name) == Path(image)
+        for name, image in zip(names, images, strict=True)
+        if not Path(name).is_absolute()
+    )
+
+
+def _located(item: str, folder: str) -> str:
+    """The path from `folder`, unless the images have moved since."""
+    path = Path(folder, item)
+    return str(path) if path.exists() else item
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

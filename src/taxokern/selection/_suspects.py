@@ -1,0 +1,81 @@
+"""Training labels that held-out predictions contradict."""
+
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_scalar
+
+KEPT = 1000  # more than anyone reviews before fitting again
+
+
+@dataclass
+class Suspects:
+    """The worst few, in order. `labels` and `predicted` are positions in `names`."""
+
+    names: np.ndarray
+    rows: np.ndarray
+    labels: np.ndarray
+    label_probabilities: np.ndarray
+    predicted: np.ndarray
+    probabilities: np.ndarray
+
+    @classmethod
+    def of_classes(
+        cls, classes: np.ndarray, rows: np.ndarray, codes: np.ndarray, probabilities: np.ndarray
+    ) -> "Suspects":
+        """From t held-out `rows`, their (t, k) probabilities, and all n training rows' `codes`."""
+        rows, summing = _summing(rows)
+        mean = summing @ probabilities / summing.sum(axis=1)[:, None]
+        own = mean[np.arange(len(rows)), codes[rows]]
+        return cls._worst(classes, rows, codes[rows], own, mean.argmax(axis=1), mean.max(axis=1))
+
+    @classmethod
+    def of_concepts(
+        cls, concepts: np.ndarray, rows: np.ndarray, truth: np.ndarray, probabilities: np.ndarray
+    ) -> "Suspects":
+        """From t held-out `rows`. `truth` is (t, k) like `probabilities`, and NaN if untested."""
+        rows, summing = _summing(rows)
+        tested = ~np.isnan(truth)
+        times = summing @ tested
+        against = summing @ np.where(tested, np.abs(truth - probabilities), 0) / times.clip(min=1)
+        at, concept = np.nonzero(against > 0.5)
+        present = (summing @ (truth == 1))[at, concept] > 0
+        names = np.array([f"{sign}{name}" for name in concepts.tolist() for sign in ("not ", "")])
+        labels, against = 2 * concept + present, against[at, concept]
+        return cls._worst(names, rows[at], labels, 1 - against, labels ^ 1, against)
+
+    @classmethod
+    def _worst(
+        cls,
+        names: np.ndarray,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        own: np.ndarray,
+        predicted: np.ndarray,
+        best: np.ndarray,
+    ) -> "Suspects":
+        # By the margin: a low probability alone also marks rows that are merely hard.
+        order = np.argsort(own - best, kind="stable")[: min(KEPT, np.count_nonzero(own < best))]
+        return cls(names, *(part[order] for part in (rows, labels, own, predicted, best)))
+
+    def frame(self, top: int) -> pd.DataFrame:
+        first = slice(check_scalar(top, "top", Integral, min_val=1))
+        return pd.DataFrame(
+            {
+                "row": self.rows[first],
+                "label": self.names[self.labels[first]],
+                "label_probability": self.label_probabilities[first],
+                "predicted": self.names[self.predicted[first]],
+                "probability": self.probabilities[first],
+            }
+        )
+
+
+def _summing(rows: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
+    """The distinct rows, and a matrix that adds up the times when each was held out."""
+    distinct, place = np.unique(rows, return_inverse=True)
+    entries = np.ones(len(rows)), (place, np.arange(len(rows)))
+    return distinct, sparse.csr_array(entries, shape=(len(distinct), len(rows)))
