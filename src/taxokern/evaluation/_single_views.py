@@ -1,0 +1,109 @@
+"""Each view on its own: its held-out scores, and whether they are noise or repeat another's."""
+
+import numpy as np
+from scipy import sparse, stats
+
+from taxokern._progress import shown_by, track
+from taxokern.mkl._grid import GridSolver
+from taxokern.mkl._held_out import hold_out
+from taxokern.mkl._problems import Problems
+from taxokern.mkl._training import Training
+from taxokern.selection._splits import Fold
+
+_LEVEL = 0.005  # of each of the two tests against chance
+_SAME = 0.9
+
+
+def make_training(
+    stack: np.ndarray, problems: Problems, ps: list[float], Cs: list[float], n_jobs: int | None
+) -> Training:
+    """A solver whose C means what it does in `MKLClassifier`."""
+    norms = np.array(ps)
+    n_varying = max(1, np.count_nonzero(stack.diagonal().any(axis=1)))
+    costs = np.array(Cs) / n_varying ** (1 - 1 / norms[:, None])
+    solver = GridSolver(stack, norms, costs, tol=1e-2, max_iter=200, n_jobs=n_jobs)
+    return Training(solver, problems, n_jobs)
+
+
+def single_view_scores(
+    stack: np.ndarray, problems: Problems, folds: list[Fold], n_jobs: int | None
+) -> np.ndarray:
+    """Out-of-fold outputs of an SVM on each kernel, (n, k, M); NaN where there is none."""
+    n_views = stack.shape[2]
+    scores = np.full((*problems.matrix.shape, n_views), np.nan, np.float32)
+    for view in track(range(n_views), "Testing each view", n_views):
+        alone = np.ascontiguousarray(stack[:, :, view, None])
+        with shown_by(lambda items, *_: items):  # one bar is enough
+            held_out = hold_out(make_training(alone, problems, [np.inf], [1.0], n_jobs), folds)
+        scores[held_out.rows, :, view] = held_out.scores[0, 0]
+    scores[np.isinf(scores)] = np.nan
+    return scores
+
+
+def looks_like_noise(
+    scores: np.ndarray, Y: np.ndarray, folds: list[Fold], group_of: np.ndarray
+) -> np.ndarray:
+    """Which views rank held-out rows above chance neither for one class nor for all together.
+
+    `scores` is (n, k, M), and `Y` (n, k) is NaN wherever they are. The tests are on rank sums.
+    """
+    labels = _centred_in_folds(Y, folds)
+    label_products = labels.T @ labels
+    membership = sparse.csr_array((np.ones(len(Y)), (group_of, np.arange(len(Y)))))
+    counts = np.maximum(np.sum(~np.isnan(Y), axis=0), 1)
+    noise = np.empty(scores.shape[2], bool)
+    for view in range(len(noise)):
+        ranks = np.where(np.isnan(Y), np.nan, scores[:, :, view])
+        for _, test in folds:
+            ranks[test] = stats.rankdata(ranks[test], axis=0, nan_policy="omit")
+        ranks = _centred_in_folds(ranks, folds)
+        # Twice the variance under shuffling: each pair of rows meets twice, in swapped roles.
+        covariance = 2 * (ranks.T @ ranks) * label_products / np.sqrt(np.outer(counts, counts))
+        units = _divide(1, np.sqrt(covariance.diagonal()))
+        each = ranks * labels * units
+        together = each.sum(axis=1) * _divide(1, np.sqrt(max(units @ covariance @ units, 0)))
+        terms = np.column_stack([each, together])
+        # Rows of one group that err alike are less evidence than so many separate rows.
+        crowding = _divide(np.sum((membership @ terms) ** 2, axis=0), np.sum(terms**2, axis=0))
+        p_values = stats.norm.sf(terms.sum(axis=0) / np.sqrt(np.maximum(crowding, 1)))
+        noise[view] = min(p_values[:-1].min() * Y.shape[1], p_values[-1]) > _LEVEL
+    return noise
+
+
+def repeated_views(
+    alignment: np.ndarray, scores: np.ndarray, best_first: np.ndarray
+) -> dict[int, int]:
+    """Map each view in `best_first` that repeats a better one to that view.
+
+    Both their kernels and their held-out scores must agree. Alignment alone is high for two
+    views that share a batch effect, whatever else they know.
+    """
+    centred = np.nan_to_num(scores)
+    tested = ~np.isnan(scores)
+    centred -= tested * _divide(centred.sum(axis=0), tested.sum(axis=0))
+    columns = centred.reshape(-1, scores.shape[2])
+    products = columns.T @ columns
+    correlation = _divide(products, np.sqrt(np.outer(products.diagonal(), products.diagonal())))
+    likeness = np.minimum(alignment, correlation)
+    kept: list[int] = []
+    repeats = {}
+    for view in best_first.tolist():
+        if kept and likeness[view, kept].max() >= _SAME:
+            repeats[view] = kept[likeness[view, kept].argmax()]
+        else:
+            kept.append(view)
+    return repeats
+
+
+def _centred_in_folds(values: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Each column less its mean in the row's fold, with 0 for NaN."""
+    centred = np.zeros(values.shape)
+    for _, test in folds:
+        part = values[test].astype(np.float64)
+        means = _divide(np.nansum(part, axis=0), np.sum(~np.isnan(part), axis=0))
+        centred[test] = np.nan_to_num(part - means)
+    return centred
+
+
+def _divide(top: float | np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0)
