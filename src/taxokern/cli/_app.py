@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 import taxokern
+from taxokern.cli._analyze import analyze
 from taxokern.cli._cache import cache
+from taxokern.cli._compare import compare
 from taxokern.cli._console import notify, reporting, say
 from taxokern.cli._demo import demo
 from taxokern.cli._evaluate import evaluate
@@ -24,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, similar, features, taxonomy, cache):
+for command in (demo, fit, predict, evaluate, compare, analyze, similar, features, taxonomy, cache):
     app.command()(command)
 
 

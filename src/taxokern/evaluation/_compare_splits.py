@@ -1,0 +1,80 @@
+"""Repeated splits. A method is handed a `Split`, which holds no test label."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from math import ceil
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from taxokern.selection._splits import Fold, make_folds
+from taxokern.selection._stratify import group_codes
+from taxokern.selection._targets import Targets
+
+
+@dataclass(frozen=True)
+class Split:
+    train: np.ndarray
+    test: np.ndarray
+    targets: Targets  # of the training rows, with the classes of all rows
+    folds: list[Fold]  # within the training rows; empty if none of them can be held out
+
+
+def take(targets: Targets, rows: np.ndarray) -> Targets:
+    codes = None if targets.codes is None else targets.codes[rows]
+    return replace(targets, matrix=targets.matrix[rows], codes=codes)
+
+
+def make_splits(
+    targets: Targets, groups: Any, n_splits: int, test_size: float, cv: int, random_state: Any
+) -> list[Split]:
+    """Up to `n_splits` different splits that are stratified and keep groups whole."""
+    group_of = group_codes(groups, len(targets.matrix))
+    splits: dict[bytes, Split] = {}
+    for test in _test_sets(targets, group_of, n_splits, test_size, random_state):
+        train = np.setdiff1d(np.arange(len(group_of)), test)
+        known = take(targets, train)
+        if test.tobytes() in splits or not _is_informative(known, take(targets, test)):
+            continue
+        divisible = np.ptp(group_of[train]) > 0
+        folds = make_folds(cv, known, group_of[train], random_state) if divisible else []
+        splits[test.tobytes()] = Split(train, test, known, folds)
+        if len(splits) == n_splits:
+            return list(splits.values())
+    unit = "rows" if groups is None else "groups"
+    if not splits:
+        raise ValueError(
+            f"No {unit} can be held out to test on. At least two classes must each occur in two "
+            f"or more {unit}."
+        )
+    warnings.warn(
+        f"These {unit} gave only {len(splits)} different splits, not {n_splits}.",
+        UserWarning,
+        stacklevel=3,
+    )
+    return list(splits.values())
+
+
+def _test_sets(
+    targets: Targets, group_of: np.ndarray, n_deals: int, test_size: float, random_state: Any
+) -> Iterator[np.ndarray]:
+    """Deal the rows into folds again and again, and let the folds take turns at being tested."""
+    rng = check_random_state(random_state)
+    finest = max(10, ceil(1 / min(test_size, 1 - test_size)))
+    n_folds = Fraction(test_size).limit_denominator(finest).denominator
+    for _ in range(n_deals):
+        parts = [test for _, test in make_folds(n_folds, targets, group_of, rng)]
+        n_tested = max(1, min(round(test_size * len(parts)), len(parts) - 1))
+        # A small class lies in neighbouring folds, so those that are tested together lie apart.
+        apart = np.arange(n_tested) * len(parts) // n_tested
+        for first in range(len(parts)):
+            yield np.sort(np.concatenate([parts[i] for i in (first + apart) % len(parts)]))
+
+
+def _is_informative(train: Targets, test: Targets) -> bool:
+    if train.codes is None:
+        return bool((test.matrix == 1).any() and not np.isnan(train.matrix).all())
+    return len(np.unique(train.codes)) > 1
