@@ -96,7 +96,7 @@ def test_label_column_last_does_not_eat_a_feature_of_unlabelled_rows(run, table)
         (["predict", "m.tk", "train.csv", "-o", "m.tk"], "one of the inputs"),
         (["predict", "m.tk", "train.csv", "-o", "out.xlsx"], ".csv or .jsonl"),
         (["predict", "train.csv", "m.tk"], "not a taxokern model file"),
-        (["features", "train.csv", "-o", "f.npz"], "holds features already"),
+        (["features", "train.csv", "-o", "f.csv"], "written as .npz"),
     ],
 )
 def test_bad_input_stops_before_any_work_and_loses_nothing(fitted, run, arguments, message):

@@ -13,6 +13,7 @@ def test_a_table_is_one_view_without_its_id_label_and_group(write):
     assert (data.y.tolist(), data.groups.tolist()) == (["x", "NA"], ["1", "2"])
 
 
+@pytest.mark.filterwarnings("ignore:The tables hold")
 def test_tables_are_joined_on_their_ids(write):
     write("a.csv", "id,x,label\np,1,cat\nq,2,dog\n")
     write("b.csv", "item,x,label\nr,30,owl\nq,20,dog\np,10,\n")
@@ -38,6 +39,14 @@ def test_copies_under_other_names_are_no_features(write):
         assert read_dataset("t.csv", groups="site").X.columns == {"t": ["x"]}
 
 
+def test_dummies_of_the_label_are_no_features_but_one_class_may_have_a_trait(write):
+    rows = [f"{i},{i % 3 == 1},{i % 3 == 2},{'abc'[i % 3]}" for i in range(30)]
+    write("t.csv", "x,is_b,is_c,label\n" + "\n".join(rows))
+    with pytest.warns(UserWarning, match="'is_b', 'is_c', a copy of the label"):
+        assert read_dataset("t.csv").X.columns == {"t": ["x"]}
+    assert read_dataset("t.csv", drop="is_c").X.columns == {"t": ["x", "is_b"]}
+
+
 def test_labels_from_another_file_and_a_list_of_ids(write):
     write("t.csv", "id,x,kind\np,1,5\nq,2,6\nr,3,7\n")
     write("l.csv", "sample,age,kind\nr,9,owl\nq,8,dog\np,7,cat\n")
@@ -52,7 +61,7 @@ def test_labels_by_position(write):
 
 
 def test_prediction_keeps_every_row_and_ignores_labels(write):
-    data = read_dataset(write("t.csv", "x,label,kind\n1,0.5,cat\n2,,dog\n"), labelled=False)
+    data = read_dataset(write("t.csv", "x,label\n1,0.5\n2,\n"), labelled=False)
     assert (data.y, data.X["t"].tolist()) == (None, [[1], [2]])
 
 
@@ -68,7 +77,6 @@ def test_a_wide_table(write):
     ("texts", "message"),
     [
         (["x,y\n1,2\n"], "no column 'label'"),
-        (["x,sex,label\n1,f,a\n"], "text in column 'sex'"),
         (["x,label,label\n1,a,b\n"], "2 columns 'label'"),
         (["5.1,3.5,1.4,setosa\n4.9,3.0,1.4,setosa\n"], "no header"),
         (["x,label\n1,0.25\n2,1.75\n"], "look like measurements"),

@@ -39,10 +39,10 @@ def fit(
     labels: options.Labels = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
-    groups: Annotated[
-        str | None,
-        typer.Option("--groups", metavar="COLUMN", help="Keep each group's rows in one fold."),
-    ] = None,
+    groups: options.Groups = None,
+    id_column: options.IdColumn = None,
+    drop: options.Drop = None,
+    transpose: options.Transpose = False,
     features: options.FeatureSet = "fast",
     method: Annotated[
         Method,
@@ -97,6 +97,13 @@ def fit(
         list[str] | None,
         _repeatable("--scale", "[VIEW=]NAME", "mkl: auto, none, standard, l1 or l2."),
     ] = None,
+    memory: options.Memory = None,
+    landmarks: Annotated[
+        int | None,
+        typer.Option(
+            "--landmarks", metavar="N", min=2, help="mkl, forest: approximate kernels from N rows."
+        ),
+    ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
@@ -105,6 +112,7 @@ def fit(
     no_cache: options.NoCache = False,
 ) -> None:
     """Train a model, and show which views or features it relies on."""
+    from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import (
         counting_unreadable,
         describe_backbones,
@@ -122,14 +130,16 @@ def fit(
     if method != Method.mkl:
         options.refuse({"--kernel": kernels, "--scale": scales}, "applies only to --method mkl")
     if method == Method.tom:
-        of_mkl = {"-p": ps, "-C": Cs, "--background": background}
+        of_mkl: dict[str, object] = {"-p": ps, "-C": Cs, "--background": background}
+        of_mkl |= {"--memory": memory, "--landmarks": landmarks}
         options.refuse(of_mkl, "applies only to --method mkl or forest")
         learner = _tom.build_learner(metric, rule, **settings)
     else:
         options.refuse({"--metric": metric, "--rule": rule}, "applies only to --method tom")
         kind = KernelForest if method == Method.forest else MKLClassifierCV
         settings |= _mkl.parameters(ps, Cs, kernels, scales)
-        learner = kind(background=background, **settings)
+        budget_bytes(memory)  # a wrong size fails before the data are read
+        learner = kind(background=background, max_memory=memory, landmarks=landmarks, **settings)
     source = TreeSource(taxonomies or [], ranks, senses, unmatched, background or [])
     if len(source.names) > 1 and method != Method.forest:
         raise ValueError("Only --method forest takes several taxonomies. Give --taxonomy once.")
@@ -137,10 +147,9 @@ def fit(
     run = extraction(jobs, strict, device, cache, no_cache)
     extractor = ImageFeatures(features, random_state=seed, **run)
 
-    label_column = label_column or "label"
-    dataset = read_dataset(
-        data, labels=labels, split=split, label_column=label_column, groups=groups
-    )
+    reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
+    reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
+    dataset = read_dataset(data, labels=labels, split=split, **reading)
     images = image_paths(dataset)
     files = [labels, split, *source.names, senses, attributes, features, *features.split("+")]
     check_output(output, [*data, *files, *images])
@@ -159,7 +168,7 @@ def fit(
         features=extractor if images else None,
         attributes=describer,
         taxonomy=trees if len(trees) > 1 else next(iter(trees), None),
-        metadata={"label_column": label_column, "groups": groups, "codebooks": stamps(data)},
+        metadata=reading | {"codebooks": stamps(data)},
     )
     with counting_unreadable():
         model.fit(dataset.X, dataset.y, items=dataset.items, groups=dataset.groups)
@@ -175,7 +184,14 @@ def fit(
     if method == Method.tom:
         _tom.show_nodes(model)
     else:
-        _mkl.show_reliance(model.learner_.learner_ if method == Method.forest else model.learner_)
+        fitted = model.learner_.learner_ if method == Method.forest else model.learner_
+        _show_approximation(fitted.n_landmarks_)
+        _mkl.show_reliance(fitted)
+
+
+def _show_approximation(landmarks: int | None) -> None:
+    how = "exact" if landmarks is None else f"approximated from {landmarks:,} landmark rows"
+    say(f"The kernels are {how}.\n")
 
 
 def _show_learned_tree(model: "Model", place: int, model_file: Path) -> None:

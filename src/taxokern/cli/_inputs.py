@@ -86,7 +86,12 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
             "or the .codebooks.tk that was written beside the training features."
         )
     label_column = label_column or metadata.get("label_column", "label")
-    read = partial(read_dataset, data, **options)
+    options["id_column"] = options.get("id_column") or metadata.get("id_column")
+    options["drop"] = [*(options.get("drop") or []), *(metadata.get("drop") or [])]
+    options["transpose"] = options.get("transpose") or metadata.get("transpose", False)
+    has_names = model.features_ is None and len(model.columns_) == len(model.block_names_)
+    columns = {view: model.columns_[view] for view in model.block_names_} if has_names else {}
+    read = partial(read_dataset, data, columns=columns, **options)
     groups = metadata.get("groups")  # named so that the column is not taken for a feature
     try:
         dataset = read(label_column=label_column, groups=groups)
@@ -96,12 +101,4 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
         dataset = read(label_column=label_column)  # new data need not have groups
     if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
         dataset.y = spelled_as(model.classes_.tolist(), dataset.y, images)
-    if label_column == "last" and dataset.y is None and _lacks_columns(dataset.X, model):
-        return read(groups=groups)  # these rows have no labels, so the last column is a feature
     return dataset
-
-
-def _lacks_columns(X: list[Path] | Views, model: Model) -> bool:
-    if not isinstance(X, Views) or len(X.names) != len(model.block_names_):
-        return False
-    return X.shape[1] < (model.learner_ if model.attributes_ is None else model).n_features_in_

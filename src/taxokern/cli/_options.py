@@ -61,7 +61,7 @@ Drop = Annotated[
 ]
 Transpose = Annotated[
     bool,
-    typer.Option("--transpose", help="Tables without labels have a row a feature, such as a gene."),
+    typer.Option("--transpose", help="Some tables have a row a feature, such as a gene."),
 ]
 Groups = Annotated[
     str | None,

@@ -20,6 +20,8 @@ def predict(
     output: options.TableOutput = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    drop: options.Drop = None,
     choose: deciding.Choose = None,
     min_confidence: deciding.MinConfidence = None,
     target_accuracy: deciding.TargetAccuracy = None,
@@ -59,7 +61,9 @@ def predict(
             f"{model_file} picks one class and gives no scores. Leave "
             f"{'--rank' if rank else '--scores'} out, or fit the model with --rule soft."
         )
-    dataset = read_for(model, data, label_column, split=split, labelled=False)
+    dataset = read_for(
+        model, data, label_column, split=split, id_column=id_column, drop=drop, labelled=False
+    )
     check_table_output(output, [model_file, *data, split, *image_paths(dataset)])
 
     with counting_unreadable():

@@ -28,6 +28,8 @@ def similar(
     output: options.TableOutput = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    drop: options.Drop = None,
     jobs: options.Jobs = -1,
     strict: options.Strict = False,
     device: options.Device = "cpu",
@@ -51,7 +53,9 @@ def similar(
     if model.items_ is None or not (hasattr(tom, "kneighbors") and hasattr(tom, "taxonomy_")):
         raise ValueError(f"{model_file} is no tree of metrics. Fit a model with --method tom.")
     node = None if at is None else _node_with_metric(tom.taxonomy_, at)
-    dataset = read_for(model, query, label_column, split=split, labelled=False)
+    dataset = read_for(
+        model, query, label_column, split=split, id_column=id_column, drop=drop, labelled=False
+    )
     check_table_output(output, [model_file, *query, split, *image_paths(dataset)])
 
     found = []

@@ -33,6 +33,7 @@ def attach_labels(
     *,
     label_column: str,
     groups: str | None,
+    id_column: str | None,
     partial: bool,
 ) -> Dataset:
     """The items of `dataset` that have a row in `table`, with its labels and groups.
@@ -48,9 +49,12 @@ def attach_labels(
         raise missing_column(table, groups, "--groups")
 
     others = [j for j in range(len(table.columns)) if j not in (label, group)]
-    key = table.find(*(IMAGE_COLUMNS if isinstance(dataset.X, list) else ID_COLUMNS))
+    usual = IMAGE_COLUMNS if isinstance(dataset.X, list) else ID_COLUMNS
+    key = table.find(*filter(None, [id_column]), *usual)
     if key is None and match is not None:
         key = next((j for j in others if table.columns[j]), others[0] if others else None)
+        if key and not table.columns[0] and set(match(table.path, table.text(key))) == {None}:
+            key = 0  # The row names of pandas or R, beside columns that are no ids.
     if match is not None and key is not None:
         positions = match(table.path, table.text(key))
         if match(table.path, [table.columns[key]]) != [None]:
@@ -131,7 +135,7 @@ def _report_unmatched(
     if len(strays) == len(positions):
         raise ValueError(
             f"{table.path}: no name in column {table.columns[key]!r} ({listed(strays, 3)}) is "
-            f"among the items ({listed(dataset.items, 3)}). Call the column that names them 'item'."
+            f"among the items ({listed(dataset.items, 3)}). Name their column with --id-column."
         )
     if strays and not partial:
         notify(f"{table.path}: left out {len(strays)} rows that name no item: {listed(strays, 3)}.")

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +26,20 @@ _RESERVED = ("label", "concepts", "item", "id")
 
 
 def write_npz(
-    path: str | os.PathLike[str], views: Views, items: Sequence[str], y: Labels | None
+    path: str | os.PathLike[str],
+    views: Views,
+    items: Sequence[str],
+    y: Labels | None,
+    groups: Mapping[str, np.ndarray] | None = None,
 ) -> None:
     """Write an archive from which `read_dataset` returns the same views, items and labels."""
-    arrays = {"item": np.array(items, dtype=str)}
+    arrays = {**(groups or {}), "item": np.array(items, dtype=str)}
     if isinstance(y, pd.DataFrame):
         arrays |= {"label": y.to_numpy(float), "concepts": np.array(y.columns, dtype=str)}
     elif y is not None:
         arrays["label"] = np.array(y, dtype=str)
     for name, block in views.blocks.items():
-        if name in _RESERVED or name.startswith(_OURS):
+        if name in _RESERVED or name in arrays or name.startswith(_OURS):
             raise ValueError(f"{path}: a view cannot be stored as {name!r}. Rename it.")
         if isinstance(block, np.ndarray):
             arrays[name] = block

@@ -1,5 +1,6 @@
 """Apply a list file and a file of labels, which work alike for every kind of source."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,15 @@ class Options:
     label_column: str
     groups: str | None
     labelled: bool
+    id_column: str | None
+    drop: Sequence[str]
+    transpose: bool
+    columns: Mapping[str, Sequence[str]] | None
+
+    @property
+    def training(self) -> bool:
+        """False if the options are a model's: new data need not have all that they name."""
+        return self.columns is None
 
     @property
     def own_labels(self) -> bool:
@@ -53,6 +63,7 @@ def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Da
             match,
             label_column=options.label_column,
             groups=options.groups,
+            id_column=options.id_column,
             partial=options.split is not None,
         )
     if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():

@@ -1,7 +1,8 @@
 """Choose the reader for what the user named."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +12,12 @@ from taxokern._messages import listed
 from taxokern.datasets import _folders, _voc
 from taxokern.datasets._dataset import Dataset, Labels, stack_labels
 from taxokern.datasets._folders import IMAGE_SUFFIXES, Found
-from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, find_label_column
+from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, missing_column
+from taxokern.datasets._layout import check_dropped, without_dropped
 from taxokern.datasets._names import match_images
 from taxokern.datasets._npz import read_npz
 from taxokern.datasets._options import Options, list_file, listed_items, select_rows, with_labels
-from taxokern.datasets._tables import has_ids, read_feature_tables, without_copies
+from taxokern.datasets._tables import read_feature_tables
 from taxokern.files._table import Table, read_table
 from taxokern.files._text import composed
 from taxokern.views import Views
@@ -32,8 +34,9 @@ def read_dataset(
     label_column: str = DEFAULT_LABEL_COLUMN,
     groups: str | None = None,
     id_column: str | None = None,
-    drop: Sequence[str] | None = None,
+    drop: str | Sequence[str] | None = None,
     transpose: bool = False,
+    columns: Mapping[str, Sequence[str]] | None = None,
     labelled: bool = True,
 ) -> Dataset:
     """Read images or features, with their labels.
@@ -53,6 +56,15 @@ def read_dataset(
         The column or array that holds the labels. ``"last"`` is a table's last column.
     groups : str, optional
         The column or array that says which items belong together, such as a patient's.
+    id_column : str, optional
+        The column on which tables and `labels` are joined, where it is not ``id`` or ``item``.
+    drop : str or list of str, optional
+        Columns that are no features. ``*`` stands for any text.
+    transpose : bool, default=False
+        Some tables have a row a feature, such as a gene. Labels and ids tell which ones.
+    columns : dict of str to list of str, optional
+        A model's ``columns_``. Tables are then read into just these views, columns and levels,
+        whichever rows they hold. A view without a table is absent in every row.
     labelled : bool, default=True
         If False, labels are ignored and every item is kept.
 
@@ -77,7 +89,13 @@ def read_dataset(
         label_column=label_column,
         groups=groups,
         labelled=labelled,
+        id_column=id_column,
+        drop=[drop] if isinstance(drop, str) else list(drop or []),
+        transpose=transpose,
+        columns=columns,
     )
+    if kind != "tables":
+        options = _for_label_file(options)
     if kind == "images":
         dataset = _read_images(paths, options)
     elif kind == "tables":
@@ -90,6 +108,26 @@ def read_dataset(
             "feature table or of the --labels file, or an array of an .npz archive."
         )
     return dataset
+
+
+def kind_of(sources: Sequence[Source]) -> str:
+    """What `read_dataset` takes `sources` for: "images", "tables" or "archives"."""
+    return _common_kind([_name_and_path(source) for source in sources])
+
+
+def _for_label_file(options: Options) -> Options:
+    """Beside images and archives, the options for tables can only mean the file of labels."""
+    file = options.label_file
+    if options.training and options.transpose:
+        raise ValueError("--transpose applies only to tables of features. Leave it out.")
+    if file is None:
+        if options.training and (options.drop or options.id_column):
+            raise ValueError("--drop and --id-column apply only to tables. Leave them out.")
+        return options
+    if options.training and options.id_column and file.find(options.id_column) is None:
+        raise missing_column(file, options.id_column, "--id-column")
+    check_dropped(file.columns, options)
+    return replace(options, label_file=without_dropped(file, options))
 
 
 def _name_and_path(source: Source) -> tuple[str | None, Path]:
@@ -184,23 +222,7 @@ def _read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> 
         if (view := composed(name or path.stem)) in tables:
             raise ValueError(f"Two tables would be the view {view!r}. Write one as name={path}.")
         tables[view] = _table(path)
-
-    # With a file of labels, --label-column speaks of that file, and its labels are no features.
-    label_column, not_features = options.label_column, []
-    if (file := options.label_file) is not None:
-        column = find_label_column(file, label_column)
-        not_features = file.columns if column is None else [file.columns[column]]
-        label_column = DEFAULT_LABEL_COLUMN
-    dataset = read_feature_tables(
-        tables,
-        label_column=label_column,
-        groups=options.groups,
-        labelled=options.own_labels,
-        skip_text=not options.labelled,
-        not_features=not_features,
-    )
-    named_rows = has_ids(tables.values())
-    return without_copies(select_rows(dataset, named_rows, options), named=named_rows)
+    return read_feature_tables(tables, options)
 
 
 def _read_archives(paths: Sequence[Path], options: Options) -> Dataset:

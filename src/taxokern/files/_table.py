@@ -4,9 +4,9 @@ import csv
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
@@ -37,6 +37,8 @@ class Table:
     lines : list of int
         Each row's line in the file, for messages.
     delimiter : str
+    column_lines : list of int or None
+        Only for a table that was transposed: each column's line in the file.
     """
 
     path: Path
@@ -44,6 +46,7 @@ class Table:
     rows: list[str]
     lines: list[int]
     delimiter: str
+    column_lines: list[int] | None = None
 
     def find(self, *names: str) -> int | None:
         """Position of the first of `names` in the header; case counts only where it must."""
@@ -65,16 +68,37 @@ class Table:
         """One column, exactly as typed but for outer spaces and the Unicode form."""
         return [composed(row.split(_GAP, column + 1)[column]) for row in self.rows]
 
-    def text_columns(self, columns: Sequence[int]) -> list[int]:
-        """Those of `columns` that hold words and no number."""
-        pending, wordy = list(columns), set()
-        for row in range(len(self.rows)):
-            if not pending:
-                break
-            cells = self.cells(row)
-            pending = [j for j in pending if not is_number(cells[j])]
-            wordy |= {j for j in pending if cells[j].lower() not in _WORDS}
-        return [j for j in pending if j in wordy]
+    def without(self, columns: Collection[int]) -> "Table":
+        """The table of all other columns."""
+        if not columns:
+            return self
+        kept = [j for j in range(len(self.columns)) if j not in columns]
+        return replace(
+            self,
+            columns=[self.columns[j] for j in kept],
+            rows=[_GAP.join([cells[j] for j in kept]) for cells in self._split_rows()],
+            column_lines=self.column_lines and [self.column_lines[j] for j in kept],
+        )
+
+    def transposed(self) -> "Table":
+        """The table with a column for each row, named by its first cell."""
+        if len(self.columns) < 2:
+            raise ValueError(f"{self.path} has only one column, so it cannot be transposed.")
+        header, *rows = zip(self.columns, *self._split_rows(), strict=True)
+        return replace(
+            self,
+            columns=["", *map(composed, header[1:])],
+            rows=list(map(_GAP.join, rows)),
+            lines=list(range(2, len(rows) + 2)),
+            column_lines=[1, *self.lines],
+        )
+
+    def wordy_columns(self, columns: Sequence[int]) -> list[int]:
+        """Those of `columns` with a cell that `is_word`."""
+        pending = list(columns)
+        for cells in self._split_rows():
+            pending = [j for j in pending if not is_word(cells[j])]
+        return sorted({*columns} - {*pending})
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """The given columns as floats of shape (n_rows, len(columns)), NaN where missing."""
@@ -101,8 +125,17 @@ class Table:
 
     def where(self, row: int, column: int) -> str:
         """The start of a message about one cell."""
+        if self.column_lines:
+            return f"{self.path}, line {self.column_lines[column]}, column {self.cells(row)[0]!r}"
         name = repr(self.columns[column]) if self.columns[column] else column + 1
         return f"{self.path}, line {self.lines[row]}, column {name}"
+
+    def where_row(self, row: int) -> str:
+        """The start of a message about one row."""
+        return f"{self.path}, {'column' if self.column_lines else 'line'} {self.lines[row]}"
+
+    def _split_rows(self) -> Iterator[list[str]]:
+        return (row.split(_GAP) for row in self.rows)
 
     def _number(self, cell: str, row: int, column: int) -> float:
         try:
@@ -118,7 +151,7 @@ class Table:
         usual, other = (",", ".") if self.delimiter == ";" else (".", ",")
         if other not in marks:
             return
-        rows = enumerate(row.split(_GAP) for row in self.rows)
+        rows = enumerate(self._split_rows())
         found = ((i, j, cells[j]) for i, cells in rows for j in columns if other in cells[j])
         row, column, cell = next(found)
         doubtful = chain([cell], (later for _, _, later in found))
@@ -127,6 +160,21 @@ class Table:
                 f"{self.where(row, column)}: the {other!r} in {cell!r} may mark decimals or "
                 f"thousands. Use {usual!r} for all decimals, and no thousands mark."
             )
+
+
+def is_word(cell: str) -> bool:
+    """Whether `cell` is neither a number, nor true or false, nor missing."""
+    return not (
+        is_number(cell)
+        or cell.lower() in _WORDS
+        or cell.lower().lstrip("+-") in ("inf", "infinity")
+        or is_number(cell.replace("\N{MINUS SIGN}", "-"))
+    )
+
+
+def is_missing(cell: str) -> bool:
+    """Whether a cell of a text column is missing. There, "none" is an answer like any other."""
+    return cell.lower() in _MISSING and cell.lower() != "none"
 
 
 def read_table(path: str | os.PathLike[str]) -> Table:
@@ -144,6 +192,8 @@ def read_table(path: str | os.PathLike[str]) -> Table:
 
     # A title fills the first cell or so of a table that is much wider.
     header = next(row for _, row in records if 2 * _width(row) > np.median(widths))
+    if delimiter == "\t" and header[0] and np.median(widths[1:] or [0]) == len(header) + 1:
+        header.insert(0, "")  # R's write.table gives the row names no cell in the header.
     named = _width(header)
     blank = {j for j, name in enumerate(header) if not name}
     rows, numbers = [], []
@@ -160,10 +210,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     if not numbers:
         raise ValueError(f"{path} has a header but no rows.")
 
-    used = [j for j in range(len(header)) if j not in blank]
-    if blank:
-        rows = [_GAP.join([cells[j] for j in used]) for cells in (r.split(_GAP) for r in rows)]
-    return Table(path, [composed(header[j]) for j in used], rows, numbers, delimiter)
+    return Table(path, list(map(composed, header)), rows, numbers, delimiter).without(blank)
 
 
 def _records(path: Path, lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from taxokern._messages import listed
+from taxokern.views._levels import with_levels
 
 Block: TypeAlias = np.ndarray | sparse.csr_array
 
@@ -59,6 +60,8 @@ def match_columns(
     """`block` with its columns in the expected order, where both sides name them."""
     if found is None or expected is None or list(found) == list(expected):
         return block
+    if isinstance(block, np.ndarray):
+        block, found = with_levels(name, block, found, expected)
     require_same_names(f"columns of view {name!r}", found, expected)
     repeated = [column for column, count in Counter([*found, *expected]).items() if count > 2]
     if repeated:

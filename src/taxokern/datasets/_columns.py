@@ -1,0 +1,154 @@
+"""Turn a table's columns into features: numbers as they are, and text as a 0/1 column a level."""
+
+import re
+from collections import Counter, defaultdict, deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from taxokern._messages import listed
+from taxokern.datasets._dataset import notify
+from taxokern.datasets._joining import ID_LIKE
+from taxokern.datasets._labels import ENOUGH_ROWS
+from taxokern.files._table import Table, is_missing, is_word
+from taxokern.files._text import is_number
+from taxokern.views._levels import level_name, levels_of, source_column, warn_of_unseen
+
+# So many numbers may be codes, such as grades or age bands. More are measurements.
+_MOST_CODES = 10
+_FEWEST_IDS = 5
+# A number with a bound, a currency, thousands separators or a unit.
+_QUANTITY = re.compile(r"[<>≤≥~=$€£ ]*[+-]?[.,]?\d[\d.,'\s]*\D{0,8}")
+
+Features = tuple[np.ndarray, list[str]]
+
+
+def new_features(table: Table, offered: Sequence[int], training: bool) -> Features:
+    """The values and names of the features among the `offered` columns."""
+    ids = [j for j in offered if ID_LIKE.fullmatch(table.columns[j])]
+    if ids and training:
+        names = (table.columns[j] or f"column {j + 1}" for j in ids)
+        notify(
+            f"{table.path}: left out {listed(names)}, as ids and unnamed columns are no features."
+        )
+    columns = sorted({*offered} - {*ids})
+    with suppress(ValueError):  # Most tables, and the widest, hold only numbers.
+        return _encoded(table, columns, {})
+
+    levels, unique = {}, []
+    for j in table.wordy_columns(columns):
+        counts = Counter(cell for cell in table.text(j) if not is_missing(cell))
+        if _are_measurements(counts):
+            raise _stray_word(table, j)
+        if _are_ids(counts, training):
+            unique.append(j)
+        else:
+            levels[j] = sorted(counts)
+    if training:
+        _describe_text(table, levels, unique)
+    return _encoded(table, sorted({*columns} - {*unique}), levels)
+
+
+def features_as_in_training(
+    view: str, table: Table, trained: Sequence[str], offered: Sequence[int], label: int | None
+) -> Features:
+    """The values of the `trained` features. Training says what is text, not the rows at hand."""
+    unused: dict[str, deque[int]] = defaultdict(deque)  # Names may repeat, as those of genes do.
+    for j, name in enumerate(table.columns):
+        if j != label:
+            unused[name].append(j)
+    text = {name: list(at) for name, at in levels_of(trained).items() if name in unused}
+    columns, levels, missing, done = [], {}, [], set()
+    for feature in trained:
+        name = feature if feature in unused else source_column(feature)
+        if name in done:
+            continue
+        if not unused.get(name):
+            missing.append(name)
+            continue
+        columns.append(unused[name].popleft())
+        if name in text:
+            levels[columns[-1]] = text[name]
+            done.add(name)
+    if missing:
+        raise ValueError(
+            f"{table.path} lacks {listed(dict.fromkeys(missing))}, which view {view!r} had in "
+            "training. Add what is missing, with empty cells where it was not measured."
+        )
+    new = (table.columns[j] for j in sorted({*offered} - {*columns}))
+    if ignored := [name for name in new if not ID_LIKE.fullmatch(name)]:
+        notify(f"View {view!r}: ignored {listed(ignored)}, as the model has no such column.")
+    for j, known in levels.items():
+        unseen = {cell for cell in table.text(j) if not is_missing(cell)} - {*known}
+        warn_of_unseen(view, table.columns[j], sorted(unseen))
+    return _encoded(table, columns, levels)
+
+
+def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str]]) -> Features:
+    numeric = [j for j in columns if j not in levels]
+    numbers = table.numbers(numeric) if numeric else np.empty((len(table.rows), 0))
+    if not levels:
+        return numbers, [table.columns[j] for j in columns]
+    parts, names, next_numbers = [], [], iter(numbers.T)
+    for j in columns:
+        if j in levels:
+            cells = table.text(j)
+            marks = np.array(cells)[:, None] == np.array(levels[j])
+            parts.append(np.where([[is_missing(cell)] for cell in cells], np.nan, marks))
+            names += [level_name(table.columns[j], level) for level in levels[j]]
+        else:
+            parts.append(next(next_numbers))
+            names.append(table.columns[j])
+    return np.column_stack(parts), names
+
+
+def _are_measurements(counts: Counter[str]) -> bool:
+    """Whether cells that include words are numbers all the same, unlike '1', '2a' and '2b'."""
+    numbers = [cell for cell in counts if is_number(cell)]
+    words = [cell for cell in counts if is_word(cell)]
+    quantities = [cell for cell in words if _QUANTITY.fullmatch(cell)]
+    if len(numbers) + len(quantities) > _MOST_CODES:
+        return 2 * (len(numbers) + len(quantities)) > len(counts)
+    if not numbers:
+        return False
+    return len(words) == 1 or not all(map(str.isdigit, numbers))
+
+
+def _are_ids(counts: Counter[str], training: bool) -> bool:
+    if training and len(counts) == counts.total() >= _FEWEST_IDS:
+        return True
+    return len(counts) > max(ENOUGH_ROWS, counts.total() / 2)
+
+
+def _stray_word(table: Table, column: int) -> ValueError:
+    row, cell = next((i, cell) for i, cell in enumerate(table.text(column)) if is_word(cell))
+    name = table.columns[column]
+    fix = f"leave {name!r} out with --drop. If its values are categories, write them as words"
+    if table.column_lines:
+        fix = f"leave out the row {name!r} or the column {table.cells(row)[0]!r} with --drop"
+    return ValueError(
+        f"{table.where(row, column)}: {cell!r} is not a plain number, but {name!r} holds numbers. "
+        f"Write it without bounds, units or thousands separators, empty the cell, or {fix}."
+    )
+
+
+def _describe_text(table: Table, levels: Mapping[int, list[str]], unique: Sequence[int]) -> None:
+    if unique:
+        notify(
+            f"{table.path}: left out {listed(table.columns[j] for j in unique)}, as text that "
+            "hardly repeats is an id or a note. To join tables on it, add --id-column."
+        )
+    if twice := [name for name, n in Counter(table.columns[j] for j in levels).items() if n > 1]:
+        raise ValueError(f"{table.path} has several text columns {twice[0]!r}. Rename one.")
+    if levels:
+        names = listed(table.columns[j] for j in levels)
+        notify(f"{table.path}: the text in {names} is read as categories, a 0/1 column for each.")
+    for j, known in levels.items():
+        spellings: dict[str, str] = {}
+        for level in known:
+            if (twin := spellings.setdefault(level.casefold(), level)) != level:
+                notify(
+                    f"{table.path}: {twin!r} and {level!r} in {table.columns[j]!r} are two "
+                    "categories. If one, spell them alike."
+                )
