@@ -258,6 +258,7 @@ def _tested_labels(problems: Problems, scores: np.ndarray) -> np.ndarray:
 
 def _dual_coef(stack: np.ndarray, problems: Problems, n_jobs: int | None) -> np.ndarray:
     """``y * alpha`` of MKL at p = 2 and C = 1 on all rows, (k, n)."""
-    training, rows = make_training(stack, problems, [2.0], [1.0], n_jobs), np.arange(len(stack))
+    training = make_training(stack, problems, [2.0], [1.0], n_jobs, tol=5e-4)
+    rows = np.arange(len(stack))
     tasks = [Task(k, None, rows, rows[:0]) for k in range(len(problems.names))]
     return training.coefficients(training.solve(tasks, "Weighing the views"))

@@ -15,13 +15,18 @@ _SAME = 0.9
 
 
 def make_training(
-    stack: np.ndarray, problems: Problems, ps: list[float], Cs: list[float], n_jobs: int | None
+    stack: np.ndarray,
+    problems: Problems,
+    ps: list[float],
+    Cs: list[float],
+    n_jobs: int | None,
+    tol: float = 1e-2,
 ) -> Training:
-    """A solver whose C means what it does in `MKLClassifier`."""
+    """A solver whose C means what it does in `MKLClassifier`. The default `tol` suits scoring."""
     norms = np.array(ps)
     n_varying = max(1, np.count_nonzero(stack.diagonal().any(axis=1)))
     costs = np.array(Cs) / n_varying ** (1 - 1 / norms[:, None])
-    solver = GridSolver(stack, norms, costs, tol=1e-2, max_iter=200, n_jobs=n_jobs)
+    solver = GridSolver(stack, norms, costs, tol=tol, max_iter=200, n_jobs=n_jobs)
     return Training(solver, problems, n_jobs)
 
 
