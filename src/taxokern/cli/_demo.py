@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,7 +39,7 @@ fashion > bag
 
 def demo(
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="DIR", help="Where images and model go.")
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Where all files go.")
     ] = Path("taxokern-demo"),
     jobs: options.Jobs = -1,
 ) -> None:
@@ -66,6 +67,7 @@ def demo(
     show_nodes(tom)
     _compare(model, tom, train, test, jobs)
     _show_coarse_answers(model, test)
+    _write_page(model, test, output / "report.html", jobs)
 
     careful, answers = ("--target-accuracy", str(_TARGET)), output / "predictions.csv"
     say("\nTry next:")
@@ -170,6 +172,16 @@ def _show_coarse_answers(model: "Model", test: "Dataset") -> None:
             f"({percent(answer['probability'])}), perhaps {answer['leaf']} "
             f"({percent(answer['leaf_probability'])})"
         )
+
+
+def _write_page(model: "Model", test: "Dataset", path: Path, jobs: int) -> None:
+    """What `evaluate --report` writes, without extracting the features of `test` again."""
+    from taxokern.evaluation import evaluate
+    from taxokern.report import write_report
+
+    result = replace(evaluate(model, test.X, test.y, items=test.items), _images=test.items)
+    write_report(result, path, title="Fashion-MNIST: the taxokern demo", n_jobs=jobs)
+    say(f"\nOpen {path} in a browser for MKL's scores, weights and mistakes.")
 
 
 def _best_view(X: "Views", y: Any, jobs: int) -> str:

@@ -1,8 +1,27 @@
-"""The scores of `taxokern evaluate`, as text."""
+"""The scores of `taxokern evaluate`, as text, and what --report needs before the long work."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from taxokern.cli._console import count, percent, say, show_table
+from taxokern.cli._outputs import check_output
+
+
+def check_report(path: Path | None, inputs: Iterable[str | Path | None]) -> None:
+    """Raise unless a page can be written to `path`. Its suffix guards every other kind of file."""
+    if path is None:
+        return
+    if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"Cannot write a page to {path}. Give --report a file that ends in .html.")
+    check_output(path, inputs)
+
+
+def data_name(data: list[str], split: str | None = None) -> str:
+    """DATA for a page's title, without the folders of its author's machine."""
+    names = [Path(source).resolve().name for source in data]
+    named = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
+    return f"{named} ({Path(split).name})" if split else named
 
 
 def show_accuracy(summary: dict[str, Any]) -> None:

@@ -21,15 +21,9 @@ def summarize(
 ) -> dict[str, Any]:
     """Accuracy if both sides give one label a row, else average precision; as JSON data."""
     y = y[predictions.rows] if isinstance(y, np.ndarray) else y.iloc[predictions.rows]
-    concepts = predictions.classes[: len(model.classes_)].tolist()
-    if isinstance(y, pd.DataFrame):
-        summary = ranking(predictions, concepts, y.rename(columns=str), ap_definition)
-    elif predictions.multilabel:
-        # A few cells may not have shown that they are lists, but the model's concepts do.
-        known = set(predictions.classes.tolist())
-        cells = [c if c in known else re.sub(r"\s*[;,]\s*", "|", c) for c in y.astype(str).tolist()]
-        y = pd.Series(cells).str.get_dummies("|")
-        summary = ranking(predictions, concepts, y, ap_definition)
+    if isinstance(y, pd.DataFrame) or predictions.multilabel:
+        concepts = predictions.classes[: len(model.classes_)].tolist()
+        summary = ranking(predictions, concepts, concept_columns(predictions, y), ap_definition)
     else:
         summary = Truth(model, predictions, y.astype(str)).summarize(policy)
     if unseen := summary["unseen_labels"]:
@@ -37,6 +31,16 @@ def summarize(
             f"The model never saw {listed(unseen)}: counted as errors.", UserWarning, stacklevel=2
         )
     return summary
+
+
+def concept_columns(predictions: Predictions, y: Any) -> pd.DataFrame:
+    """Either form of labels as a column of 0, 1 and NaN for each concept."""
+    if isinstance(y, pd.DataFrame):
+        return y.rename(columns=str)
+    # A few cells may not have shown that they are lists, but the model's concepts do.
+    known = set(predictions.classes.tolist())
+    cells = [c if c in known else re.sub(r"\s*[;,]\s*", "|", c) for c in y.astype(str).tolist()]
+    return pd.Series(cells).str.get_dummies("|")
 
 
 def ranking(

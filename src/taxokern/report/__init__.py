@@ -1,0 +1,18 @@
+"""Pages and plots of models, comparisons and analyses."""
+
+from taxokern.report._page import write_report
+from taxokern.report._plots_models import plot_metric, plot_taxonomy, plot_view_weights
+from taxokern.report._plots_scores import plot_confusion, plot_precision_recall
+from taxokern.report._plots_studies import plot_alignment, plot_comparison, plot_diversity
+
+__all__ = [
+    "plot_alignment",
+    "plot_comparison",
+    "plot_confusion",
+    "plot_diversity",
+    "plot_metric",
+    "plot_precision_recall",
+    "plot_taxonomy",
+    "plot_view_weights",
+    "write_report",
+]

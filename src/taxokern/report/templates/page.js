@@ -1,0 +1,44 @@
+"use strict";
+
+for (const section of document.querySelectorAll("section[id]")) {
+  const link = document.createElement("a");
+  link.href = "#" + section.id;
+  link.textContent = section.querySelector("h2").textContent;
+  document.querySelector("nav").append(link);
+}
+
+// A click sorts by a column, and a second one reverses. Missing values stay last.
+const collator = new Intl.Collator(undefined, { numeric: true });
+for (const header of document.querySelectorAll("table.sortable thead th")) {
+  header.addEventListener("click", () => {
+    const sign = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+    for (const other of header.parentNode.children) other.removeAttribute("aria-sort");
+    header.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+    const body = header.closest("table").tBodies[0];
+    const key = (row) => row.cells[header.cellIndex].dataset.key;
+    const order = header.classList.contains("text") ? collator.compare : (a, b) => a - b;
+    const rows = [...body.rows];
+    const known = rows.filter((row) => key(row) !== undefined);
+    known.sort((a, b) => sign * order(key(a), key(b)));
+    body.append(...known, ...rows.filter((row) => key(row) === undefined));
+  });
+}
+
+for (const button of document.querySelectorAll("button[data-open]")) {
+  button.addEventListener("click", () => {
+    for (const fold of button.closest("section").querySelectorAll("details")) {
+      fold.open = button.dataset.open === "true";
+    }
+  });
+}
+
+// Naming each cell on demand keeps a large map small.
+for (const map of document.querySelectorAll("table.heat")) {
+  const columns = map.querySelector("tr.columns").cells;
+  const readout = map.closest("figure").querySelector("output");
+  map.addEventListener("mouseover", ({ target }) => {
+    if (!target.matches("tbody td")) return;
+    const names = [target.parentNode.cells[0], columns[target.cellIndex]].map((th) => th.textContent);
+    readout.textContent = target.title = `${names.join(" \u2192 ")}: ${target.textContent || "none"}`;
+  });
+}
