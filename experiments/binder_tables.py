@@ -1,0 +1,149 @@
+"""The studies of Binder et al. (2012) that need no refit: they read what binder_norms.py saved.
+
+AP per class with the Wilcoxon test, fewer candidates for p, cross-validated against held-out AP,
+the weights and their histograms, and the other sets of kernels. All scores are in points.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from _binder import AVERAGE, FIXED_P, PER_CLASS, TEST_SIZE, show
+from matplotlib import pyplot
+
+from taxokern.evaluation._significance import corrected_t, wilcoxon
+
+LEVEL = 0.05
+LEARNED = [method for method in FIXED_P if method != AVERAGE]
+CANDIDATES = {
+    "every p": list(FIXED_P),
+    "without p = 1": [*LEARNED[1:], AVERAGE],
+    "without infinity": LEARNED,
+    "without either": LEARNED[1:],
+}
+
+
+def by_method(long, values):
+    """A row a split and class, and a column a method."""
+    wide = long.pivot(index=["split", "class"], columns="method", values=values)
+    return 100 * wide[long["method"].unique()]
+
+
+def gains(scores, baseline):
+    """Each column's mean AP, and its gain with an interval that allows for overlapping splits."""
+    rows = {}
+    for method, ap in scores.items():
+        by_split = (ap - baseline).groupby("split").mean().to_numpy()
+        gain = corrected_t(by_split, TEST_SIZE / (1 - TEST_SIZE))
+        rows[method] = ap.mean(), *gain[:3], f"{np.sum(by_split > 0)} of {len(by_split)}"
+    columns = ["mean AP", "gain", "low", "high", "splits won"]
+    return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("method")
+
+
+def class_table(scores):
+    """Mean AP, marked + or - where Wilcoxon's test tells it from the average kernel's."""
+
+    def cell(ap):
+        gain = ap - scores.loc[ap.index, AVERAGE]
+        mark = " +" if gain.mean() > 0 else " -"
+        return f"{ap.mean():.1f}" + mark * (wilcoxon(gain.to_numpy()) < LEVEL)
+
+    table = scores.groupby("class").agg(cell)
+    return table.assign(**{"best fixed p": best(scores[list(FIXED_P)].groupby("class").mean())})
+
+
+def best(table):
+    return table.dropna().idxmax(axis=1)
+
+
+def choose(merits, scores):
+    """Each row's score under the method of its greatest merit. Ties go to the p nearest 2."""
+    order = sorted(merits, key=lambda method: abs(1 / FIXED_P[method] - 0.5))
+    winners = merits[order].fillna(0).to_numpy().argmax(axis=1)
+    return pd.Series(scores[order].to_numpy()[np.arange(len(scores)), winners], scores.index)
+
+
+def own_merits(merits):
+    """Takes the mean over classes back out. That is exact if they all chose the same C."""
+    return 2 * merits - merits.groupby("split").transform("mean")
+
+
+def selections(merits, scores):
+    """Held-out AP under each way of choosing p. The last one cheats, and bounds the others."""
+    rules = {name: merits[methods] for name, methods in CANDIDATES.items()}
+    rules["by the class's own AP alone"] = own_merits(merits)
+    rules["one p for all classes"] = merits.groupby("split").transform("mean")
+    rules["each class's best p, in hindsight"] = (
+        scores[list(merits)].groupby("class").transform("mean")
+    )
+    return pd.DataFrame({name: choose(rule, scores) for name, rule in rules.items()})
+
+
+def inner_against_held_out(merits, scores):
+    inner, outer = own_merits(merits), scores[list(merits)]
+    inner_gain, outer_gain = (ap[LEARNED].sub(ap[AVERAGE], axis=0) for ap in (inner, outer))
+    columns = {
+        "cross-validated AP": inner.mean(),
+        "held-out AP": outer.mean(),
+        "cross-validated gain": inner_gain.mean(),
+        "held-out gain": outer_gain.mean(),
+        "correlation of the gains": inner_gain.corrwith(outer_gain),
+        "% chosen": 100 * best(merits).value_counts(normalize=True),
+    }
+    return pd.DataFrame(columns, index=merits.columns)
+
+
+def weight_table(weights):
+    """The percentage of weights that are 0, and each family's percentage of the weight."""
+    methods = weights.groupby("method", sort=False)["weight"]
+    table = weights.pivot_table("weight", "method", "family", aggfunc="sum", sort=False)
+    table = table.div(methods.sum(), axis=0)
+    table.insert(0, "exactly 0", methods.agg(lambda shares: np.mean(shares == 0)))
+    return 100 * table
+
+
+def weight_histograms(weights):
+    figure, axes = pyplot.subplots(2, 2, sharex=True, layout="constrained")
+    bins = np.linspace(0, weights["weight"].max(), 60)
+    for ax, method in zip(axes.flat, LEARNED, strict=True):
+        ax.hist(weights.loc[weights["method"] == method, "weight"], bins, log=True)
+        ax.set_title(method)
+    figure.supxlabel("a kernel's share of a class's weight")
+    return figure
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("output", type=Path, help="the output folder of binder_norms.py")
+    output = parser.parse_args().output
+    saved = {path.parent.name: path for path in sorted(output.glob("*/class_scores.csv"))}
+    if "all" not in saved:
+        parser.error(f"{output} has no saved tables. Run binder_norms.py first.")
+    sets = {name: by_method(pd.read_csv(path), "score") for name, path in saved.items()}
+    scores = sets.pop("all")
+    choices, weights = (
+        pd.read_csv(output / "all" / name) for name in ("choices.csv", "weights.csv")
+    )
+    names = {round(p, 3): method for method, p in FIXED_P.items()}
+    choices["method"] = choices["p"].round(3).map(names)
+    merits = by_method(choices, "inner_score")
+
+    show(gains(scores, scores[AVERAGE]), output / "norms.csv")
+    show(class_table(scores), output / "classes.csv")
+    show(gains(selections(merits, scores), scores[AVERAGE]), output / "candidates.csv")
+    show(inner_against_held_out(merits, scores), output / "cross-validated.csv")
+    show(pd.crosstab(choices["method"], choices["C"].round(2)), output / "costs.csv")
+    show(weight_table(weights), output / "families.csv")
+    weight_histograms(weights).savefig(output / "weight-histograms.png")
+    for name, own in sets.items():
+        own, full = own.align(scores, "inner", axis=0)
+        full = full[[AVERAGE, PER_CLASS]].add_prefix("all kernels, ")
+        both = own.join(full)
+        table = gains(both, own[AVERAGE])
+        ahead = both.sub(own[AVERAGE], axis=0).groupby("class").mean() > 0
+        show(table.assign(**{"classes won": ahead.sum()}), output / f"{name}.csv")
+
+
+if __name__ == "__main__":
+    main()
