@@ -90,6 +90,21 @@ def test_features_writes_the_joined_values(run, study):
     )
 
 
+def test_features_reads_new_tables_as_a_model_does(run, study):
+    run("fit", *FILES, *FLAGS, *QUICK)
+    files = write({name: table.loc[["TCGA-00"]] for name, table in study.items()}, "new_")
+    run("features", *files, "--model", "m.tk", "-o", "new.npz")
+    assert read_dataset("new.npz").X.columns == load("m.tk").columns_
+    assert run("predict", "m.tk", "new.npz").out == run("predict", "m.tk", *files).out
+    assert "holds features already" in run("features", "new.npz", "-o", "f.npz", status=1).err
+
+
+def test_genes_in_rows_need_names(run, study):
+    study["rna"].T.to_csv("rna.tsv", sep="\t", index=False)
+    result = run("fit", *FILES, *FLAGS[:7], *QUICK, status=1)
+    assert "a first column that names the features" in result.err
+
+
 def test_a_row_alone_scores_as_in_a_batch(run, study):
     run("fit", *FILES, *FLAGS, *QUICK)
     batch = scores(run("predict", "m.tk", *FILES, "--scores"))
@@ -176,8 +191,11 @@ def test_mistakes_name_their_fix(run, study, arguments, message):
     assert message in run("fit", *arguments, "-o", "m.tk", status=1).err
 
 
-def test_landmarks_and_memory_reach_the_learner(run, table):
-    table.to_csv("t.csv", index=False)
-    out = run("fit", "t.csv", *QUICK, "--landmarks", "20", "--memory", "2GB").out
+@pytest.mark.parametrize("method", ["mkl", "forest"])
+def test_landmarks_and_memory_reach_the_learner(run, table, method):
+    table.assign(label=["a", "b", "c"] * 20).to_csv("t.csv", index=False)
+    Path("tree.txt").write_text("x > a\nx > b\nc\n")
+    flags = ["--method", method, "--taxonomy", "tree.txt", "--landmarks", "20", "--memory", "2GB"]
+    out = run("fit", "t.csv", *QUICK, *flags).out
     assert "The kernels are approximated from 20 landmark rows." in out
     assert load("m.tk").learner_.max_memory == "2GB"

@@ -96,6 +96,11 @@ def _to_turn(tables: Mapping[str, Table], options: Options) -> list[str]:
                 f"{table.path} has the ids in its header ({listed(table.columns[1:], 3)}), so its "
                 "rows seem to be features. Add --transpose."
             )
+        if view in turn and table.columns[0].casefold() in ids:
+            raise ValueError(
+                f"{table.path} starts with the item {table.columns[0]!r}. To be transposed, it "
+                "needs a first column that names the features."
+            )
     return turn
 
 
