@@ -1,0 +1,192 @@
+"""Plots of predictions against the truth."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import precision_recall_curve
+from sklearn.utils.validation import check_consistent_length
+
+from taxokern._messages import listed
+from taxokern.report._plots_common import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PLAIN,
+    PURPLE,
+    VERMILION,
+    axes_or_new,
+    divide,
+    heat_map,
+    label_of,
+)
+from taxokern.selection import average_precision
+from taxokern.selection._concepts import node_index
+from taxokern.selection._targets import indicator_matrix, label_array
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._names import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LINES = [
+    (BLUE, "-"),
+    (VERMILION, "--"),
+    (GREEN, "-."),
+    (PURPLE, ":"),
+    (ORANGE, (0, (5, 1, 1, 1, 1, 1))),
+]
+
+
+def plot_confusion(
+    y_true: Any, y_pred: Any, *, taxonomy: Taxonomy | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """A confusion matrix. Colour is the share of the true class, and numbers are counts.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n,)
+    taxonomy : Taxonomy, optional
+        Puts the classes in its order, with lines between its top branches. A label may be an
+        inner node. Labels that it lacks, such as a background, come last.
+    ax : Axes, optional
+        By default, a new figure of a fitting size.
+    """
+    check_consistent_length(y_true, y_pred)
+    truth, predicted = _one_label_a_row(y_true), _one_label_a_row(y_pred)
+    if {isinstance(name, Real) for name in truth}.isdisjoint(
+        isinstance(name, Real) for name in predicted
+    ):
+        raise ValueError("One of y_true and y_pred holds numbers and the other text. Convert one.")
+    found = {*truth, *predicted}
+    names = sorted(found, key=lambda name: (0, name) if isinstance(name, Real) else (1, str(name)))
+    if taxonomy is not None:
+        paths = {name: _path(taxonomy, name) for name in names}
+        names.sort(key=paths.__getitem__)
+    index, counts = node_index(names), np.zeros((len(names), len(names)), int)
+    code_of = {name: code for code, name in enumerate(names)}
+    np.add.at(counts, ([code_of[a] for a in truth], [code_of[b] for b in predicted]), 1)
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, index)
+    texts = np.where(counts > 0, counts.astype(str), "")
+    ax = heat_map(shares, ax, "share of the true class", limit=1, texts=texts)
+    ax.set(xlabel="predicted", ylabel="true")
+    if taxonomy is not None:
+        divide(ax, _top_branches([paths[name] for name in names]), rows=True)
+    return ax
+
+
+def plot_precision_recall(
+    y_true: Any,
+    scores: Any,
+    *,
+    classes: Sequence[Any] | np.ndarray | None = None,
+    highlight: Sequence[Any] | None = None,
+    ap_definition: str = "step",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A precision-recall curve for each class or concept that has positives.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,) or (n, k)
+        One label a row, or a matrix of 0, 1 and NaN (unknown).
+    scores : array-like of shape (n, k), or (n,) for the second of two classes
+        From `decision_function` or `predict_proba`.
+    classes : sequence of length k, optional
+        The columns of `scores`: the model's `classes_`. By default the sorted labels, or the
+        columns of `y_true`.
+    highlight : list of up to five classes, optional
+        These are coloured and named, and the others grey. By default, five that are spread
+        from the best average precision to the worst.
+    ap_definition : {"step", "11-point", "envelope"}
+    ax : Axes, optional
+    """
+    names, truth, scores = _columns(y_true, np.asarray(scores, float), classes)
+    precisions = average_precision(truth, scores, definition=ap_definition)
+    ranked = np.argsort(-precisions, kind="stable")[: np.count_nonzero(~np.isnan(precisions))]
+    if not len(ranked):
+        raise ValueError(f"y_true has no row of {listed(names)}. Check the type of the labels.")
+    if highlight is None:
+        named = ranked[np.unique(np.linspace(0, len(ranked) - 1, len(_LINES)).round().astype(int))]
+    else:
+        named = np.array([k for k in ranked if names[k] in list(highlight)], int)
+        if not len(set(highlight)) == len(named) <= len(_LINES):
+            raise ValueError(
+                f"highlight takes a list of up to {len(_LINES)} of the classes that have "
+                f"positives, {listed([names[k] for k in ranked])}; got {highlight!r}."
+            )
+
+    ax, lines = axes_or_new(ax, 5.5, 4.5), {}
+    for k in ranked:
+        known = ~np.isnan(truth[:, k])
+        precision, recall, _ = precision_recall_curve(truth[known, k], scores[known, k])
+        (lines[k],) = ax.step(recall, precision, where="post", color="0.8", linewidth=0.6)
+    for k, (colour, dashes) in zip(named, _LINES, strict=False):
+        lines[k].set(color=colour, linestyle=dashes, linewidth=1.8, zorder=3)
+    mean = 100 * np.nanmean(precisions)
+    legend = ax.legend(
+        [lines[k] for k in named],
+        [f"{100 * precisions[k]:.1f}  {label_of(names[k])}" for k in named],
+        title="AP" + (f" (mean of {len(ranked)}: {mean:.1f})" if len(ranked) > 1 else ""),
+        loc="lower left" if mean > 50 else "upper right",
+        fontsize=8,
+        title_fontsize=8,
+        handlelength=3,
+    )
+    for text in legend.get_texts():
+        text.set(**PLAIN)
+    ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
+    return ax
+
+
+def _one_label_a_row(y: Any) -> list[Any]:
+    labels = np.asarray(y)
+    if labels.ndim != 1 or not len(labels):
+        raise ValueError(
+            f"A confusion matrix takes one label a row; got the shape {labels.shape}. "
+            "For multi-label data, use plot_precision_recall."
+        )
+    return labels.tolist()
+
+
+def _path(taxonomy: Taxonomy, label: Any) -> list[int]:
+    """The numbers of the nodes down to `label`; past them all if it is not in the tree."""
+    try:
+        return taxonomy.index([*taxonomy.ancestors(label), label]).tolist()
+    except ValueError:
+        return [len(taxonomy.nodes)]
+
+
+def _top_branches(paths: list[list[int]]) -> list[list[int]]:
+    """Sorted paths, cut just below the last node that those in the tree share."""
+    inside = [path for path in paths if path[0] == 0] or paths
+    shared = sum(a == b for a, b in zip(inside[0], inside[-1], strict=False))
+    return [path[: shared + 1] for path in paths]
+
+
+def _columns(
+    y_true: Any, scores: np.ndarray, classes: Any
+) -> tuple[list[Any], np.ndarray, np.ndarray]:
+    """k names, and the truth and the scores as (n, k)."""
+    labels = label_array(y_true)
+    names = None if classes is None else [plain(name) for name in classes]
+    if labels.ndim == 1:
+        names = np.unique(labels).tolist() if names is None else names
+        names = names[1:] if scores.ndim == 1 and len(names) == 2 else names
+        truth = np.column_stack([labels == name for name in names]).astype(float)
+    elif isinstance(y_true, pd.DataFrame):
+        names = y_true.columns.tolist() if names is None else names
+        truth = indicator_matrix(y_true.reindex(columns=names))
+    else:
+        truth = indicator_matrix(labels)
+        names = list(range(truth.shape[1])) if names is None else names
+    scores = scores.reshape(len(scores), -1)
+    if scores.shape != truth.shape or len(names) != truth.shape[1]:
+        raise ValueError(
+            f"scores has the shape {scores.shape}, but there are {len(truth)} rows of the "
+            f"{len(names)} classes {listed(names)}. Pass the model's classes_ as classes."
+        )
+    return names, truth, scores
