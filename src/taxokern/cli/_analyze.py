@@ -125,7 +125,8 @@ def _plain(result: "Analysis") -> dict[str, Any]:
 
 def _show_views(result: "Analysis") -> None:
     rows = []
-    for view, row in result.summary.sort_values("mean_ap", ascending=False).iterrows():
+    best_first = result.summary.sort_values("mean_ap", ascending=False, kind="stable")
+    for view, row in best_first.iterrows():
         others = result.kernel_alignment[view].drop(view)
         nearest = f"{others.idxmax()} ({_number(others.max())})" if others.any() else "-"
         numbers = [_number(row[column]) for column in ("alignment", "diversity", "deviation")]
