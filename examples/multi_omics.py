@@ -1,0 +1,48 @@
+"""Does weighing the modalities beat their plain average, and which ones matter?
+
+    python examples/multi_omics.py [rna.csv protein.csv ...] [--labels FILE] [--id-column NAME]
+
+Each table is one modality. Without any, the script simulates 120 patients: the RNA carries most
+of the signal, the proteins some, and the methylation none.
+"""
+
+import argparse
+
+import numpy as np
+
+from taxokern import Views
+from taxokern.datasets import read_dataset
+from taxokern.evaluation import compare
+
+
+def simulate(n=120):
+    rng, y = np.random.default_rng(0), np.tile(["relapse", "remission"], n // 2)
+    effects = {"rna": 0.6, "protein": 0.3, "methylation": 0.0}
+    shift = (y == "relapse")[:, None]
+    tables = {name: rng.normal(size=(n, 20)) + effect * shift for name, effect in effects.items()}
+    return Views(tables, absent={"protein": rng.random(n) < 0.1}), y
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("tables", nargs="*")
+parser.add_argument("--labels", help="a table of labels, if the others have no column 'label'")
+parser.add_argument("--id-column")
+parser.add_argument("--groups", help="a column, such as the site, whose rows are held out together")
+parser.add_argument("--splits", type=int, default=10)
+args = parser.parse_args()
+
+if args.tables:
+    data = read_dataset(
+        args.tables, labels=args.labels, id_column=args.id_column, groups=args.groups
+    )
+    X, y, groups = data.X, data.y, data.groups
+else:
+    (X, y), groups = simulate(), None
+
+methods = ["best single view", "average kernel", "p per class", "logistic regression"]
+result = compare(X, y, groups=groups, methods=methods, n_splits=args.splits, missing="impute")
+
+print(f"Held-out {result.metric}, with p and C chosen inside each of {args.splits} splits:")
+print(result.summary[["mean", "low", "high", "gain", "p_value"]].round(3).to_string(), end="\n\n")
+print(result.stability.round(2).to_string(), end="\n\n")
+print(*result.verdicts, sep="\n")
