@@ -1,0 +1,71 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from taxokern.cli._views import as_views
+from taxokern.datasets import read_dataset
+from taxokern.features import ImageFeatures
+
+QUICK = ("--splits", 2, "-p", "4/3,inf", "-C", 1, "--jobs", 1)
+RUN = {"n_jobs": 1, "on_error": "absent", "cache": False}
+
+
+@pytest.fixture
+def tables(run, table):
+    table[["id", "x", "label"]].to_csv("a.csv", index=False)
+    table[["id", "y", "z"]].iloc[:3:-1].to_csv("b.csv", index=False)  # reversed, and 4 rows short
+    return "a.csv", "b.csv"
+
+
+def test_tables_give_a_table_files_and_a_page(run, tables):
+    out = run("compare", *tables, *QUICK, "-o", "out", "--report", "page.html").out
+    assert "60 rows, 2 views, 2 splits" in out
+    assert "one p for all (as fit)" in out
+    assert "own training rows" in out
+    summary = pd.read_csv("out/summary.csv", index_col="method")
+    assert summary.loc["p = 4/3", "mean"] > 0.9
+    assert set(pd.read_csv("out/class_tests.csv")["class"]) == {"007", "'=cmd()", "[/bold]"}
+    assert "best single view" in Path("page.html").read_text()
+
+
+def test_json_is_strict(run, tables):
+    methods = "--methods", "p=4/3, euclidean k-nn", "--taxonomy", "learn"
+    out = run("compare", *tables, *QUICK, *methods, "--json").out
+    result = json.loads(out, parse_constant=pytest.fail)
+    summary = {row["method"]: row for row in result["summary"]}
+    assert list(summary) == ["average kernel", "p = 4/3", "Euclidean k-NN"]
+    assert summary["average kernel"]["p_value"] is None
+    assert {row["p"] for row in result["choices"]} == {4 / 3, "inf"}
+
+
+def test_outputs_spare_the_inputs(run, table):
+    table.to_csv("scores.csv", index=False)
+    assert "one of the inputs" in run("compare", "scores.csv", "-o", ".", status=1).err
+    assert "a folder" in run("compare", "scores.csv", "-o", "new.csv", status=1).err
+
+
+def test_images_say_that_the_codebooks_are_shared(run, photos):
+    out = run("compare", photos, "--split", "train", *QUICK, "--methods", "p=4/3").out
+    assert "18 images" in out
+    assert "codebooks were fitted once" in out
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_forest_codebook_sees_none_of_the_rows_that_remain(photos, tmp_path, monkeypatch):
+    folder = shutil.copytree(photos / "train", tmp_path / "train")
+    shutil.copy(folder / "blue/0.png", folder / "blue/copy.png")
+    (folder / "blue/broken.png").write_text("no image")
+    specs = tmp_path / "forest.toml"
+    specs.write_text('[[features]]\nfamily = "BoW-S"\ncodebook = "forest"\nwords = 16\n')
+    seen, fit = [], ImageFeatures.fit
+    monkeypatch.setattr(ImageFeatures, "fit", lambda *args: (seen.extend(args[1]), fit(*args)))
+
+    dataset, shared = as_views(read_dataset([str(folder)]), str(specs), 0, RUN)
+    kept, seen = set(map(Path, dataset.items)), set(seen) - {folder / "blue/broken.png"}
+    assert not kept & seen
+    assert len(kept | seen) == 19 == len(seen) + len(dataset.X)
+    assert (folder / "blue/0.png" in kept) == (folder / "blue/copy.png" in kept)
+    assert "then left out" in shared[0]
