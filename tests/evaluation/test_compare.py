@@ -58,7 +58,7 @@ def test_shuffled_labels_put_every_method_at_chance():
     assert summary["mean"].between(0.25 - 0.1, 0.25 + 0.1).all()  # 3 standard errors
     assert set(summary["verdict"]) == {"baseline", "no clear difference"}
 
-    honest = compare(X[:64], y[:64], taxonomy=TREE, n_splits=1, **SMALL).summary
+    honest = compare(X, y, taxonomy=TREE, n_splits=1, **SMALL).summary
     assert (honest["mean"] > 0.85).all()
     assert (honest["similarity"] >= honest["mean"]).all()
 
