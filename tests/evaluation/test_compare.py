@@ -198,8 +198,8 @@ def test_splits_are_stratified_and_differ(test_size):
 
 def test_two_sites_give_two_splits():
     X, y = data(48)
+    methods = ["best single view", "p per class", "logistic regression", "tree + sparsity"]
     with pytest.warns(UserWarning, match="only 2 different splits, not 10"):
-        methods = ["best single view", "p per class", "logistic regression", "tree + sparsity"]
         result = compare(X, y, groups=np.arange(48) // 24, taxonomy=TREE, methods=methods, **SMALL)
     assert result.scores["split"].nunique() == 2
     assert result.summary["mean"].notna().all()
