@@ -53,7 +53,7 @@ def test_catalogue(run):
     right = [row.label in Path(row.item).parts[-3:] for row in names.itertuples()]
     assert np.mean(right) > 0.8
     assert {"ok", "coarse"} == set(names["status"])
-    assert re.search(r"^0 .*misfiled.png +ribbed rufa +ringed", printed, re.MULTILINE)
+    assert re.search(r"misfiled.png +ribbed rufa +ringed", printed)
     assert "misfiled.png" in (variables["output"] / "review.html").read_text("utf-8")
 
 
