@@ -108,6 +108,9 @@ def test_demo_and_the_commands_it_suggests(run, monkeypatch):
         scores[method] = accuracy, _, similarity = row.split()[-3:]
         assert float(similarity.rstrip("%")) >= float(accuracy.rstrip("%")) > 70
     assert any(line.startswith("With --target-accuracy 0.95") for line in lines)
+    page = Path("my demo/report.html").read_text("utf-8")
+    assert f">{scores['lp-norm MKL'][0]}</dd>" in page
+    assert "data:image/webp" in page
     similar, evaluate, predict, _ = (shlex.split(line)[1:] for line in lines[-4:])
     report = run(*evaluate).out
     assert f"Accuracy: {scores['lp-norm MKL'][0]}" in report

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import os
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -58,6 +59,17 @@ def write_report(
 
 
 def _render(template: str, title: str, parts: dict[str, Any]) -> str:
+    script = (files("taxokern.report") / "templates" / "page.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return (
+        _environment()
+        .get_template(template)
+        .render(parts, title=title, version=__version__, script=script, script_hash=digest)
+    )
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("taxokern.report"),
         autoescape=True,
@@ -73,11 +85,7 @@ def _render(template: str, title: str, parts: dict[str, Any]) -> str:
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
     }
     environment.tests["missing"] = pd.isna
-    script = (files("taxokern.report") / "templates" / "page.js").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return environment.get_template(template).render(
-        parts, title=title, version=__version__, script=script, script_hash=digest
-    )
+    return environment
 
 
 def _formatted(form: str, value: Any, factor: int = 1) -> str:

@@ -105,7 +105,7 @@ class OneLabel(Classes):
                 "Label": ("text", top["label"]),
                 "Taken for": ("text", top["answer"]),
                 "Rows": ("whole", top["n"]),
-                "Share of the label": ("percent", top["n"] / top["label"].map(self.size)),
+                "Share of the label": ("percent", top["n"] / list(map(self.size, top["label"]))),
             }
         )
 
@@ -129,7 +129,7 @@ class OneLabel(Classes):
             for name, *row in zip(labels, levels.tolist(), np.abs(counts).tolist(), strict=True)
         ]
         return HeatMap(
-            columns, [], rows, (len(self.names), len(answers)), ("all wrong", "all right")
+            columns, [], rows, (len(self.names), len(answers)), ("all wrong", "all right"), True
         )
 
 

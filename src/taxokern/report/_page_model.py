@@ -12,7 +12,7 @@ from taxokern.mkl._base import BaseMKL
 from taxokern.model import KernelForest, Model
 from taxokern.model._copies import short_hashes
 from taxokern.report._page_classes import Classes, Concepts, OneLabel
-from taxokern.report._page_parts import heat_map, table
+from taxokern.report._page_parts import table, weight_map
 from taxokern.report._page_pictures import ICON_SIDE, Album, Tile, short_names
 from taxokern.report._page_tree import branches
 from taxokern.taxonomy._labels import fit_labels
@@ -60,9 +60,12 @@ def model_page(result: Evaluation, n_jobs: int | None) -> dict[str, Any]:
         "has_metrics": isinstance(learner, BaseTree),
         "classes": classes.table(),
         "galleries": [rows.gallery(name, strip) for name in shown],
-        "weights": None if weights is None else heat_map(weights, families=_families(learner)),
+        "weights": None,
         "root": None,
     }
+    if weights is not None:
+        groups = {name: f"{name} (group)" for name in set(weights.index) - set(order)}
+        parts["weights"] = weight_map(weights.rename(groups), _families(learner))
     if isinstance(classes, OneLabel):
         parts |= {"confusion": classes.confusion(), "mistakes": classes.commonest_mistakes()}
     else:

@@ -43,7 +43,8 @@ class HeatMap:
     families: list[tuple[str, int]]  # each with its number of columns
     rows: list[tuple[str, list[tuple[int, str]]]]
     shape: tuple[int, int]  # before it was cut
-    ends: tuple[str | None, str]  # the values of the darkest orange, if any, and the darkest blue
+    ends: tuple[str, str]  # of the scale
+    signed: bool  # whether the scale has its orange half
 
     @property
     def dense(self) -> bool:
@@ -59,10 +60,14 @@ def heat_map(
     *,
     text: Callable[[float], str] = hundredths,
     top: float | None = None,
+    stretch: bool = False,
     families: Mapping[str, str] | None = None,
     starred: pd.DataFrame | None = None,
 ) -> HeatMap:
-    """Shade `frame` in proportion to its values, up to `top` or the largest. NaN stays empty."""
+    """Shade `frame` in proportion to its values, up to `top` or the largest. NaN stays empty.
+
+    With `stretch` the scale starts at the smallest value, if none is negative.
+    """
     shape, spans = frame.shape, []
     if families is not None:
         frame = frame[by_family(list(frame.columns), families)]
@@ -72,7 +77,9 @@ def heat_map(
     values = frame.to_numpy(float)
     known = np.where(np.isfinite(values), values, 0)
     top = top or float(np.abs(known).max(initial=0)) or 1.0
-    levels = shades(known / top)
+    lowest = float(values.min(initial=top, where=np.isfinite(values)))
+    bottom = lowest if stretch and 0 < lowest < top else 0.0
+    levels = shades((known - bottom) / (top - bottom)) * np.isfinite(values)
     stars = np.zeros(values.shape, bool)
     if starred is not None:
         stars = starred.reindex_like(frame).to_numpy(bool)
@@ -86,8 +93,15 @@ def heat_map(
         )
         for name, *row in zip(frame.index, levels, values, stars, strict=True)
     ]
-    ends = text(-top) if (levels < 0).any() else None, text(top)
-    return HeatMap([node_text(name) for name in frame.columns], spans, rows, shape, ends)
+    signed = bool((levels < 0).any())
+    ends = text(-top if signed else bottom), text(top)
+    return HeatMap([node_text(name) for name in frame.columns], spans, rows, shape, ends, signed)
+
+
+def weight_map(shares: pd.DataFrame, families: Mapping[str, str] | None) -> HeatMap:
+    """Of rows that add up to 1. Equal shares get a middle shade, not the darkest."""
+    top = max(float(shares.max().max()), 2 / shares.shape[1])
+    return heat_map(shares, top=top, families=families)
 
 
 def shades(shares: np.ndarray, rounding: Callable[..., np.ndarray] = np.rint) -> np.ndarray:

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,8 @@ class Album:
 def short_names(paths: Sequence[str]) -> list[str]:
     """`paths` without the folders that all share, which are no business of the page's reader."""
     folders = [path.split(os.sep)[:-1] for path in paths]  # noqa: PTH206
-    shared = sum(len(folder) + 1 for folder in os.path.commonprefix(folders))
+    common = takewhile(lambda steps: len(set(steps)) == 1, zip(*folders, strict=False))
+    shared = sum(len(steps[0]) + 1 for steps in common)
     return [path[shared:] for path in paths]
 
 

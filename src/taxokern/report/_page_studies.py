@@ -7,7 +7,7 @@ import pandas as pd
 
 from taxokern.evaluation._analysis import Analysis
 from taxokern.evaluation._comparison import PER_CLASS, Comparison, p_name
-from taxokern.report._page_parts import HeatMap, by_family, heat_map, table
+from taxokern.report._page_parts import HeatMap, by_family, heat_map, table, weight_map
 
 _SIGNIFICANT = 0.05
 
@@ -80,13 +80,13 @@ def analysis_page(result: Analysis) -> dict[str, Any]:
                 "Note": ("text", notes),
             }
         ),
-        "single_scores": heat_map(result.single_scores, top=1, families=families),
+        "single_scores": heat_map(result.single_scores, stretch=True, families=families),
         "class_alignment": heat_map(result.class_alignment, text=_decimals, families=families),
         "kernel_alignment": pairs(result.kernel_alignment),
         "diversity_mean": pairs(result.diversity_mean),
         "diversity_max": pairs(result.diversity_max),
-        "deviations": heat_map(result.deviations, text=_decimals, families=families),
-        "opposition": heat_map(_wide(split, "view", "share"), families=families),
+        "deviations": heat_map(result.deviations, text=_decimals, stretch=True, families=families),
+        "opposition": heat_map(_wide(split, "view", "share"), stretch=True, families=families),
     }
 
 
@@ -97,7 +97,7 @@ def _class_gains(result: Comparison) -> HeatMap | None:
     gains = _wide(tests, "method", "gain")
     starred = _wide(tests, "method", "wilcoxon_p") < _SIGNIFICANT
     # One method far behind must not wash out the others.
-    top = max(float(np.nanquantile(gains.abs(), 0.85)), 0.01)
+    top = max(2 * float(np.nanquantile(gains.abs(), 0.8)), 0.01)
     return heat_map(gains, text=_points, top=top, starred=starred)
 
 
@@ -110,7 +110,7 @@ def _weights(result: Comparison) -> dict[str, Any]:
     method = PER_CLASS if PER_CLASS in methods else result.summary["mean"][methods].idxmax()
     families = dict(zip(found["view"], found["family"], strict=True))
     shares = _wide(found[found["method"] == method], "view", "weight")
-    return {"weights": heat_map(shares, families=families), "weighted_by": method}
+    return {"weights": weight_map(shares, families), "weighted_by": method}
 
 
 def _choices(choices: pd.DataFrame) -> HeatMap | None:
@@ -118,7 +118,9 @@ def _choices(choices: pd.DataFrame) -> HeatMap | None:
     scored = choices.dropna(subset="inner_score").reset_index(drop=True)
     if scored["p"].nunique() < 2:
         return None
-    winners = scored.groupby(["split", "class"], sort=False)["inner_score"].idxmax()
+    # Ties go as in `best_cells`: to the C nearest 1, then to the p nearest 2.
+    order = np.lexsort([abs(1 / scored["p"] - 0.5), abs(np.log(scored["C"])).round(9)])
+    winners = scored.iloc[order].groupby(["split", "class"])["inner_score"].idxmax()
     taken = _wide(scored.assign(taken=scored.index.isin(winners)), "p", "taken", "sum")
     return heat_map(taken.sort_index(axis=1).rename(columns=p_name), text="{:.0f}".format)
 
