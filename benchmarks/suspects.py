@@ -34,7 +34,7 @@ def run(X, truth, seed):
     by_peer = np.argsort(peer[np.arange(len(y)), y] - peer.max(axis=1))
     rankings = {"taxokern": suspects["row"], "logistic regression": by_peer}
     return {
-        f"{name}: % flipped of the first {top}": np.isin(rows[:top], flipped).mean()
+        f"{name}: % flipped of the first {top}": np.isin(rows[:top], flipped).sum() / top
         for top in (TOP, len(flipped))
         for name, rows in rankings.items()
     }
