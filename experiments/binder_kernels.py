@@ -7,7 +7,7 @@ import pandas as pd
 from _binder import command_line, extract, read, show
 
 from taxokern.evaluation import analyze
-from taxokern.report._plots_studies import plot_alignment, plot_diversity
+from taxokern.report import plot_alignment, plot_diversity
 
 
 def between_families(table, families):

@@ -9,7 +9,7 @@ from collections import defaultdict
 from _binder import FIXED_P, PER_CLASS, TEST_SIZE, command_line, extract, read, regroup
 
 from taxokern.evaluation import compare
-from taxokern.report._plots_studies import plot_comparison
+from taxokern.report import plot_comparison
 
 
 def sift_alone(X):
