@@ -42,7 +42,7 @@ _PACKAGE_OF = {
     "load": "model",
     "save": "model",
 }
-_PACKAGES = {*_PACKAGE_OF.values(), "datasets", "evaluation", "kernels", "selection"}
+_PACKAGES = {*_PACKAGE_OF.values(), "datasets", "evaluation", "kernels", "report", "selection"}
 
 
 def __getattr__(name: str) -> Any:
