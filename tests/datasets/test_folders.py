@@ -111,12 +111,12 @@ def test_voc_mistakes(voc, write):
         (["empty"], {}, "holds no images"),
         (["d", "t.csv"], {}, "cannot be read together"),
         (["d", "./d"], {}, "given twice"),
-        (["t.xlsx"], {}, "Save the table as CSV"),
+        (["t.xls"], {}, "Save it as CSV"),
         (["d"], {"groups": "site"}, "no column 'site'"),
     ],
 )
 def test_bad_sources(touch, sources, options, message):
-    touch("d/cat/1.jpg", "t.csv", "t.xlsx", "empty/notes.txt")
+    touch("d/cat/1.jpg", "t.csv", "t.xls", "empty/notes.txt")
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         read_dataset(sources, **options)
 

@@ -72,7 +72,7 @@ def test_indicator_columns_with_unknowns_and_groups(labelled):
     [
         ("a.jpg,cat\nb.jpg,dog\n", {}, "no header"),
         ("file,label\nx,cat\n", {}, "no name in column 'file'"),
-        ("file,label\na,cat\na.jpg,dog\n", {}, "lines 2 and 3 give .* different labels"),
+        ("file,x,y\na,1,0\na.jpg,0,1\n", {}, "rows 2 and 3 give .* different labels"),
         ("file,label\na,cat\n", {"label_column": "kind"}, "no column 'kind'"),
         ("file,label,site\na,cat,\n", {"groups": "site"}, "no group for"),
         ("file,cat,dog\na,1,-1\n", {}, "line 2, column 'dog': '-1' is not 0, 1 or empty"),

@@ -35,7 +35,10 @@ Data = Annotated[
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
 Labels = Annotated[
-    Path | None, typer.Option("--labels", metavar="FILE", help="A table of labels for DATA.")
+    Path | None,
+    typer.Option(
+        "--labels", metavar="FILE", help="Labels for DATA: a table, COCO JSON or a folder of XML."
+    ),
 ]
 Split = Annotated[
     str | None,

@@ -106,7 +106,7 @@ def class_names(
     if any("JPEGImages" in way for way in folders):
         raise ValueError(
             "JPEGImages is part of a VOC dataset, not a class. Give the folder that holds both "
-            "JPEGImages and ImageSets/Main, or a file of labels with --labels."
+            "JPEGImages and Annotations or ImageSets, or a file of labels with --labels."
         )
     places = {(_split_of(image, not_classes), _way_to(image, not_classes)) for image in everything}
     divided = any(part for part, _ in places)

@@ -1,11 +1,15 @@
 """Attach the rows of a --labels file to images or to rows of features."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+
+import numpy as np
 
 from taxokern._messages import listed
-from taxokern.datasets._dataset import Dataset, notify, take_labels
+from taxokern.datasets._annotations import Annotations
+from taxokern.datasets._dataset import Dataset, Labels, notify, take_labels
+from taxokern.datasets._folders import IMAGE_SUFFIXES
 from taxokern.datasets._labels import (
     DEFAULT_LABEL_COLUMN,
     find_label_column,
@@ -14,6 +18,7 @@ from taxokern.datasets._labels import (
     parse_indicator_columns,
     parse_labels,
 )
+from taxokern.datasets._long_form import VALUE_COLUMNS, gather_concepts, is_long
 from taxokern.files._table import Table
 
 IMAGE_COLUMNS = (
@@ -42,7 +47,11 @@ def attach_labels(
     what the file describes, so rows without an item are expected.
     """
     label = find_label_column(table, label_column)
-    if label is None and label_column != DEFAULT_LABEL_COLUMN:
+    if (
+        label is None
+        and label_column != DEFAULT_LABEL_COLUMN
+        and not isinstance(table, Annotations)
+    ):
         raise missing_column(table, label_column, "--label-column")
     group = table.find(groups) if groups else None
     if groups and group is None and dataset.groups is None:
@@ -57,31 +66,38 @@ def attach_labels(
             key = 0  # The row names of pandas or R, beside columns that are no ids.
     if match is not None and key is not None:
         positions = match(table.path, table.text(key))
-        if match(table.path, [table.columns[key]]) != [None]:
+        if isinstance(table, Annotations):
+            if set(positions) == {None} and not isinstance(dataset.X, list):
+                match = match_ids([_stem(item) for item in dataset.items])
+                positions = match(table.path, [_stem(name) for name in table.text(key)])
+        elif match(table.path, [table.columns[key]]) != [None]:
             raise ValueError(f"{table.path} has no header. Add a first line such as 'item,label'.")
     elif isinstance(dataset.X, list):
         raise ValueError(f"{table.path} needs a column 'file' that names each image.")
     else:
         positions = _by_position(dataset, table)
 
-    names = {*IMAGE_COLUMNS, ""}
-    columns = [j for j in others if j != key and table.columns[j].casefold() not in names]
-    columns = columns if label is None else [label]
-    if not columns:
-        raise missing_column(table, label_column, "--label-column")
-    row_of = _row_of_each_item(dataset, table, positions, columns)
     _report_unmatched(dataset, table, key or 0, positions, partial)
-
-    if len(columns) == 1:
-        y = parse_labels(table.path, table.text(columns[0]))
+    if isinstance(table, Annotations):
+        y: Labels = table.y
     else:
-        y = parse_indicator_columns(table, columns)
+        names = {*IMAGE_COLUMNS, ""}
+        columns = [j for j in others if j != key and table.columns[j].casefold() not in names]
+        columns = columns if label is None else [label]
+        if not columns:
+            raise missing_column(table, label_column, "--label-column")
+        # Rows that match nothing count too, so that all splits get labels of one form.
+        strays = (name or (row,) for row, name in enumerate(table.text(key or 0)))
+        keys = [name if i is None else i for i, name in zip(positions, strays, strict=True)]
+        y = _labels(table, columns, keys)
+
+    row_of = _row_of_each_item(dataset, table, positions, np.asarray(y), "labels")
     kept = sorted(row_of)
-    rows = [row_of[position] for position in kept]
-    labelled = replace(dataset.take(kept), y=take_labels(y, rows))
+    labelled = replace(dataset.take(kept), y=take_labels(y, [row_of[i] for i in kept]))
     if group is not None:
         cells = table.text(group)
-        labelled.groups = parse_groups(table.path, labelled.items, [cells[row] for row in rows])
+        row_of = _row_of_each_item(dataset, table, positions, np.array(cells), "groups")
+        labelled.groups = parse_groups(table.path, labelled.items, [cells[row_of[i]] for i in kept])
     return labelled
 
 
@@ -100,6 +116,23 @@ def match_ids(items: Sequence[str]) -> Matcher:
     return match
 
 
+def _labels(table: Table, columns: list[int], keys: Sequence[Hashable]) -> Labels:
+    """The labels of each row. Rows with equal `keys` describe one item."""
+    if len(columns) == 2 and table.find(*VALUE_COLUMNS) == columns[1] and len({*keys}) < len(keys):
+        columns = columns[:1]
+    if len(columns) > 1:
+        return parse_indicator_columns(table, columns)
+    cells = table.text(columns[0])
+    y = parse_labels(table.path, cells)
+    return gather_concepts(table, keys, y, columns[0]) if is_long(keys, cells) else y
+
+
+def _stem(name: str) -> str:
+    """An image's name without its folder and extension, which tables of features often omit."""
+    path = PureWindowsPath(name)  # It splits at either slash.
+    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+
+
 def _by_position(dataset: Dataset, table: Table) -> list[int | None]:
     if len(table.lines) != len(dataset):
         raise ValueError(
@@ -111,18 +144,17 @@ def _by_position(dataset: Dataset, table: Table) -> list[int | None]:
 
 
 def _row_of_each_item(
-    dataset: Dataset, table: Table, positions: list[int | None], columns: list[int]
+    dataset: Dataset, table: Table, positions: list[int | None], values: np.ndarray, role: str
 ) -> dict[int, int]:
     row_of: dict[int, int] = {}
     for row, position in enumerate(positions):
         if position is None:
             continue
         first = row_of.setdefault(position, row)
-        if first != row and any(table.cells(first)[j] != table.cells(row)[j] for j in columns):
+        if first != row and str(values[first].tolist()) != str(values[row].tolist()):  # With NaN.
             raise ValueError(
-                f"{table.path}, lines {table.lines[first]} and {table.lines[row]} give "
-                f"'{dataset.items[position]}' different labels. Keep one row an item, and write "
-                "several labels in one cell, as in 'cat|dog'."
+                f"{table.path}, rows {table.lines[first]} and {table.lines[row]} give "
+                f"'{dataset.items[position]}' different {role}. Keep one of them."
             )
     return row_of
 
@@ -133,6 +165,11 @@ def _report_unmatched(
     matched = set(positions)
     strays = [name for name, i in zip(table.text(key), positions, strict=True) if i is None]
     if len(strays) == len(positions):
+        if isinstance(table, Annotations):
+            raise ValueError(
+                f"{table.path} describes {listed(strays, 3)}, but none of the items "
+                f"({listed(dataset.items, 3)}). Give the annotations of these images."
+            )
         raise ValueError(
             f"{table.path}: no name in column {table.columns[key]!r} ({listed(strays, 3)}) is "
             f"among the items ({listed(dataset.items, 3)}). Name their column with --id-column."

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ DEFAULT_LABEL_COLUMN = "label"
 # With fewer rows than this, unique or equal values may well be chance.
 ENOUGH_ROWS = 20
 _MOST_FRACTIONAL_CLASSES = 10
+_LIST_ENTRY = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
 _MARKS = {
     **dict.fromkeys(["1", "1.0", "1,0", "true", "yes"], 1.0),
     **dict.fromkeys(["0", "0.0", "0,0", "false", "no"], 0.0),
@@ -43,23 +44,27 @@ def parse_labels(source: Path, cells: Sequence[str]) -> Labels:
     reject_measurements(source, cells)
     distinct = set(cells) - {""}
     if distinct and all(cell[0] + cell[-1] == "[]" for cell in distinct):
-        bare = [re.sub(r"""^\[['"]?|['"]?]$""", "", cell) for cell in cells]
-        return _indicators(source, bare, r"""['"]?,\s*['"]?""")
+        found = (_LIST_ENTRY.findall(cell[1:-1]) for cell in cells)
+        return _indicators(source, cells, [{"".join(e).strip() for e in row} for row in found])
     # Names hold punctuation too. The pieces of "wolf; juvenile" are in no other cell, and those
     # of "tench, Tinca tinca" never stand alone.
     pieces = [piece for cell in distinct for piece in _pieces(cell, ";")]
     if any("|" in cell for cell in distinct) or len(set(pieces)) < len(pieces):
-        return _indicators(source, cells, "[;|]")
+        return _indicators(source, cells, [_pieces(cell, "[;|]") for cell in cells])
     if any(_pieces(cell, ",") & distinct for cell in distinct if "," in cell):
-        return _indicators(source, cells, ",")
+        return _indicators(source, cells, [_pieces(cell, ",") for cell in cells])
     if punctuated := sorted(cell for cell in distinct if "," in cell or ";" in cell):
         notify(f"{source}: {punctuated[0]!r} is read as one label. Write a list with '|'.")
+    notify_of_twins(source, distinct)
+    return np.array(cells, dtype=str)
 
+
+def notify_of_twins(source: Path, labels: Iterable[str]) -> None:
+    """Point out labels that may be two spellings of one."""
     spellings: dict[str, str] = {}
-    for label in sorted(distinct):
+    for label in sorted(labels):
         if (twin := spellings.setdefault(label.casefold().removesuffix(".0"), label)) != label:
             notify(f"{source}: {twin!r} and {label!r} are two classes. If one, spell them alike.")
-    return np.array(cells, dtype=str)
 
 
 def reject_measurements(source: Path, cells: Sequence[str]) -> None:
@@ -86,6 +91,21 @@ def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFram
     names = [table.columns[j] for j in columns]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{table.path} has several columns {twice[0]!r}. Rename or merge them.")
+    advice = (
+        "Without a column 'label', every column is a concept. To read labels from one column, "
+        "name it with --label-column."
+    )
+    matrix = parse_marks(table, columns, advice)
+    if not (matrix == 0).any():
+        raise ValueError(
+            f"{table.path} has no 0, and an empty cell means unknown. "
+            "Write 0 where a concept is absent."
+        )
+    return pd.DataFrame(matrix, columns=names)
+
+
+def parse_marks(table: Table, columns: Sequence[int], advice: str) -> np.ndarray:
+    """The given columns as 0, 1 and NaN. `advice` ends the error for any other cell."""
     matrix = np.empty((len(table.rows), len(columns)))
     for row in range(len(table.rows)):
         cells = table.cells(row)
@@ -93,17 +113,10 @@ def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFram
         if None in marks:
             column = columns[marks.index(None)]
             raise ValueError(
-                f"{table.where(row, column)}: {cells[column]!r} is not 0, 1 or empty. Without a "
-                "column 'label', every column is a concept. To read labels from one column, "
-                "name it with --label-column."
+                f"{table.where(row, column)}: {cells[column]!r} is not 0, 1 or empty. {advice}"
             )
         matrix[row] = marks
-    if not (matrix == 0).any():
-        raise ValueError(
-            f"{table.path} has no 0, and an empty cell means unknown. "
-            "Write 0 where a concept is absent."
-        )
-    return pd.DataFrame(matrix, columns=names)
+    return matrix
 
 
 def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
@@ -117,12 +130,14 @@ def _pieces(cell: str, separator: str) -> set[str]:
     return {name.strip() for name in re.split(separator, cell)} - {""}
 
 
-def _indicators(source: Path, cells: Sequence[str], separator: str) -> pd.DataFrame:
-    lists = [_pieces(cell, separator) for cell in cells]
+def _indicators(source: Path, cells: Sequence[str], lists: Sequence[set[str]]) -> pd.DataFrame:
+    lists = [names - {""} for names in lists]
     concepts = {name: j for j, name in enumerate(sorted(set().union(*lists)))}
+    if not concepts:
+        raise ValueError(f"{source}: every list of labels is empty. Fill them in.")
     matrix = np.zeros((len(lists), len(concepts)))
     for row, names in enumerate(lists):
         matrix[row, [concepts[name] for name in names]] = 1
-    example = max(cells, key=lambda cell: bool(re.search(separator, cell)))
+    example = next((c for c, names in zip(cells, lists, strict=True) if len(names) > 1), cells[0])
     notify(f"{source}: cells such as {example!r} are read as lists of {len(concepts)} concepts.")
     return pd.DataFrame(matrix, columns=list(concepts))

@@ -10,6 +10,7 @@ import numpy as np
 
 from taxokern._messages import listed
 from taxokern.datasets import _folders, _voc
+from taxokern.datasets._annotations import read_label_file
 from taxokern.datasets._dataset import Dataset, Labels, stack_labels
 from taxokern.datasets._folders import IMAGE_SUFFIXES, Found
 from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, missing_column
@@ -23,7 +24,6 @@ from taxokern.files._text import composed
 from taxokern.views import Views
 
 Source = str | os.PathLike[str]
-_OTHER_FORMATS = (".json", ".jsonl", ".mat", ".npy", ".ods", ".parquet", ".xls", ".xlsx", ".zip")
 
 
 def read_dataset(
@@ -49,7 +49,8 @@ def read_dataset(
         Folders of class folders, VOC folders, images or ``.npz`` archives, which add rows; or
         feature tables, each as ``file`` or ``name=file``, which add views.
     labels : path, optional
-        A table with a row an item: a label, a list of labels, or a 0/1 column a concept.
+        A table with a label or a list of labels a row, or a 0/1 column a concept. Or a folder of
+        VOC XML files, a COCO JSON file, or ImageCLEF's annotations beside their concept list.
     split : str or path, optional
         A VOC image set, a subfolder such as ``train``, or a file that lists one item a line.
     label_column : str, default="label"
@@ -83,8 +84,9 @@ def read_dataset(
     named = [_name_and_path(source) for source in sources]
     paths = [path for _, path in named]
     kind = _common_kind(named)
+    label_path = Path(labels).expanduser() if labels is not None and labelled else None
     options = Options(
-        label_file=_table(Path(labels)) if labels is not None and labelled else None,
+        label_file=label_path and read_label_file(label_path),
         split=None if split is None else os.fspath(split),
         label_column=label_column,
         groups=groups,
@@ -146,6 +148,10 @@ def _common_kind(named: Sequence[tuple[str | None, Path]]) -> str:
             kind = "images"
         else:
             kind = "archives" if path.suffix.lower() == ".npz" else "tables"
+        if path.suffix.lower() in (".json", ".xml") and kind == "tables":
+            raise ValueError(
+                f"{path} is no table. Annotations go after --labels, with their images as the data."
+            )
         if name and kind != "tables":
             raise ValueError(f"Only a table takes a view's name. Give {path} without '{name}='.")
         kinds[kind] = path
@@ -161,12 +167,6 @@ def _common_kind(named: Sequence[tuple[str | None, Path]]) -> str:
     return kind
 
 
-def _table(path: Path) -> Table:
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise ValueError(f"{path}: {path.suffix} files are not read. Save the table as CSV.")
-    return read_table(path.expanduser())
-
-
 def _read_images(paths: Sequence[Path], options: Options) -> Dataset:
     below = [_images_below(path) for path in paths]
     found = [_chosen(path, part, options) for path, part in zip(paths, below, strict=True)]
@@ -178,7 +178,7 @@ def _read_images(paths: Sequence[Path], options: Options) -> Dataset:
         dataset.ap_definition = "11-point"
     if options.own_labels and any(vocs):
         parts: list[Labels] = [
-            _voc.voc_labels(path, options.split, [composed(image.path.stem) for image in part])
+            _voc.voc_labels(path, options.split, part)
             if voc
             else _folders.class_names(part, options.split, everything)
             for path, part, voc in zip(paths, found, vocs, strict=True)
@@ -204,11 +204,15 @@ def _chosen(source: Path, images: list[Found], options: Options) -> list[Found]:
         listing: Path | None = _voc.image_set(source, split)
     else:
         listing = list_file(split, source)
-    if voc and listing is None and (split or options.own_labels):
+    if voc and listing is None and (split or (options.own_labels and _voc.image_sets(source))):
         listing = _voc.image_set(source, split)
 
     if listing is not None:
-        return [images[i] for i in listed_items(listing, partial(match_images, images=images))]
+        images = [images[i] for i in listed_items(listing, partial(match_images, images=images))]
+    if voc and options.own_labels:
+        return _voc.annotated(source, split, images)
+    if listing is not None:
+        return images
     if split:
         return _folders.in_subfolder(source, images, split)
     if options.own_labels:
@@ -221,7 +225,7 @@ def _read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> 
     for name, path in named:
         if (view := composed(name or path.stem)) in tables:
             raise ValueError(f"Two tables would be the view {view!r}. Write one as name={path}.")
-        tables[view] = _table(path)
+        tables[view] = read_table(path)
     return read_feature_tables(tables, options)
 
 

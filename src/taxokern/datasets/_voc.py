@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
+from taxokern.datasets._annotations import read_voc_xml, xml_files
+from taxokern.datasets._dataset import notify
+from taxokern.datasets._folders import Found
 from taxokern.files._text import composed, read_text
 
 # VOC's 0 marks an image whose only objects of the class are difficult; its protocol skips those.
@@ -15,7 +18,8 @@ _LABELS = {"1": 1.0, "-1": 0.0, "0": np.nan}
 
 def is_voc(folder: Path) -> bool:
     """Whether `folder` is laid out as a VOC dataset."""
-    return (folder / "JPEGImages").is_dir() and (folder / "ImageSets" / "Main").is_dir()
+    labels = (folder / "ImageSets" / "Main", folder / "Annotations")
+    return (folder / "JPEGImages").is_dir() and any(map(Path.is_dir, labels))
 
 
 def image_sets(folder: Path) -> dict[str, Path]:
@@ -31,43 +35,74 @@ def image_sets(folder: Path) -> dict[str, Path]:
 def image_set(folder: Path, split: str | None) -> Path:
     """The file that lists the images of `split`."""
     sets = image_sets(folder)
+    if not sets:
+        raise ValueError(f"{folder} has no image sets. Leave --split out, or name a list file.")
     if split is None or split not in sets:
         problem = "is a VOC folder" if split is None else f"has no image set {split!r}"
         raise ValueError(f"{folder} {problem}. Choose one of {listed(sets)} with --split.")
     return sets[split]
 
 
-def voc_labels(folder: Path, split: str | None, ids: Sequence[str]) -> pd.DataFrame:
-    """A column of 0, 1 and NaN a class, from the class files of `split`, or else of all sets."""
-    sets = image_sets(folder)
-    concepts: dict[str, dict[str, float]] = {}
-    for name in [split] if split in sets else sets:
-        ending = f"_{name}.txt"
-        for file in (folder / "ImageSets" / "Main").glob("[!.]*.txt"):
-            if file.name.endswith(ending):
-                concept = composed(file.name.removesuffix(ending))
-                concepts.setdefault(concept, {}).update(_class_file(file))
-    if not concepts:
+def annotated(folder: Path, split: str | None, images: list[Found]) -> list[Found]:
+    """Where the labels are in XML files, the images that have one."""
+    if _class_files(folder, split):
+        return images
+    files = xml_files(folder / "Annotations")
+    lacking = [image.path for image in images if _name(image) not in files]
+    if len(lacking) == len(images):
         raise ValueError(
-            f"{folder / 'ImageSets' / 'Main'} has no class files such as cat_{split}.txt. "
-            "Choose a set that has labels, or give them with --labels."
+            f"{folder} has no class files such as ImageSets/Main/cat_{split or 'train'}.txt, and "
+            "no XML files for these images. Choose a set that has labels, or give --labels."
         )
+    if lacking:
+        notify(f"Left out {len(lacking)} images without an XML file: {listed(lacking, 3)}.")
+    return [image for image in images if _name(image) in files]
+
+
+def voc_labels(folder: Path, split: str | None, images: Sequence[Found]) -> pd.DataFrame:
+    """A column of 0, 1 and NaN a class, from the class files or else from the XML files."""
+    concepts: dict[str, dict[str, float]] = {}
+    for concept, file in _class_files(folder, split):
+        concepts.setdefault(concept, {}).update(_class_file(file))
+    if not concepts:
+        annotations = read_voc_xml(folder / "Annotations")
+        by_name = annotations.y.set_axis(annotations.text(0))
+        return by_name.loc[list(map(_name, images))].reset_index(drop=True)
+    ids = [composed(image.path.stem) for image in images]
     return pd.DataFrame(
         {name: [concepts[name].get(id_, np.nan) for id_ in ids] for name in sorted(concepts)}
     )
 
 
+def _name(image: Found) -> str:
+    return "/".join(image.parts).rpartition(".")[0]
+
+
+def _class_files(folder: Path, split: str | None) -> list[tuple[str, Path]]:
+    """Each class with its file for `split`, or with those for all sets if `split` is no set."""
+    sets = image_sets(folder)
+    return [
+        (composed(file.name.removesuffix(f"_{name}.txt")), file)
+        for name in ([split] if split in sets else sets)
+        for file in (folder / "ImageSets" / "Main").glob("[!.]*.txt")
+        if file.name.endswith(f"_{name}.txt")
+    ]
+
+
 def _class_file(file: Path) -> dict[str, float]:
-    labels = {}
+    labels: dict[str, str] = {}
     for number, line in enumerate(read_text(file).split("\n"), start=1):
         match line.strip().rsplit(maxsplit=1):
             case []:
                 pass
             case [image, label] if label in _LABELS:
-                labels[composed(image)] = _LABELS[label]
+                if labels.setdefault(composed(image), label) != label:
+                    raise ValueError(
+                        f"{file}, line {number}: {image!r} has another label above. Keep one."
+                    )
             case _:
                 raise ValueError(
                     f"{file}, line {number}: expected an image's name and 1, -1 or 0, "
                     f"not {line.strip()!r}."
                 )
-    return labels
+    return {image: _LABELS[label] for image, label in labels.items()}

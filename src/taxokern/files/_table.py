@@ -1,8 +1,9 @@
-"""Read a delimited table as people and spreadsheets save it. Cells stay text until asked for."""
+"""Read a table as people and spreadsheets save it. Cells stay text until asked for."""
 
 import csv
 import os
 import re
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -12,8 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
+from taxokern.files._parquet import parquet_columns
 from taxokern.files._text import composed, is_number, read_text
+from taxokern.files._workbook import workbook_rows
 
+_WORKBOOKS = (".xlsx", ".xlsm")
+_PARQUET = (".parquet", ".pq")
+BINARY_SUFFIXES = (*_WORKBOOKS, *_PARQUET)
+_OTHER_FORMATS = (".feather", ".gz", ".json", ".jsonl", ".mat", ".npy", ".ods", ".xls", ".zip")
 # In order of preference: commas also occur inside the numbers of tables split by the others.
 _DELIMITERS = "\t;,|"
 _GAP = "\0"  # Cannot occur in a cell: read_text refuses it.
@@ -21,6 +28,10 @@ _SAMPLE_ROWS = 25
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _WORDS = {**dict.fromkeys(_MISSING, "nan"), "true": "1", "false": "0"}
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|sum|summe|gesamt|average|mean)( ?\(.*\))? ?:?", re.I
+)
+_FOOTER_ROWS = 5
 
 
 @dataclass(frozen=True)
@@ -128,11 +139,12 @@ class Table:
         if self.column_lines:
             return f"{self.path}, line {self.column_lines[column]}, column {self.cells(row)[0]!r}"
         name = repr(self.columns[column]) if self.columns[column] else column + 1
-        return f"{self.path}, line {self.lines[row]}, column {name}"
+        return f"{self.where_row(row)}, column {name}"
 
     def where_row(self, row: int) -> str:
         """The start of a message about one row."""
-        return f"{self.path}, {'column' if self.column_lines else 'line'} {self.lines[row]}"
+        unit = "row" if self.path.suffix.lower() in BINARY_SUFFIXES else "line"
+        return f"{self.path}, {'column' if self.column_lines else unit} {self.lines[row]}"
 
     def _split_rows(self) -> Iterator[list[str]]:
         return (row.split(_GAP) for row in self.rows)
@@ -178,15 +190,34 @@ def is_missing(cell: str) -> bool:
 
 
 def read_table(path: str | os.PathLike[str]) -> Table:
-    """Read a UTF-8 table with a header, split by commas, semicolons, tabs or bars.
+    """Read a table with a header: a workbook, Parquet, or UTF-8 text with any usual delimiter.
 
-    Blank rows, blank columns and a title above the header are left out.
+    Blank rows, blank columns, a title above the header and totals at the foot are left out.
     """
     path = Path(path)
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise ValueError(f"{path}: {suffix} tables are not read. Save it as CSV, xlsx or Parquet.")
+    if suffix in _PARQUET:
+        return _without_totals(_from_columns(path, parquet_columns(path)))
+    if suffix in _WORKBOOKS:
+        return _without_totals(_from_records(path, iter(workbook_rows(path)), ","))
     lines = read_text(path).split("\n")
     delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(lines, candidate))
-    records = _records(path, lines, delimiter)
-    widths = [_width(row) for _, row in islice(_records(path, lines, delimiter), _SAMPLE_ROWS)]
+    return _without_totals(_from_records(path, _records(path, lines, delimiter), delimiter))
+
+
+def _from_columns(path: Path, columns: list[tuple[str, list[str]]]) -> Table:
+    rows = list(map(_GAP.join, zip(*(cells for _, cells in columns), strict=True)))
+    if not rows:
+        raise ValueError(f"{path} has no rows.")
+    header = [composed(name) for name, _ in columns]
+    return Table(path, header, rows, list(range(1, len(rows) + 1)), ",")
+
+
+def _from_records(path: Path, records: Iterator[tuple[int, list[str]]], delimiter: str) -> Table:
+    sample = list(islice(records, _SAMPLE_ROWS))
+    widths, records = [_width(row) for _, row in sample], chain(sample, records)
     if not widths:
         raise ValueError(f"{path} is empty.")
 
@@ -211,6 +242,21 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         raise ValueError(f"{path} has a header but no rows.")
 
     return Table(path, list(map(composed, header)), rows, numbers, delimiter).without(blank)
+
+
+def _without_totals(table: Table) -> Table:
+    """Leave out the last rows if they have only numbers beside a word such as "Total"."""
+    totals = []
+    for row in range(len(table.rows))[1:][-_FOOTER_ROWS:]:
+        words = [(j, cell) for j, cell in enumerate(table.cells(row)) if cell[:1].isalpha()]
+        match [(j, cell) for j, cell in words if is_word(cell)]:
+            # A word that other rows have too is a class, as in "poor, average, good".
+            case [(j, word)] if _SUMMARY.fullmatch(word) and table.text(j).count(word) == 1:
+                totals.append(row)
+                message = f"left out the row {word!r} as a summary. If it is data, rename it."
+                warnings.warn(f"{table.where_row(row)}: {message}", UserWarning, stacklevel=3)
+    kept = [row for row in range(len(table.rows)) if row not in totals]
+    return replace(table, rows=[table.rows[i] for i in kept], lines=[table.lines[i] for i in kept])
 
 
 def _records(path: Path, lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeAlias
 
+from taxokern._memory import size_text
 from taxokern._messages import listed
-from taxokern.files._table import Table, read_table
+from taxokern.files._table import BINARY_SUFFIXES, Table, read_table
 from taxokern.files._text import composed, read_text
 from taxokern.taxonomy._edges import Graph, graph_of
 from taxokern.taxonomy._names import STEP, Node, name_key, parse_node
@@ -17,11 +18,13 @@ from taxokern.taxonomy._tree import Tree
 
 Edges: TypeAlias = tuple[Graph, dict[Node, str]]  # With the ranks of the nodes.
 
+MAX_FILE_BYTES = 10**9
+
 _PARENT = ("parent", "parent name", "parent id", "hypernym", "broader", "source", "from")
 _CHILD = ("child", "child name", "child id", "hyponym", "narrower", "target", "to")
 _OWN_NAME = ("name", "node", "label", "class", "category", "id")
 _PATH_TITLES = (*_OWN_NAME, "path", "full path", "category path", "lineage", "taxonomy")
-_TABLES = (".csv", ".tsv")
+_TABLES = (".csv", ".tsv", *BINARY_SUFFIXES)
 _RANK_TITLE = re.compile(
     r"(sub|super)?[ -]?(kingdom|phylum|class|order|family|genus|species|category|group|label|"
     r"name|scientific name|type|coarse|fine|level|rank|l(?=\d))[ -]?(label|\d*)"
@@ -37,7 +40,12 @@ _ONLY_NAMES = (
 
 def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
     """The tree in `path`, or its edges if it lists pairs."""
-    text = composed(read_text(path)).strip()
+    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+        raise ValueError(
+            f"the file is larger than {size_text(MAX_FILE_BYTES)}. "
+            "Keep the part that has your classes."
+        )
+    text = composed(_text(path)).strip()
     if ranks is not None:
         names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
         return read_ranks(read_table(path), names)
@@ -66,6 +74,14 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
         if name_key(pairs[0][0]) in _PARENT + _CHILD or linked:
             return _pairs(pairs)
     raise ValueError(_ONLY_NAMES)
+
+
+def _text(path: Path) -> str:
+    """The file's text, or a workbook's cells as lines, from which to tell the format."""
+    if path.suffix.lower() not in BINARY_SUFFIXES:
+        return read_text(path)
+    table = read_table(path)
+    return "\n".join(map(",".join, [table.columns, *map(table.cells, range(len(table.rows)))]))
 
 
 def _paths(path: Path, lines: list[str]) -> Tree:

@@ -1,0 +1,200 @@
+"""Read the label files of image benchmarks: VOC's XML, COCO's JSON and ImageCLEF's text."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from taxokern._messages import listed
+from taxokern.datasets._labels import notify_of_twins
+from taxokern.files._table import Table, read_table
+from taxokern.files._text import composed, read_text
+from taxokern.files._xml import read_xml
+
+_DIFFICULT = {"1": True, "true": True, "0": False, "false": False, "": False, "unspecified": False}
+_COCO_LISTS = ("images", "annotations", "categories")
+_COCO_KEYS = frozenset({*_COCO_LISTS, "id", "file_name", "name", "image_id", "category_id"})
+_CLEF_ROW = re.compile(r"\s*\S+([ \t]+[01]){2,}[ \t]*$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Annotations(Table):
+    """A table with the one column ``id``, and for each of its rows the concepts in `y`."""
+
+    y: pd.DataFrame = field(kw_only=True)
+
+
+def read_label_file(path: Path) -> Table:
+    """Read what --labels names: a table, or the annotations of a benchmark."""
+    suffix = path.suffix.lower()
+    if path.is_dir():
+        return read_voc_xml(path)
+    if suffix == ".xml":
+        raise ValueError(f"{path} is one file. Give the folder that has a VOC XML file an image.")
+    if suffix == ".json":
+        return _read_coco(path)
+    if suffix == ".txt" and _CLEF_ROW.match(text := read_text(path)):
+        return _read_imageclef(path, text)
+    return read_table(path)
+
+
+def xml_files(folder: Path) -> dict[str, Path]:
+    """The XML files below `folder`, by the name of the image that each describes."""
+    ways = (file.relative_to(folder) for file in sorted(folder.rglob("*.[xX][mM][lL]")))
+    return {
+        composed(way.with_suffix("").as_posix()): folder / way
+        for way in ways
+        if not any(part.startswith(".") for part in way.parts)
+    }
+
+
+def read_voc_xml(folder: Path) -> Annotations:
+    """A class is unknown in an image where all its objects are marked difficult."""
+    if not (files := xml_files(folder)):
+        raise ValueError(f"{folder} holds no VOC XML files. Name the file of labels itself.")
+    objects = [_voc_objects(file) for file in files.values()]
+    if not (concepts := sorted(set().union(*objects))):
+        raise ValueError(f"No XML file in {folder} has an <object>, so there are no labels.")
+    notify_of_twins(folder, concepts)
+    return _annotations(folder, list(files), concepts, objects)
+
+
+def _voc_objects(file: Path) -> dict[str, float]:
+    root = read_xml(file)
+    if root.tag != "annotation":
+        raise ValueError(
+            f"{file} starts with <{root.tag}>, not with VOC's <annotation>. "
+            "Export the labels as PASCAL VOC, or move this file away."
+        )
+    marks: dict[str, float] = {}
+    # Only direct children: a person's head and hands have a <name> too.
+    for number, element in enumerate(root.findall("object"), start=1):
+        name = composed(" ".join(element.findtext("name", "").split()))
+        difficult = _DIFFICULT.get(element.findtext("difficult", "").strip().lower())
+        if not name or difficult is None:
+            raise ValueError(
+                f"{file}, object {number}: give it a <name>, and 0 or 1 as its <difficult>."
+            )
+        marks[name] = marks.get(name, np.nan) if difficult else 1.0
+    return marks
+
+
+def _read_coco(path: Path) -> Annotations:
+    try:
+        # Outlines are most of such a file, and are let go as soon as they are parsed.
+        document = json.loads(
+            read_text(path),
+            object_hook=lambda entry: {key: entry[key] for key in _COCO_KEYS & entry.keys()},
+        )
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
+    except RecursionError:
+        raise ValueError(f"{path} is nested too deeply to be a COCO file.") from None
+    for key in _COCO_LISTS:
+        if not (
+            isinstance(document, dict) and isinstance(document.get(key), list) and document[key]
+        ):
+            raise ValueError(
+                f"{path} has no list of {key!r}. Give a COCO file of instances, such as "
+                "instances_train2017.json, or a table of labels."
+            )
+    images = _coco_names(path, document, "images", "file_name")
+    categories = _coco_names(path, document, "categories", "name")
+    objects: dict[str, dict[str, float]] = {image: {} for image in images}
+    for image, category in _coco_pairs(path, document, "annotations", "image_id", "category_id"):
+        if image not in images or category not in categories:
+            stray = f"category {category}" if image in images else f"image {image}"
+            raise ValueError(
+                f"{path}: an annotation has the {stray}, which the file does not list. "
+                "Add it, or remove its annotations."
+            )
+        objects[image][categories[category]] = 1.0
+    concepts = sorted(set(categories.values()))
+    return _annotations(path, list(images.values()), concepts, list(objects.values()))
+
+
+def _coco_names(path: Path, document: Any, section: str, key: str) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for id_, name in _coco_pairs(path, document, section, "id", key):
+        if names.setdefault(id_, name) != name:
+            raise ValueError(
+                f"{path}: the {section} {names[id_]!r} and {name!r} share the id {id_}. "
+                "Give each its own."
+            )
+    return names
+
+
+def _coco_pairs(path: Path, document: Any, section: str, *keys: str) -> Iterator[list[str]]:
+    for number, entry in enumerate(document[section], start=1):
+        values = [entry.get(key) if isinstance(entry, dict) else None for key in keys]
+        # pandas writes the id 3 as 3.0.
+        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+        if not all(type(value) in (int, str) and str(value).strip() for value in values):
+            raise ValueError(
+                f"{path}: entry {number} of {section!r} needs {listed(keys)}, each a name or a "
+                "whole number. Give a COCO file of instances."
+            )
+        yield [composed(str(value).strip()) for value in values]
+
+
+def _read_imageclef(path: Path, text: str) -> Annotations:
+    rows = {n: line.split() for n, line in enumerate(text.split("\n"), start=1) if line.strip()}
+    concepts = _imageclef_concepts(path, len(next(iter(rows.values()))) - 1)
+    for number, (_, *marks) in rows.items():
+        if len(marks) != len(concepts) or not {"0", "1"}.issuperset(marks):
+            raise ValueError(
+                f"{path}, line {number}: expected an image's name and a 0 or 1 for each of "
+                f"{len(concepts)} concepts."
+            )
+    names = [row[0] for row in rows.values()]
+    y = pd.DataFrame(np.array([row[1:] for row in rows.values()], float), columns=concepts)
+    return Annotations(path, ["id"], names, list(rows), ",", y=y)
+
+
+def _imageclef_concepts(path: Path, count: int) -> list[str]:
+    """The names of the columns of `path`, from the one list beside it that has `count` names."""
+    files = [
+        file
+        for file in sorted(path.parent.glob("[!.]*.txt"))
+        if "concept" in file.name.lower() and not _CLEF_ROW.match(read_text(file))
+    ]
+    lists = {file.name: _concept_list(file) for file in files}
+    fitting = {tuple(names) for names in lists.values() if len(names) == count}
+    if len(fitting) != 1:
+        found = ", ".join(f"{name} names {len(names)}" for name, names in lists.items())
+        raise ValueError(
+            f"{path} has no header, so it needs one list of its {count} concepts beside it, such "
+            f"as ImageCLEF's concepts_2011.txt ({found or 'there is none'}). Put the list there, "
+            "or add a header and save the file as CSV."
+        )
+    return list(fitting.pop())
+
+
+def _concept_list(file: Path) -> list[str]:
+    """A name a line, or a number and a name a line below an optional header."""
+    names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
+    numbered = [re.fullmatch(r"(\d{1,9})[\s,;]+(.+)", line) for line in names]
+    if len(names) > 1 and all(numbered[1:]):
+        pairs = sorted((int(match[1]), match[2]) for match in numbered if match)
+        names = [name for _, name in pairs]
+        if pairs[0][0] > 1 or (np.diff([number for number, _ in pairs]) != 1).any():
+            raise ValueError(f"{file} skips or repeats a number. Count the concepts from 0.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"{file} names a concept twice. Give each its own name.")
+    return names
+
+
+def _annotations(
+    path: Path, names: list[str], concepts: list[str], marks: Sequence[Mapping[str, float]]
+) -> Annotations:
+    column = {concept: j for j, concept in enumerate(concepts)}
+    matrix = np.zeros((len(names), len(concepts)))
+    for row, found in zip(matrix, marks, strict=True):
+        row[[column[concept] for concept in found]] = list(found.values())
+    numbers = list(range(1, len(names) + 1))
+    return Annotations(path, ["id"], names, numbers, ",", y=pd.DataFrame(matrix, columns=concepts))

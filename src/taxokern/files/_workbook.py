@@ -1,0 +1,102 @@
+"""Read the cells of an Excel workbook as the text that its user sees."""
+
+import datetime
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any
+
+from taxokern._messages import listed
+
+_DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
+
+Rows = list[tuple[int, list[str]]]
+
+
+def workbook_rows(path: Path) -> Rows:
+    """The number and the cells of each filled row, in the one visible sheet that has any."""
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # About styles and drop-down lists.
+        try:
+            sheets, blanks = _sheets(file)
+            formula = _first_formula(file, blanks) if blanks else None
+        except Exception as error:  # openpyxl passes on whatever zip, zlib or XML raise.
+            raise ValueError(
+                f"{path} is damaged, has a password or is no Excel workbook ({error}). "
+                "Save it again as .xlsx or CSV."
+            ) from None
+    if len(sheets) > 1:
+        raise ValueError(
+            f"{path} has several sheets with content: {listed(sheets)}. "
+            "Save the one to read as a file of its own."
+        )
+    if formula:
+        raise ValueError(
+            f"{path}, cell {formula}: the formula has no stored result. "
+            "Open the file in a spreadsheet and save it again."
+        )
+    rows = next(iter(sheets.values()), [])
+    width = max((len(cells) for _, cells in rows), default=0)
+    # A table may start in any column, and a row ends at its last filled cell.
+    start = min((next(j for j, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
+    return [(number, (cells + [""] * (width - len(cells)))[start:]) for number, cells in rows]
+
+
+def _sheets(file: IO[bytes]) -> tuple[dict[str, Rows], set[tuple[str, str]]]:
+    """The rows of each sheet that has any, and the cells that are stored without a value."""
+    sheets: dict[str, Rows] = {}
+    blanks = set()
+    for title, number, row in _stored_rows(file, results=True):
+        cells = [_shown(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            sheets.setdefault(title, []).append((number, cells))
+        for cell in row:
+            if cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate"):
+                blanks.add((title, cell.coordinate))
+    return sheets, blanks
+
+
+def _first_formula(file: IO[bytes], among: set[tuple[str, str]]) -> str | None:
+    for title, _, row in _stored_rows(file, results=False):
+        for cell in row:
+            if cell.data_type == "f" and (title, cell.coordinate) in among:
+                return cell.coordinate
+    return None
+
+
+def _stored_rows(file: IO[bytes], *, results: bool) -> Iterator[tuple[str, int, tuple[Any, ...]]]:
+    from openpyxl import load_workbook
+
+    with closing(load_workbook(file, read_only=True, data_only=results)) as book:
+        for sheet in book.worksheets:
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions()  # Some programs state too small a size.
+                for number, row in enumerate(sheet.iter_rows(), start=1):
+                    yield sheet.title, number, row
+
+
+def _shown(cell: Any) -> str:
+    match cell.value:
+        case None:
+            return ""
+        case bool(value):
+            return str(value).upper()
+        case int(value) | float(value):
+            return _number(value, cell.number_format)
+        case datetime.datetime() as value:
+            return str(value).removesuffix(" 00:00:00")
+        case value:
+            return str(value).strip()
+
+
+def _number(value: float, number_format: str) -> str:
+    """7 as "007" or "7.0" where the cell shows it so. Digits that a format hides are kept."""
+    if digits := _DIGITS_FORMAT.fullmatch(number_format or ""):
+        shown = f"{value:0{len(number_format)}.{len(digits[2] or '')}f}"
+        if float(shown) == value:
+            return shown
+    return str(value).removesuffix(".0")
