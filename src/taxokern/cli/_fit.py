@@ -43,6 +43,9 @@ def fit(
     id_column: options.IdColumn = None,
     drop: options.Drop = None,
     transpose: options.Transpose = False,
+    precomputed: Annotated[
+        bool, typer.Option("--precomputed", help="DATA are kernels: tables, .npy or an .npz.")
+    ] = False,
     features: options.FeatureSet = "fast",
     method: Annotated[
         Method,
@@ -106,6 +109,7 @@ def fit(
     ] = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     strict: options.Strict = False,
     device: options.Device = "cpu",
     cache: options.CacheFolder = None,
@@ -120,6 +124,8 @@ def fit(
         image_paths,
     )
     from taxokern.datasets import read_dataset
+    from taxokern.datasets._kernels import read_training_kernels
+    from taxokern.datasets._read import options_of
     from taxokern.features import ImageFeatures
     from taxokern.features._extractors import extractors_for
     from taxokern.mkl import MKLClassifierCV
@@ -127,6 +133,13 @@ def fit(
 
     settings: dict[str, Any] = {"random_state": seed, "n_jobs": jobs} | ({"cv": cv} if cv else {})
     learner: Any
+    if precomputed:
+        of_features: dict[str, object] = {"--kernel": kernels, "--scale": scales, "--drop": drop}
+        of_features |= {"--attributes": attributes, "--landmarks": landmarks}
+        of_features["--transpose"] = transpose or None
+        of_features[f"--method {method}"] = None if method == Method.mkl else method
+        options.refuse(of_features, "needs features, not --precomputed kernels")
+        settings["views"] = "precomputed"
     if method != Method.mkl:
         options.refuse({"--kernel": kernels, "--scale": scales}, "applies only to --method mkl")
     if method == Method.tom:
@@ -149,7 +162,11 @@ def fit(
 
     reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
     reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
-    dataset = read_dataset(data, labels=labels, split=split, **reading)
+    if precomputed:
+        asked = options_of(labels=labels, split=split, **reading)
+        dataset, reading["kernel_ids"] = read_training_kernels(data, asked)
+    else:
+        dataset = read_dataset(data, labels=labels, split=split, **reading)
     images = image_paths(dataset)
     files = [labels, split, *source.names, senses, attributes, features, *features.split("+")]
     check_output(output, [*data, *files, *images])

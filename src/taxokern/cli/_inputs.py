@@ -13,11 +13,16 @@ from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify
 from taxokern.cli._options import refuse
 from taxokern.datasets import Dataset, read_dataset
+from taxokern.datasets._batches import read_batches
 from taxokern.datasets._folders import spelled_as
+from taxokern.datasets._kernels import read_new_kernels
+from taxokern.datasets._read import options_of
 from taxokern.features import ImageFeatures
 from taxokern.features._backbone import Backbone
 from taxokern.features._images import UnreadableImageWarning
 from taxokern.model import Model, load
+from taxokern.model._model import takes_kernels
+from taxokern.model._predictions import batch_size
 from taxokern.views import Views
 
 
@@ -77,6 +82,39 @@ def load_model(path: Path, settings: dict[str, Any]) -> Model:
 
 def read_for(model: Model, data: list[str], label_column: str | None, **options: Any) -> Dataset:
     """Read `data` as the model's training data was read."""
+    options = _as_in_training(model, data, label_column, options)
+    if takes_kernels(model.learner_):
+        numbers = [str(row + 1) for row in range(model.learner_.kernels_.n_train_)]
+        options["columns"] = options["columns"] or dict.fromkeys(model.block_names_, numbers)
+        known = (model.metadata or {}).get("kernel_ids", [])
+        return read_new_kernels(data, options_of(**options | {"groups": None}), known)
+    try:
+        dataset = read_dataset(data, **options)
+    except ValueError:
+        if options["groups"] is None:
+            raise
+        dataset = read_dataset(data, **options | {"groups": None})  # new data need not have any
+    if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
+        dataset.y = spelled_as(model.classes_.tolist(), dataset.y, images)
+    return dataset
+
+
+def batches_for(
+    model: Model, data: list[str], label_column: str | None, **options: Any
+) -> Iterator[Dataset]:
+    """`read_for` without labels, in batches where the data allow it."""
+    options["labelled"] = False
+    read_whole = partial(read_for, model, data, label_column, **options)
+    if takes_kernels(model.learner_):
+        return iter([read_whole()])
+    reading = options_of(**_as_in_training(model, data, label_column, options))
+    return read_batches(data, reading, batch_size(model), read_whole)
+
+
+def _as_in_training(
+    model: Model, data: list[str], label_column: str | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """`options` for `read_dataset`, completed by those that the model was trained with."""
     metadata = model.metadata or {}
     trained_on = [model.features_.fingerprint_] if model.features_ else metadata.get("codebooks")
     if trained_on and (given := stamps(data)) and given != trained_on:
@@ -85,20 +123,13 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
             "Make it again with `taxokern features --model FILE`, where FILE is the image model, "
             "or the .codebooks.tk that was written beside the training features."
         )
-    label_column = label_column or metadata.get("label_column", "label")
-    options["id_column"] = options.get("id_column") or metadata.get("id_column")
-    options["drop"] = [*(options.get("drop") or []), *(metadata.get("drop") or [])]
-    options["transpose"] = options.get("transpose") or metadata.get("transpose", False)
     has_names = model.features_ is None and len(model.columns_) == len(model.block_names_)
     columns = {view: model.columns_[view] for view in model.block_names_} if has_names else {}
-    read = partial(read_dataset, data, columns=columns, **options)
-    groups = metadata.get("groups")  # named so that the column is not taken for a feature
-    try:
-        dataset = read(label_column=label_column, groups=groups)
-    except ValueError:
-        if groups is None:
-            raise
-        dataset = read(label_column=label_column)  # new data need not have groups
-    if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
-        dataset.y = spelled_as(model.classes_.tolist(), dataset.y, images)
-    return dataset
+    return options | {
+        "label_column": label_column or metadata.get("label_column", "label"),
+        "id_column": options.get("id_column") or metadata.get("id_column"),
+        "drop": [*(options.get("drop") or []), *(metadata.get("drop") or [])],
+        "transpose": options.get("transpose") or metadata.get("transpose", False),
+        "columns": columns,
+        "groups": metadata.get("groups"),  # named so that the column is not taken for a feature
+    }

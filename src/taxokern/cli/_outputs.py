@@ -3,6 +3,7 @@
 import sys
 import tempfile
 from collections.abc import Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -44,16 +45,25 @@ def is_jsonl(path: Path | None) -> bool:
 
 def write_table(frame: "pd.DataFrame", path: Path | None) -> None:
     """Write CSV or JSON Lines to `path`, or CSV to standard output."""
+    write_parts([frame], path)
+
+
+def write_parts(frames: Iterable["pd.DataFrame"], path: Path | None) -> None:
+    """As `write_table`, for frames of the same columns. Each is written before the next is made."""
     from taxokern.files._atomic import atomic_write
     from taxokern.files._output import write_csv, write_jsonl
 
-    if path is None:
-        write_csv(frame, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
-        return
-    with atomic_write(path) as file:
-        (write_jsonl if is_jsonl(path) else write_csv)(frame, file)
-    notify(f"Wrote {count(len(frame), 'row')} to {path}.")
+    n_rows = 0
+    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
+        for number, frame in enumerate(frames):
+            if is_jsonl(path):
+                write_jsonl(frame, file)
+            else:
+                write_csv(frame, file, header=not number)
+            file.flush()
+            n_rows += len(frame)
+    if path is not None:
+        notify(f"Wrote {count(n_rows, 'row')} to {path}.")
 
 
 def _names_file(source: str | Path, path: Path) -> bool:

@@ -1,12 +1,18 @@
 """`taxokern predict`"""
 
+import sys
+from collections.abc import Generator, Iterable
+from contextlib import closing, nullcontext
+from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from taxokern._messages import tallied
+from taxokern._progress import shown_by
 from taxokern.cli import _deciding as deciding
 from taxokern.cli import _options as options
-from taxokern.cli._outputs import check_table_output, is_jsonl, write_table
+from taxokern.cli._outputs import check_table_output, is_jsonl, write_parts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,6 +41,7 @@ def predict(
         bool, typer.Option("--scores", help="Add a column score:NAME for each class.")
     ] = False,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     strict: options.Strict = False,
     device: options.Device = "cpu",
     cache: options.CacheFolder = None,
@@ -42,13 +49,13 @@ def predict(
 ) -> None:
     """Label new images or rows."""
     from taxokern.cli._inputs import (
+        batches_for,
         counting_unreadable,
         extraction,
         image_paths,
         load_model,
-        read_for,
     )
-    from taxokern.model._predictions import predict_in_batches
+    from taxokern.model._predictions import predict_stream
 
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     asked = deciding.given(choose, min_confidence, target_accuracy, unknown_rate, top)
@@ -61,27 +68,35 @@ def predict(
             f"{model_file} picks one class and gives no scores. Leave "
             f"{'--rank' if rank else '--scores'} out, or fit the model with --rule soft."
         )
-    dataset = read_for(
-        model, data, label_column, split=split, id_column=id_column, drop=drop, labelled=False
-    )
-    check_table_output(output, [model_file, *data, split, *image_paths(dataset)])
+    datasets = batches_for(model, data, label_column, split=split, id_column=id_column, drop=drop)
 
-    with counting_unreadable():
-        predictions = predict_in_batches(model, dataset.X, policy)
-    if rank:
-        write_table(_ranking(predictions, dataset.items, rank), output)
-        return
-    frame = _table(predictions, scores, lists=is_jsonl(output)).reindex(range(len(dataset.items)))
-    frame.insert(0, "item", dataset.items)
-    if "status" in frame:
-        frame["status"] = frame["status"].fillna("error")
-    if image_paths(dataset):
-        frame["error"] = [predictions.errors.get(row) for row in frame.index]
-    write_table(frame, output)
+    def frames() -> Generator["pd.DataFrame", None, None]:
+        with counting_unreadable(), tallied():
+            first = next(datasets)
+            images = image_paths(first)
+            check_table_output(output, images)
+            batches = predict_stream(model, chain([first], datasets), policy)
+            if rank:
+                yield _ranking(batches, rank)
+                return
+            for items, predictions in batches:
+                frame = _table(items, predictions, scores, lists=is_jsonl(output))
+                if images:
+                    frame["error"] = [predictions.errors.get(row) for row in frame.index]
+                yield frame
+
+    check_table_output(output, [model_file, *data, split])
+    # A bar would be drawn over the rows on a terminal.
+    on_screen = output is None and not rank and sys.stdout.isatty()
+    bars = shown_by(lambda items, *_: items) if on_screen else nullcontext()
+    with bars, closing(frames()) as parts:
+        write_parts(parts, output)
 
 
-def _table(predictions: "Predictions", scores: bool, lists: bool) -> "pd.DataFrame":
-    """One row for each item that could be read, indexed by its position in the input."""
+def _table(
+    items: list[str], predictions: "Predictions", scores: bool, lists: bool
+) -> "pd.DataFrame":
+    """One row an item, which is empty if the item could not be read."""
     import pandas as pd
 
     answers = predictions.answers
@@ -89,7 +104,11 @@ def _table(predictions: "Predictions", scores: bool, lists: bool) -> "pd.DataFra
     if scores:
         for name, values in zip(predictions.classes, predictions.scores.T, strict=True):
             columns[f"score:{name}"] = values
-    return pd.DataFrame(columns, index=predictions.rows)
+    frame = pd.DataFrame(columns, index=predictions.rows).reindex(range(len(items)))
+    frame.insert(0, "item", items)
+    if "status" in frame:
+        frame["status"] = frame["status"].astype(object).fillna("error")
+    return frame
 
 
 def _answers(answers: "pd.DataFrame") -> dict[str, Any]:
@@ -119,20 +138,25 @@ def _chosen(predictions: "Predictions", lists: bool) -> dict[str, Any]:
     return columns
 
 
-def _ranking(predictions: "Predictions", items: list[str], n: int) -> "pd.DataFrame":
+def _ranking(batches: Iterable[tuple[list[str], "Predictions"]], n: int) -> "pd.DataFrame":
     """The `n` best items of each concept. Scores order those whose probabilities are equal."""
     import numpy as np
     import pandas as pd
 
-    probabilities = predictions.probabilities
-    keys = [-values.T for values in (predictions.scores, probabilities) if values is not None]
-    best = np.lexsort(keys)[:, :n]
-    concepts, places = np.indices(best.shape).reshape(2, -1)
+    best: list[np.ndarray] = []  # items, scores and any probabilities, each (n, n_concepts)
+    for items, predictions in batches:
+        names = np.array(items, dtype=object)[predictions.rows, None]
+        new = [np.broadcast_to(names, predictions.scores.shape), predictions.scores]
+        new += [] if predictions.probabilities is None else [predictions.probabilities]
+        best = [np.concatenate(pair) for pair in zip(best, new, strict=True)] if best else new
+        order = np.lexsort([-values for values in best[1:]], axis=0)[:n]
+        best = [np.take_along_axis(values, order, axis=0) for values in best]
+    concepts, places = np.indices(order.T.shape).reshape(2, -1)
     columns = {
         "concept": predictions.classes[concepts],
         "rank": places + 1,
-        "item": [items[row] for row in predictions.rows[best.ravel()]],
+        "item": best[0][places, concepts],
     }
-    if probabilities is not None:
-        columns["probability"] = probabilities[best.ravel(), concepts]
+    if predictions.probabilities is not None:
+        columns["probability"] = best[2][places, concepts]
     return pd.DataFrame(columns)

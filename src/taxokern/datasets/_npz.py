@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, Labels, notify
 from taxokern.datasets._labels import parse_groups, reject_measurements
+from taxokern.files._archive import TooLargeError, checked_csr, read_array, unpacked_size
 from taxokern.files._atomic import atomic_write
 from taxokern.views import Views
 
@@ -64,7 +64,18 @@ def read_npz(
     path: Path, *, label_column: str, groups: str | None, labelled: bool
 ) -> tuple[Dataset, bool]:
     """The dataset in an archive, and whether its rows have ids. Reads labels if `labelled`."""
-    arrays = _load(path)
+    return dataset_in(path, _load(path), label_column, groups, labelled=labelled)
+
+
+def dataset_in(
+    path: Path,
+    arrays: dict[str, np.ndarray],
+    label_column: str,
+    groups: str | None,
+    *,
+    labelled: bool,
+) -> tuple[Dataset, bool]:
+    """`read_npz` for arrays that were loaded from `path`."""
     if labelled and label_column not in arrays:
         raise ValueError(
             f"{path} has no array {label_column!r}. Its arrays are {listed(arrays)}. "
@@ -100,14 +111,17 @@ def _load(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
     try:
         with zipfile.ZipFile(path) as archive:
+            unpacked_size(archive, path)
             for name in archive.namelist():
                 with archive.open(name) as member:
-                    array = np.lib.format.read_array(member, allow_pickle=False)
+                    array = read_array(member, archive.getinfo(name).file_size)
                 arrays[name.removesuffix(".npy")] = array
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(
             f"{path} is damaged or not an .npz archive ({error}). Write it with numpy.savez."
         ) from None
+    except TooLargeError:
+        raise
     except ValueError as error:
         raise ValueError(
             f"{path}: {name!r} is not a plain array ({error}). Pickled objects can run code and "
@@ -133,9 +147,8 @@ def _stored_views(arrays: dict[str, np.ndarray]) -> Views:
         if name in arrays:
             blocks[name] = arrays[name]
         else:
-            parts = tuple(arrays[f"{_OURS}{part}/{name}"] for part in _CSR_PARTS)
-            blocks[name] = sparse.csr_array(parts, shape=tuple(shape))
-            blocks[name].check_format(full_check=True)  # Compiled loops trust these indices.
+            data, indices, indptr = (arrays[f"{_OURS}{part}/{name}"] for part in _CSR_PARTS)
+            blocks[name] = checked_csr(data, indices, indptr, shape)
     masks = {name: arrays.get(f"{_OURS}absent/{name}") for name in blocks}
     absent = {name: mask for name, mask in masks.items() if mask is not None}
     return Views(blocks, absent=absent, **{hint: layout[hint] for hint in _HINTS})

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -84,15 +85,14 @@ def read_dataset(
     named = [_name_and_path(source) for source in sources]
     paths = [path for _, path in named]
     kind = _common_kind(named)
-    label_path = Path(labels).expanduser() if labels is not None and labelled else None
-    options = Options(
-        label_file=label_path and read_label_file(label_path),
-        split=None if split is None else os.fspath(split),
+    options = options_of(
+        labels=labels,
+        split=split,
         label_column=label_column,
         groups=groups,
         labelled=labelled,
         id_column=id_column,
-        drop=[drop] if isinstance(drop, str) else list(drop or []),
+        drop=drop,
         transpose=transpose,
         columns=columns,
     )
@@ -110,6 +110,27 @@ def read_dataset(
             "feature table or of the --labels file, or an array of an .npz archive."
         )
     return dataset
+
+
+def options_of(
+    *,
+    labels: Source | None = None,
+    split: Source | None = None,
+    drop: str | Sequence[str] | None = None,
+    columns: Mapping[str, Sequence[str]] | None = None,
+    labelled: bool = True,
+    **others: Any,
+) -> Options:
+    """The keyword arguments of `read_dataset`, as the readers take them."""
+    label_path = Path(labels).expanduser() if labels is not None and labelled else None
+    return Options(
+        label_file=label_path and read_label_file(label_path),
+        split=None if split is None else os.fspath(split),
+        drop=[drop] if isinstance(drop, str) else list(drop or []),
+        columns=columns,
+        labelled=labelled,
+        **others,
+    )
 
 
 def kind_of(sources: Sequence[Source]) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -222,7 +222,9 @@ def _from_records(path: Path, records: Iterator[tuple[int, list[str]]], delimite
         raise ValueError(f"{path} is empty.")
 
     # A title fills the first cell or so of a table that is much wider.
-    header = next(row for _, row in records if 2 * _width(row) > np.median(widths))
+    line, header = next(pair for pair in records if 2 * _width(pair[1]) > np.median(widths))
+    while _is_above_header(header, [row for number, row in sample if number > line]):
+        line, header = next(records)
     if delimiter == "\t" and header[0] and np.median(widths[1:] or [0]) == len(header) + 1:
         header.insert(0, "")  # R's write.table gives the row names no cell in the header.
     named = _width(header)
@@ -244,6 +246,19 @@ def _from_records(path: Path, records: Iterator[tuple[int, list[str]]], delimite
     return Table(path, list(map(composed, header)), rows, numbers, delimiter).without(blank)
 
 
+def _is_above_header(row: list[str], below: list[list[str]]) -> bool:
+    """Whether `row` only groups the columns: it has gaps, and the next row names numbers."""
+    if len(below) < 2:
+        return False
+    names, *rest = below
+    return (
+        sum(map(bool, row[1:])) < len(names) - 1
+        and all(map(is_word, names[1:]))
+        and len(set(names)) == len(names)
+        and any(all(map(is_number, column)) for column in list(zip(*rest, strict=False))[1:])
+    )
+
+
 def _without_totals(table: Table) -> Table:
     """Leave out the last rows if they have only numbers beside a word such as "Total"."""
     totals = []
@@ -259,7 +274,7 @@ def _without_totals(table: Table) -> Table:
     return replace(table, rows=[table.rows[i] for i in kept], lines=[table.lines[i] for i in kept])
 
 
-def _records(path: Path, lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Yield the line number and the trimmed cells of each row that is not blank."""
     # Strict, so that a quote left open cannot swallow the rows below it.
     reader = csv.reader(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from taxokern._messages import TallyWarning
 from taxokern.kernels._rows import computable, has_negatives, locate, per_value, stored, with_values
 from taxokern.views import Views
 from taxokern.views._blocks import Block, match_columns
@@ -84,12 +85,8 @@ class Intake:
 
     def _filled(self, block: Block, gap_columns: np.ndarray) -> Block:
         assert self.means is not None
-        warnings.warn(
-            f"View {self.name!r}: {len(gap_columns)} missing values were filled with their "
-            "column's training mean.",
-            UserWarning,
-            stacklevel=2,
-        )
+        filled = " missing values were filled with their column's training mean."
+        warnings.warn(TallyWarning(f"View {self.name!r}: ", len(gap_columns), filled), stacklevel=2)
         values = stored(block).copy()
         values[np.isnan(values)] = self.means[gap_columns]
         return with_values(block, values)

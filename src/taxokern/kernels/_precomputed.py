@@ -8,6 +8,8 @@ import numpy as np
 
 from taxokern.kernels._notices import warn_of_constant
 from taxokern.kernels._tiles import chunks, strips
+from taxokern.views import Views
+from taxokern.views._blocks import match_columns, require_same_names
 
 _ASYMMETRY = 1e-3
 _NEGATIVE_EIGENVALUE = 1e-2
@@ -18,11 +20,16 @@ _TILE_ROWS = 64
 class PrecomputedKernels:
     """Checks and normalises stacks of shape (n_rows, n_training_rows, n_kernels).
 
+    `Views` with a block a kernel stand for such a stack, and name the kernels.
+
     Attributes
     ----------
     names_, families_ : list of str, one a kernel
     constant_ : bool array of shape (n_kernels,); such a kernel is all zeros
+    ids_ : list of str, or None; the training rows, if the kernels' columns have names
     """
+
+    ids_: list[str] | None = None
 
     def __init__(self, *, normalize: bool = True) -> None:
         self.normalize = normalize
@@ -31,11 +38,16 @@ class PrecomputedKernels:
         self, X: Any, targets: np.ndarray, sample_weight: np.ndarray | None = None
     ) -> np.ndarray:
         """The (n, n, n_kernels) float32 training stack. `targets` has one row a training row."""
-        K, n = _as_numbers(X), len(targets)
+        n = len(targets)
+        if isinstance(X, Views):
+            self.names_, self.ids_ = X.names, next(iter(X.columns.values()), None)
+        K = self._stacked(X, n)
         if K.ndim != 3 or K.shape[:2] != (n, n) or K.shape[2] == 0:
             raise _shape_error(K, f"({n}, {n}, n_kernels)", n)
-        self.names_ = [f"kernel{index}" for index in range(K.shape[2])]
-        self.families_ = list(self.names_)
+        if not isinstance(X, Views):
+            self.names_ = [f"kernel{index}" for index in range(K.shape[2])]
+        families = X.families if isinstance(X, Views) else {}
+        self.families_ = [families.get(name, name) for name in self.names_]
         self.n_train_, self.kept_ = n, np.arange(n)
         self._require_finite(K)
         weights = np.ones(n) if sample_weight is None else np.asarray(sample_weight, float)
@@ -51,12 +63,29 @@ class PrecomputedKernels:
 
     def stacks(self, X: Any) -> Iterator[np.ndarray]:
         """Yield (n_chunk, n_kept, n_kernels) float32 stacks for the rows of `X`, in order."""
-        K, n_kernels = _as_numbers(X), len(self.names_)
+        K, n_kernels = self._stacked(X, self.n_train_), len(self.names_)
         if K.shape[1:] != (self.n_train_, n_kernels):
             raise _shape_error(K, f"(n_rows, {self.n_train_}, {n_kernels})", self.n_train_)
         self._require_finite(K)
         for rows in chunks(len(K), 4 * len(self.kept_) * n_kernels):
             yield self._normalised(K[rows].take(self.kept_, axis=1)).astype(np.float32, order="C")
+
+    def _stacked(self, X: Any, n_train: int) -> np.ndarray:
+        if not isinstance(X, Views):
+            return _as_numbers(X)
+        require_same_names("kernels", X.names, self.names_)
+        blocks = []
+        for name in self.names_:
+            if not isinstance(X[name], np.ndarray) or X[name].shape[1] != n_train:
+                raise ValueError(
+                    f"Kernel {name!r} must be a dense array of shape ({len(X)}, {n_train}), with "
+                    f"a column a training row, not {X[name].shape}. Leave views=None for features."
+                )
+            blocks.append(match_columns(name, X[name], X.columns.get(name), self.ids_))
+        return _as_numbers(np.stack(blocks, axis=-1))
+
+    def _training_row(self, position: int) -> str:
+        return str(position) if self.ids_ is None else repr(self.ids_[position])
 
     def _fit_normalisation(self, K: np.ndarray, shares: np.ndarray) -> None:
         mean = shares @ np.array([shares @ row for row in K])
@@ -88,9 +117,10 @@ class PrecomputedKernels:
                 if uneven.any():
                     row, column, kernel = np.argwhere(uneven)[0]
                     raise ValueError(
-                        f"{self.names_[kernel]!r} is not symmetric: see row {rows.start + row}, "
-                        f"column {columns.start + column}. Its rows and columns must be the "
-                        "training rows in the same order. If they are, pass (K + K.T) / 2."
+                        f"{self.names_[kernel]!r} is not symmetric: see row "
+                        f"{self._training_row(rows.start + row)}, column "
+                        f"{self._training_row(columns.start + column)}. Its rows and columns must "
+                        "be the training rows in the same order. If they are, pass (K + K.T) / 2."
                     )
                 stack[rows, columns] = self._normalised((lower + upper) / 2)
                 stack[columns, rows] = stack[rows, columns].transpose(1, 0, 2)

@@ -113,7 +113,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         if type(X) is dict:  # a sparse DOK matrix is a dict too
             raise TypeError("X is a dict. Wrap it: taxokern.Views({name: block, ...}).")
         if isinstance(X, Views):
-            if self._precomputed or (reset and self.views is not None):
+            if reset and self.views is not None and not self._precomputed:
                 raise ValueError("X is a Views, which names its own views. Leave views=None.")
             if reset:
                 self.n_features_in_ = X.shape[1]
@@ -143,7 +143,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             raise ValueError(f"X has {len(X)} rows, but y has {n_rows}.")
         weights = check_sample_weight(sample_weight, n_rows)
         sizes = Sizes.of(X, problems, ps.size * Cs.size, n_folds, thread_count(self.n_jobs))
-        plan = plan_fit(sizes, self.max_memory, self.landmarks, isinstance(X, Views))
+        plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
 
         self.kernels_, rows = self._make_kernels(), None
         if plan.landmarks is None:

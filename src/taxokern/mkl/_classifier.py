@@ -20,7 +20,8 @@ class MKLClassifier(BaseMKL):
         The cost of a margin error. It means about the same for every p and number of views.
     views : dict, "precomputed" or None
         None takes a `Views`, or a table as one view. A dict maps view names to a table's
-        columns. "precomputed" takes kernels of shape (n, n_train, n_kernels).
+        columns. "precomputed" takes kernels of shape (n, n_train, n_kernels), or `Views` with
+        a block of shape (n, n_train) for each, which names them.
     kernel : str or dict, default="auto"
         "auto", "chi2", "gaussian", "linear" or "intersection", for all views or by name.
     scale : str or dict, default="auto"

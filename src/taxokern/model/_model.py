@@ -47,7 +47,8 @@ class Model(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     learner : classifier, optional
-        Learns from `Views`. The default is ``MKLClassifierCV(missing="impute")``.
+        Learns from `Views`. The default is ``MKLClassifierCV(missing="impute")``. With
+        ``views="precomputed"``, each block is a kernel with a column a training row.
     features : ImageFeatures, optional
         Turns images into `Views`. Without it, `X` must be `Views` already. With
         ``on_error="absent"``, `fit` leaves out the images that cannot be read.
@@ -93,16 +94,6 @@ class Model(ClassifierMixin, BaseEstimator):
     >>> model.predict(["new.jpg"])  # doctest: +SKIP
     """
 
-    # What a model file stands for when it does not mention these.
-    attributes_: AttributeFeatures | None = None
-    taxonomy_: Taxonomy | None = None
-    items_: np.ndarray | None = None
-    rows_: np.ndarray | None = None
-    folder_: str | None = None
-    image_hashes_: np.ndarray | None = None
-    attributes: AttributeFeatures | None = None
-    taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None
-
     def __init__(
         self,
         learner: Any = None,
@@ -139,6 +130,8 @@ class Model(ClassifierMixin, BaseEstimator):
                 'Wrap a table as Views({"name": table}).'
             )
         learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
+        if takes_kernels(learner) and not (self.features is None and self.attributes is None):
+            raise ValueError("Precomputed kernels go with neither features nor attributes.")
         taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
         background = background_of(learner)
         check_holds_labels(taxonomy, y, background)  # fails before the long work
@@ -237,7 +230,6 @@ class Model(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         found = self.learner_.suspects(top)
-        assert self.items_ is not None
         items = self.items_[found["row"]].tolist()
         if self.folder_ is not None and Path(self.folder_) != Path.cwd():
             items = [_located(item, self.folder_) for item in items]
@@ -248,6 +240,11 @@ class Model(ClassifierMixin, BaseEstimator):
         """The learner's own score."""
         inputs = self.inputs(X)
         return self.learner_.score(inputs, y, sample_weight=sample_weight)
+
+
+def takes_kernels(learner: Any) -> bool:
+    """Whether the blocks that `learner` is given are precomputed kernels."""
+    return getattr(learner, "_precomputed", False)
 
 
 def rows_with_features(X: Views) -> np.ndarray:

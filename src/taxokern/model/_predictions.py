@@ -1,7 +1,8 @@
-"""Labels, scores and probabilities of any number of items, in one pass and bounded memory."""
+"""Labels, scores and probabilities of any number of items, in one pass."""
 
+import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern._progress import track
+from taxokern.datasets import Dataset
 from taxokern.features._images import UnreadableImageWarning
 from taxokern.model._model import Model, rows_with_features
 from taxokern.selection._decider import Policy
@@ -16,7 +18,8 @@ from taxokern.selection._deciding import Assessment
 from taxokern.taxonomy._names import node_text
 from taxokern.views import Views
 
-_BATCH_IMAGES = 512
+_BATCH_IMAGES, _BATCH_ROWS, _FEWEST_ROWS = 512, 4096, 16
+_BATCH_FEATURES, _BATCH_SCORES = 2**21, 2**19
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,43 @@ class Predictions:
     probabilities: np.ndarray | None
     errors: dict[int, str]
     answers: pd.DataFrame | None = None
+
+
+def batch_size(model: Model) -> int:
+    """How many items to take at once, so that neither their features nor their scores are many."""
+    most = _BATCH_IMAGES
+    if model.features_ is None:
+        most = min(_BATCH_ROWS, max(_FEWEST_ROWS, _BATCH_FEATURES // model.n_features_in_))
+    n_scores = len(getattr(model.learner_, "problem_names_", model.classes_))
+    return min(most, max(_FEWEST_ROWS, _BATCH_SCORES // n_scores))
+
+
+def predict_stream(
+    model: Model, datasets: Iterable[Dataset], policy: Policy
+) -> Iterator[tuple[list[str], Predictions]]:
+    """The items of each batch with their predictions. Nothing is kept or read ahead."""
+    done = 0
+    for dataset in datasets:
+        for part in _slices(model, dataset.X):
+            try:
+                predictions = predict_in_batches(model, dataset.X[part], policy)
+            except ValueError as error:
+                raise _counted_from(done + part.start, error) from None
+            yield dataset.items[part], predictions
+        done += len(dataset)
+
+
+def _counted_from(start: int, error: ValueError) -> ValueError:
+    """`error` with the row that it names counted in the whole input, not in the batch."""
+    text = re.sub(r"(?<= in row )\d+", lambda row: str(start + int(row[0])), str(error))
+    return error if text == str(error) else ValueError(text)
+
+
+def _slices(model: Model, X: Any) -> Iterable[slice]:
+    size = batch_size(model)
+    parts = [slice(start, start + size) for start in range(0, len(X) or 1, size)]
+    slow = len(parts) > 1 and not isinstance(X, Views)
+    return track(parts, "Predicting batches", len(parts)) if slow else parts
 
 
 def predict_in_batches(
@@ -96,12 +136,11 @@ def batches(model: Model, X: Any, errors: dict[int, str]) -> Iterator[tuple[np.n
     if isinstance(X, Views):
         yield np.arange(len(X)), model.inputs(X)
         return
-    starts = range(0, len(X), _BATCH_IMAGES)
-    for start in track(starts, "Predicting batches", len(starts)):
-        views, reasons = _views_and_errors(model, X[start : start + _BATCH_IMAGES])
-        errors.update({start + row: reason for row, reason in reasons.items()})
+    for part in _slices(model, X):
+        views, reasons = _views_and_errors(model, X[part])
+        errors.update({part.start + row: reason for row, reason in reasons.items()})
         if len(readable := np.flatnonzero(rows_with_features(views))):
-            yield start + readable, model.inputs(views[readable])
+            yield part.start + readable, model.inputs(views[readable])
 
 
 def _assess_plainly(learner: Any, inputs: Views) -> Assessment:

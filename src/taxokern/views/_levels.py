@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from taxokern._messages import listed
+from taxokern._messages import TallyWarning
 
 _MARK = " == "
 
@@ -54,9 +54,6 @@ def with_levels(
 
 def warn_of_unseen(view: str, column: str, unseen: Sequence[str]) -> None:
     if unseen:
-        warnings.warn(
-            f"View {view!r}, column {column!r}: training never saw {listed(unseen)}. "
-            "Such a row counts as having none of the known values.",
-            UserWarning,
-            stacklevel=2,
-        )
+        where = f"View {view!r}, column {column!r}: training never saw "
+        effect = ". Such a row counts as having none of the known values."
+        warnings.warn(TallyWarning(where, set(unseen), effect), stacklevel=2)
