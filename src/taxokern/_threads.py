@@ -3,13 +3,14 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS before the controller lists them)
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
+from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
@@ -18,9 +19,36 @@ R = TypeVar("R")
 _TASKS_AHEAD = 4
 
 
+class _Worker(threading.local):
+    # One flag for each `thread_map` that this thread works for, the outermost first.
+    cancellations: tuple[threading.Event, ...] = ()
+
+
+_worker = _Worker()
+
+
+def stop_if_cancelled() -> None:
+    """End a task of `thread_map` that nobody waits for any more. Long loops call this often.
+
+    Ctrl-C reaches only the main thread, which has to wait for the tasks that are running.
+    """
+    for cancelled in _worker.cancellations:
+        if cancelled.is_set():
+            raise CancelledError
+
+
+def dask_backend() -> Any:
+    """joblib's Dask backend if it is active in this thread, or else None."""
+    backend = get_active_backend()[0]
+    return backend if type(backend).__name__ == "DaskDistributedBackend" else None
+
+
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`, which counts as in joblib: -1 is every core."""
-    return int(effective_n_jobs(n_jobs))
+    """Threads for `n_jobs`, which counts as in joblib: -1 is every core of this machine."""
+    if dask_backend() is None:
+        return int(effective_n_jobs(n_jobs))
+    with parallel_config(backend="threading"):  # Dask's would count the whole cluster
+        return int(effective_n_jobs(n_jobs))
 
 
 def thread_map(
@@ -32,20 +60,30 @@ def thread_map(
     the threads alive, and BLAS on one thread.
     """
     threads = thread_count(n_jobs)
+
+    def task(item: T) -> R:
+        stop_if_cancelled()
+        return function(item)
+
     with serial_blas():
         if threads == 1:
-            yield from map(function, items)
+            yield from map(task, items)
             return
-        pool = ThreadPoolExecutor(threads)
+        cancelled = threading.Event()
+        flags = (*_worker.cancellations, cancelled)
+        pool = ThreadPoolExecutor(
+            threads, initializer=lambda: setattr(_worker, "cancellations", flags)
+        )
         pending: deque[Future[R]] = deque()
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                pending.append(pool.submit(task, item))
                 if len(pending) >= _TASKS_AHEAD * threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
         finally:
+            cancelled.set()
             pool.shutdown(cancel_futures=True)
 
 

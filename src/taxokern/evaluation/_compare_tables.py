@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import NearestNeighbors
 
 from taxokern._progress import track
-from taxokern._threads import thread_map
+from taxokern._threads import stop_if_cancelled, thread_map
 from taxokern.evaluation._compare_splits import Split
 from taxokern.evaluation._comparison import (
     KNN,
@@ -94,6 +94,7 @@ def _tuned_logistic(
     """C rises for as long as the held-out log loss falls. A code of -1 is an unknown label."""
 
     def probabilities(model: LogisticRegression, rows: np.ndarray, new: np.ndarray) -> np.ndarray:
+        stop_if_cancelled()
         rows, found = rows[codes[rows] >= 0], np.zeros((len(new), n_classes))
         seen = np.unique(codes[rows])
         found[:, seen] = (

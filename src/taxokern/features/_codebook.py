@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from taxokern._threads import stop_if_cancelled
+
 _DESCRIPTORS_PER_WORD = 30
 _PCA_SAMPLE = 20_000
 _ITERATIONS = 8
@@ -66,6 +68,7 @@ def fit_codebook(
     for _ in range(_ITERATIONS):
         cells = _means(points[sample], _nearest(points[sample], cells))
     for _ in range(_ITERATIONS):
+        stop_if_cancelled()
         words = _means(points, _search(points, *_index(cells, words)))
     return Codebook(projection, *_index(cells, words))
 
@@ -123,6 +126,7 @@ def _search(
 def _search_all(points: np.ndarray, words: np.ndarray) -> np.ndarray:
     half_norms, nearest = _half_norms(words), np.empty(len(points), np.int32)
     for first in range(0, len(points), _BATCH):
+        stop_if_cancelled()
         batch = slice(first, first + _BATCH)
         _rank_cells(words @ points[batch].T, half_norms, nearest[None, batch])
     return nearest

@@ -10,6 +10,8 @@ from numba import njit
 from scipy import sparse
 from sklearn.tree import ExtraTreeClassifier
 
+from taxokern._threads import stop_if_cancelled
+
 _TREES = 5
 _SMALLEST_LEAF = 5
 
@@ -51,17 +53,16 @@ def fit_forest(
     """Grow trees that share `max_words` leaves, on descriptors that carry their image's label."""
     points = np.hstack(channels)
     n_trees = min(_TREES, max_words // 2)
-    trees = [
-        ExtraTreeClassifier(
+    trees = []
+    for index in range(n_trees):
+        stop_if_cancelled()
+        grower = ExtraTreeClassifier(
             criterion="entropy",
             max_leaf_nodes=(max_words + index) // n_trees,
             min_samples_leaf=_SMALLEST_LEAF,
             random_state=rng.integers(2**31),
         )
-        .fit(points, labels)
-        .tree_
-        for index in range(n_trees)
-    ]
+        trees.append(grower.fit(points, labels).tree_)
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
     children = np.vstack([np.c_[tree.children_left, tree.children_right] for tree in trees])
     is_leaf = children[:, 0] < 0

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from taxokern._threads import stop_if_cancelled
 from taxokern.metric._loss import MarginLoss
 
 _SMOOTHINGS = (0.5, 0.1, 0.02, 0.004, 0.0008)
@@ -105,6 +106,7 @@ def _descend(
     values: list[float] = []
 
     def stop_when_slow(intermediate_result: "np.recarray") -> None:
+        stop_if_cancelled()
         values.append(intermediate_result.fun)
         if len(values) > _PATIENCE and values[-1 - _PATIENCE] - values[-1] <= tol * values[-1]:
             raise StopIteration

@@ -10,6 +10,7 @@ w = 0 for a rare class. The descent is that of Hsieh et al. (2008), with steps o
 import numpy as np
 from numba import njit
 
+from taxokern._threads import stop_if_cancelled
 from taxokern.mkl import _weights
 
 _FIRST_ROWS = 256
@@ -69,6 +70,7 @@ class Descent:
         sides = [breaking[self.signs[breaking] == side][:room] for side in (1, -1)]
         rows = np.concatenate([rows, *sides])
         for _ in range(_EPOCHS_A_ROUND):
+            stop_if_cancelled()
             self.rng.shuffle(rows)
             curvatures = self.row_norms[rows] @ self.weights + self.reach
             state = self.alpha, self.directions, self.weights, self.intercept, self.reach

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from taxokern._threads import stop_if_cancelled
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.mkl._descent import Descent
 from taxokern.mkl._grid import GridSolution
@@ -92,6 +93,7 @@ class LinearSolver:
         flat = self.nystrom.features.reshape(len(self.norms), -1)
         pending = list(zip(descents, solutions, strict=True))
         while pending:
+            stop_if_cancelled()
             hyperplanes = np.array([descent.hyperplane for descent, _ in pending])
             products = (flat @ hyperplanes.T).T if hyperplanes.any() else hyperplanes[:, :1]
             unfinished = []

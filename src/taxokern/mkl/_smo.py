@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from taxokern._threads import stop_if_cancelled
+
 _BARRED = 1e30
 _STEPS_A_CALL = 20_000  # compiled code is deaf to Ctrl-C, so it returns now and then
 _MOST_CALLS = 100
@@ -25,6 +27,7 @@ def minimise_quadratic(
     x = start.copy()
     diagonal = hessian.diagonal().copy()
     for _ in range(_MOST_CALLS):
+        stop_if_cancelled()
         residual = linear.astype(hessian.dtype) - times_sparse(hessian, x)
         if _descend(hessian, diagonal, residual, lower, upper, x, 2 * tol):
             break

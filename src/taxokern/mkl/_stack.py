@@ -3,6 +3,8 @@
 import numpy as np
 from numba import njit
 
+from taxokern._threads import stop_if_cancelled
+
 _LANES = 32  # rows are padded to whole unrolled vector loops
 _TILE_BYTES = 2**21
 
@@ -49,6 +51,7 @@ def kernel_scores(stack: np.ndarray, rows: np.ndarray, coef: np.ndarray) -> np.n
     for start in range(0, flat.shape[1], width):
         columns = slice(start, start + width)
         for first in range(0, len(rows), depth):
+            stop_if_cancelled()
             some = slice(first, first + depth)
             scores[:, columns] += coef[:, some] @ flat[rows[some], columns]
     return scores.reshape(len(coef), n, n_kernels)
