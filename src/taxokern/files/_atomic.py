@@ -1,12 +1,18 @@
 """Write a file so that readers see the old content or the new, never a part."""
 
+import errno
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import psutil
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
@@ -15,14 +21,24 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     path = Path(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
-    if path.exists() and not path.is_file():
-        # A pipe or a device such as /dev/null must not be replaced by a file.
-        with path.open("wb") as stream:
-            yield stream
-        return
+    # A pipe or a device such as /dev/null must not be replaced by a file.
+    is_stream = path.exists() and not path.is_file()
+    try:
+        with path.open("wb") if is_stream else _replacing(path) as file:
+            yield file
+    except OSError as error:
+        if error.errno not in _NO_ROOM or error.filename:
+            raise
+        reason = f"{error.strerror}, so it was not written. Free some space, or write elsewhere"
+        raise OSError(error.errno, reason, str(path)) from error
 
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()  # Writes through a symbolic link.
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    prefix = f".taxokern-{zlib.crc32(os.fsencode(target.name)):08x}"
+    _remove_abandoned(target.parent, prefix)
+    draft = target.with_name(f"{prefix}.{os.getpid()}.{uuid.uuid4().hex}.part")
     try:
         file = draft.open("xb")
     except OSError as error:
@@ -37,6 +53,21 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        try:
+            draft.replace(target)
+        except OSError as error:  # it names the draft, which means nothing to the user
+            raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Delete the drafts of this file that killed processes left behind."""
+    with suppress(OSError):
+        for draft in folder.glob(f"{prefix}.*.part"):
+            with suppress(OSError, ValueError, psutil.Error):
+                pid = int(draft.name.split(".")[2])
+                # A process that is younger than the draft has only inherited the number.
+                gone = not psutil.pid_exists(pid)
+                if gone or psutil.Process(pid).create_time() > draft.stat().st_mtime + 1:
+                    draft.unlink()
