@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 LONGEST_SIDE = 384
+MAX_JPEG_PIXELS = 300_000_000
 _SHORTEST_SIDE = 32  # room for the largest patch
 _ENLARGE_UP_TO = 160
 _MAX_ENLARGEMENT = 3
@@ -75,7 +77,7 @@ def read_pixels(
     require_image(source, row)
     try:
         if isinstance(source, str | os.PathLike):
-            with Image.open(source) as image:
+            with _open(source) as image:
                 # Orientation may yet swap the sides, so both must stay long enough.
                 image.draft(None, (max(size), max(size)) if size else _working_size(*image.size))
                 return _standardise(image, size, resample)
@@ -85,6 +87,22 @@ def read_pixels(
         return _standardise(_from_array(np.asarray(source)), size, resample)
     except DECODING_ERRORS as error:
         raise unreadable(source, row, error) from error
+
+
+def _open(path: str | os.PathLike[str]) -> Image.Image:
+    """Phones take JPEGs beyond Pillow's limit. They are safe, being decoded at a smaller size."""
+    try:
+        image = JpegImageFile(os.fspath(path))
+    except SyntaxError:  # another format
+        return Image.open(path)
+    if image.width * image.height > MAX_JPEG_PIXELS:
+        image.close()
+        raise ValueError(_too_many_pixels(MAX_JPEG_PIXELS))
+    return image
+
+
+def _too_many_pixels(limit: int) -> str:
+    return f"it has more than {limit / 1e6:.0f} million pixels, and must be scaled down"
 
 
 def require_image(source: Any, row: int) -> None:
@@ -114,6 +132,8 @@ def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
     """The error that names the image and says what `cause` means for it."""
     if isinstance(cause, UnidentifiedImageError):
         reason = "not an image in a known format"
+    elif isinstance(cause, Image.DecompressionBombError):
+        reason = _too_many_pixels(2 * (Image.MAX_IMAGE_PIXELS or 0))
     else:
         reason = getattr(cause, "strerror", None) or str(cause)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {row}"

@@ -22,7 +22,9 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from taxokern.features import ImageFeatures
+from taxokern.files._archive import checked_csr
 from taxokern.model._classes import CLASSES
+from taxokern.model._consistency import require_consistent
 
 _NAME_OF = {cls: name for name, cls in CLASSES.items()}
 
@@ -30,12 +32,6 @@ _NAME_OF = {cls: name for name, cls in CLASSES.items()}
 _TRAINING_ONLY = {"cv": 3, "random_state": None}
 # Parameters that describe one machine. A file always holds these values instead.
 _MACHINE_BOUND: dict[type, dict[str, Any]] = {ImageFeatures: {"cache": True, "device": "cpu"}}
-
-
-def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
-    matrix = sparse.csr_array((data, indices, indptr), shape=shape)
-    matrix.check_format(full_check=True)  # compiled loops trust these indices
-    return matrix
 
 
 def _object_array(shape: tuple[int, ...], items: list[Any]) -> np.ndarray:
@@ -51,6 +47,9 @@ def _frame(index: pd.Index, names: pd.Index, *columns: np.ndarray) -> pd.DataFra
 
 
 def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    _, _, position, *_ = state
+    if not 0 <= position <= 624:  # NumPy would read its 624 words there unchecked
+        raise ValueError("a random generator's position is out of range")
     generator = np.random.RandomState()
     generator.set_state(state)
     return generator
@@ -82,7 +81,7 @@ _KINDS: dict[str, tuple[Any, Callable[[Any], Sequence[Any]], Callable[..., Any]]
     "csr": (
         sparse.csr_array | sparse.csr_matrix,
         lambda v: [v.data, v.indices, v.indptr, v.shape],
-        _csr,
+        checked_csr,
     ),
     "random-state": (np.random.RandomState, lambda v: [v.get_state()], _random_state),
     "pipeline": (Pipeline, lambda v: [v.steps], Pipeline),
@@ -127,9 +126,10 @@ def decode(node: Any, arrays: Sequence[np.ndarray]) -> Any:
         raise ValueError(f"it holds an object of the unknown kind {name!r}")
     instance: Any = object.__new__(CLASSES[name])
     for attribute, value in attributes.items():
-        if attribute.startswith("__"):
+        if attribute.startswith("__") or callable(getattr(CLASSES[name], attribute, None)):
             raise ValueError(f"it sets the special attribute {attribute!r}")
         object.__setattr__(instance, attribute, decode(value, arrays))
+    require_consistent(instance)
     return instance
 
 

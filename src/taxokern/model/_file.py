@@ -5,6 +5,7 @@ import io
 import json
 import os
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import taxokern
+from taxokern._memory import size_text
+from taxokern.files._archive import TooLargeError, read_array, unpacked_size
 from taxokern.files._atomic import atomic_write
 from taxokern.model._encoding import decode, encode
 from taxokern.taxonomy import Taxonomy
@@ -27,6 +30,8 @@ FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
 _CHECKSUM = "sha256"
 _PROBE_BYTES = 1 << 16
+# Models deflate severalfold. A large file that deflates this much is padding.
+_LARGE_BYTES, _MOST_EXPANSION = 10**9, 200
 # What zipfile, json, numpy and `decode` raise on bytes that `save` did not write.
 _DAMAGE = (
     ArithmeticError, AttributeError, BadZipFile, EOFError, LookupError, OSError, RuntimeError,
@@ -85,15 +90,16 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is no model file, is damaged, or needs a newer taxokern.
+        If the file is no model file, is damaged or too large, or needs a newer taxokern.
     """
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise _foreign(path)
         try:
             with ZipFile(file) as archive:
+                _check_size(archive, path, os.fstat(file.fileno()).st_size)
                 return _read(archive, path)
-        except _Refusal:
+        except (_Refusal, TooLargeError):
             raise
         except _DAMAGE as error:
             raise ValueError(
@@ -140,16 +146,34 @@ def _members(manifest: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[tup
 
 def _write_member(archive: ZipFile, name: str, data: bytes) -> None:
     # Counts and indices shrink severalfold. Dense floats hardly do, and would only load slower.
-    probe = data[len(data) // 2 :][:_PROBE_BYTES]
+    probe = memoryview(data)[len(data) // 2 :][:_PROBE_BYTES]
     pays = len(zlib.compress(probe, 1)) < 0.8 * len(probe)
     # ZipInfo's date is fixed, so that equal models give equal files.
     archive.writestr(ZipInfo(name), data, ZIP_DEFLATED if pays else ZIP_STORED, compresslevel=3)
 
 
+def _check_size(archive: ZipFile, path: str | os.PathLike[str], packed: int) -> None:
+    size = unpacked_size(archive, path)
+    if size > max(_LARGE_BYTES, _MOST_EXPANSION * packed):
+        raise TooLargeError(
+            f"{path} would unpack from {size_text(packed)} to {size_text(size)}, which no model "
+            "does. Copy the file again, or fit the model again."
+        )
+
+
+def _read_member(archive: ZipFile, name: str) -> bytes:
+    """Never unpacks more than the size that was checked, as `ZipFile.read` could."""
+    info = archive.getinfo(name)
+    if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        raise ValueError(f"{name} is neither stored nor deflated")
+    with archive.open(info) as member:
+        return member.read(info.file_size)
+
+
 def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Taxonomy:
     if _MANIFEST not in archive.namelist():
         raise _foreign(path)
-    text = archive.read(_MANIFEST)
+    text = _read_member(archive, _MANIFEST)
     manifest = json.loads(text)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise _foreign(path)
@@ -159,14 +183,15 @@ def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Tax
             f"{taxokern.__version__} reads up to version {FORMAT_VERSION}. Upgrade taxokern."
         )
     checksum = hashlib.sha256(text)
-    members = [archive.read(_array_name(position)) for position in range(manifest["arrays"])]
+    members = deque(_read_member(archive, _array_name(i)) for i in range(manifest["arrays"]))
     for data in members:
         checksum.update(data)
-    if archive.read(_CHECKSUM) != checksum.hexdigest().encode():
+    if _read_member(archive, _CHECKSUM) != checksum.hexdigest().encode():
         raise ValueError("its checksum does not match")
     arrays = []
     while members:  # frees each member's bytes as its array appears
-        arrays.append(np.lib.format.read_array(io.BytesIO(members.pop(0)), allow_pickle=False))
+        data = members.popleft()
+        arrays.append(read_array(io.BytesIO(data), len(data)))
     estimator = decode(manifest["estimator"], arrays)
     if not isinstance(estimator, BaseEstimator | Taxonomy):
         raise ValueError("it holds no estimator")

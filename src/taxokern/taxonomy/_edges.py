@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
 from taxokern.taxonomy._names import STEP, Node, name_key, node_text, plain
-from taxokern.taxonomy._tree import Tree, is_blank
+from taxokern.taxonomy._tree import Tree, check_depth, check_size, is_blank
 
 Graph: TypeAlias = dict[Node, list[Node]]  # Each node's parents.
 
@@ -23,9 +23,11 @@ def graph_of(edges: Iterable[Iterable[Node]]) -> Graph:
         ends = [node for node in pair if not is_blank(node)]
         for node in ends:
             graph.setdefault(node, [])
-        if len(ends) == 2 and ends[0] not in graph[ends[1]]:
+        if len(ends) == 2:
             graph[ends[1]].append(ends[0])
+        check_size(len(graph))
     for node, parents in graph.items():
+        parents[:] = dict.fromkeys(parents)
         if parents == [node]:  # As NCBI and many databases mark the root.
             parents.clear()
     return graph
@@ -68,6 +70,10 @@ def _name(node: Node) -> Node:
 def _choose_parents(graph: Graph, order: list[Node], classes: list[Node]) -> dict[Node, Node]:
     if all(len(parents) < 2 for parents in graph.values()):
         return {node: parents[0] for node, parents in graph.items() if parents}
+    depths: dict[Node, int] = {}  # Checked first, as the count below takes classes times depth.
+    for node in order:
+        depths[node] = max((depths[parent] + 1 for parent in graph[node]), default=0)
+        check_depth(depths[node])
     below: Counter[Node] = Counter()
     for node in classes:
         seen, pending = {node}, [node]

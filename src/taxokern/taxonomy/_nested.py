@@ -2,11 +2,12 @@
 
 import json
 import re
+from collections import Counter
 from typing import Any
 
 from taxokern.files._text import is_number
 from taxokern.taxonomy._names import new_root
-from taxokern.taxonomy._tree import Tree, children_of
+from taxokern.taxonomy._tree import Tree, check_size, children_of
 
 NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
 _TOKENS = re.compile(r"\[[^\]]*\]|'(?:[^']|'')*'|:[^(),;\[]*|[^(),;:\[']+|.", re.DOTALL)
@@ -65,6 +66,7 @@ def read_newick(text: str) -> Tree:
             parents.append(at if token == "(" else parents[at])
             at = len(names)
             names.append("")
+            check_size(len(names))
         elif token == ")":
             at = parents[at]
         elif token == ";":
@@ -85,7 +87,7 @@ def _name_clades(names: list[str], parents: list[int]) -> None:
     first, last = list(names), list(names)
     for node, below in reversed(list(enumerate(children_of(parents)))):
         if len({names[child] for child in below}) < len(below):
-            twice = next(names[c] for c in below if [names[b] for b in below].count(names[c]) > 1)
+            twice = Counter(names[child] for child in below).most_common(1)[0][0]
             raise ValueError(f"'{twice}' is twice in one bracket of the Newick tree. Rename one.")
         if below:
             first[node], last[node] = first[below[0]], last[below[-1]]

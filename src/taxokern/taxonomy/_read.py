@@ -46,6 +46,8 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
             "Keep the part that has your classes."
         )
     text = composed(_text(path)).strip()
+    if not text:
+        raise ValueError("the file is empty.")
     if ranks is not None:
         names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
         return read_ranks(read_table(path), names)

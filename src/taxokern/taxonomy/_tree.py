@@ -10,6 +10,9 @@ import pandas as pd
 
 from taxokern.taxonomy._names import Node, is_added_root, new_root, parse_node, plain
 
+MAX_NODES = 5_000_000
+MAX_DEPTH = 5_000
+
 
 @dataclass(frozen=True)
 class Tree:
@@ -26,13 +29,15 @@ class Tree:
         """The tree of nodes given in any order. Several roots get one root above them."""
         if not names:
             raise ValueError("The taxonomy is empty. Give at least one class.")
+        check_size(len(names))
         below = children_of(parents)
         tops = [i for i, parent in enumerate(parents) if parent < 0]
         tree = cls([new_root(names)], [-1], [None]) if len(tops) > 1 else cls([], [], [])
-        pending = [(top, len(tree.names) - 1) for top in reversed(tops)]
+        pending = [(top, len(tree.names) - 1, len(tree.names)) for top in reversed(tops)]
         while pending:
-            node, parent = pending.pop()
-            pending += [(child, len(tree.names)) for child in reversed(below[node])]
+            node, parent, depth = pending.pop()
+            check_depth(depth)
+            pending += [(child, len(tree.names), depth + 1) for child in reversed(below[node])]
             tree.names.append(names[node])
             tree.parents.append(parent)
             tree.ranks.append(ranks[node] if ranks else None)
@@ -56,6 +61,7 @@ class Tree:
                     position[step] = len(position)
                     node_ranks.append(ranks[level] if ranks else None)
                 at = position[step]
+            check_size(len(position))
         return cls.ordered([name for _, name in position], [up for up, _ in position], node_ranks)
 
     def path(self, node: int) -> tuple[Any, ...]:
@@ -105,6 +111,20 @@ class Tree:
                 kept.append(node)
                 parents.append(nearest[parent])
         return kept, np.array(parents, dtype=np.intp)
+
+
+def check_size(n_nodes: int) -> None:
+    if n_nodes > MAX_NODES:
+        raise ValueError(
+            f"The taxonomy has more than {MAX_NODES:,} nodes. Keep the part that has your classes."
+        )
+
+
+def check_depth(steps: int) -> None:
+    if steps > MAX_DEPTH:
+        raise ValueError(
+            f"The taxonomy is more than {MAX_DEPTH:,} steps deep. Merge some of its levels."
+        )
 
 
 def children_of(parents: Iterable[int]) -> list[list[int]]:

@@ -1,0 +1,50 @@
+"""Arrays in zip archives, whose stated sizes and indices are checked before they are trusted."""
+
+import math
+from tokenize import TokenError
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import psutil
+from scipy import sparse
+
+from taxokern._memory import size_text
+
+
+class TooLargeError(ValueError):
+    """An archive unpacks to more than can be held."""
+
+
+def unpacked_size(archive: ZipFile, path: object) -> int:
+    """The bytes of all members, which must fit in this machine's memory."""
+    size, memory = sum(info.file_size for info in archive.infolist()), psutil.virtual_memory().total
+    if size > memory:
+        raise TooLargeError(
+            f"{path} unpacks to {size_text(size)}, and this machine has {size_text(memory)} of "
+            "memory. Use a larger machine, or a smaller file."
+        )
+    return size
+
+
+def read_array(stream: IO[bytes], size: int) -> np.ndarray:
+    """The .npy array in a stream of `size` bytes. A false shape allocates nothing."""
+    npy = np.lib.format
+    old = npy.read_magic(stream) == (1, 0)
+    try:
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    except (SyntaxError, TokenError) as error:
+        raise BadZipFile("an array's header cannot be read") from error
+    if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
+        raise BadZipFile(f"an array of shape {shape} has only {size:,} bytes")
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
+
+
+def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_array:
+    """A sparse matrix whose indices compiled loops can trust."""
+    matrix = sparse.csr_array((data, indices, indptr), shape=tuple(shape))
+    matrix.check_format(full_check=True)
+    if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this if there are no values
+        raise ValueError("the rows of a sparse matrix are out of order")
+    return matrix
