@@ -50,7 +50,7 @@ def similar(
 
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     tom = model.learner_
-    if model.items_ is None or not (hasattr(tom, "kneighbors") and hasattr(tom, "taxonomy_")):
+    if not (hasattr(tom, "kneighbors") and hasattr(tom, "taxonomy_")):
         raise ValueError(f"{model_file} is no tree of metrics. Fit a model with --method tom.")
     node = None if at is None else _node_with_metric(tom.taxonomy_, at)
     dataset = read_for(

@@ -1,0 +1,153 @@
+"""Write a small model of each kind to tests/fixtures, with inputs and what each model answers.
+
+    python scripts/make_model_fixtures.py
+
+They hold the promise that a released model file loads and predicts alike in later versions. So
+run this once for a new format version, and never again after that version is released.
+It needs the extra `deep`.
+"""
+
+import datetime
+import math
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import model_selection as selection
+from sklearn.pipeline import make_pipeline
+
+import taxokern as tk
+from taxokern.features import FeatureSpec
+from taxokern.model import KernelForest, Model
+from taxokern.model._file import FORMAT_VERSION
+from taxokern.selection import MultilabelKFold
+
+FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
+N_TRAIN, N_TEST = 48, 8
+CLASSES = np.array(["cat", "dog", "car", "bus"])
+SPECS = [
+    FeatureSpec("BoW-S", "grey", ["1x1"], words=12, dimensions=8),
+    FeatureSpec("BoW-C", "opponent", ["2x1"], words=20, codebook="forest"),
+    FeatureSpec("HoG", "grey", ["1x1"]),
+    FeatureSpec("HoC", "rgb", ["1x1", "2x1"], product=True),
+]
+
+
+def make_arrays(n_rows, rng):
+    codes = np.arange(n_rows) % len(CLASSES)
+    table = rng.normal(size=(n_rows, 4)) + 2.5 * np.eye(4)[codes]
+    table[::5, 0] += 1
+    counts = rng.poisson(0.5 + 3 * np.eye(4)[codes].repeat(3, axis=1)).astype(np.uint16)
+    images = rng.integers(90, size=(n_rows, 32, 32, 3), dtype=np.uint8)
+    for image, code in zip(images, codes, strict=True):
+        image[:: 2 + code, :, code % 3] += 160
+    return {"table": table, "counts": counts, "images": images}, codes
+
+
+def input_for(name, arrays):
+    """What the model called `name` is given."""
+    if name in ("images", "precomputed"):
+        return arrays[name]
+    if name in ("lmnn", "multi-metric-lmnn", "tree"):
+        return arrays["table"]
+    counts = sparse.csr_array(arrays["counts"])
+    return tk.Views(
+        {"table": arrays["table"], "counts": counts, "words": counts},
+        kernels={"counts": "chi2", "words": "linear"},
+    )
+
+
+def answers(name, model, arrays):
+    """All that the model says about these inputs, as plain arrays."""
+    if name == "backbone":  # its weights are not in the file
+        (backbone,) = model.extractors_
+        return {"views": backbone.views([None]).names, "fingerprint": [backbone.fingerprint()]}
+    X = input_for(name, arrays)
+    methods = ["predict", "predict_proba", "decision_function"]
+    methods += ["predict_node_proba"] * (name in ("taxonomy", "multi-label", "tree", "forest"))
+    methods += ["transform"] * (name == "lmnn")
+    found = {m: np.asarray(getattr(model, m)(X)) for m in methods if hasattr(model, m)}
+    if name in ("taxonomy", "multi-label", "tree"):
+        decided = model.decide(X).select_dtypes(exclude="floating")
+        found["decide"] = np.array(decided.to_numpy().tolist(), dtype=str)
+    if name == "taxonomy":
+        found["suspects"] = np.array(model.suspects()["item"].tolist(), dtype=str)
+    return found
+
+
+def plain_values():
+    """One of each kind of value that a file can hold."""
+    return [
+        *(math.inf, (1, "é"), {2}, slice(1, None), range(3), b"\xff", np.float32(0.5)),
+        *(Fraction(4, 3), Decimal("1.10"), Path("photos"), np.array(["a", None], dtype=object)),
+        *(datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 3), pd.Timestamp("2020-01-02")),
+        *(pd.Timedelta("1h"), pd.Interval(0, 1), pd.Period("2020Q1")),
+    ]
+
+
+def splitters():
+    return [
+        MultilabelKFold(2),
+        selection.KFold(2, shuffle=True, random_state=np.random.RandomState(0)),
+        *(selection.GroupKFold(2), selection.StratifiedKFold(2), selection.StratifiedGroupKFold(2)),
+        *(selection.ShuffleSplit(2), selection.GroupShuffleSplit(2)),
+        *(selection.StratifiedShuffleSplit(2), selection.TimeSeriesSplit(2)),
+        *(selection.LeaveOneOut(), selection.LeaveOneGroupOut()),
+        selection.PredefinedSplit(np.arange(N_TRAIN) % 2),
+    ]
+
+
+def estimators():
+    tree = tk.Taxonomy.from_paths(["pet > cat", "pet > dog", "vehicle > car", "vehicle > bus"])
+    traits = {"fur": [1, 1, 0, 0], "loud": [0, 1, 0, 1], "large": [0, 0, 0, 1]}
+    grid = {"ps": [4 / 3, math.inf], "Cs": [1]}
+    features = tk.ImageFeatures(SPECS, cache=False)
+    metadata = {"values": plain_values(), "splitters": splitters()}
+    return {
+        "exact": tk.MKLClassifier(p=1),
+        "landmarks": tk.MKLClassifierCV(**grid, landmarks=16),
+        "multi-label": tk.MKLClassifierCV(**grid),
+        "precomputed": tk.MKLClassifierCV(**grid, views="precomputed"),
+        "taxonomy": Model(tk.MKLClassifierCV(**grid), taxonomy=tree, metadata=metadata),
+        "images": Model(tk.MKLClassifierCV(**grid), features=features),
+        "attributes": make_pipeline(
+            tk.AttributeFeatures(pd.DataFrame(traits, CLASSES)), tk.MKLClassifier()
+        ),
+        "tree": tk.TreeOfMetrics(tree),
+        "tree-cv": tk.TreeOfMetricsCV(tree, sparsities=[0.03], disjoints=[0.1], metric="diagonal"),
+        "lmnn": tk.LMNN(n_components=2),
+        "multi-metric-lmnn": tk.MultiMetricLMNN(),
+        "forest": KernelForest(tree, **grid),
+    }
+
+
+def main():
+    rng = np.random.default_rng(0)
+    (train, codes), (test, _) = make_arrays(N_TRAIN, rng), make_arrays(N_TEST, rng)
+    for arrays in train, test:
+        products = arrays["table"] @ train["table"].T
+        arrays["precomputed"] = np.dstack([products, (1 + products / 8) ** 2])
+    concepts = pd.DataFrame({"pet": codes < 2, "loud": codes % 2}, dtype=float)
+    concepts.iloc[:3, 1] = np.nan
+
+    models = {"backbone": tk.ImageFeatures("dinov2", cache=False).fit(train["images"])}
+    for name, estimator in estimators().items():
+        y = concepts if name == "multi-label" else CLASSES[codes]
+        models[name] = estimator.fit(input_for(name, train), y)
+
+    folder = FIXTURES / f"format-{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    expected = {}
+    for name, model in models.items():
+        tk.save(model, folder / f"{name}.tk")
+        expected |= {f"{name}.{key}": value for key, value in answers(name, model, test).items()}
+    np.savez_compressed(folder / "inputs.npz", **test)
+    np.savez_compressed(folder / "answers.npz", **expected)
+    print(f"Wrote {sum(path.stat().st_size for path in folder.iterdir()):,} bytes to {folder}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,190 @@
+"""The models in tests/fixtures: as they are, in many threads, and with their insides changed."""
+
+import io
+import json
+import math
+import re
+import runpy
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from taxokern import TreeOfMetrics, load, save
+from taxokern.model import Model
+from taxokern.model._classes import CLASSES
+from taxokern.model._encoding import _KINDS, decode, encode
+
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "tests" / "fixtures" / "format-1"
+SCRIPT = runpy.run_path(str(ROOT / "scripts" / "make_model_fixtures.py"))
+NAMES = sorted(path.stem for path in FOLDER.glob("*.tk"))
+INPUTS, ANSWERS = (dict(np.load(FOLDER / f"{name}.npz")) for name in ("inputs", "answers"))
+
+
+def members_of(name):
+    with zipfile.ZipFile(FOLDER / f"{name}.tk") as archive:
+        return {member: archive.read(member) for member in archive.namelist()[:-1]}
+
+
+def signed(members, path):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+        archive.writestr("sha256", sha256(b"".join(members.values())).hexdigest())
+    return path
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stored_model_answers_as_it_did(name):
+    found = SCRIPT["answers"](name, load(FOLDER / f"{name}.tk"), INPUTS)
+    expected = {k.partition(".")[2]: v for k, v in ANSWERS.items() if k.startswith(f"{name}.")}
+    assert expected
+    for key, values in expected.items():
+        if values.dtype.kind == "f":
+            # With other rounding, a descriptor between two visual words may change sides.
+            tolerance = 0.02 if name == "images" else 1e-3
+            assert_allclose(found[key], values, rtol=tolerance, atol=tolerance, err_msg=key)
+        else:
+            assert_array_equal(found[key], values, err_msg=key)
+
+
+def test_stored_values_and_splitters_still_work():
+    metadata = load(FOLDER / "taxonomy.tk").metadata
+    assert repr(metadata["values"]) == repr(SCRIPT["plain_values"]())
+    rows = np.arange(SCRIPT["N_TRAIN"])
+    for stored, fresh in zip(metadata["splitters"], SCRIPT["splitters"](), strict=True):
+        groups = rows // 6 if "Group" in type(fresh).__name__ else None
+        folds = [list(cv.split(rows, rows % 2, groups)) for cv in (stored, fresh)]
+        assert len(folds[0]) == len(folds[1])
+
+
+def test_the_fixtures_hold_every_class_and_kind_of_value():
+    text = b"".join(members_of(name)["manifest.json"] for name in NAMES).decode()
+    assert set(re.findall(r'\{"object": \["(\w+)"', text)) == set(CLASSES)
+    assert [kind for kind in _KINDS if f'{{"{kind}": ' not in text] == []
+    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 10**6
+
+
+@pytest.mark.parametrize(
+    "name", ["taxonomy", "landmarks", "tree", "forest", "images", "photo-tree"]
+)
+def test_eight_threads_predict_as_one_does(name, tmp_path):
+    path, X = FOLDER / f"{name}.tk", SCRIPT["input_for"](name, INPUTS)
+    if name == "photo-tree":
+        path, X = tmp_path / "tree.tk", INPUTS["images"]
+        features = load(FOLDER / "images.tk").features
+        save(Model(TreeOfMetrics(), features=features).fit(X, np.arange(8) % 2), path)
+    serial, shared = load(path), load(path)  # whatever is built on first use is not built yet
+    parts = [X[np.roll(np.arange(8), shift)[: 2 + shift % 3]] for shift in range(16)]
+    with ThreadPoolExecutor(8) as pool:
+        found = list(pool.map(shared.predict_proba, parts, timeout=300))
+    if getattr(serial, "features_", None) is not None:
+        serial.features_.set_params(cache=False)
+    for part, probabilities in zip(parts, found, strict=True):
+        assert_array_equal(probabilities, serial.predict_proba(part))
+
+
+def put(array, place, value):
+    array[place] = value
+
+
+def histograms(model):
+    return model.kernels_.views_[1].factors["counts"].rows
+
+
+def codebook(model, number):
+    return list(model.features_.extractors_[0].codebooks.values())[number]
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("exact", lambda m: put(histograms(m).steps, 0, 12)),
+        ("exact", lambda m: put(histograms(m).starts, 1, 10**9)),
+        ("exact", lambda m: put(histograms(m).starts, 0, -9)),
+        ("exact", lambda m: setattr(histograms(m), "values", histograms(m).values[:-1])),
+        ("exact", lambda m: setattr(histograms(m), "factors", np.ones(999))),
+        ("exact", lambda m: setattr(histograms(m), "n_bins", 999)),
+        ("exact", lambda m: setattr(m.kernels_.views_[1], "shares", np.ones(999))),
+        ("exact", lambda m: setattr(m.kernels_.intakes_["counts"], "n_columns", 3)),
+        ("exact", lambda m: put(m.kernels_.views_[2].factors["words"].rows.indices, 0, 12)),
+        ("exact", lambda m: setattr(m, "predict", 1)),
+        ("images", lambda m: put(codebook(m, 0).starts, 1, 0)),
+        ("images", lambda m: put(codebook(m, 0).starts, -1, 999)),
+        ("images", lambda m: setattr(codebook(m, 0), "words", codebook(m, 0).words[:, :2])),
+        ("images", lambda m: put(codebook(m, 1).roots, 0, 999)),
+        ("images", lambda m: put(codebook(m, 1).children, (0, 1), 999)),
+        ("images", lambda m: put(codebook(m, 1).children, (0, 1), 0)),
+        ("images", lambda m: put(codebook(m, 1).entries, 0, 45)),
+        ("images", lambda m: put(codebook(m, 1).leaf_words, -1, -1)),
+        ("images", lambda m: vars(m.features_.extractors_[0].specs[0]).update(tilings=[(0, 1)])),
+        ("tree", lambda m: put(m.taxonomy_.parents, 1, 2)),
+        ("tree", lambda m: put(m.taxonomy_._tree.parents, 1, 1)),
+    ],
+)
+def test_parts_that_do_not_fit_are_refused(name, spoil, tmp_path):
+    model = load(FOLDER / f"{name}.tk")
+    spoil(model)
+    save(model, tmp_path / "spoilt.tk")
+    with pytest.raises(ValueError, match=r"spoilt\.tk is damaged"):
+        load(tmp_path / "spoilt.tk")
+
+
+def test_positions_that_scipy_and_numpy_leave_unchecked_are_refused():
+    arrays = []
+    empty = encode(sparse.csr_array((2, 2)), arrays)
+    arrays[2][1] = 10**9
+    with pytest.raises(ValueError, match=r"out of order|non-decreasing"):
+        decode(empty, arrays)
+    generator = encode(np.random.RandomState(0), arrays)
+    generator["random-state"][0]["tuple"][2] = -(10**9)
+    with pytest.raises(ValueError, match="out of range"):
+        decode(generator, arrays)
+
+
+def places_in(node):
+    for key in node if isinstance(node, dict) else range(len(node)):
+        yield node, key
+        if isinstance(node[key], dict | list):
+            yield from places_in(node[key])
+
+
+@pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
+@pytest.mark.parametrize("name", ["exact", "taxonomy", "images"])
+def test_any_edit_with_a_new_checksum_loads_or_is_refused(name, tmp_path):
+    rng, refusals = np.random.default_rng(0), []
+    strays = [None, -1, 10**30, math.pi, "x", [], {}, {"array": 0}, {"array": 999}, {"x": []}]
+    members = members_of(name)
+    for turn in range(50):
+        if turn % 2:
+            manifest = json.loads(members["manifest.json"])
+            places = list(places_in(manifest))
+            node, key = places[rng.integers(len(places))]
+            node[key] = strays[rng.integers(len(strays))]
+            edit = {"manifest.json": json.dumps(manifest).encode()}
+        else:
+            member = rng.choice(list(members)[1:])
+            data = bytearray(members[member])
+            data[rng.integers(70)] = rng.choice(list(b"(),:'\\9-\0"))  # in the array's header
+            edit = {member: bytes(data)}
+        try:
+            load(signed(members | edit, tmp_path / "edited.tk"))
+        except ValueError as error:
+            refusals.append(str(error))
+    assert len(refusals) > 15
+    assert all("edited.tk" in message for message in refusals)
+
+
+def test_an_array_that_claims_a_huge_shape_is_refused(tmp_path):
+    header = io.BytesIO()
+    claim = {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(header, claim)
+    path = signed(members_of("exact") | {"arrays/0.npy": header.getvalue()}, tmp_path / "m.tk")
+    with pytest.raises(ValueError, match=r"damaged.*has only 128 bytes"):
+        load(path)
