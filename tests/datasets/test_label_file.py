@@ -89,3 +89,48 @@ def test_a_name_that_fits_two_images_is_refused(touch, write):
     touch("d/x/1.jpg", "d/y/1.jpg")
     with pytest.raises(ValueError, match=r"'1\.jpg' could be"):
         read_dataset("d", labels=write("l.csv", "file,label\n1.jpg,cat\n"))
+
+
+def test_long_form(labelled):
+    with pytest.warns(UserWarning, match="line 4: 1 of 4 items are on several rows"):
+        y = labelled("file,label,x\na,cat,1\nb,007,2\na.jpg,007,3\nc,,\nzé,cat,4\n").y
+    assert y.to_dict("list") == {"007": [1, 1, 0, 0], "cat": [1, 0, 0, 1]}
+
+
+def test_repeated_rows_that_agree_are_one_label(labelled):
+    assert labelled("file,label\na,x\na,x\nb,y\nc,y\nzé,x\n").y.tolist() == list("xyyx")
+
+
+@pytest.mark.parametrize("header", ["file,concept,value", "file,label,Confidence"])
+def test_long_form_that_spells_out_absence(labelled, header):
+    with pytest.warns(UserWarning, match="on several rows"):
+        y = labelled(f"{header}\na,x,1\na,y,0\nb,y,1\nc,x,0\nzé,x,\n").y
+    assert_array_equal(y, [[1, 0], [np.nan, 1], [0, np.nan], [np.nan, np.nan]])
+
+
+def test_every_split_of_a_long_table_has_all_concepts(labelled, write):
+    with pytest.warns(UserWarning, match="on several rows"):
+        y = labelled("file,label\na,x\na,y\nb,z\n", split=write("s.txt", "b\n")).y
+    assert y.to_dict("list") == {"x": [0], "y": [0], "z": [1]}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("file,label,value\na,x,1\na,y,1\na,x,0\n", {}, "another value for 'x'"),
+        ("file,label,value\na,x,0.9\na,y,1\n", {}, "'0.9' is not 0, 1 or empty"),
+        ("file,label,seen\na,x,1\na,y,0\nb,x,0\nb,y,1\n", {}, "every item every label"),
+        ("file,label,site\na,x,1\na,y,2\n", {"groups": "site"}, "different groups"),
+    ],
+)
+def test_bad_long_tables(labelled, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        labelled(text, **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*read as lists")
+@pytest.mark.parametrize("twin", ["Cat", "cat.", "\uff43at", "CAT|owl"])
+def test_two_spellings_of_a_label_are_pointed_out(labelled, twin):
+    with pytest.warns(UserWarning, match="spell them alike"):
+        labelled(f"file,label\na,cat\nb,{twin}\nc,owl\nzé,owl\n")

@@ -37,6 +37,7 @@ def table(tmp_path):
         CLEAN.replace("é", "e\u0301").replace("-", "\N{MINUS SIGN}"),
         CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"').replace("3000.5", '"3000,5"'),
         "Survey of 2024\n\n" + CLEAN,
+        "Body,,Kind\n" + CLEAN,
         "Survey of 2024,,\n,,\n" + CLEAN,
         "sep=;\nSurvey, March\n" + CLEAN.replace(",", ";").replace(".", ","),
     ],
@@ -46,6 +47,17 @@ def test_ways_of_saving_give_the_clean_result(table, content):
     assert read.columns == ["size", "mass", "label"]
     assert_array_equal(read.numbers([0, 1]), [[1.5, -20], [2.25, 3000.5]])
     assert read.text(2) == ["café", "007"]
+
+
+@pytest.mark.parametrize("foot", ["Total,3", "Grand total:,3 kg", "3,SUM", "Total,3\nMean,1.5"])
+def test_totals_under_a_table_are_left_out(table, foot):
+    with pytest.warns(UserWarning, match=r"line \d: left out the row .* as a summary"):
+        assert table(f"id,size\na,1\nb,2\n{foot}\n").text(0) == ["a", "b"]
+
+
+@pytest.mark.parametrize("foot", ["average,3,", "total,3,cat", "Total protein,3,"])
+def test_rows_that_only_resemble_totals_stay(table, foot):
+    assert len(table(f"grade,size,pet\naverage,1,\npoor,2,\n{foot}\n").rows) == 3
 
 
 def test_missing_numbers_are_nan_but_text_stays_text(table):

@@ -91,3 +91,9 @@ def test_one_species_a_genus_keeps_the_species(tmp_path):
 def test_ids_after_a_word_processor(tmp_path):
     text = "1 \u2013 life > bird > owl\n2\u00a0- life\u00a0> bird > jay\n3 - life > cat"
     assert read(tmp_path, text, "t.txt") == TREE
+
+
+def test_two_spellings_of_a_node_are_pointed_out(tmp_path):
+    (tmp_path / "t.txt").write_text("Bird > owl\nbird > hen\n")
+    with pytest.warns(UserWarning, match="'Bird' and 'bird' are two nodes"):
+        Taxonomy.read(tmp_path / "t.txt")

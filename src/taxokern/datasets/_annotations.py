@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.datasets._labels import notify_of_twins
 from taxokern.files._table import Table, read_table
-from taxokern.files._text import composed, read_text
+from taxokern.files._text import composed, read_text, warn_of_twins
 from taxokern.files._xml import read_xml
 
 _DIFFICULT = {"1": True, "true": True, "0": False, "false": False, "": False, "unspecified": False}
@@ -60,7 +59,6 @@ def read_voc_xml(folder: Path) -> Annotations:
     objects = [_voc_objects(file) for file in files.values()]
     if not (concepts := sorted(set().union(*objects))):
         raise ValueError(f"No XML file in {folder} has an <object>, so there are no labels.")
-    notify_of_twins(folder, concepts)
     return _annotations(folder, list(files), concepts, objects)
 
 
@@ -178,7 +176,7 @@ def _imageclef_concepts(path: Path, count: int) -> list[str]:
 def _concept_list(file: Path) -> list[str]:
     """A name a line, or a number and a name a line below an optional header."""
     names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
-    numbered = [re.fullmatch(r"(\d{1,9})[\s,;]+(.+)", line) for line in names]
+    numbered = [re.fullmatch(r"(\d{1,9})[\s,;]+([^\t]+).*", line) for line in names]
     if len(names) > 1 and all(numbered[1:]):
         pairs = sorted((int(match[1]), match[2]) for match in numbered if match)
         names = [name for _, name in pairs]
@@ -192,6 +190,7 @@ def _concept_list(file: Path) -> list[str]:
 def _annotations(
     path: Path, names: list[str], concepts: list[str], marks: Sequence[Mapping[str, float]]
 ) -> Annotations:
+    warn_of_twins(path, concepts, "concepts")
     column = {concept: j for j, concept in enumerate(concepts)}
     matrix = np.zeros((len(names), len(concepts)))
     for row, found in zip(matrix, marks, strict=True):

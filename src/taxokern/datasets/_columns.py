@@ -12,7 +12,7 @@ from taxokern.datasets._dataset import notify
 from taxokern.datasets._joining import ID_LIKE
 from taxokern.datasets._labels import ENOUGH_ROWS
 from taxokern.files._table import Table, is_missing, is_word
-from taxokern.files._text import is_number
+from taxokern.files._text import is_number, warn_of_twins
 from taxokern.views._levels import level_name, levels_of, source_column, warn_of_unseen
 
 # So many numbers may be codes, such as grades or age bands. More are measurements.
@@ -145,10 +145,4 @@ def _describe_text(table: Table, levels: Mapping[int, list[str]], unique: Sequen
         names = listed(table.columns[j] for j in levels)
         notify(f"{table.path}: the text in {names} is read as categories, a 0/1 column for each.")
     for j, known in levels.items():
-        spellings: dict[str, str] = {}
-        for level in known:
-            if (twin := spellings.setdefault(level.casefold(), level)) != level:
-                notify(
-                    f"{table.path}: {twin!r} and {level!r} in {table.columns[j]!r} are two "
-                    "categories. If one, spell them alike."
-                )
+        warn_of_twins(f"{table.path}, column {table.columns[j]!r}", known, "categories")

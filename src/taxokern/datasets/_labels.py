@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +11,13 @@ import pandas as pd
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Labels, notify
 from taxokern.files._table import Table
-from taxokern.files._text import is_number
+from taxokern.files._text import is_number, warn_of_twins
 
 DEFAULT_LABEL_COLUMN = "label"
 # With fewer rows than this, unique or equal values may well be chance.
 ENOUGH_ROWS = 20
 _MOST_FRACTIONAL_CLASSES = 10
-_LIST_ENTRY = re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s][^,]*)""")
+_LIST_ENTRY = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
 _MARKS = {
     **dict.fromkeys(["1", "1.0", "1,0", "true", "yes"], 1.0),
     **dict.fromkeys(["0", "0.0", "0,0", "false", "no"], 0.0),
@@ -44,8 +44,7 @@ def parse_labels(source: Path, cells: Sequence[str]) -> Labels:
     reject_measurements(source, cells)
     distinct = set(cells) - {""}
     if distinct and all(cell[0] + cell[-1] == "[]" for cell in distinct):
-        found = (_LIST_ENTRY.findall(cell[1:-1]) for cell in cells)
-        return _indicators(source, cells, [{"".join(e).strip() for e in row} for row in found])
+        return _indicators(source, cells, list(map(_list_entries, cells)))
     # Names hold punctuation too. The pieces of "wolf; juvenile" are in no other cell, and those
     # of "tench, Tinca tinca" never stand alone.
     pieces = [piece for cell in distinct for piece in _pieces(cell, ";")]
@@ -55,16 +54,8 @@ def parse_labels(source: Path, cells: Sequence[str]) -> Labels:
         return _indicators(source, cells, [_pieces(cell, ",") for cell in cells])
     if punctuated := sorted(cell for cell in distinct if "," in cell or ";" in cell):
         notify(f"{source}: {punctuated[0]!r} is read as one label. Write a list with '|'.")
-    notify_of_twins(source, distinct)
+    warn_of_twins(source, distinct, "classes")
     return np.array(cells, dtype=str)
-
-
-def notify_of_twins(source: Path, labels: Iterable[str]) -> None:
-    """Point out labels that may be two spellings of one."""
-    spellings: dict[str, str] = {}
-    for label in sorted(labels):
-        if (twin := spellings.setdefault(label.casefold().removesuffix(".0"), label)) != label:
-            notify(f"{source}: {twin!r} and {label!r} are two classes. If one, spell them alike.")
 
 
 def reject_measurements(source: Path, cells: Sequence[str]) -> None:
@@ -130,6 +121,12 @@ def _pieces(cell: str, separator: str) -> set[str]:
     return {name.strip() for name in re.split(separator, cell)} - {""}
 
 
+def _list_entries(cell: str) -> set[str]:
+    """The names in a list as Python, NumPy or JSON write it."""
+    entries = map("".join, _LIST_ENTRY.findall(cell[1:-1]))
+    return {re.sub(r"\\([\\\"])", r"\1", entry).strip() for entry in entries}
+
+
 def _indicators(source: Path, cells: Sequence[str], lists: Sequence[set[str]]) -> pd.DataFrame:
     lists = [names - {""} for names in lists]
     concepts = {name: j for j, name in enumerate(sorted(set().union(*lists)))}
@@ -140,4 +137,5 @@ def _indicators(source: Path, cells: Sequence[str], lists: Sequence[set[str]]) -
         matrix[row, [concepts[name] for name in names]] = 1
     example = next((c for c, names in zip(cells, lists, strict=True) if len(names) > 1), cells[0])
     notify(f"{source}: cells such as {example!r} are read as lists of {len(concepts)} concepts.")
+    warn_of_twins(source, concepts, "concepts")
     return pd.DataFrame(matrix, columns=list(concepts))

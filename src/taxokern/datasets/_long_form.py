@@ -9,7 +9,7 @@ from taxokern.datasets._dataset import notify
 from taxokern.datasets._labels import parse_marks
 from taxokern.files._table import Table
 
-VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant", "target")
+VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant")
 
 
 def is_long(keys: Sequence[Hashable], cells: Sequence[str]) -> bool:

@@ -61,5 +61,5 @@ def _choose(
 
 
 def _key(name: str) -> _Key:
-    parts = composed(name).casefold().replace("\\", "/").split("/")
+    parts = composed(name).casefold().replace("\\", "/").replace("\xa0", " ").split("/")
     return tuple(part for part in parts if part not in ("", "."))

@@ -105,4 +105,6 @@ def _class_file(file: Path) -> dict[str, float]:
                     f"{file}, line {number}: expected an image's name and 1, -1 or 0, "
                     f"not {line.strip()!r}."
                 )
+    if not labels:
+        raise ValueError(f"{file} is empty. List the images of its set, or remove it.")
     return {image: _LABELS[label] for image, label in labels.items()}

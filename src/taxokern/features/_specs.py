@@ -10,6 +10,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from taxokern.files._text import composed, read_text
+
 COLOUR_SETS = {
     "grey": ("grey",),
     "rgb": ("red", "green", "blue"),
@@ -206,10 +208,13 @@ def specs_from(source: str | os.PathLike[str]) -> tuple[FeatureSpec, ...]:
     """The specs of a named set, or of a TOML file with one [[features]] table a spec."""
     if isinstance(source, str) and source in FEATURE_SETS:
         return FEATURE_SETS[source]
+    text = composed(read_text(Path(source)))
     try:
-        document = tomllib.loads(Path(source).read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(text)
     except ValueError as error:
-        raise ValueError(f"{source} is not TOML in UTF-8: {error}.") from error
+        raise ValueError(f"{source} is not TOML: {error}.") from error
+    except RecursionError:
+        raise ValueError(f"{source} is nested too deeply to hold feature specs.") from None
     tables = document.pop("features", None)
     if document or not (isinstance(tables, list) and tables):
         raise ValueError(f"{source} must hold one or more [[features]] tables, and nothing else.")

@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
+_MOST_TWINS = 5
 
 
 def read_text(path: Path) -> str:
@@ -25,6 +28,18 @@ def read_text(path: Path) -> str:
 def is_number(text: str) -> bool:
     """Whether `text` is a plain number, with a decimal point or comma."""
     return _NUMBER.fullmatch(text) is not None
+
+
+def warn_of_twins(source: object, names: Iterable[str], kind: str) -> None:
+    """Point out the first names that may be two spellings of one, such as "cat" and "Cat."."""
+    spellings: dict[str, str] = {}
+    twins = []
+    for name in sorted(names):
+        key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if (twin := spellings.setdefault(key.removesuffix(".0").rstrip("."), name)) != name:
+            twins.append(f"{source}: {twin!r} and {name!r} are two {kind}.")
+    for message in twins[:_MOST_TWINS]:
+        warnings.warn(f"{message} If one, spell them alike.", UserWarning, stacklevel=3)
 
 
 def composed(text: str) -> str:

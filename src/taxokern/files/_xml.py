@@ -33,6 +33,6 @@ def read_xml(path: Path) -> Element:
     except (expat.ExpatError, LookupError, ValueError) as error:
         cause = expat.ErrorString(error.code) if isinstance(error, expat.ExpatError) else error
         raise ValueError(
-            f"{path}, line {parser.CurrentLineNumber}: {cause}. Save it again as plain XML in UTF-8."
+            f"{path}, line {parser.CurrentLineNumber}: {cause}. Save it as plain XML in UTF-8."
         ) from None
     return builder.close()

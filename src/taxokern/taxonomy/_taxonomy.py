@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
+from taxokern.files._text import warn_of_twins
 from taxokern.taxonomy._edges import Graph, graph_of, tree_of
 from taxokern.taxonomy._finder import Finder
 from taxokern.taxonomy._names import Node, name_key, node_text, plain
@@ -96,11 +97,13 @@ class Taxonomy:
         path = Path(path).expanduser()
         try:
             found = read_taxonomy(path, ranks)
-            return cls._of(found) if isinstance(found, Tree) else cls._of_graph(*found)
+            taxonomy = cls._of(found) if isinstance(found, Tree) else cls._of_graph(*found)
         except ValueError as error:
             if str(error).startswith(str(path)):
                 raise
             raise ValueError(f"{path}: {error}") from None
+        warn_of_twins(path, map(str, taxonomy._tree.names), "nodes")
+        return taxonomy
 
     @classmethod
     def from_wordnet(
