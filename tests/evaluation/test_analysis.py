@@ -87,8 +87,10 @@ def test_the_outlook_comes_true_on_new_rows(verdict, multilabel):
     assert result.findings[-1].startswith(f"MKL is {verdict} to beat the average")
 
     mkl, average = (
-        MKLClassifierCV(tol=0.01, **PLAIN, **grid).fit(X[:160], y[:160]).score(X[160:], y[160:])
-        for grid in ({}, {"ps": [np.inf]})
+        MKLClassifierCV(ps, Cs=[0.1, 1, 10], tol=0.01, **PLAIN)
+        .fit(X[:160], y[:160])
+        .score(X[160:], y[160:])
+        for ps in ([1, 2, np.inf], [np.inf])
     )
     assert mkl - average > 0.02 if verdict == "likely" else mkl - average < 0.005
 
@@ -116,6 +118,13 @@ def test_a_view_that_only_recognises_the_patient_is_noise_given_groups():
     assert analyze(X, y, groups=patient, **PLAIN).summary["noise"].tolist() == [False, True]
 
 
+@pytest.mark.parametrize("n_sites", [2, 6])
+def test_a_few_sites_do_not_turn_a_good_view_into_noise(n_sites):
+    y, site = np.arange(90) % 3, np.arange(90) * n_sites // 90
+    X = Views({"real": signal(y, 2, 0), "batch": noise(6, 5, 1)[site] + noise(90, 5, 2)})
+    assert analyze(X, y, groups=site, **PLAIN).summary["noise"].tolist() == [False, True]
+
+
 def test_shuffled_labels_leave_nothing(mixed):
     X, y, _ = mixed
     (sentence,) = analyze(X, np.random.default_rng(0).permutation(y), **PLAIN).findings
@@ -124,13 +133,15 @@ def test_shuffled_labels_leave_nothing(mixed):
 
 def test_a_constant_view_and_an_empty_concept():
     y = np.arange(60) % 2
+    once = np.arange(60) == 0
     X = Views({"a": signal(y, 3, 0), "flat": np.ones((60, 2))})
     with pytest.warns(UserWarning, match="'flat'|'never'") as notices:
-        result = analyze(X, pd.DataFrame({"odd": y, "never": 0}), **PLAIN)
+        result = analyze(X, pd.DataFrame({"odd": y, "never": 0, "once": once}), **PLAIN)
     assert any("Too few rows to test 'never'" in str(notice.message) for notice in notices)
     assert result.summary["noise"].tolist() == [False, True]
     assert result.single_scores.loc["never"].isna().all()
     assert result.outlook.verdict == "unlikely"
+    assert result.outlook.average == pytest.approx(result.single_scores.loc["odd", "a"], abs=0.02)
 
 
 def test_a_sample_keeps_rare_classes_and_fits_the_budget():

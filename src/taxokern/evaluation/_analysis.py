@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state, check_scalar
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
 from taxokern._messages import listed
 from taxokern._threads import thread_count
+from taxokern.evaluation._compare_splits import take
 from taxokern.evaluation._diversity import kernel_diversities
 from taxokern.evaluation._findings import findings
 from taxokern.evaluation._outlook import Outlook, try_mkl
@@ -138,7 +139,7 @@ def analyze(
     group_of = group_codes(groups, len(X))
     rows = _sample(X, targets, max_rows, max_memory, random_state, n_jobs)
     if len(rows) < len(X):
-        X, targets = X[rows], _subset(targets, rows)
+        X, targets = X[rows], take(targets, rows)
         group_of = group_codes(group_of[rows], len(rows))
     problems = pose(targets, None, None)
     folds = make_folds(_FOLDS, targets, group_of, random_state)
@@ -150,7 +151,8 @@ def analyze(
     precisions = [average_precision(tested, of_view) for of_view in np.moveaxis(scores, 2, 0)]
     diversities = kernel_diversities(scores, tested)
     equal, opposite = information_split(stack, _dual_coef(stack, problems, n_jobs))
-    outlook = try_mkl(stack, problems, folds, group_of, n_jobs) if stack.shape[2] > 1 else None
+    several = stack.shape[2] > 1
+    outlook = try_mkl(stack, problems, tested, folds, group_of, n_jobs) if several else None
 
     views, classes = pd.Index(kernels.names_, name="view"), pd.Index(problems.names, name="class")
     alignment = pd.DataFrame(kernel_alignment(stack, diagonal=False), views, views)
@@ -213,7 +215,7 @@ def _sample(
 
     budget, count, limit = budget_bytes(max_memory), min(len(X), max_rows), "max_rows, --max-rows"
     while True:
-        problems = pose(_subset(targets, order[:count]), None, None)
+        problems = pose(take(targets, order[:count]), None, None)
         sizes = Sizes.of(X, problems, _TRIAL_GRID, _FOLDS, thread_count(n_jobs))
         sizes = replace(sizes, data=sizes.data * count // len(X))
         if sizes.exact() <= room_for_arrays(budget):
@@ -229,11 +231,6 @@ def _sample(
             stacklevel=3,
         )
     return np.sort(order[:count])
-
-
-def _subset(targets: Targets, rows: np.ndarray) -> Targets:
-    codes = None if targets.codes is None else targets.codes[rows]
-    return replace(targets, matrix=targets.matrix[rows], codes=codes)
 
 
 def _tested_labels(problems: Problems, scores: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def findings(summary: pd.DataFrame, outlook: Outlook | None) -> list[str]:
     if len(noise) == len(summary):
         return [
             "No view ranks held-out rows clearly better than chance, so there is nothing for MKL "
-            "to weigh. Check the labels, or add rows or other views."
+            "to weigh. Check the labels, or add rows, groups or other views."
         ]
     if outlook is None:
         return ["With one view, MKL is the same as a plain SVM. Add a view to compare it with."]

@@ -40,11 +40,15 @@ class Outlook:
 def try_mkl(
     stack: np.ndarray,
     problems: Problems,
+    tested: np.ndarray,
     folds: list[Fold],
     group_of: np.ndarray,
     n_jobs: int | None,
 ) -> Outlook:
-    """Score both on each fold, at the p and C that did best on the other folds."""
+    """Score both on each fold, at the p and C that did best on the other folds.
+
+    `tested` (n, k) holds the labels that count towards a mean AP, and NaN for the others.
+    """
     held_out = hold_out(make_training(stack, problems, _PS, _CS, n_jobs), folds)
     mkl, average = np.empty((2, *held_out.scores.shape[2:]))
     for fold in range(len(folds)):
@@ -65,7 +69,7 @@ def try_mkl(
                 slopes, offsets = _choice.sigmoids(others, scores[~test])
                 out[test] = scores[test] * slopes + offsets
 
-    metric, score = _scorer(held_out)
+    metric, score = _scorer(held_out, tested[held_out.rows])
     everything = np.ones(len(mkl), bool)
     of_average, of_mkl = score(average, everything), score(mkl, everything)
     margin = _jackknife_margin(
@@ -75,12 +79,14 @@ def try_mkl(
     return Outlook(metric, of_average, of_mkl, max(gain - margin, -1), min(gain + margin, 1))
 
 
-def _scorer(held_out: HeldOut) -> tuple[str, Callable[[np.ndarray, np.ndarray], float]]:
+def _scorer(
+    held_out: HeldOut, labels: np.ndarray
+) -> tuple[str, Callable[[np.ndarray, np.ndarray], float]]:
     """A metric's name, and its value for scores (t, k) on a mask of the rows."""
     codes = held_out.training.problems.codes
 
     def mean_ap(scores: np.ndarray, rows: np.ndarray) -> float:
-        return mean_average_precision(held_out.labels[rows], scores[rows])
+        return mean_average_precision(labels[rows], scores[rows])
 
     def accuracy(scores: np.ndarray, rows: np.ndarray) -> float:
         assert codes is not None

@@ -54,8 +54,8 @@ def looks_like_noise(
     """
     labels = _centred_in_folds(Y, folds)
     label_products = labels.T @ labels
-    membership = sparse.csr_array((np.ones(len(Y)), (group_of, np.arange(len(Y)))))
-    counts = np.maximum(np.sum(~np.isnan(Y), axis=0), 1)
+    known = ~np.isnan(Y)
+    counts = np.maximum(known.sum(axis=0), 1)
     noise = np.empty(scores.shape[2], bool)
     for view in range(len(noise)):
         ranks = np.where(np.isnan(Y), np.nan, scores[:, :, view])
@@ -65,11 +65,14 @@ def looks_like_noise(
         # Twice the variance under shuffling: each pair of rows meets twice, in swapped roles.
         covariance = 2 * (ranks.T @ ranks) * label_products / np.sqrt(np.outer(counts, counts))
         units = _divide(1, np.sqrt(covariance.diagonal()))
-        each = ranks * labels * units
-        together = each.sum(axis=1) * _divide(1, np.sqrt(max(units @ covariance @ units, 0)))
-        terms = np.column_stack([each, together])
-        # Rows of one group that err alike are less evidence than so many separate rows.
-        crowding = _divide(np.sum((membership @ terms) ** 2, axis=0), np.sum(terms**2, axis=0))
+        together = units * _divide(1, np.sqrt(max(units @ covariance @ units, 0)))
+        terms, between, within = (
+            np.column_stack([products * units, products @ together])
+            for products in (ranks * labels, *_by_group(ranks, labels, known, group_of))
+        )
+        # What a group's rows share counts once. What tells them apart counts row by row.
+        spread = np.sum(between**2, axis=0) + np.sum(within**2, axis=0)
+        crowding = _divide(spread, np.sum(terms**2, axis=0))
         p_values = stats.norm.sf(terms.sum(axis=0) / np.sqrt(np.maximum(crowding, 1)))
         noise[view] = min(p_values[:-1].min() * Y.shape[1], p_values[-1]) > _LEVEL
     return noise
@@ -98,6 +101,17 @@ def repeated_views(
         else:
             kept.append(view)
     return repeats
+
+
+def _by_group(
+    a: np.ndarray, b: np.ndarray, known: np.ndarray, group_of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The products of `a` and `b` in two parts: of each group's means, and of each row's rest."""
+    membership = sparse.csr_array((np.ones(len(a)), (group_of, np.arange(len(a)))))
+    sizes = membership @ known
+    mean_a, mean_b = (_divide(membership @ values, sizes) for values in (a, b))
+    rest = known * (a - mean_a[group_of]) * (b - mean_b[group_of])
+    return sizes * mean_a * mean_b, rest * np.sqrt(_divide(sizes, sizes - 1))[group_of]
 
 
 def _centred_in_folds(values: np.ndarray, folds: list[Fold]) -> np.ndarray:
