@@ -46,19 +46,19 @@ def concepts(labels):
     return y.mask(np.random.default_rng(0).random(y.shape) < 0.1)
 
 
-def splits_of(y, groups=None, n_splits=1, test_size=0.25):
-    return make_splits(encode_targets(y), groups, n_splits, test_size, 3, 0)
+def splits_of(y, groups=None, n_splits=1, test_size=0.25, cv=3):
+    return make_splits(encode_targets(y), groups, n_splits, test_size, cv, 0)
 
 
 def test_shuffled_labels_put_every_method_at_chance():
     X, y = data(160, strength=4)
     shuffled = np.random.default_rng(0).permutation(y)
-    summary = compare(X, shuffled, taxonomy=TREE, n_splits=2, test_size=0.5, **SMALL).summary
+    summary = compare(X, shuffled, taxonomy=TREE, n_splits=2, test_size=0.5, cv=2, **SMALL).summary
     assert len(summary) == 13
     assert summary["mean"].between(0.25 - 0.1, 0.25 + 0.1).all()  # 3 standard errors
     assert set(summary["verdict"]) == {"baseline", "no clear difference"}
 
-    honest = compare(X, y, taxonomy=TREE, n_splits=1, **SMALL).summary
+    honest = compare(X, y, taxonomy=TREE, n_splits=1, cv=2, **SMALL).summary
     assert (honest["mean"] > 0.85).all()
     assert (honest["similarity"] >= honest["mean"]).all()
 
@@ -66,7 +66,7 @@ def test_shuffled_labels_put_every_method_at_chance():
 def test_shuffled_concepts_put_every_method_at_chance():
     X, y = data(240, strength=4)
     shuffled = concepts(np.random.default_rng(0).permutation(y))
-    result = compare(X, shuffled, n_splits=2, **SMALL)
+    result = compare(X, shuffled, n_splits=2, cv=2, **SMALL)
     assert result.metric == "mean AP"
     # A random ranking of 54 rows, a quarter of them positive, has an expected AP of 0.30.
     assert result.summary["mean"].between(0.3 - 0.08, 0.3 + 0.08).all()
@@ -74,7 +74,7 @@ def test_shuffled_concepts_put_every_method_at_chance():
 
 def test_no_answer_depends_on_a_test_label(monkeypatch):
     X, y = data(48)
-    splits, answers = splits_of(y), []
+    splits, answers = splits_of(y, cv=2), []
     altered = y.copy()
     altered[splits[0].test] = np.roll(y[splits[0].test], 1)
     add = Ledger.add
@@ -95,8 +95,9 @@ def test_no_answer_depends_on_a_test_label(monkeypatch):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_the_line_of_fit_is_what_the_estimator_does(n_classes):
     X, y = data(n_classes=n_classes)
-    result, (split,) = compare(X, y, n_splits=1, **SMALL), splits_of(y)
-    assert result.fit_method == ("p per class" if n_classes == 2 else "one p for all")
+    as_fit = "p per class" if n_classes == 2 else "one p for all"
+    result, (split,) = compare(X, y, methods=[as_fit], n_splits=1, **SMALL), splits_of(y)
+    assert result.fit_method == as_fit
     for method, ps in (result.fit_method, SMALL["ps"]), ("average kernel", [np.inf]):
         model = MKLClassifierCV(**SMALL | {"ps": ps}).fit(X[split.train], y[split.train])
         assert result.summary.loc[method, "mean"] == model.score(X[split.test], y[split.test])
@@ -118,7 +119,8 @@ def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, r
         products={"both": ["counts", "bag"]},
         absent={"counts": np.arange(96) % 7 == 0, "signal": np.arange(96) % 11 == 0},
     )
-    result, (split,) = compare(X, y, n_splits=1, missing="impute", **SMALL), splits_of(y)
+    methods, (split,) = None if room else ["p per class"], splits_of(y)
+    result = compare(X, y, methods=methods, n_splits=1, missing="impute", **SMALL)
     model = MKLClassifierCV(missing="impute", **SMALL).fit(X[split.train], y.iloc[split.train])
 
     chosen = result.choices.loc[result.choices.groupby("class")["inner_score"].idxmax()]
@@ -149,7 +151,9 @@ def test_it_finds_the_one_view_among_noise():
     X, y = data(80, strength=6)
     noise = np.random.default_rng(1).normal(size=(12, 80, 3))
     X = Views({f"noise {i}": block for i, block in enumerate(noise)} | {"signal": X["signal"]})
-    result = compare(X, y, methods=["Best single view", "p=1", "p per class"], n_splits=2, **SMALL)
+    result = compare(
+        X, y, methods=["Best single view", "p=1", "p per class"], n_splits=2, cv=2, **SMALL
+    )
     assert result.summary["mean"].drop("average kernel").min() > 0.98
     single = result.weights.query("method == 'best single view' and weight > 0")
     assert set(single["view"]) == {"signal"}
@@ -176,6 +180,12 @@ def test_classes_that_compete_still_choose_their_own_p():
     result = compare(X, codes, methods=["p per class"], n_splits=2, **SMALL)
     chosen = result.choices.loc[result.choices.groupby(["split", "class"])["inner_score"].idxmax()]
     assert chosen.groupby("split")["p"].nunique().max() > 1
+
+
+def test_the_average_kernel_is_no_choice_unless_it_is_a_candidate():
+    result = compare(*data(48), methods=["p=inf", "p per class"], n_splits=1, **SMALL | {"ps": [1]})
+    assert result.summary.index.tolist() == ["average kernel", "p per class"]
+    assert result.choices.groupby("p")["inner_score"].count().to_dict() == {1: 4, np.inf: 0}
 
 
 def test_groups_that_carry_a_random_label_teach_nothing():
@@ -209,7 +219,7 @@ def test_tiny_classes_and_a_constant_view():
     X, y = data(30, n_classes=2)
     X, y[0], y[1:3] = Views(X.blocks | {"flat": np.ones((30, 2))}), "cat", "dog"
     with pytest.warns(UserWarning, match="No split tests on 'cat'|constant") as notices:
-        result = compare(X, y, taxonomy=TREE, n_splits=2, test_size=0.5, **SMALL)
+        result = compare(X, y, taxonomy=TREE, n_splits=2, test_size=0.5, cv=2, **SMALL)
     assert len({str(notice.message) for notice in notices}) == 2
     means = result.class_tests.groupby("class")["mean"].count()
     assert means.to_dict() == {"bus": 13, "car": 13, "cat": 0, "dog": 13}
@@ -231,6 +241,8 @@ def test_rows_of_an_inner_node_are_left_out():
         ({"methods": ["tree"]}, "no method 'tree' .* 'p = 4/3'.* A taxonomy adds"),
         ({"max_memory": "10kB"}, "exact kernels of 72 training rows .* Raise it"),
         ({"test_size": 1}, "test_size"),
+        ({"test_size": 0.99, "n_splits": 1}, "test size of 0.99 must leave some to train on"),
+        ({"taxonomy": "wordnet"}, "Taxonomy.from_wordnet"),
         ({"groups": np.arange(96) % 4}, "No groups can be held out"),
         ({"y": np.eye(96)[:, :2], "taxonomy": TREE}, "one label a row"),
         ({"y": [0, 1]}, "X has 96 rows, but y has 2"),

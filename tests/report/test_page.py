@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ from sklearn.metrics import confusion_matrix
 
 from taxokern import ImageFeatures, MKLClassifierCV, Taxonomy, TreeOfMetrics, Views
 from taxokern.evaluation import analyze, compare, evaluate
+from taxokern.features import FeatureSpec
 from taxokern.model import KernelForest, Model
 from taxokern.report import write_report
+from taxokern.report._page_studies import _class_gains
 
 MARKUP = '<script>alert("x")</script>'
 NAMES = np.array(["cat", "car", MARKUP, "dog"])
@@ -146,7 +149,6 @@ def test_concepts(show):
     assert texts(page, f"{best} p") == ["right" if Y[row, 0] else "wrong" for row in ranked]
 
 
-@pytest.mark.filterwarnings("ignore:These views are constant")
 def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
     rng, paths = np.random.default_rng(0), [tmp_path / f"{n}.png" for n in range(40)]
     for number, path in enumerate(paths):
@@ -155,7 +157,7 @@ def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
         Image.fromarray(pixels).save(path)
     y = np.array(["red", "green"] * 20)
     y[:3] = ["green", "red", "green"]
-    features = ImageFeatures(cache=False, n_jobs=1)
+    features = ImageFeatures([FeatureSpec("HoC", "rgb")], cache=False, n_jobs=1)
     model = Model(MKLClassifierCV(**GRID), features=features).fit(paths, y)
     paths[0].unlink()
     shutil.copy(__file__, paths[1])
@@ -214,13 +216,19 @@ def test_thousands_of_classes_are_cut_down(tmp_path):
 def test_a_comparison(show):
     codes = np.arange(60) % 4
     options = {"ps": [1, 2, np.inf], "Cs": [1], "n_splits": 3, "cv": 2, "n_jobs": 1}
-    result = compare(views(codes, 0, noise=0.7), NAMES[codes], **options)
+    result = compare(views(codes, 0, 0.7), NAMES[codes], methods=["p=1", "p per class"], **options)
     page = show(result)
     assert texts(page, "#verdicts li") == result.verdicts
     assert texts(page, "#gains tbody th") == result.summary.index.tolist()
     assert texts(page, "#scores td:nth-child(2)") == [f"{m:.1%}" for m in result.summary["mean"]]
     assert MARKUP in texts(page, "#weights .heat tbody th")
     assert sum(map(int, texts(page, "#choices tbody td"))) == 3 * 4
+
+
+def test_the_scale_of_few_gains_reaches_them():
+    tests = pd.DataFrame({"method": "m", "class": range(12), "gain": 0.0, "wilcoxon_p": 1.0})
+    tests.loc[0, "gain"] = 0.25
+    assert _class_gains(SimpleNamespace(class_tests=tests, baseline="b")).ends == ("0", "+25.0")
 
 
 def test_a_comparison_of_one_method(show):

@@ -8,13 +8,19 @@ from taxokern.cli._console import count, percent, say, show_table
 from taxokern.cli._outputs import check_output
 
 
-def check_report(path: Path | None, inputs: Iterable[str | Path | None]) -> None:
-    """Raise unless a page can be written to `path`. Its suffix guards every other kind of file."""
+def check_report(
+    path: Path | None, inputs: Iterable[str | Path | None], to_be_made: Path | None = None
+) -> None:
+    """Raise unless a page can be written to `path`. Its suffix guards every other kind of file.
+
+    It may lie in the folder `to_be_made`, which the caller checks and makes.
+    """
     if path is None:
         return
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"Cannot write a page to {path}. Give --report a file that ends in .html.")
-    check_output(path, inputs)
+    if to_be_made is None or to_be_made.exists() or path.resolve().parent != to_be_made.resolve():
+        check_output(path, inputs)
 
 
 def data_name(data: list[str], split: str | None = None) -> str:

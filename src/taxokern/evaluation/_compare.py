@@ -113,6 +113,11 @@ def compare(
     targets = encode_targets(y)
     if len(X) != len(targets.matrix):
         raise ValueError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
+    if isinstance(taxonomy, str) and taxonomy != LEARN:
+        raise ValueError(
+            f'taxonomy must be a Taxonomy or "learn"; got {taxonomy!r}. Make one with '
+            "Taxonomy.read or Taxonomy.from_wordnet."
+        )
     tree = None
     if taxonomy is not None and taxonomy != LEARN and not targets.multilabel:
         X, targets, groups, tree = _on_leaves(X, targets, groups, taxonomy)
@@ -156,7 +161,8 @@ def method_names(
         return offered
 
     def key(name: str) -> str:
-        return "".join(str(name).lower().split())
+        bare = "".join(str(name).lower().split())
+        return key(AVERAGE) if bare in ("p=inf", "p=infinity") else bare
 
     asked = {key(name): name for name in ([methods] if isinstance(methods, str) else methods)}
     if unknown := [name for name in asked.values() if key(name) not in map(key, offered)]:

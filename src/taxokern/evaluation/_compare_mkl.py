@@ -34,7 +34,7 @@ class Fit(NamedTuple):
 
 class GridResult(NamedTuple):
     fits: dict[str, Fit]
-    merits: np.ndarray  # (k, n_ps): a class takes the p with the largest
+    merits: np.ndarray  # (k, n_ps): a class takes the p with the largest; NaN if no candidate
     importances: np.ndarray | None  # (k, M), of p per class
 
 
@@ -92,6 +92,7 @@ class KernelMethods:
             importances = _importances(held_out.at(cells[PER_CLASS]))
         ranked = (merit + np.nan_to_num(merit).mean(axis=0)) / 2
         merits = np.array([[ranked[k][cell] for k, cell in enumerate(chosen)] for chosen in by_p])
+        merits[n_candidates:] = np.nan
         return GridResult(self._fit(held_out, cells, range(stack.shape[2])), merits.T, importances)
 
     def _training(self, stack: np.ndarray, ps: np.ndarray, Cs: np.ndarray) -> Training:

@@ -48,7 +48,7 @@ def make_splits(
     if not splits:
         raise ValueError(
             f"No {unit} can be held out to test on. At least two classes must each occur in two "
-            f"or more {unit}."
+            f"or more {unit}, and a test size of {test_size:g} must leave some to train on."
         )
     warnings.warn(
         f"These {unit} gave only {len(splits)} different splits, not {n_splits}.",

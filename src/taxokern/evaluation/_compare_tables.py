@@ -58,7 +58,7 @@ def metric_methods(
     assert codes is not None
     labels, k = classes[codes], _neighbour_count(train, codes, split.folds)
     rank = _LOW_RANK if train.shape[1] > _WIDEST_AT_FULL_RANK else None
-    lmnn = {"n_components": rank, "n_jobs": settings["n_jobs"]}
+    lmnn: dict[str, Any] = {"n_components": rank, "n_jobs": settings["n_jobs"]}
     if KNN in methods:
         yield KNN, majority(codes[_nearest(train, test, k)], len(classes))
     if LMNN_ONE in methods:
@@ -69,7 +69,7 @@ def metric_methods(
         yield LMNN_MANY, np.searchsorted(classes, model.predict(test))
 
     taxonomy = with_learned(taxonomy, Views({"all": train}), labels, [])
-    tuned = settings | {"cv": split.folds or 2}
+    tuned: dict[str, Any] = settings | {"cv": split.folds or 2}
     trees = {
         TREE: TreeOfMetrics(taxonomy, sparsity=0, disjoint=0, **settings),
         TREE_SPARSE: TreeOfMetricsCV(taxonomy, disjoints=[0], **tuned),

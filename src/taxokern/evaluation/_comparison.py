@@ -52,6 +52,7 @@ class Comparison:
     choices : DataFrame
         split, class, p, C, inner_score, test_score. "p per class" takes the p with the largest
         inner_score, the mean of the class's own cross-validated merit and that of all classes.
+        It is NaN for the average kernel if `ps` lacks infinity.
     shared : list of str
         What the splits have in common.
     verdicts : list of str

@@ -36,7 +36,7 @@ def comparison_page(result: Comparison) -> dict[str, Any]:
         ),
         "scores": table(columns),
         "class_gains": _class_gains(result),
-        "choices": _choices(result.choices),
+        "choices": _choices(result.choices) if PER_CLASS in summary.index else None,
         "stability": None,
     }
     if len(stability) > 1:
@@ -97,7 +97,8 @@ def _class_gains(result: Comparison) -> HeatMap | None:
     gains = _wide(tests, "method", "gain")
     starred = _wide(tests, "method", "wilcoxon_p") < _SIGNIFICANT
     # One method far behind must not wash out the others.
-    top = max(2 * float(np.nanquantile(gains.abs(), 0.8)), 0.01)
+    sizes = tests["gain"].abs()
+    top = min(sizes.max(), 2 * sizes[sizes > 0].quantile(0.8)) if sizes.max() > 0.01 else 0.01
     return heat_map(gains, text=_points, top=top, starred=starred)
 
 
