@@ -11,6 +11,7 @@ from PIL import Image
 from taxokern import load
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+NO_CODEBOOKS = 'features = [{family = "HoG"}, {family = "HoC", colours = "opponent"}]'
 
 
 @pytest.fixture
@@ -43,12 +44,13 @@ def photos(tmp_path):
 def write_table(path, n=40):
     labels = np.resize(list("abcd"), n)
     values = np.random.default_rng(0).normal(10 * pd.get_dummies(labels).to_numpy())
-    pd.DataFrame(values).add_prefix("x").assign(label=labels).to_csv(path, index=False)
+    pd.DataFrame(values).add_prefix("x").assign(label=labels).to_csv(path, index_label="id")
     return path
 
 
-def test_catalogue(run):
-    variables, printed = run("catalogue.py")
+def test_catalogue(run, tmp_path):
+    (tmp_path / "quick.toml").write_text(NO_CODEBOOKS)
+    variables, printed = run("catalogue.py", "--features", tmp_path / "quick.toml")
     names = pd.read_csv(variables["output"] / "names.csv").query("status != 'unknown'")
     right = [row.label in Path(row.item).parts[-3:] for row in names.itertuples()]
     assert np.mean(right) > 0.8

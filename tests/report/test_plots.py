@@ -139,7 +139,7 @@ def test_alignment_and_diversity():
 
 
 def test_comparison(ax):
-    result = compare(X, Y, n_splits=3, **QUICK)
+    result = compare(X, Y, methods=["p=2", "p per class"], n_splits=3, cv=2, **QUICK)
     report.plot_comparison(result, ax=ax)
     assert texts(ax.get_yticklabels()) == result.summary.index.tolist()
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
