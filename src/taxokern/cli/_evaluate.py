@@ -27,6 +27,7 @@ def evaluate(
     ] = False,
     report: options.Report = None,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     strict: options.Strict = False,
     device: options.Device = "cpu",
     cache: options.CacheFolder = None,

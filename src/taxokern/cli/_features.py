@@ -41,6 +41,7 @@ def features(
     feature_set: options.FeatureSet = "fast",
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     strict: options.Strict = False,
     device: options.Device = "cpu",
     cache: options.CacheFolder = None,

@@ -14,6 +14,15 @@ def _check_jobs(jobs: int) -> int:
     return jobs
 
 
+def _use_scheduler(context: typer.Context, address: str | None) -> str | None:
+    """Run the rest of the command on the cluster. The command itself need not know."""
+    if address is not None:
+        from taxokern._cluster import connected
+
+        context.with_resource(connected(address))
+    return address
+
+
 def refuse(given: Mapping[str, object], reason: str) -> None:
     """Raise if any option in `given` has a value. `reason` follows its name in the message."""
     for flag, value in given.items():
@@ -66,6 +75,9 @@ Transpose = Annotated[
     bool,
     typer.Option("--transpose", help="Some tables have a row a feature, such as a gene."),
 ]
+Precomputed = Annotated[
+    bool, typer.Option("--precomputed", help="DATA are kernels: tables, .npy or an .npz.")
+]
 Groups = Annotated[
     str | None,
     typer.Option("--groups", metavar="COLUMN", help="Keep each group's rows in one fold."),
@@ -85,6 +97,15 @@ Seed = Annotated[
 Jobs = Annotated[
     int,
     typer.Option("--jobs", metavar="N", callback=_check_jobs, help="Threads; -1 is every core."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler",
+        metavar="ADDRESS",
+        callback=_use_scheduler,
+        help="Spread the work over a Dask cluster, as in tcp://HOST:8786.",
+    ),
 ]
 TableOutput = Annotated[
     Path | None,

@@ -1,28 +1,36 @@
 """Views from a pretrained image model. Only `_backbone_network` imports torch."""
 
-from collections.abc import Generator, Sequence
-from contextlib import closing
+import threading
+from collections.abc import Callable, Generator, Sequence
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from taxokern._threads import thread_map
+from taxokern._cluster import cluster_map
 from taxokern.features._backbone_files import (
     current_revision,
     read_preprocessing,
     require_revision,
 )
 from taxokern.features._cache_store import Record
-from taxokern.features._images import UnreadableImageError, pixels_or_error
+from taxokern.features._images import UnreadableImageError
+from taxokern.features._travelling import map_batches
 from taxokern.views import Views
 
 if TYPE_CHECKING:
     from taxokern.features._backbone_network import Network
 
+T = TypeVar("T")
+
 _FAMILIES = {"facebook/dinov2-small": "dinov2"}
 _VERSION = 1  # raise it whenever the same model gives other values, so that caches miss
+
+_loading = threading.Lock()
+# A worker of a cluster has its own copy of the model, which must be the same.
+_require_revision_once = cache(require_revision)
 
 
 class Backbone:
@@ -58,7 +66,7 @@ class Backbone:
         _require_extra()
         self.revision = current_revision(self.name, self.is_folder)
         self.preprocessing = read_preprocessing(self.name, self.revision, self.is_folder)
-        self.widths = self._network(device).widths(self.preprocessing)
+        self.widths = self._ask(device, lambda network: network.widths(self.preprocessing))
 
     def fingerprint(self) -> str:
         """All that determines an image's record."""
@@ -72,19 +80,18 @@ class Backbone:
             return
         _require_extra()
         require_revision(self.name, self.revision, self.is_folder)
-        network = self._network(device)
+        from taxokern.features._backbone_network import Network
 
-        def embed(batch: Sequence[int]) -> list[Record | UnreadableImageError]:
-            decoded = [self._decode(images[row], int(row)) for row in batch]
-            readable = [pixels for pixels in decoded if isinstance(pixels, np.ndarray)]
-            records = iter(network.embed(readable, self.preprocessing) if readable else [])
-            return [next(records) if isinstance(item, np.ndarray) else item for item in decoded]
+        def embed(pixels: list[np.ndarray], _: list[int]) -> list[Record]:
+            with Network.serial():  # once more, for a worker of a cluster
+                return self._network(device).embed(pixels, self.preprocessing)
 
-        step = network.batch_size
-        batches = (rows[start : start + step] for start in range(0, len(rows), step))
-        with network.serial(), closing(thread_map(embed, batches, n_jobs)) as embedded:
-            for results in embedded:
-                yield from results
+        # The whole image is stretched: the usual centre crop would lose objects at the edges.
+        size = self.preprocessing["width"], self.preprocessing["height"]
+        step = self._ask(device, lambda network: network.batch_size)
+        with Network.serial():
+            resizing = size, self.preprocessing["resample"]
+            yield from map_batches(embed, images, rows, step, n_jobs, resizing)
 
     def views(self, records: Sequence[Record | None]) -> Views:
         """One view a pooling. A record of None gives a row of zeros that is marked absent."""
@@ -104,14 +111,17 @@ class Backbone:
         )
 
     def _network(self, device: str) -> "Network":
+        _require_extra()
         from taxokern.features._backbone_network import load_network
 
-        return load_network(self.name, self.revision, device)
+        with _loading:
+            _require_revision_once(self.name, self.revision, self.is_folder)
+            return load_network(self.name, self.revision, device)
 
-    def _decode(self, image: Any, row: int) -> np.ndarray | UnreadableImageError:
-        # The whole image is stretched: the usual centre crop would lose objects at the edges.
-        size = self.preprocessing["width"], self.preprocessing["height"]
-        return pixels_or_error(image, row, size, self.preprocessing["resample"])
+    def _ask(self, device: str, question: Callable[["Network"], T]) -> T:
+        """Ask the network where it runs: with a cluster, this machine need not have `device`."""
+        [answer] = cluster_map(lambda _: question(self._network(device)), [None], n_jobs=1)
+        return answer
 
 
 def _require_extra() -> None:

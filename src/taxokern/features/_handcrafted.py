@@ -9,14 +9,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from taxokern._cluster import on_cluster
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.features._codebook import Codebook, fit_codebook
 from taxokern.features._forest import ClusteringForest, draw_labels, fit_forest
 from taxokern.features._histograms import Record, count_features, stack_records
-from taxokern.features._images import UnreadableImageError, note_unreadable, pixels_or_error
+from taxokern.features._images import UnreadableImageError, note_unreadable
 from taxokern.features._photo import Photo
 from taxokern.features._specs import FeatureSpec, require_distinct_names
+from taxokern.features._travelling import map_batches
 from taxokern.views import Views
 
 R = TypeVar("R")
@@ -26,6 +28,7 @@ Sample = dict[str, list[np.ndarray]]
 _VERSION = 3  # raise it whenever the same specs give other counts, so that caches miss
 _SAMPLED_IMAGES = 240
 _SAMPLED_DESCRIPTORS = 120_000
+_CLUSTER_BATCH = 8  # images a task, so that the work outweighs the trip
 
 
 class Handcrafted:
@@ -149,8 +152,7 @@ class Handcrafted:
 def _map_photos(
     function: Callable[[Photo, int], R], images: Sequence[Any], rows: Rows, n_jobs: int | None
 ) -> Generator[R | UnreadableImageError, None, None]:
-    def apply(row: int) -> R | UnreadableImageError:
-        pixels = pixels_or_error(images[row], row)
-        return function(Photo(pixels), row) if isinstance(pixels, np.ndarray) else pixels
+    def apply(pixels: list[np.ndarray], readable: list[int]) -> list[R]:
+        return list(map(function, map(Photo, pixels), readable))
 
-    return thread_map(apply, map(int, rows), n_jobs)
+    return map_batches(apply, images, rows, _CLUSTER_BATCH if on_cluster() else 1, n_jobs)

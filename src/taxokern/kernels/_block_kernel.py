@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +43,8 @@ class BlockKernel:
     centre: np.ndarray | None = None
     rows: Histograms | Block | None = None
 
+    _local: ClassVar[bool] = False  # whether values are cheaper to compute than to fetch
+
     @property
     def unit(self) -> float:
         """What the values must be multiplied by to be the textbook kernel's."""
@@ -55,8 +58,8 @@ class BlockKernel:
         self._fit_scaling(block, shares)
         if self.magnitude == 0:
             return False
-        pairs = self._pairs(self.rows)
-        fill_symmetric(out, lambda rows, n: pairs(rows, n) / self.magnitude, n_jobs)
+        pairs, magnitude = self._pairs(self.rows), self.magnitude
+        fill_symmetric(out, lambda rows, n: pairs(rows, n) / magnitude, n_jobs, local=self._local)
         if self.kernel not in _DISTANCE_KERNELS:
             return True
         np.fill_diagonal(out, 0)  # Rounding leaves Euclidean distances a little off.

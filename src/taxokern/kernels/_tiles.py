@@ -1,16 +1,18 @@
-"""Building kernel matrices in strips of rows, on all cores."""
+"""Building kernel matrices in strips of rows, on all cores or on a cluster."""
 
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
 
+from taxokern._cluster import cluster_map, on_cluster
 from taxokern._threads import thread_map
 
 T = TypeVar("T")
 
 STRIP_ROWS = 128
 _CHUNK_BYTES = 2**27
+_LOCAL_ROWS = 4 * STRIP_ROWS
 
 
 def strips(n_rows: int, size: int = STRIP_ROWS) -> list[slice]:
@@ -30,18 +32,35 @@ def map_strips(task: Callable[[slice], T], n_rows: int, n_jobs: int | None) -> l
     return list(thread_map(task, strips(n_rows)[::-1], threads))[::-1]
 
 
+def worth_sending(n_rows: int) -> bool:
+    """Whether there is a cluster, and the kernels of so many rows repay the trip to it."""
+    return n_rows > _LOCAL_ROWS and on_cluster()
+
+
 def fill_symmetric(
-    out: np.ndarray, values: Callable[[slice, int], np.ndarray], n_jobs: int | None
+    out: np.ndarray,
+    values: Callable[[slice, int], np.ndarray],
+    n_jobs: int | None,
+    *,
+    local: bool = False,
 ) -> None:
     """Fill square `out` from `values(rows, n_columns)`, asking for the lower triangle only."""
+    dtype = out.dtype
 
-    def fill(rows: slice) -> None:
-        strip = values(rows, rows.stop).astype(out.dtype, copy=False)
+    def compute(rows: slice) -> np.ndarray:
+        return values(rows, rows.stop).astype(dtype, copy=False)
+
+    def write(rows: slice, strip: np.ndarray) -> None:
         out[rows, : rows.start] = strip[:, : rows.start]
         out[: rows.start, rows] = strip[:, : rows.start].T
         out[rows, rows] = np.tril(strip[:, rows]) + np.tril(strip[:, rows], -1).T
 
-    map_strips(fill, len(out), n_jobs)
+    if local or not worth_sending(len(out)):
+        map_strips(lambda rows: write(rows, compute(rows)), len(out), n_jobs)
+        return
+    longest_first = strips(len(out))[::-1]
+    for rows, strip in zip(longest_first, cluster_map(compute, longest_first), strict=True):
+        write(rows, strip)
 
 
 def row_means(matrix: np.ndarray, shares: np.ndarray, n_jobs: int | None) -> np.ndarray:

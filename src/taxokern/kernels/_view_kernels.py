@@ -1,18 +1,20 @@
 """From `Views` to a stack of kernels."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from taxokern._cluster import cluster_map
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.kernels._auto import choose
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
 from taxokern.kernels._intake import Intake
 from taxokern.kernels._notices import warn_of_constant, warn_of_telling_absence
-from taxokern.kernels._tiles import chunks, interleave, strips
+from taxokern.kernels._tiles import chunks, interleave, strips, worth_sending
 from taxokern.kernels._view_kernel import ViewKernel
 from taxokern.views import Views
 from taxokern.views._blocks import Block, require_same_names
@@ -108,11 +110,26 @@ class ViewKernels:
         for name, factor in {n: f for view in self.views_ for n, f in view.factors.items()}.items():
             blocks[name] = self._suited(name, blocks[name], factor)
         widest = max(intake.n_columns for intake in self.intakes_.values())
-        for rows in chunks(len(X), max(self.n_kept_ * len(self.views_), min(widest, 2**15))):
-            chunk = {name: block[rows] for name, block in blocks.items()}
-            yield self._stack(chunk, absent[:, rows])
+        parts = chunks(len(X), max(self.n_kept_ * len(self.views_), min(widest, 2**15)))
 
-    def _stack(self, blocks: Mapping[str, Block], absent: np.ndarray) -> np.ndarray:
+        def cut(rows: slice) -> tuple[dict[str, Block], np.ndarray]:
+            return {name: block[rows] for name, block in blocks.items()}, absent[:, rows]
+
+        if not worth_sending(len(X)):
+            yield from (self._stack(*cut(rows), self.n_jobs) for rows in parts)
+            return
+        # The same strips and chunks as on one machine, so that sums are rounded alike.
+        tiles = [
+            [slice(p.start + s.start, p.start + s.stop) for s in strips(p.stop - p.start)]
+            for p in parts
+        ]
+        inputs = (cut(rows) for part in tiles for rows in part)
+        with closing(cluster_map(lambda tile: self._stack(tile[0], tile[1], 1), inputs)) as stacked:
+            yield from (np.concatenate([next(stacked) for _ in part]) for part in tiles)
+
+    def _stack(
+        self, blocks: Mapping[str, Block], absent: np.ndarray, n_jobs: int | None
+    ) -> np.ndarray:
         n_rows = absent.shape[1]
         planes = np.zeros((n_rows, len(self.views_), self.n_kept_), np.float32)
 
@@ -125,8 +142,8 @@ class ViewKernels:
             kernel, rows, index = task
             planes[rows, index] = kernel(rows)
 
-        list(thread_map(fill, tasks(), self.n_jobs))
-        return interleave(planes, self.n_jobs)
+        list(thread_map(fill, tasks(), n_jobs))
+        return interleave(planes, n_jobs)
 
     def _read(
         self, X: Views, weights: np.ndarray | None = None

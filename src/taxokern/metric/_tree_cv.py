@@ -1,9 +1,10 @@
 """The tree of metrics, with each node's weights chosen on validation rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.utils import check_scalar
@@ -94,7 +95,7 @@ missing, tol, max_iter, random_state, n_jobs
         seed = self._begin(X, y)
         train, queries, truth = self._split(groups, X_val, y_val)
         learner = self._learner(self.X_[train], self.row_nodes_[train], seed)
-        voters, chosen = self._voters(train), {}
+        voters = self._voters(train)
         validation = {node.number: node for node in inner_nodes(self.taxonomy_.parents, truth)}
 
         def choose(node: Node) -> Solution:
@@ -106,10 +107,10 @@ missing, tol, max_iter, random_state, n_jobs
             ]
             leeway = 1.0 if self.metric == "diagonal" else 0.0
             pair, solution, _, accuracy = trials[_first_good([t[2] for t in trials], leeway)]
-            chosen[node.number] = (*pair, accuracy)
-            return solution
+            return _Chosen(**vars(solution), choice=(*pair, accuracy))
 
         learner.sequential(choose, "Choosing weights")
+        chosen = {t: cast(_Chosen, solution).choice for t, solution in learner.solutions.items()}
         if self.rule == "soft":
             of_leaf = np.isin(truth, self.class_nodes_)
             metrics = [learner.solutions[node.number].metrics[0] for node in learner.nodes]
@@ -135,6 +136,11 @@ missing, tol, max_iter, random_state, n_jobs
         folds = make_folds(self.cv, encode_targets(self.y_), groups, self.random_state)
         train, test = folds[0] if folds else (everything, everything[:0])
         return train, self.X_[test], self.row_nodes_[test]
+
+
+@dataclass(frozen=True)
+class _Chosen(Solution):
+    choice: tuple[float, float, float]  # sparsity, disjoint, and their validation accuracy
 
 
 def _candidates(values: Sequence[float], name: str) -> list[float]:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from taxokern._cluster import cluster_map
 from taxokern._progress import track
-from taxokern._threads import thread_map
 from taxokern.metric._loss import MarginLoss
 from taxokern.metric._nodes import Node, diagonal
 from taxokern.metric._solver import Penalty, Solution, euclidean_start, solve
@@ -52,7 +52,7 @@ class TreeLearner:
             for depth in range(max(len(node.ancestors) for node in self.nodes) + 1):
                 layer = [node for node in self.nodes if len(node.ancestors) == depth]
                 for node, solution in zip(
-                    layer, thread_map(learn, layer, self.n_jobs), strict=True
+                    layer, cluster_map(learn, layer, self.n_jobs), strict=True
                 ):
                     self.solutions[node.number] = solution
                     yield

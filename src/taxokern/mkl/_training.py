@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taxokern._cluster import cluster_map
 from taxokern._progress import track
-from taxokern._threads import thread_map
 from taxokern.mkl._grid import GridSolution, GridSolver
 from taxokern.mkl._linear import LinearSolver
 from taxokern.mkl._problems import Problems
@@ -37,7 +37,7 @@ class Training:
         size = self.solver.batch_size(len(tasks))
         batches = [n[i : i + size] for n in by_cell.values() for i in range(0, len(n), size)]
         work = [[tasks[number] for number in batch] for batch in batches]
-        solved = track(thread_map(self._solve_batch, work, self.n_jobs), title, len(work))
+        solved = track(cluster_map(self._solve_batch, work, self.n_jobs), title, len(work))
         solutions: dict[int, GridSolution] = {}
         for found, batch in zip(solved, batches, strict=True):
             solutions.update(zip(batch, found, strict=True))

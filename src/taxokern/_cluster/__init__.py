@@ -1,0 +1,5 @@
+"""The one way to use several machines: Dask, while joblib's Dask backend is active."""
+
+from taxokern._cluster._entry import cluster_map, connected, on_cluster
+
+__all__ = ["cluster_map", "connected", "on_cluster"]

@@ -1,0 +1,68 @@
+"""Choosing between threads and a cluster. Dask is imported only if it is used."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from typing import TypeVar
+
+from joblib import parallel_config
+
+from taxokern._threads import dask_backend, thread_map
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CONNECT_SECONDS = 5
+
+
+def on_cluster() -> bool:
+    """Whether `cluster_map` would use Dask now."""
+    if dask_backend() is None:
+        return False
+    from distributed import get_worker
+
+    try:
+        get_worker()
+    except ValueError:
+        return True
+    return False  # A search's fits fill the workers, and would wait for their own tasks for ever.
+
+
+def cluster_map(
+    function: Callable[[T], R], items: Iterable[T], n_jobs: int | None = -1
+) -> Generator[R, None, None]:
+    """`thread_map`, or the same on the cluster if there is one.
+
+    There `function` works on copies and may be called twice, so only what it returns counts.
+    A worker receives it once, and keeps each large array for as long as this process does.
+    """
+    if not on_cluster():
+        return thread_map(function, items, n_jobs)
+    from taxokern._cluster._dispatch import Dispatch
+    from taxokern._cluster._workers import Workers
+
+    return Dispatch(Workers(dask_backend()), function).results(items)
+
+
+@contextmanager
+def connected(address: str) -> Iterator[None]:
+    """Activate joblib's Dask backend on the scheduler at `address`, and check its workers."""
+    if find_spec("distributed") is None:
+        raise ValueError(
+            "A cluster needs Dask, which is not installed. In the taxokern checkout, run: "
+            'pip install ".[cluster]"'
+        )
+    from distributed import Client
+
+    from taxokern._cluster._workers import Workers
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ConnectionError(
+            f"No Dask scheduler answers at {address!r}. Give the address that `dask scheduler` "
+            "prints, in the form tcp://HOST:8786, and check that this machine may reach it."
+        ) from error
+    with client, parallel_config(backend="dask", client=client):
+        Workers(dask_backend()).threads()
+        yield

@@ -1,0 +1,77 @@
+"""Images on their way to a worker, which need not see this machine's files."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import numpy as np
+
+from taxokern._cluster import cluster_map
+from taxokern.features._images import UnreadableImageError, pixels_or_error, unreadable
+
+R = TypeVar("R")
+Pixels = np.ndarray | UnreadableImageError
+
+
+def map_batches(
+    function: Callable[[list[np.ndarray], list[int]], Sequence[R]],
+    images: Sequence[Any],
+    rows: Sequence[int] | np.ndarray,
+    size: int,
+    n_jobs: int | None,
+    resizing: tuple[Any, ...] = (),
+) -> Generator[R | UnreadableImageError, None, None]:
+    """Yield each row's result, or why its image is unreadable.
+
+    `function` takes the pixels and the rows of up to `size` images, and gives a result for each.
+    """
+
+    def apply(batch: list[tuple[int, Callable[[], Pixels]]]) -> list[R | UnreadableImageError]:
+        decoded = [(row, decode()) for row, decode in batch]
+        pixels = [image for _, image in decoded if isinstance(image, np.ndarray)]
+        readable = [row for row, image in decoded if isinstance(image, np.ndarray)]
+        results = iter(function(pixels, readable) if readable else [])
+        return [next(results) if isinstance(image, np.ndarray) else image for _, image in decoded]
+
+    batches = (
+        [(row, _Decoder(images[row], row, resizing)) for row in map(int, rows[at : at + size])]
+        for at in range(0, len(rows), size)
+    )
+    with closing(cluster_map(apply, batches, n_jobs)) as applied:
+        for results in applied:
+            yield from results
+
+
+class _Decoder:
+    """Gives an image's pixels. Pickled, it takes a file's bytes along, or else the pixels."""
+
+    def __init__(self, source: Any, row: int, resizing: tuple[Any, ...]) -> None:
+        self._source, self._row, self._resizing = source, row, resizing
+
+    def __call__(self) -> Pixels:
+        return pixels_or_error(self._source, self._row, *self._resizing)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._source, str | os.PathLike):
+            with suppress(OSError):  # decoding it here names the cause
+                content, name = Path(self._source).read_bytes(), os.fspath(self._source)
+                return partial, (_decode_copy, content, name, self._row, self._resizing)
+        return partial, (_decoded, self())
+
+
+def _decoded(pixels: Pixels) -> Pixels:
+    return pixels
+
+
+def _decode_copy(content: bytes, name: str, row: int, resizing: tuple[Any, ...]) -> Pixels:
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "image")
+        copy.write_bytes(content)
+        pixels = pixels_or_error(copy, row, *resizing)
+    if isinstance(pixels, UnreadableImageError):
+        return unreadable(name, row, ValueError(pixels.reason))
+    return pixels
