@@ -34,7 +34,9 @@ def test_json_and_report(run, tables):
     assert result["summary"]["noise"]["noise"] is True
     assert len(result["split"]) == 9
     assert result["outlook"]["verdict"] == "unlikely"
-    assert "looks like noise" in Path("views.html").read_text(encoding="utf-8")
+    html = Path("views.html").read_text(encoding="utf-8")
+    assert "looks like noise" in html
+    assert "<h1>The views of good.csv, copy.csv, noise.csv</h1>" in html
 
 
 def test_one_view_and_many_classes(run):
@@ -42,7 +44,7 @@ def test_one_view_and_many_classes(run):
     values = np.random.default_rng(0).normal(size=(150, 25)) + 5 * np.eye(25)[y]
     np.savez("data.npz", only=values, label=y)
     out = run("analyze", "data.npz").out
-    assert "the 20 hardest of 25" in out
+    assert "the 20 hardest of 25; --json has all" in out
     assert "With one view" in out
     assert json.loads(run("analyze", "data.npz", "--json").out)["outlook"] is None
 

@@ -21,18 +21,18 @@ def tables(run, table):
 
 
 def test_tables_give_a_table_files_and_a_page(run, tables):
-    out = run("compare", *tables, *QUICK, "-o", "out", "--report", "page.html").out
+    out = run("compare", *tables, *QUICK, "-o", "out", "--report", "out/page.html").out
     assert "60 rows, 2 views, 2 splits" in out
     assert "one p for all (as fit)" in out
     assert "own training rows" in out
     summary = pd.read_csv("out/summary.csv", index_col="method")
     assert summary.loc["p = 4/3", "mean"] > 0.9
     assert set(pd.read_csv("out/class_tests.csv")["class"]) == {"007", "'=cmd()", "[/bold]"}
-    assert "best single view" in Path("page.html").read_text()
+    assert "<h1>Methods compared on a.csv, b.csv</h1>" in Path("out/page.html").read_text("utf-8")
 
 
 def test_json_is_strict(run, tables):
-    methods = "--methods", "p=4/3, euclidean k-nn", "--taxonomy", "learn"
+    methods = "--methods", "p=4/3, euclidean k-nn,", "--taxonomy", "learn"
     out = run("compare", *tables, *QUICK, *methods, "--json").out
     result = json.loads(out, parse_constant=pytest.fail)
     summary = {row["method"]: row for row in result["summary"]}
@@ -45,6 +45,9 @@ def test_outputs_spare_the_inputs(run, table):
     table.to_csv("scores.csv", index=False)
     assert "one of the inputs" in run("compare", "scores.csv", "-o", ".", status=1).err
     assert "a folder" in run("compare", "scores.csv", "-o", "new.csv", status=1).err
+    Path("notes.txt").write_text("mine")
+    assert "ends in .html" in run("compare", "scores.csv", "--report", "notes.txt", status=1).err
+    assert Path("notes.txt").read_text() == "mine"
 
 
 def test_images_say_that_the_codebooks_are_shared(run, photos):

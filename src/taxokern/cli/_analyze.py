@@ -11,7 +11,7 @@ from taxokern.cli import _mkl
 from taxokern.cli import _options as options
 from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify, percent, say, show_table
-from taxokern.cli._report import check_report
+from taxokern.cli._report import check_report, data_name
 
 if TYPE_CHECKING:
     from taxokern.evaluation import Analysis
@@ -104,7 +104,7 @@ def analyze(
     if report:
         from taxokern.report import write_report
 
-        write_report(result, report)
+        write_report(result, report, title=f"The views of {data_name(data, split)}")
         notify(f"Wrote {report}.")
 
 
@@ -150,7 +150,7 @@ def _show_classes(result: "Analysis") -> None:
         rows.append([str(name), str(best), percent(ap), _number(alignment)])
     show_table(["class", "best view", "AP", "alignment"], rows, "llrr")
     if len(scores) > len(rows):
-        say(f"These are the {len(rows)} hardest of {len(scores):,}; --report and --json have all.")
+        say(f"These are the {len(rows)} hardest of {len(scores):,}; --json has all.")
     say()
 
 

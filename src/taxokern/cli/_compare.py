@@ -12,6 +12,7 @@ from taxokern.cli import _options as options
 from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify, percent, say, show_table
 from taxokern.cli._outputs import check_output, write_table
+from taxokern.cli._report import check_report, data_name
 from taxokern.cli._trees import TreeSource
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def compare(
     images = image_paths(dataset)
     inputs = [*data, labels, split, taxonomy, senses, features, *features.split("+"), *images]
     _check_outputs(output, report, inputs)
-    asked = [name for value in methods for name in value.split(",")] if methods else None
+    asked = [name for name in ",".join(methods or []).split(",") if name.strip()] or None
     names = _compare.method_names(
         asked, settings.get("ps", DEFAULT_PS), encode_targets(dataset.y), bool(taxonomy)
     )
@@ -145,15 +146,14 @@ def compare(
     if report:
         from taxokern.report import write_report
 
-        write_report(result, report)
+        write_report(result, report, title=f"Methods compared on {data_name(data, split)}")
         notify(f"Wrote {report}.")
 
 
 def _check_outputs(folder: Path | None, report: Path | None, inputs: list[Any]) -> None:
     from taxokern.evaluation._comparison import TABLES
 
-    if report:
-        check_output(report, inputs)
+    check_report(report, inputs, to_be_made=folder)
     if folder is None:
         return
     if folder.is_file() or folder == report or folder.suffix.lower() in (".csv", ".jsonl"):

@@ -92,7 +92,8 @@ class KernelSource:
 
     def of(self, split: Split) -> SplitKernels:
         names, n_train = self.X.view_names, len(split.train)
-        planes, across = np.zeros((n_train, len(names), n_train), np.float32), {}
+        planes = np.zeros((n_train, len(names), n_train), np.float32)
+        across: dict[int, Callable[[], Callable[[slice], np.ndarray]]] = {}
         train, test = self.X[split.train], self.X[split.test]
         for index, name in enumerate(track(names, "Building kernels", len(names))):
             intakes = {part: self._intake(part) for part in self.X.products.get(name, [name])}
