@@ -8,6 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from taxokern import MKLClassifier, MKLClassifierCV, Views
+from taxokern.kernels._precomputed import as_coordinates
 from taxokern.model import load
 
 RNG = np.random.default_rng(0)
@@ -137,6 +138,21 @@ def test_ids_that_do_not_fit(run):
     # Nothing says which of these rows were the training rows.
     everything = array("rna", EVERY, EVERY), array("protein", EVERY, EVERY)
     assert "48 columns, but the model has 36" in error("predict", "m.tk", *everything)
+
+
+def test_analyze_and_compare_take_kernels(run):
+    data = "--precomputed", table("rna", EVERY, EVERY), array("protein", EVERY, EVERY), *LABELS
+    lines = [line.split() for line in run("analyze", *data).out.splitlines()]
+    assert all([label, "rna", "100.0%"] in [line[:3] for line in lines] for label in "abc")
+    quick = "--splits", 2, "-p", 2, "-C", 1, "--methods", "average kernel"
+    assert "100.0" in run("compare", *data, *quick).out
+    assert "--kernel needs features" in run("analyze", *data, "--kernel", "chi2", status=1).err
+
+
+def test_coordinates_give_the_kernels_own_scores(expected):
+    X = as_coordinates(Views(K))
+    learner = MKLClassifierCV([2], Cs=[1]).fit(X[TRAIN], Y[TRAIN])
+    np.testing.assert_allclose(learner.decision_function(X[TEST]), expected, atol=0.05)
 
 
 def test_views_name_the_kernels_in_python():

@@ -32,6 +32,7 @@ def analyze(
     id_column: options.IdColumn = None,
     drop: options.Drop = None,
     transpose: options.Transpose = False,
+    precomputed: options.Precomputed = False,
     features: options.FeatureSet = "fast",
     kernels: Annotated[
         list[str] | None,
@@ -58,7 +59,7 @@ def analyze(
     from taxokern import evaluation
     from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import extraction, image_paths
-    from taxokern.cli._views import as_views
+    from taxokern.cli._views import as_views, read_kernels
     from taxokern.datasets import read_dataset
     from taxokern.features._extractors import extractors_for
     from taxokern.views import Views
@@ -70,7 +71,11 @@ def analyze(
 
     reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
     reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
-    dataset = read_dataset(data, labels=labels, split=split, **reading)
+    reading |= {"labels": labels, "split": split}
+    if precomputed:
+        dataset = read_kernels(data, settings, **reading)
+    else:
+        dataset = read_dataset(data, **reading)
     images = image_paths(dataset)
     check_report(report, [*data, labels, split, features, *features.split("+"), *images])
     dataset, shared = as_views(dataset, features, seed, run)

@@ -50,6 +50,7 @@ def compare(
     id_column: options.IdColumn = None,
     drop: options.Drop = None,
     transpose: options.Transpose = False,
+    precomputed: options.Precomputed = False,
     features: options.FeatureSet = "fast",
     taxonomy: Annotated[
         str | None,
@@ -71,6 +72,7 @@ def compare(
     memory: options.Memory = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
+    scheduler: options.Scheduler = None,
     strict: options.Strict = False,
     device: options.Device = "cpu",
     cache: options.CacheFolder = None,
@@ -79,7 +81,7 @@ def compare(
     """Compare methods over repeated splits, with intervals and tests."""
     from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import extraction, image_paths
-    from taxokern.cli._views import as_views
+    from taxokern.cli._views import as_views, read_kernels
     from taxokern.datasets import read_dataset
     from taxokern.evaluation import _compare
     from taxokern.features._extractors import extractors_for
@@ -95,7 +97,11 @@ def compare(
 
     reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
     reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
-    dataset = read_dataset(data, labels=labels, split=split, **reading)
+    reading |= {"labels": labels, "split": split}
+    if precomputed:
+        dataset = read_kernels(data, settings, **reading)
+    else:
+        dataset = read_dataset(data, **reading)
     images = image_paths(dataset)
     inputs = [*data, labels, split, taxonomy, senses, features, *features.split("+"), *images]
     _check_outputs(output, report, inputs)
@@ -107,6 +113,11 @@ def compare(
 
     dataset, shared = as_views(dataset, features, seed, run)
     assert isinstance(dataset.X, Views)
+    if precomputed:
+        shared.append(
+            "The kernels were computed beforehand. Methods that need features got their principal "
+            "components, which were found once on all rows, unlabelled."
+        )
     if stamps(data):
         shared.append(
             "The codebooks of these features were fitted beforehand. If one is a forest that saw "

@@ -43,9 +43,7 @@ def fit(
     id_column: options.IdColumn = None,
     drop: options.Drop = None,
     transpose: options.Transpose = False,
-    precomputed: Annotated[
-        bool, typer.Option("--precomputed", help="DATA are kernels: tables, .npy or an .npz.")
-    ] = False,
+    precomputed: options.Precomputed = False,
     features: options.FeatureSet = "fast",
     method: Annotated[
         Method,

@@ -13,6 +13,7 @@ from taxokern.views._blocks import match_columns, require_same_names
 
 _ASYMMETRY = 1e-3
 _NEGATIVE_EIGENVALUE = 1e-2
+_NEGLIGIBLE_EIGENVALUE = 1e-7
 _SAMPLE_ROWS = 128
 _TILE_ROWS = 64
 
@@ -148,6 +149,24 @@ class PrecomputedKernels:
                     f"{self.names_[kernel]!r} contains NaN or infinity in row "
                     f"{rows.start + row}, column {column}. Precomputed kernels must be finite."
                 )
+
+
+def as_coordinates(kernels: Views) -> Views:
+    """Features whose linear kernels are the square `kernels`, up to what changes no SVM.
+
+    Negative eigenvalues become 0.
+    """
+    stack = PrecomputedKernels().fit_stack(kernels, np.empty(len(kernels)))
+    blocks = {}
+    for index, name in enumerate(kernels.names):
+        centred = stack[:, :, index] - stack[:, :, index].mean(axis=0, dtype=np.float64)
+        values, vectors = np.linalg.eigh(centred - centred.mean(axis=1, keepdims=True))
+        kept = values > _NEGLIGIBLE_EIGENVALUE * values[-1]
+        kept[-1] = True  # a constant kernel gets one column of zeros
+        blocks[name] = vectors[:, kept] * np.sqrt(values[kept].clip(0))
+    return Views(
+        blocks, kernels=dict.fromkeys(blocks, "linear"), scales=dict.fromkeys(blocks, "none")
+    )
 
 
 def _as_numbers(X: Any) -> np.ndarray:
