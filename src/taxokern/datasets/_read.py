@@ -124,7 +124,7 @@ def options_of(
     """The keyword arguments of `read_dataset`, as the readers take them."""
     label_path = Path(labels).expanduser() if labels is not None and labelled else None
     return Options(
-        label_file=label_path and read_label_file(label_path),
+        label_file=read_label_file(label_path) if label_path else None,
         split=None if split is None else os.fspath(split),
         drop=[drop] if isinstance(drop, str) else list(drop or []),
         columns=columns,
