@@ -84,16 +84,18 @@ def read_for(model: Model, data: list[str], label_column: str | None, **options:
     """Read `data` as the model's training data was read."""
     options = _as_in_training(model, data, label_column, options)
     if takes_kernels(model.learner_):
-        numbers = [str(row + 1) for row in range(model.learner_.kernels_.n_train_)]
+        numbers = [str(row + 1) for row in range(model.learner_.n_features_in_)]
         options["columns"] = options["columns"] or dict.fromkeys(model.block_names_, numbers)
         known = (model.metadata or {}).get("kernel_ids", [])
-        return read_new_kernels(data, options_of(**options | {"groups": None}), known)
+        options["groups"] = None
+        return read_new_kernels(data, options_of(**options), known)
     try:
         dataset = read_dataset(data, **options)
     except ValueError:
         if options["groups"] is None:
             raise
-        dataset = read_dataset(data, **options | {"groups": None})  # new data need not have any
+        options["groups"] = None  # new data need not have any
+        dataset = read_dataset(data, **options)
     if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
         dataset.y = spelled_as(model.classes_.tolist(), dataset.y, images)
     return dataset
