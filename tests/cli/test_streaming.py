@@ -167,9 +167,9 @@ def test_a_closed_pipe_ends_the_work_quietly(run, models, monkeypatch):
     [("table.tk", "new.csv", ["--scores"]), ("arrays.tk", "new.npz", ["--rank", 3])],
 )
 def test_ten_times_the_rows_take_no_more_memory(run, models, monkeypatch, model, data, options):
-    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 100)
+    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 64)
     peaks = []
-    for n in (3, 250, 2500):  # the first run pays for imports
+    for n in (3, 130, 1300):  # the first run pays for imports
         frame = rows(n)
         frame.to_csv("new.csv", index=False)
         write_npz("new.npz", arrays(frame), frame["id"], None)
