@@ -16,6 +16,7 @@ from taxokern.mkl._smo import minimise_quadratic, times_sparse
 from taxokern.mkl._stack import WorkingSet
 
 _SECANT_STEPS = 6  # these are cheap and nearly always enough; Newton steps follow
+_NEAR_OPTIMUM = 0.1  # a gap; at wider ones, a kink can make the slopes misleading
 
 
 @dataclass
@@ -69,6 +70,7 @@ def solve_point(
     """Solve from the given `weights` and `coef`. Returns the point with the smallest gap."""
     visited: list[Point] = []
     lowest, damping, svm_tol = np.inf, 1e-3, tol
+    stepped_from: Point | None = None
     for count in range(max_iter):
         kernel = kernels.combined(weights)
         coef, intercept = solve_svm(kernel, signs, costs, coef, svm_tol)
@@ -92,6 +94,11 @@ def solve_point(
         rounding = 100 * float(np.finfo(kernel.dtype).eps)
         if point.gap > 0.8 * narrowest:  # the SVM's own error may be what hides the way down
             svm_tol = max(svm_tol / 2, tol / 1000, rounding)
+            if stepped_from and narrowest < _NEAR_OPTIMUM:
+                between = _overshot_minimum(stepped_from, point, p)
+                if between is not None:
+                    weights, stepped_from = between, None
+                    continue
         objective = np.abs(coef).sum() - weights @ point.norms / 2
         if objective <= lowest * (1 + max(tol / 10, rounding)):
             lowest, anchor, damping = min(objective, lowest), point, max(damping / 3, 1e-9)
@@ -100,4 +107,18 @@ def solve_point(
         else:
             damping = max(10 * damping, 1e-2)
         weights = _weights.newton_step(anchor.weights, anchor.norms, hessian, p, damping)
+        stepped_from = anchor
     return replace(min(visited, key=lambda point: point.gap), n_iter=max_iter)
+
+
+def _overshot_minimum(start: Point, end: Point, p: float) -> np.ndarray | None:
+    """The weights at which the slope along this step changes sign, if it does.
+
+    Newton steps can hop for ever across a narrow valley, between objectives too alike to choose by.
+    """
+    step = end.weights - start.weights
+    before, after = start.norms @ step, end.norms @ step
+    if not before > 0 > after:
+        return None
+    weights = start.weights + before / (before - after) * step
+    return weights / _weights.p_norm(weights, p)
