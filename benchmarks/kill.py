@@ -1,16 +1,17 @@
 """Kill `taxokern fit` at random moments while it overwrites a model, and look at what is left.
 
-    python benchmarks/kill.py [--kills 20] [--images 24]
+    python benchmarks/kill.py [--kills 20] [--images 60]
 
 The images are generated. Each run is forked from a warm process and starts with an empty cache,
-so that the kills fall within the work. Writing the model takes too little of that time to be hit
-by chance, so five more kills wait for it. It needs a system with fork.
+so that the kills fall within the work. Moments are in CPU time, which other load does not shift.
+Writing the model is too brief to be hit by chance, so five more kills wait for it.
 """
 
 import argparse
 import contextlib
 import io
 import multiprocessing
+import os
 import sqlite3
 import tempfile
 import time
@@ -18,6 +19,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import psutil
 from PIL import Image
 
 import taxokern
@@ -25,6 +27,8 @@ from taxokern import cli
 from taxokern.features import FeatureCache, _handcrafted
 
 KILLS_WHILE_SAVING = 5
+# A small codebook, so that much of the time goes to extracting and caching.
+FEATURES = 'features = [{family = "BoW-S", words = 50, dimensions = 8}, {family = "HoC"}]'
 
 
 def write_images(folder, count, rng):
@@ -38,6 +42,7 @@ def write_images(folder, count, rng):
 def fit(images, model, cache, *options):
     """Run the command, and return the number of images whose features it extracted."""
     arguments = ["fit", images, "-o", model, "--cache", cache, *options]
+    arguments += ["--features", images.with_name("features.toml")]
     with (
         mock.patch.object(_handcrafted, "count_features", wraps=_handcrafted.count_features) as spy,
         contextlib.redirect_stdout(io.StringIO()),
@@ -46,7 +51,8 @@ def fit(images, model, cache, *options):
         try:
             cli.main(list(map(str, arguments)))
         except SystemExit as stop:
-            assert not stop.code, log.getvalue()
+            if stop.code:
+                raise RuntimeError(log.getvalue()) from None
     assert "cache" not in log.getvalue(), log.getvalue()
     return len(spy.call_args_list)
 
@@ -55,6 +61,17 @@ def started(*arguments):
     process = multiprocessing.get_context("fork").Process(target=fit, args=arguments)
     process.start()
     return process
+
+
+def killed(process, moment, folder):
+    """Kill at this CPU time, or with None once a draft is in `folder`. False if it ended first."""
+    clock = psutil.Process(process.pid)
+    while process.is_alive():
+        if any(folder.glob(".*.part")) if moment is None else sum(clock.cpu_times()[:2]) >= moment:
+            process.kill()
+        time.sleep(0.002)
+    assert process.exitcode in (0, -9)
+    return process.exitcode == -9
 
 
 def entries(cache):
@@ -72,6 +89,7 @@ def run(root, n_kills, n_images):
     images, model, cache = root / "images", root / "out" / "model.tk", root / "cache"
     write_images(images, n_images, rng)
     model.parent.mkdir()
+    (root / "features.toml").write_text(FEATURES)
     fit(images, model, cache, "-p", "2")
     old = model.read_bytes()
     FeatureCache(cache).clear()
@@ -79,25 +97,21 @@ def run(root, n_kills, n_images):
     new, clean = model.read_bytes(), entries(cache)
     assert old != new
 
-    durations = []
-    for _ in range(2):
-        FeatureCache(cache).clear()
-        start = time.perf_counter()
-        started(images, model, cache).join()
-        durations.append(time.perf_counter() - start)
-    print(f"A fit takes {min(durations):.2f} s and makes {len(clean)} cache entries.")
-    print("killed at  model  drafts  entries  extracted again")
-
-    moments = [*np.sort(rng.random(n_kills)) * min(durations), *[None] * KILLS_WHILE_SAVING]
-    for moment in moments:
+    def fresh_run():
         FeatureCache(cache).clear()
         model.write_bytes(old)
-        process = started(images, model, cache)
-        process.join(moment or 0)
-        while moment is None and process.is_alive() and not any(model.parent.glob(".*.part")):
-            time.sleep(0.001)
-        process.kill()
-        process.join()
+        return started(images, model, cache)
+
+    before = sum(os.times()[2:4])
+    fresh_run().join()
+    duration = sum(os.times()[2:4]) - before
+    print(f"A fit takes {duration:.2f} s of CPU and makes {len(clean)} cache entries.")
+    print("killed at  model  drafts  entries  extracted again")
+
+    moments = [*np.sort(rng.random(n_kills)) * duration, *[None] * KILLS_WHILE_SAVING]
+    for moment in moments:
+        while not killed(fresh_run(), moment, model.parent):
+            moment = moment and rng.random() * duration
 
         taxokern.load(model)
         which = {old: "old", new: "new"}[model.read_bytes()]
@@ -106,7 +120,7 @@ def run(root, n_kills, n_images):
         extracted = fit(images, model, cache)
         assert extracted == n_images - max(len(kept) - 1, 0)  # the first entry is the codebooks
         assert (model.read_bytes(), list(model.parent.iterdir())) == (new, [model])
-        when = "finished" if not process.exitcode else f"{moment:.2f} s" if moment else "saving"
+        when = "saving" if moment is None else f"{moment:.2f} s"
         print(f"{when:>9}  {which:>5}  {drafts:6}  {len(kept):7}  {extracted:15}")
     print("No model or entry was damaged. Each rerun wrote the clean model and left no draft.")
 
@@ -114,7 +128,7 @@ def run(root, n_kills, n_images):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
-    parser.add_argument("--images", type=int, default=24)
+    parser.add_argument("--images", type=int, default=60)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root:
         run(Path(root), options.kills, options.images)

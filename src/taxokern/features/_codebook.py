@@ -66,6 +66,7 @@ def fit_codebook(
     words = _distinct_rows(points, n_words, rng)
     cells = _distinct_rows(words, 1 if exact else round(len(words) ** 0.5), rng)
     for _ in range(_ITERATIONS):
+        stop_if_cancelled()
         cells = _means(points[sample], _nearest(points[sample], cells))
     for _ in range(_ITERATIONS):
         stop_if_cancelled()
