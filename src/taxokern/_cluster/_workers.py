@@ -21,7 +21,8 @@ class Workers:
     def threads(self) -> dict[str, int]:
         """The number of threads by worker address. Never empty."""
         start = time.monotonic()
-        if start > self._refreshed + REFRESH_SECONDS or not self._threads:
+        is_stale = start > self._refreshed + REFRESH_SECONDS or self.client.status != "running"
+        if is_stale or not self._threads:
             self._refresh()
         while not self._threads:
             if time.monotonic() > start + self._patience:

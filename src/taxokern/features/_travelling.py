@@ -30,7 +30,7 @@ def map_batches(
     `function` takes the pixels and the rows of up to `size` images, and gives a result for each.
     """
 
-    def apply(batch: list[tuple[int, Callable[[], Pixels]]]) -> list[R | UnreadableImageError]:
+    def apply(batch: list[tuple[int, _Decoder]]) -> list[R | UnreadableImageError]:
         decoded = [(row, decode()) for row, decode in batch]
         pixels = [image for _, image in decoded if isinstance(image, np.ndarray)]
         readable = [row for row, image in decoded if isinstance(image, np.ndarray)]
