@@ -4,20 +4,17 @@ A chi2 distance depends on its two rows alone. All that depends on other rows or
 choice of kernel, the scaling, the width, the imputed values) comes from a split's training rows.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from taxokern._progress import track
 from taxokern.evaluation._compare_splits import Split
-from taxokern.kernels._auto import choose
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel, Pairs
 from taxokern.kernels._histograms import HistogramPairs
 from taxokern.kernels._intake import Intake
-from taxokern.kernels._notices import warn_of_constant
 from taxokern.kernels._rows import has_negatives, stored
 from taxokern.kernels._tiles import fill_symmetric, map_strips
 from taxokern.kernels._view_kernel import ViewKernel
@@ -38,6 +35,8 @@ class _LookedUp(BlockKernel):
     """A histogram kernel that is given row numbers in place of rows."""
 
     table: _Table
+
+    _local = True
 
     def against_training(self, block: Block) -> Pairs:
         pairs = self._pairs(block)
@@ -79,10 +78,10 @@ class KernelSource:
 
     def __init__(self, X: Views, settings: ViewKernels, room: float) -> None:
         self.X, self.room, self.n_jobs = X, room, settings.n_jobs
-        self.impute, self.wanted = settings.missing == "impute", settings._wanted(X)
+        self.settings, self.impute = settings, settings.missing == "impute"
         self.tables: dict[tuple[str, str, str], _Table] = {}
         self.complete = set()  # the blocks that no split alters
-        for name, wanted in self.wanted.items():
+        for name, wanted in settings._wanted(X).items():
             intake = self._intake(name)
             block, absent = intake.read(X, np.ones(len(X)))  # so that errors name the user's rows
             if wanted.kernel in HISTOGRAM_KERNELS:
@@ -91,36 +90,20 @@ class KernelSource:
                 self.complete.add(name)
 
     def of(self, split: Split) -> SplitKernels:
-        names, n_train = self.X.view_names, len(split.train)
-        planes = np.zeros((n_train, len(names), n_train), np.float32)
-        across: dict[int, Callable[[], Callable[[slice], np.ndarray]]] = {}
-        train, test = self.X[split.train], self.X[split.test]
-        for index, name in enumerate(track(names, "Building kernels", len(names))):
-            intakes = {part: self._intake(part) for part in self.X.products.get(name, [name])}
-            blocks, absent = _read(intakes, train, np.ones(n_train))
-            if absent.all():
-                continue
-            shares = ~absent / np.sum(~absent)
-            factors = {
-                part: self._factor(
-                    part, choose(self.wanted[part], block, split.targets.matrix, shares)
-                )
-                for part, block in blocks.items()
-            }
-            view = ViewKernel(factors, shares, absent)
-            inputs = dict(_inputs(view, intakes, blocks, split.train))
-            view.fit(inputs, planes[:, index], True, self.n_jobs)
-            if view.factors:
-                blocks, absent = _read(intakes, test, None)
-                inputs = dict(_inputs(view, intakes, blocks, split.test))
-                across[index] = partial(view.against_training, inputs, absent)
-        warn_of_constant(names, np.isin(np.arange(len(names)), list(across), invert=True))
+        kernels = _FromTables(self, split.train)
+        planes = kernels._fit_planes(self.X[split.train], split.targets.matrix)
+        blocks, absent = kernels._read(self.X[split.test])
+        across: dict[int, Callable[[], Callable[[slice], np.ndarray]]] = {
+            index: partial(view.against_training, kernels.inputs(view, blocks, split.test), lacks)
+            for index, (view, lacks) in enumerate(zip(kernels.views_, absent, strict=True))
+            if view.factors
+        }
         return SplitKernels(planes, across, len(split.test), self.n_jobs)
 
     def _intake(self, name: str) -> Intake:
         return Intake(name, self.X[name].shape[1], self.X.columns.get(name), self.impute)
 
-    def _factor(self, name: str, chosen: BlockKernel) -> BlockKernel:
+    def factor(self, name: str, chosen: BlockKernel) -> BlockKernel:
         """`chosen`, or its equal that looks its values up."""
         key, n_rows = (name, chosen.kernel, chosen.scale), len(self.X)
         by_pair = chosen.kernel in HISTOGRAM_KERNELS and chosen.scale != "standard"
@@ -137,22 +120,22 @@ class KernelSource:
         return _LookedUp(chosen.kernel, chosen.scale, table=self.tables[key])
 
 
-def _read(
-    intakes: dict[str, Intake], X: Views, weights: np.ndarray | None
-) -> tuple[dict[str, Block], np.ndarray]:
-    """A view's checked blocks, and the mask of the rows that lack any of them."""
-    blocks, absent = zip(*(intake.read(X, weights) for intake in intakes.values()), strict=True)
-    return dict(zip(intakes, blocks, strict=True)), np.any(absent, axis=0)
+class _FromTables(ViewKernels):
+    """The kernels of the rows `train`, which use the tables of `source` where they can."""
 
+    def __init__(self, source: KernelSource, train: np.ndarray) -> None:
+        super().__init__(**vars(source.settings))
+        self.source, self.train = source, train
 
-def _inputs(
-    view: ViewKernel, intakes: dict[str, Intake], blocks: dict[str, Block], rows: np.ndarray
-) -> Iterator[tuple[str, Block]]:
-    """What each factor of `view` takes for these `rows`."""
-    for name, factor in view.factors.items():
-        if isinstance(factor, _LookedUp):
-            yield name, rows
-        elif factor.kernel in HISTOGRAM_KERNELS:
-            yield name, intakes[name].non_negative(blocks[name], factor.kernel, clip=True)
-        else:
-            yield name, blocks[name]
+    def inputs(
+        self, view: ViewKernel, blocks: Mapping[str, Block], rows: np.ndarray
+    ) -> dict[str, Block]:
+        """What each factor of `view` takes for these `rows`."""
+        return {
+            name: rows if isinstance(f, _LookedUp) else self._suited(name, blocks[name], f)
+            for name, f in view.factors.items()
+        }
+
+    def _fit_view(self, view: ViewKernel, blocks: Mapping[str, Block], out: np.ndarray) -> None:
+        view.factors = {name: self.source.factor(name, f) for name, f in view.factors.items()}
+        view.fit(self.inputs(view, blocks, self.train), out, self.normalize, self.n_jobs)

@@ -60,6 +60,16 @@ class ViewKernels:
 
         With `rows`, all of `X` is checked, but the kernels know of these rows only.
         """
+        return interleave(self._fit_planes(X, targets, sample_weight, rows), self.n_jobs)
+
+    def _fit_planes(
+        self,
+        X: Views,
+        targets: np.ndarray,
+        sample_weight: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """The training kernels as (n, n_kernels, n)."""
         require_choice("missing", self.missing, ("error", "impute"))
         wanted = self._wanted(X)
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
@@ -91,11 +101,14 @@ class ViewKernels:
         self.views_ = list(thread_map(plan, range(len(self.names_)), self.n_jobs))
         planes = np.empty((self.n_kept_, len(self.views_), self.n_kept_), np.float32)
         for index, view in enumerate(track(self.views_, "Building kernels", len(self.views_))):
-            suited = {name: self._suited(name, blocks[name], f) for name, f in view.factors.items()}
-            view.fit(suited, planes[:, index], self.normalize, self.n_jobs)
+            self._fit_view(view, blocks, planes[:, index])
         self.constant_ = np.array([not view.factors for view in self.views_])
         warn_of_constant(self.names_, self.constant_)
-        return interleave(planes, self.n_jobs)
+        return planes
+
+    def _fit_view(self, view: ViewKernel, blocks: Mapping[str, Block], out: np.ndarray) -> None:
+        suited = {name: self._suited(name, blocks[name], f) for name, f in view.factors.items()}
+        view.fit(suited, out, self.normalize, self.n_jobs)
 
     def keep(self, rows: np.ndarray) -> None:
         """Forget all training rows but these sorted ones."""
