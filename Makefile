@@ -1,11 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST := $(VENV)/oldest
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The requirement by which `make deep` installs torch, as in TORCH=torch==2.13.0
 TORCH ?= torch
 
-.PHONY: demo deep test lint
+.PHONY: demo deep test test-oldest lint
 
 demo: $(VENV)/.has-product
 	$(BIN)/taxokern demo
@@ -16,7 +18,16 @@ deep: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[deep]"
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest
+	$(PYTEST)
+
+# The same tests on the oldest version of each dependency that pyproject.toml allows.
+test-oldest: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip compile --quiet --python $(OLDEST) --resolution lowest-direct --no-deps \
+		--extra cluster --extra deep pyproject.toml -o $(OLDEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(OLDEST) -r $(OLDEST)/pins.txt --editable ".[test]"
+	$(PYTEST:$(BIN)/%=$(OLDEST)/bin/%)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

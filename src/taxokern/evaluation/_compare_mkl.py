@@ -155,7 +155,4 @@ def _calibrated_merit(held_out: HeldOut, by_p: list[list[Cell]]) -> np.ndarray:
 def _importances(held_out: HeldOut) -> np.ndarray | None:
     if not held_out.folds:
         return None
-    scores = held_out.scores[0, 0]
-    slopes, offsets = _choice.sigmoids(held_out, scores)
-    by_view = held_out.view_scores() * slopes[:, None, None].astype(np.float32)
-    return _choice.view_importances(held_out, scores * slopes + offsets, by_view)
+    return _choice.view_importances(held_out, *_choice.sigmoids(held_out, held_out.scores[0, 0]))

@@ -1,8 +1,11 @@
 """What held-out scores decide: p and C, the calibration, and the views that matter."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import entr
 
+from taxokern._threads import thread_map
 from taxokern.mkl._held_out import HeldOut
 from taxokern.selection import average_precision
 from taxokern.selection._calibration import fit_sigmoid, fit_temperature
@@ -59,38 +62,51 @@ def best_cells(merit: np.ndarray, ps: np.ndarray, Cs: np.ndarray) -> list[tuple[
 def sigmoids(held_out: HeldOut, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A slope and an offset for each problem, that turn its `scores` (t, k) into log-odds."""
     # With nothing to calibrate on, a row on the margin is wrong once in n times.
-    slopes = np.full(scores.shape[1], np.log(len(held_out.training.problems.costs)))
-    offsets = np.zeros(scores.shape[1])
-    for k, problem in enumerate(zip(scores.T, held_out.labels.T, held_out.costs.T, strict=True)):
-        if _usable(*problem).any():
-            slopes[k], offsets[k] = fit_sigmoid(*problem)
-    return np.maximum(slopes, _LEAST_SLOPE), offsets
+    fits = np.tile([np.log(len(held_out.training.problems.costs)), 0], (scores.shape[1], 1))
+
+    def fit(k: int, rows: np.ndarray, *problem: np.ndarray) -> None:
+        fits[k] = fit_sigmoid(*problem)
+
+    _for_each_problem(fit, held_out, scores)
+    return np.maximum(fits[:, 0], _LEAST_SLOPE), fits[:, 1].copy()
 
 
-def view_importances(held_out: HeldOut, log_odds: np.ndarray, by_view: np.ndarray) -> np.ndarray:
+def view_importances(held_out: HeldOut, slopes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The rise in log loss when a view's part of the log-odds is taken out, (k, M).
 
-    `log_odds` is (t, k) and `by_view` is (k, t, M). The unit is the problem's entropy: the loss
-    of always predicting its base rate.
+    `held_out` is at one grid point. The unit is the problem's entropy: the loss of always
+    predicting its base rate.
     """
+    by_view = held_out.view_scores()
     importances = np.full((len(by_view), by_view.shape[2]), np.nan)
-    for k, problem in enumerate(zip(log_odds.T, held_out.labels.T, held_out.costs.T, strict=True)):
-        usable = _usable(*problem)
-        if not usable.any():
-            continue
-        full, labels, costs = (values[usable] for values in problem)
-        rate = np.average(labels, weights=costs)
-        rise = _log_loss(full - by_view[k, usable].T, labels, costs) - _log_loss(
-            full, labels, costs
-        )
-        importances[k] = rise / (entr(rate) + entr(1 - rate))
+
+    def measure(
+        k: int, rows: np.ndarray, scores: np.ndarray, labels: np.ndarray, costs: np.ndarray
+    ) -> None:
+        full, rate = slopes[k] * scores + offsets[k], np.average(labels, weights=costs)
+        without = _log_loss(full - slopes[k] * by_view[k, rows].T, labels, costs)
+        importances[k] = (without - _log_loss(full, labels, costs)) / (entr(rate) + entr(1 - rate))
+
+    _for_each_problem(measure, held_out, held_out.scores[0, 0])
     return importances
+
+
+def _for_each_problem(visit: Callable[..., None], held_out: HeldOut, scores: np.ndarray) -> None:
+    """`visit(k, rows, scores, labels, costs)` on the usable rows of each problem that has any."""
+    tables = scores, held_out.labels, held_out.costs
+
+    def run(k: int) -> None:
+        problem = [np.ascontiguousarray(table[:, k]) for table in tables]
+        if (rows := _usable(*problem)).any():
+            visit(k, rows, *(values[rows] for values in problem))
+
+    list(thread_map(run, range(scores.shape[1]), held_out.training.n_jobs))
 
 
 def _usable(scores: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """The rows that can judge a problem: none, unless they have positives and negatives."""
     usable = np.isfinite(scores) & (costs > 0)
-    return usable & (len(np.unique(labels[usable])) == 2)
+    return usable & (0 < labels[usable].sum() < usable.sum())
 
 
 def _log_loss(log_odds: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.ndarray:

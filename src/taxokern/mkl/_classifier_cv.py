@@ -145,9 +145,7 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         slopes, offsets = _choice.sigmoids(held_out, scores)
         self.view_importances_ = np.full((len(cells), len(self.view_names_)), np.nan)
         if folds:
-            by_view = held_out.view_scores() * slopes[:, None, None].astype(np.float32)
-            log_odds = scores * slopes + offsets
-            self.view_importances_ = _choice.view_importances(held_out, log_odds, by_view)
+            self.view_importances_ = _choice.view_importances(held_out, slopes, offsets)
         self.taxonomy_ = problems.tree
         self.readout_, self.blend_ = fit_readout(held_out, scores, slopes, offsets)
         self.decider_, self.suspects_ = fit_decider(held_out, scores, self.readout_)

@@ -58,28 +58,33 @@ class Descent:
         slack, alpha, costs = 1 - (self.signs * scores)[rows], self.alpha[rows], self.costs[rows]
         gap = costs @ np.maximum(slack, 0) ** 2 + alpha @ (alpha / (4 * costs) - slack)
         gap += self._weight_gap()
-        return float(gap / (gap + self._dual())) if gap > 0 else 0.0
+        return float(gap / (gap + self._dual(np.flatnonzero(self.alpha > 0)))) if gap > 0 else 0.0
 
-    def improve(self, scores: np.ndarray, tol: float) -> None:
-        """Descend to `tol` on the support vectors and the rows that break the margin most."""
+    def improve(self, scores: np.ndarray, gap: float, tol: float) -> None:
+        """Narrow the relative `gap`, on the support vectors and the worst other rows."""
         slack = np.where((self.costs > 0) & (self.alpha == 0), 1 - self.signs * scores, 0)
-        rows, breaking = np.flatnonzero(self.alpha), np.flatnonzero(slack > 0)
+        rows, breaking = np.flatnonzero(self.alpha > 0), np.flatnonzero(slack > 0)
         breaking = self.rng.permutation(breaking)  # at the start, all of one side are tied
         breaking = breaking[np.argsort(-slack[breaking], kind="stable")]
-        room = max(len(rows), _FIRST_ROWS)
+        room = max(len(rows), _FIRST_ROWS, len(slack) // 64)
         sides = [breaking[self.signs[breaking] == side][:room] for side in (1, -1)]
         rows = np.concatenate([rows, *sides])
-        for _ in range(_EPOCHS_A_ROUND):
+        # Epochs on few rows are cheap beside the pass over all rows that follows them.
+        tol = max(tol / 2, gap * min(0.1, len(rows) / len(slack)))
+        for epoch in range(_EPOCHS_A_ROUND):
             stop_if_cancelled()
             self.rng.shuffle(rows)
             curvatures = self.row_norms[rows] @ self.weights + self.reach
-            state = self.alpha, self.directions, self.weights, self.intercept, self.reach
+            intercept = self.constant + self.reach * (self.alpha[rows] @ self.signs[rows])
+            state = self.alpha, self.directions, self.weights, intercept, self.reach
             gap = _epoch(self.features, rows, self.signs, self.costs, curvatures, *state)
             weight_gap = self._weight_gap()
-            if gap + weight_gap <= tol * self._dual():
+            if gap + weight_gap <= tol * self._dual(rows):
                 return
             if weight_gap > gap / 10:
                 self._step_weights()
+            if epoch % 4 == 3:  # the next pass brings back any row that is dropped too soon
+                rows = rows[self.alpha[rows] > 0]
 
     def _norms(self) -> np.ndarray:
         return np.vecdot(self.directions, self.directions).astype(np.float64)
@@ -90,8 +95,8 @@ class Descent:
     def _weight_gap(self) -> float:
         return (self._largest_use() - self.weights @ self._norms()) / 2
 
-    def _dual(self) -> float:
-        rows = np.flatnonzero(self.alpha)
+    def _dual(self, rows: np.ndarray) -> float:
+        """`rows` holds every support vector."""
         alpha = self.alpha[rows]
         balance = alpha @ self.signs[rows]
         linear = alpha.sum() - self.constant * balance - alpha @ (alpha / self.costs[rows]) / 4

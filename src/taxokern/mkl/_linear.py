@@ -9,6 +9,8 @@ from taxokern.kernels._nystrom import Nystrom
 from taxokern.mkl._descent import Descent
 from taxokern.mkl._grid import GridSolution
 
+_LARGEST_BATCH = 48
+
 
 @dataclass(frozen=True)
 class LinearSolver:
@@ -38,7 +40,7 @@ class LinearSolver:
 
     def batch_size(self, n_problems: int) -> int:
         """Problems that are solved together share their passes over all rows."""
-        return int(np.clip(n_problems // 4, 1, 16))
+        return int(np.clip(n_problems // 8, 1, _LARGEST_BATCH))
 
     def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
         """A solution for each row of 0/1 `labels` and `row_costs`, both (batch, n)."""
@@ -102,7 +104,7 @@ class LinearSolver:
                 gap = descent.relative_gap(scores)
                 if gap > self.tol and descent.n_iter < self.max_iter:
                     descent.n_iter += 1
-                    descent.improve(scores, max(self.tol / 2, gap / 10))
+                    descent.improve(scores, gap, self.tol)
                     unfinished.append((descent, solution))
                     continue
                 solution.coef[cell], solution.scores[cell] = descent.alpha * descent.signs, scores

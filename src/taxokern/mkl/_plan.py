@@ -62,7 +62,7 @@ class Sizes:
         """Without the held-out rows, of which there are as many as fit."""
         pilot = min(self.rows, PILOT_ROWS) if self.cells else 0
         rows = self.rows + max(pilot, 2 * landmarks) + landmarks + 3 * self.problems
-        batches = self.threads * min(16, self.problems) * 64 * self.rows
+        batches = self.threads * min(48, self.problems) * 64 * self.rows
         features = 4 * self.kernels * landmarks * rows + 16 * landmarks**2
         return self.data + self.labels() + features + batches + 8 * self.rows * self.problems
 
@@ -86,8 +86,8 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
     if landmarks is None and sizes.exact() <= room:
         return Plan(None, sizes.rows)
     need = (
-        f"The exact kernels of {sizes.rows:,} rows, {sizes.kernels} views and {sizes.problems:,} "
-        f"classes need about {size_text(sizes.exact() + budget - room)}, and the memory budget is "
+        f"The exact kernels of {sizes.rows:,} rows need about "
+        f"{size_text(sizes.exact() + budget - room)}, and the memory budget is "
         f"{size_text(budget)}"
     )
     if not can_approximate:
