@@ -64,7 +64,7 @@ def main():
                 * average_precision(labels[train], fitted, definition=data.ap_definition),
                 "held-out AP": 100
                 * average_precision(labels[test], scores, definition=data.ap_definition),
-                "heaviest view": weights.idxmax(),
+                "heaviest view": None if method == AVERAGE else weights.idxmax(),
                 **(100 * weights.groupby(kernels.families_, sort=False).sum()),
                 "labels of the best images": data.y.iloc[top]
                 .sum()

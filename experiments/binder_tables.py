@@ -94,12 +94,12 @@ def inner_against_held_out(merits, scores):
     return pd.DataFrame(columns, index=merits.columns)
 
 
-def weight_table(weights):
+def weight_table(weights, by):
     """The percentage of weights that are 0, and each family's percentage of the weight."""
-    methods = weights.groupby("method", sort=False)["weight"]
-    table = weights.pivot_table("weight", "method", "family", aggfunc="sum", sort=False)
-    table = table.div(methods.sum(), axis=0)
-    table.insert(0, "exactly 0", methods.agg(lambda shares: np.mean(shares == 0)))
+    groups = weights.groupby(by, sort=False)["weight"]
+    table = weights.pivot_table("weight", by, "family", aggfunc="sum", sort=False)
+    table = table.div(groups.sum(), axis=0)
+    table.insert(0, "exactly 0", groups.agg(lambda shares: np.mean(shares == 0)))
     return 100 * table
 
 
@@ -134,7 +134,8 @@ def main():
     show(gains(selections(merits, scores), scores[AVERAGE]), output / "candidates.csv")
     show(inner_against_held_out(merits, scores), output / "cross-validated.csv")
     show(pd.crosstab(choices["method"], choices["C"].round(2)), output / "costs.csv")
-    show(weight_table(weights), output / "families.csv")
+    show(weight_table(weights, "method"), output / "families.csv")
+    weight_table(weights, ["class", "method"]).to_csv(output / "families-by-class.csv")
     weight_histograms(weights).savefig(output / "weight-histograms.png")
     for name, own in sets.items():
         own, full = own.align(scores, "inner", axis=0)
