@@ -187,3 +187,29 @@ def test_many_classes_make_batches_short(models):
     few = _predictions.batch_size(model)
     model.learner_.problem_names_ = list(range(20_000))
     assert _predictions.batch_size(model) * 100 < few
+
+
+@pytest.mark.parametrize(
+    ("cells", "refused"),
+    [
+        ({40: "1,5", 100: "2.5"}, 102),
+        ({40: "2.5", 100: "1,5"}, 42),
+        ({40: "1.234", 100: "2.345"}, 42),
+        ({40: "1.234", 100: "2.5"}, None),
+        ({40: "2.5", 100: "1.234"}, None),
+    ],
+)
+def test_the_decimal_mark_is_judged_on_the_whole_file(same_in_batches, models, cells, refused):
+    lines = [f"r{row};{cells.get(row, 1)};2;3;a" for row in range(N)]
+    Path("new.csv").write_text("\n".join(["id;x;y;z;site", *lines]))
+    result = same_in_batches(models / "table.tk", "new.csv", status=int(bool(refused)))
+    assert (f"line {refused}, column 'x': the '.'" in result.err) == bool(refused)
+
+
+@pytest.mark.parametrize("offset", [6, 8, 10])  # the version, the flags and the method
+def test_a_damaged_directory_of_an_archive_is_refused(same_in_batches, models, offset):
+    np.savez("new.npz", dense=np.ones((N, 3)), thin=np.ones((N, 3)))
+    data = bytearray(Path("new.npz").read_bytes())
+    data[data.index(b"PK\1\2") + offset] = 0xFF
+    Path("new.npz").write_bytes(data)
+    assert "new.npz is damaged" in same_in_batches(models / "arrays.tk", "new.npz", status=1).err

@@ -92,7 +92,7 @@ def test_a_name_that_fits_two_images_is_refused(touch, write):
 
 
 def test_long_form(labelled):
-    with pytest.warns(UserWarning, match="line 4: 1 of 4 items are on several rows"):
+    with pytest.warns(UserWarning, match="line 4: 1 of 3 labelled items are on several rows"):
         y = labelled("file,label,x\na,cat,1\nb,007,2\na.jpg,007,3\nc,,\nzé,cat,4\n").y
     assert y.to_dict("list") == {"007": [1, 1, 0, 0], "cat": [1, 0, 0, 1]}
 
@@ -134,3 +134,31 @@ def test_bad_long_tables(labelled, text, options, message):
 def test_two_spellings_of_a_label_are_pointed_out(labelled, twin):
     with pytest.warns(UserWarning, match="spell them alike"):
         labelled(f"file,label\na,cat\nb,{twin}\nc,owl\nzé,owl\n")
+
+
+def many_rows(write, extra, header="id,label", suffix=""):
+    write("x.csv", "id,x\n" + "".join(f"r{i},{i / 7}\n" for i in range(40)))
+    rows = [f"r{i},{'ab'[i % 2]}" for i in range(40)] + extra
+    write("l.csv", f"{header}\n" + "".join(f"{row}{suffix}\n" for row in rows))
+    return read_dataset("x.csv", labels="l.csv").y
+
+
+def test_one_conflicting_row_among_many_is_a_mistake(write):
+    with pytest.raises(ValueError, match=r"line 43 says 'a', but line 5 says 'b'.*1 of 40 label"):
+        many_rows(write, ["r0,a", "r3,a"])
+
+
+@pytest.mark.parametrize(
+    ("extra", "options", "n_marks"),
+    [(["r3,a", "r0,b"], {}, 42), (["r3,a"], {"header": "id,label,present", "suffix": ",1"}, 41)],
+)
+def test_more_such_rows_or_a_column_of_values_mean_concepts(write, extra, options, n_marks):
+    with pytest.warns(UserWarning, match="on several rows"):
+        y = many_rows(write, extra, **options)
+    assert y.loc[3].tolist() == [1, 1]
+    assert y.to_numpy().sum() == n_marks
+
+
+def test_zeros_beside_single_labels_are_not_ignored_silently(labelled):
+    with pytest.warns(UserWarning, match="ignored the column 'present'"):
+        labelled("file,label,present\na,x,1\nb,x,0\nc,y,1\nzé,y,1\n")

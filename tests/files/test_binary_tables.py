@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from taxokern.files import _workbook
 from taxokern.files._table import read_table
 from taxokern.taxonomy import Taxonomy
 
@@ -98,3 +99,13 @@ def test_taxonomies_are_read_from_both(tmp_path, columns):
     pd.DataFrame(columns).to_parquet(tmp_path / "t.parquet")
     for name in "t.xlsx", "t.parquet":
         assert list(Taxonomy.read(tmp_path / name).leaves) == ["b", "c"]
+
+
+def test_a_workbook_has_limits(book, read, monkeypatch):
+    monkeypatch.setattr(_workbook, "MAX_CELLS", 1000)
+    book.active["ZZ1"] = "stray"
+    with pytest.raises(ValueError, match="702 columns wide, and has more than 1,000 cells"):
+        read()
+    monkeypatch.setattr(_workbook, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(ValueError, match=r"XLSX unpacks to .*, and a workbook may have 1 kB"):
+        read()

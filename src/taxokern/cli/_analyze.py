@@ -22,9 +22,7 @@ _CLASSES_SHOWN = 20
 def analyze(
     data: options.Data,
     report: options.Report = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object with every table.")
-    ] = False,
+    as_json: options.Json = False,
     labels: options.Labels = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
@@ -34,16 +32,8 @@ def analyze(
     transpose: options.Transpose = False,
     precomputed: options.Precomputed = False,
     features: options.FeatureSet = "fast",
-    kernels: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--kernel", metavar="[VIEW=]NAME", help="auto, chi2, gaussian, linear or intersection."
-        ),
-    ] = None,
-    scales: Annotated[
-        list[str] | None,
-        typer.Option("--scale", metavar="[VIEW=]NAME", help="auto, none, standard, l1 or l2."),
-    ] = None,
+    kernels: options.Kernels = None,
+    scales: options.Scales = None,
     max_rows: Annotated[
         int, typer.Option("--max-rows", metavar="N", min=10, help="Larger data are sampled.")
     ] = 4000,
@@ -59,8 +49,7 @@ def analyze(
     from taxokern import evaluation
     from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import extraction, image_paths
-    from taxokern.cli._views import as_views, read_kernels
-    from taxokern.datasets import read_dataset
+    from taxokern.cli._views import as_views, read_all
     from taxokern.features._extractors import extractors_for
     from taxokern.views import Views
 
@@ -69,13 +58,8 @@ def analyze(
     extractors_for(features)  # wrong names and sizes fail before the data are read
     budget_bytes(memory)
 
-    reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
-    reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
-    reading |= {"labels": labels, "split": split}
-    if precomputed:
-        dataset = read_kernels(data, settings, **reading)
-    else:
-        dataset = read_dataset(data, **reading)
+    reading = options.for_tables(label_column, groups, id_column, drop, transpose)
+    dataset = read_all(data, precomputed, settings, labels=labels, split=split, **reading)
     images = image_paths(dataset)
     check_report(report, [*data, labels, split, features, *features.split("+"), *images])
     dataset, shared = as_views(dataset, features, seed, run)

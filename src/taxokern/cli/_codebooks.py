@@ -6,8 +6,9 @@ writes a fingerprint of the codebooks into the zip comment of the .npz, which Nu
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
-from zipfile import ZipFile, is_zipfile
+from zipfile import ZipFile
 
 _PREFIX = b"taxokern codebooks "
 
@@ -20,11 +21,14 @@ def stamp(path: Path, fingerprint: str) -> None:
 
 def stamps(sources: Iterable[str]) -> list[str]:
     """The fingerprints of those `sources` that `features` wrote."""
+    from taxokern.datasets._sources import name_and_path
+    from taxokern.files._archive import DAMAGE
+
     found = set()
-    for source in sources:
-        for path in (Path(source), Path(source.partition("=")[2])):  # [NAME=]FILE
-            if path.is_file() and is_zipfile(path):
-                with ZipFile(path) as archive:
-                    if archive.comment.startswith(_PREFIX):
-                        found.add(archive.comment.removeprefix(_PREFIX).decode())
+    for _, path in map(name_and_path, sources):
+        if path.suffix.lower() == ".npz":
+            # The reader of the arrays says what is wrong with a damaged file.
+            with suppress(*DAMAGE, OSError, ValueError), ZipFile(path) as archive:
+                if archive.comment.startswith(_PREFIX):
+                    found.add(archive.comment.removeprefix(_PREFIX).decode())
     return sorted(found)

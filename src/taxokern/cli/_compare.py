@@ -21,27 +21,28 @@ if TYPE_CHECKING:
 _VIEWS_SHOWN = 10
 
 
-def _option(flag: str, metavar: str, help: str, **limits: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, **limits)
-
-
 def compare(
     data: options.Data,
     output: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="FOLDER", help="Write every table there as CSV."),
+        typer.Option("-o", "--output", metavar="DIR", help="Write every table there as CSV."),
     ] = None,
     report: options.Report = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object, with scores as fractions.")
-    ] = False,
-    splits: Annotated[int, _option("--splits", "N", "How many splits.", min=1)] = 10,
+    as_json: options.Json = False,
+    splits: Annotated[
+        int, typer.Option("--splits", metavar="N", help="How many splits.", min=1)
+    ] = 10,
     test_size: Annotated[
-        float, _option("--test-size", "SHARE", "Of the rows, in each split.", min=0.01, max=0.99)
+        float,
+        typer.Option(
+            "--test-size", metavar="SHARE", help="Of the rows, in each split.", min=0.01, max=0.99
+        ),
     ] = 0.25,
     methods: Annotated[
         list[str] | None,
-        _option("--methods", "NAME,...", 'Such as "p=2,p per class". Default: all.'),
+        typer.Option(
+            "--methods", metavar="NAME,...", help='Such as "p=2,p per class". Default: all.'
+        ),
     ] = None,
     labels: options.Labels = None,
     split: options.Split = None,
@@ -54,21 +55,20 @@ def compare(
     features: options.FeatureSet = "fast",
     taxonomy: Annotated[
         str | None,
-        _option("--taxonomy", "FILE|wordnet|folders|learn", "Adds k-NN, LMNN and the trees."),
+        typer.Option(
+            "--taxonomy",
+            metavar="FILE|wordnet|folders|learn",
+            help="Adds k-NN, LMNN and the trees.",
+        ),
     ] = None,
     ranks: options.Ranks = None,
     senses: options.Senses = None,
     unmatched: options.Unmatched = None,
-    cv: Annotated[int, _option("--cv", "N", "Folds within a split.", min=2)] = 3,
-    ps: Annotated[list[str] | None, _option("-p", "P,...", "Norms, such as 1,4/3,2,inf.")] = None,
-    Cs: Annotated[list[str] | None, _option("-C", "C,...", "SVM costs, such as 0.1,1,10.")] = None,
-    kernels: Annotated[
-        list[str] | None,
-        _option("--kernel", "[VIEW=]NAME", "auto, chi2, gaussian, linear or intersection."),
-    ] = None,
-    scales: Annotated[
-        list[str] | None, _option("--scale", "[VIEW=]NAME", "auto, none, standard, l1 or l2.")
-    ] = None,
+    cv: Annotated[int, typer.Option("--cv", metavar="N", help="Folds within a split.", min=2)] = 3,
+    ps: options.Norms = None,
+    Cs: options.Costs = None,
+    kernels: options.Kernels = None,
+    scales: options.Scales = None,
     memory: options.Memory = None,
     seed: options.Seed = 0,
     jobs: options.Jobs = -1,
@@ -81,8 +81,7 @@ def compare(
     """Compare methods over repeated splits, with intervals and tests."""
     from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import extraction, image_paths
-    from taxokern.cli._views import as_views, read_kernels
-    from taxokern.datasets import read_dataset
+    from taxokern.cli._views import as_views, read_all
     from taxokern.evaluation import _compare
     from taxokern.features._extractors import extractors_for
     from taxokern.mkl._path import DEFAULT_PS
@@ -95,13 +94,8 @@ def compare(
     extractors_for(features)  # wrong names and sizes fail before the data are read
     budget_bytes(memory)
 
-    reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
-    reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
-    reading |= {"labels": labels, "split": split}
-    if precomputed:
-        dataset = read_kernels(data, settings, **reading)
-    else:
-        dataset = read_dataset(data, **reading)
+    reading = options.for_tables(label_column, groups, id_column, drop, transpose)
+    dataset = read_all(data, precomputed, settings, labels=labels, split=split, **reading)
     images = image_paths(dataset)
     inputs = [*data, labels, split, taxonomy, senses, features, *features.split("+"), *images]
     _check_outputs(output, report, inputs)

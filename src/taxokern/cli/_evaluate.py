@@ -1,14 +1,12 @@
 """`taxokern evaluate`"""
 
 import json
-from typing import Annotated
-
-import typer
 
 from taxokern.cli import _deciding as deciding
 from taxokern.cli import _options as options
 from taxokern.cli._console import notify
-from taxokern.cli._report import check_report, data_name, show_accuracy, show_average_precision
+from taxokern.cli._report import check_report, data_name
+from taxokern.cli._scores import show_accuracy, show_average_precision
 
 
 def evaluate(
@@ -17,14 +15,14 @@ def evaluate(
     labels: options.Labels = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    drop: options.Drop = None,
     choose: deciding.Choose = None,
     min_confidence: deciding.MinConfidence = None,
     target_accuracy: deciding.TargetAccuracy = None,
     unknown_rate: deciding.UnknownRate = None,
     top: deciding.Top = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object, with scores as fractions.")
-    ] = False,
+    as_json: options.Json = False,
     report: options.Report = None,
     jobs: options.Jobs = -1,
     scheduler: options.Scheduler = None,
@@ -41,7 +39,9 @@ def evaluate(
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     asked = deciding.given(choose, min_confidence, target_accuracy, unknown_rate, top)
     policy = deciding.policy_for(model, model_file, asked)
-    dataset = read_for(model, data, label_column, labels=labels, split=split)
+    dataset = read_for(
+        model, data, label_column, labels=labels, split=split, id_column=id_column, drop=drop
+    )
     with counting_unreadable():
         result = score_model(
             model, dataset.X, dataset.y, dataset.items, dataset.ap_definition, policy, jobs

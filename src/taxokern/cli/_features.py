@@ -60,7 +60,7 @@ def features(
     )
     from taxokern.datasets import read_dataset
     from taxokern.datasets._npz import write_npz
-    from taxokern.datasets._read import kind_of
+    from taxokern.datasets._sources import kind_of
     from taxokern.features import ImageFeatures
     from taxokern.features._extractors import extractors_for
     from taxokern.model._file import save

@@ -27,10 +27,6 @@ class Method(StrEnum):
     forest = "forest"
 
 
-def _repeatable(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help)
-
-
 def fit(
     data: options.Data,
     output: Annotated[
@@ -51,15 +47,17 @@ def fit(
     ] = Method.mkl,
     taxonomies: Annotated[
         list[str] | None,
-        _repeatable(
+        typer.Option(
             "--taxonomy",
-            "FILE|wordnet|folders|learn",
-            "The tree of the classes. A forest takes several.",
+            metavar="FILE|wordnet|folders|learn",
+            help="The tree of the classes. A forest takes several.",
         ),
     ] = None,
     background: Annotated[
         list[str] | None,
-        _repeatable("--background", "CLASS", "A label for rows that are none of the classes."),
+        typer.Option(
+            "--background", metavar="CLASS", help="A label for rows that are none of the classes."
+        ),
     ] = None,
     ranks: options.Ranks = None,
     senses: options.Senses = None,
@@ -82,22 +80,10 @@ def fit(
         _tom.Rule | None,
         typer.Option("--rule", help="tom: soft votes (the default), or the paper's descent."),
     ] = None,
-    ps: Annotated[
-        list[str] | None, _repeatable("-p", "P,...", "mkl, forest: norms, such as 1,4/3,2,inf.")
-    ] = None,
-    Cs: Annotated[
-        list[str] | None, _repeatable("-C", "C,...", "mkl, forest: SVM costs, such as 0.1,1,10.")
-    ] = None,
-    kernels: Annotated[
-        list[str] | None,
-        _repeatable(
-            "--kernel", "[VIEW=]NAME", "mkl: auto, chi2, gaussian, linear or intersection."
-        ),
-    ] = None,
-    scales: Annotated[
-        list[str] | None,
-        _repeatable("--scale", "[VIEW=]NAME", "mkl: auto, none, standard, l1 or l2."),
-    ] = None,
+    ps: options.Norms = None,
+    Cs: options.Costs = None,
+    kernels: options.Kernels = None,
+    scales: options.Scales = None,
     memory: options.Memory = None,
     landmarks: Annotated[
         int | None,
@@ -120,10 +106,9 @@ def fit(
         describe_backbones,
         extraction,
         image_paths,
+        read_kernels,
     )
     from taxokern.datasets import read_dataset
-    from taxokern.datasets._kernels import read_training_kernels
-    from taxokern.datasets._read import options_of
     from taxokern.features import ImageFeatures
     from taxokern.features._extractors import extractors_for
     from taxokern.mkl import MKLClassifierCV
@@ -132,17 +117,16 @@ def fit(
     settings: dict[str, Any] = {"random_state": seed, "n_jobs": jobs} | ({"cv": cv} if cv else {})
     learner: Any
     if precomputed:
-        of_features: dict[str, object] = {"--kernel": kernels, "--scale": scales, "--drop": drop}
-        of_features |= {"--attributes": attributes, "--landmarks": landmarks}
-        of_features["--transpose"] = transpose or None
+        of_features: dict[str, object] = {"--attributes": attributes, "--landmarks": landmarks}
         of_features[f"--method {method}"] = None if method == Method.mkl else method
-        options.refuse(of_features, "needs features, not --precomputed kernels")
+        options.refuse(of_features, options.NEEDS_FEATURES)
         settings["views"] = "precomputed"
     if method != Method.mkl:
         options.refuse({"--kernel": kernels, "--scale": scales}, "applies only to --method mkl")
     if method == Method.tom:
-        of_mkl: dict[str, object] = {"-p": ps, "-C": Cs, "--background": background}
-        of_mkl |= {"--memory": memory, "--landmarks": landmarks}
+        no_budget = "is not offered for --method tom: a tree of metrics cannot keep to a budget"
+        options.refuse({"--memory": memory}, no_budget)
+        of_mkl = {"-p": ps, "-C": Cs, "--background": background, "--landmarks": landmarks}
         options.refuse(of_mkl, "applies only to --method mkl or forest")
         learner = _tom.build_learner(metric, rule, **settings)
     else:
@@ -158,11 +142,11 @@ def fit(
     run = extraction(jobs, strict, device, cache, no_cache)
     extractor = ImageFeatures(features, random_state=seed, **run)
 
-    reading: dict[str, Any] = {"label_column": label_column or "label", "groups": groups}
-    reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
+    reading = options.for_tables(label_column, groups, id_column, drop, transpose)
     if precomputed:
-        asked = options_of(labels=labels, split=split, **reading)
-        dataset, reading["kernel_ids"] = read_training_kernels(data, asked)
+        dataset, reading["kernel_ids"] = read_kernels(
+            data, settings, labels=labels, split=split, **reading
+        )
     else:
         dataset = read_dataset(data, labels=labels, split=split, **reading)
     images = image_paths(dataset)
@@ -262,4 +246,9 @@ def _show_classes(dataset: "Dataset", unit: str) -> None:
     show_table(["class", f"{unit}s"], [[str(name), f"{n:,}"] for name, n in sizes.items()], "lr")
     say()
     if len(sizes) < 2 and kind == "label":
-        raise ValueError("Training needs at least two classes. Add rows of another class.")
+        raise ValueError(
+            "Training needs at least two classes. Add rows of another class, or give the labels "
+            "with --labels."
+        )
+    if len(sizes) == len(dataset) and kind == "label":
+        notify(f"Notice: every {unit} has a label of its own. Are the labels ids?")

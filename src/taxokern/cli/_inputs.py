@@ -11,12 +11,12 @@ import numpy as np
 
 from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify
-from taxokern.cli._options import refuse
+from taxokern.cli._options import NEEDS_FEATURES, refuse
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._batches import read_batches
 from taxokern.datasets._folders import spelled_as
-from taxokern.datasets._kernels import read_new_kernels
-from taxokern.datasets._read import options_of
+from taxokern.datasets._kernels import read_new_kernels, read_training_kernels
+from taxokern.datasets._options import options_of
 from taxokern.features import ImageFeatures
 from taxokern.features._backbone import Backbone
 from taxokern.features._images import UnreadableImageWarning
@@ -62,6 +62,16 @@ def counting_unreadable() -> Iterator[None]:
         yield
     if skipped:
         notify(f"Skipped {count(len(skipped), 'unreadable image')}; --strict stops at the first.")
+
+
+def read_kernels(
+    data: list[str], settings: dict[str, Any], **reading: Any
+) -> tuple[Dataset, list[str]]:
+    """`read_training_kernels`, unless the learner's `settings` or `reading` are for features."""
+    given = {"--kernel": settings.get("kernel"), "--scale": settings.get("scale")}
+    given |= {"--drop": reading["drop"], "--transpose": reading["transpose"] or None}
+    refuse(given, NEEDS_FEATURES)
+    return read_training_kernels(data, options_of(**reading))
 
 
 def load_model(path: Path, settings: dict[str, Any]) -> Model:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+NEEDS_FEATURES = "needs features, not --precomputed kernels"
 
 
 def _check_jobs(jobs: int) -> int:
@@ -28,6 +30,23 @@ def refuse(given: Mapping[str, object], reason: str) -> None:
     for flag, value in given.items():
         if value is not None:
             raise ValueError(f"{flag} {reason}. Leave it out.")
+
+
+def for_tables(
+    label_column: str | None,
+    groups: str | None,
+    id_column: str | None,
+    drop: list[str] | None,
+    transpose: bool,
+) -> dict[str, Any]:
+    """The arguments of `read_dataset` that say how tables are laid out, and that a model keeps."""
+    return {
+        "label_column": label_column or "label",
+        "groups": groups,
+        "id_column": id_column,
+        "drop": drop,
+        "transpose": transpose,
+    }
 
 
 class UnmatchedChoice(StrEnum):
@@ -86,9 +105,32 @@ Report = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Write a page that works offline."),
 ]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object, with scores as fractions.")
+]
+Norms = Annotated[
+    list[str] | None, typer.Option("-p", metavar="P,...", help="MKL's norms, such as 1,4/3,2,inf.")
+]
+Costs = Annotated[
+    list[str] | None, typer.Option("-C", metavar="C,...", help="SVM costs, such as 0.1,1,10.")
+]
+Kernels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kernel", metavar="[VIEW=]NAME", help="auto, chi2, gaussian, linear or intersection."
+    ),
+]
+Scales = Annotated[
+    list[str] | None,
+    typer.Option("--scale", metavar="[VIEW=]NAME", help="auto, none, standard, l1 or l2."),
+]
 Memory = Annotated[
     str | None,
-    typer.Option("--memory", metavar="SIZE", help="Such as 4GB. Default: half of the machine's."),
+    typer.Option(
+        "--memory",
+        metavar="SIZE",
+        help="The budget for kernels, such as 4GB. Default: half of the machine's.",
+    ),
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Stop at an image that cannot be read.")]
 Seed = Annotated[

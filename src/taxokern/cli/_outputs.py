@@ -67,5 +67,9 @@ def write_parts(frames: Iterable["pd.DataFrame"], path: Path | None) -> None:
 
 
 def _names_file(source: str | Path, path: Path) -> bool:
-    spellings = (Path(source), Path(str(source).partition("=")[2]))  # [NAME=]FILE
-    return any(spelling.exists() and spelling.samefile(path) for spelling in spellings)
+    from taxokern.datasets._sources import name_and_path
+
+    try:
+        return name_and_path(source)[1].samefile(path)
+    except FileNotFoundError:  # such as the name of a split
+        return False

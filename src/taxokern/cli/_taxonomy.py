@@ -37,6 +37,9 @@ def taxonomy(
     labels: options.Labels = None,
     split: options.Split = None,
     label_column: options.LabelColumn = None,
+    id_column: options.IdColumn = None,
+    drop: options.Drop = None,
+    transpose: options.Transpose = False,
 ) -> None:
     """Build, check, print or export a tree of classes."""
     from taxokern.datasets import read_dataset
@@ -54,14 +57,15 @@ def taxonomy(
     classes: np.ndarray | None
     if data:
         options.refuse({"--names": names}, "takes the place of DATA")
-        column = label_column or "label"
-        dataset = read_dataset(data, labels=labels, split=split, label_column=column)
+        reading = options.for_tables(label_column, None, id_column, drop, transpose)
+        dataset = read_dataset(data, labels=labels, split=split, **reading)
         classes = classes_of(dataset)
         (tree,) = tree_source.for_dataset(dataset, beside)
     else:
         data_options = {"--labels": labels, "--split": split, "--label-column": label_column}
-        options.refuse(data_options, "applies only to DATA")
-        classes = _read_names(names) if names else None
+        of_tables = {"--id-column": id_column, "--drop": drop, "--transpose": transpose or None}
+        options.refuse(data_options | of_tables, "applies only to DATA")
+        classes = _class_names(names) if names else None
         tree = tree_source.for_classes(source, classes, beside)
     if classes is not None:
         tree, _ = fit_labels(tree, classes)
@@ -75,12 +79,11 @@ def taxonomy(
     say(f"{leaves}, {count(len(tree.internal_nodes), 'inner node')}")
 
 
-def _read_names(path: Path) -> "np.ndarray":
+def _class_names(path: Path) -> "np.ndarray":
     import numpy as np
 
-    from taxokern.files._text import composed, read_text
+    from taxokern.files._text import read_names
 
-    names = [composed(line.strip()) for line in read_text(path).split("\n") if line.strip()]
-    if not names:
+    if not (names := read_names(path)):
         raise ValueError(f"{path} is empty. List one class name a line.")
     return np.unique(names)

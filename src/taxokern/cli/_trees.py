@@ -38,7 +38,7 @@ class TreeSource:
                     f"The taxonomy {name} is not a file. Give a file, or the word wordnet, "
                     "folders or learn."
                 )
-        if all(map(is_zipfile, files)):
+        if all(_is_model(Path(name)) for name in files):
             refuse({"--ranks": self.ranks}, "applies only to a taxonomy in a table of ranks")
 
     def for_dataset(self, dataset: "Dataset", beside: Path) -> list[Any]:
@@ -76,7 +76,7 @@ class TreeSource:
     def _from_file(self, path: Path) -> "Taxonomy":
         from taxokern.taxonomy import Taxonomy
 
-        if is_zipfile(path):
+        if _is_model(path):
             return _from_model(path)
         ranks = None if self.ranks is None else [rank.strip() for rank in self.ranks.split(",")]
         return Taxonomy.read(path, ranks=ranks)
@@ -117,6 +117,12 @@ def classes_of(dataset: "Dataset") -> "np.ndarray":
     return (
         np.unique(dataset.y) if isinstance(dataset.y, np.ndarray) else dataset.y.columns.to_numpy()
     )
+
+
+def _is_model(path: Path) -> bool:
+    from taxokern.files._table import BINARY_SUFFIXES
+
+    return path.suffix.lower() not in BINARY_SUFFIXES and is_zipfile(path)  # a workbook is a zip
 
 
 def _says(path: Path, chosen: dict[str, str]) -> bool:

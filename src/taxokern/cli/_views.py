@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 
 from taxokern.cli._console import count
-from taxokern.cli._inputs import counting_unreadable, describe_backbones, image_paths
-from taxokern.cli._options import refuse
-from taxokern.datasets import Dataset
-from taxokern.datasets._kernels import read_training_kernels
-from taxokern.datasets._read import options_of
+from taxokern.cli._inputs import counting_unreadable, describe_backbones, image_paths, read_kernels
+from taxokern.datasets import Dataset, read_dataset
 from taxokern.features import ImageFeatures
 from taxokern.features._extractors import extractors_for
 from taxokern.features._handcrafted import Handcrafted
@@ -24,12 +21,13 @@ from taxokern.views import Views
 _CODEBOOK_IMAGES = 240  # about as many as a codebook reads
 
 
-def read_kernels(data: list[str], settings: dict[str, Any], **reading: Any) -> Dataset:
-    """Precomputed kernels over all rows, as features that have just those kernels."""
-    given = {"--kernel": settings.get("kernel"), "--scale": settings.get("scale")}
-    given |= {"--drop": reading["drop"], "--transpose": reading["transpose"] or None}
-    refuse(given, "needs features, not --precomputed kernels")
-    dataset, _ = read_training_kernels(data, options_of(**reading))
+def read_all(
+    data: list[str], precomputed: bool, settings: dict[str, Any], **reading: Any
+) -> Dataset:
+    """Read DATA. Precomputed kernels become features that have just those kernels."""
+    if not precomputed:
+        return read_dataset(data, **reading)
+    dataset, _ = read_kernels(data, settings, **reading)
     assert isinstance(dataset.X, Views)
     return replace(dataset, X=as_coordinates(dataset.X))
 

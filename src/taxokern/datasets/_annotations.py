@@ -12,7 +12,7 @@ import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.files._table import Table, read_table
-from taxokern.files._text import composed, read_text, warn_of_twins
+from taxokern.files._text import composed, read_names, read_text, warn_of_twins
 from taxokern.files._xml import read_xml
 
 _DIFFICULT = {"1": True, "true": True, "0": False, "false": False, "": False, "unspecified": False}
@@ -175,7 +175,7 @@ def _imageclef_concepts(path: Path, count: int) -> list[str]:
 
 def _concept_list(file: Path) -> list[str]:
     """A name a line, or a number and a name a line below an optional header."""
-    names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
+    names = read_names(file)
     numbered = [re.fullmatch(r"(\d{1,9})[\s,;]+([^\t]+).*", line) for line in names]
     if len(names) > 1 and all(numbered[1:]):
         pairs = sorted((int(match[1]), match[2]) for match in numbered if match)

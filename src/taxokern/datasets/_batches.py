@@ -11,11 +11,11 @@ from taxokern.datasets._label_file import match_ids
 from taxokern.datasets._npz import dataset_in
 from taxokern.datasets._npz_parts import archive_parts
 from taxokern.datasets._options import Options, list_file, listed_items
-from taxokern.datasets._read import Source, _name_and_path, kind_of
+from taxokern.datasets._sources import Source, kind_of, name_and_path
 from taxokern.datasets._tables import read_feature_tables
 from taxokern.files._table import Table
 from taxokern.files._table_parts import table_parts
-from taxokern.files._text import composed
+from taxokern.files._text import composed, read_names
 from taxokern.views import Views
 from taxokern.views._levels import levels_of, source_column
 
@@ -26,7 +26,7 @@ def read_batches(
     sources: Sequence[Source], options: Options, n_rows: int, read_whole: Callable[[], Dataset]
 ) -> Iterator[Dataset]:
     """Unlabelled batches of archives or of one table; of anything else, only `read_whole()`."""
-    kind, named = kind_of(sources), [_name_and_path(source) for source in sources]
+    kind, named = kind_of(sources), [name_and_path(source) for source in sources]
     (name, path), listing = named[0], list_file(options.split, Path())
     batches: Iterator[Dataset] = iter(())
     if listing or not options.split:
@@ -44,13 +44,7 @@ def read_batches(
 
 def _listed(batches: Iterable[Dataset], listing: Path) -> Iterator[Dataset]:
     """The rows that the list file names."""
-    wanted, found = set[str](), []
-
-    def note(_: Path, names: Sequence[str]) -> list[int | None]:
-        wanted.update(names)
-        return [0] * len(names)
-
-    listed_items(listing, note)
+    wanted, found = set(read_names(listing)), []
     for batch in batches:
         if rows := [row for row, item in enumerate(batch.items) if item in wanted]:
             found += (batch := batch.take(rows)).items

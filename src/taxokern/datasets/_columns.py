@@ -11,7 +11,8 @@ from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
 from taxokern.datasets._joining import ID_LIKE
 from taxokern.datasets._labels import ENOUGH_ROWS
-from taxokern.files._table import Table, is_missing, is_word
+from taxokern.files._numbers import is_missing, is_word
+from taxokern.files._table import Table
 from taxokern.files._text import is_number, warn_of_twins
 from taxokern.views._levels import level_name, levels_of, source_column, warn_of_unseen
 

@@ -12,7 +12,7 @@ from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._joining import find_ids
 from taxokern.datasets._npz import read_npz
 from taxokern.datasets._options import Options, select_rows
-from taxokern.datasets._read import Source, _name_and_path
+from taxokern.datasets._sources import Source, name_and_path
 from taxokern.files._table import read_table
 from taxokern.files._text import composed
 from taxokern.views import Views
@@ -73,7 +73,7 @@ def read_new_kernels(sources: Sequence[Source], options: Options, known: list[st
 def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kernel], Dataset]:
     """The kernels by name, and the rows that all of them have."""
     kernels: dict[str, _Kernel] = {}
-    for name, path in map(_name_and_path, sources):
+    for name, path in map(name_and_path, sources):
         if path.is_dir():
             raise ValueError(f"{path} is a folder. Give kernels as tables, .npy or .npz files.")
         if path.suffix.lower() == ".npz":
@@ -109,6 +109,11 @@ def _array(path: Path) -> _Kernel:
         raise ValueError(
             f"{path} is no plain array of numbers ({error}). Write it with numpy.save."
         ) from None
+    if values.ndim != 2 or not values.size:
+        raise ValueError(
+            f"{path} has shape {values.shape}, but a kernel has shape (n_rows, n_training_rows). "
+            "Save each kernel as a file of its own, or as one array of an .npz."
+        )
     return _Kernel(str(path), np.asarray(as_block(str(path), values)))
 
 
@@ -118,6 +123,11 @@ def _table(path: Path, options: Options) -> _Kernel:
     others = [j for j in range(len(table.columns)) if j != key]
     if not others:
         raise ValueError(f"{path} has one column. Split its cells by commas or tabs.")
+    if (label := table.find(options.label_column)) and table.wordy_columns([label]):
+        raise ValueError(
+            f"{path} has a column {table.columns[label]!r}, as features do. A precomputed kernel "
+            "has only a column of ids and one for each training row. Labels go after --labels."
+        )
     rows, columns = table.text(key), [table.columns[j] for j in others]
     return _Kernel(
         str(path), table.numbers(others), _distinct(path, rows), _distinct(path, columns)

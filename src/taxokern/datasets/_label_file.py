@@ -18,7 +18,7 @@ from taxokern.datasets._labels import (
     parse_indicator_columns,
     parse_labels,
 )
-from taxokern.datasets._long_form import VALUE_COLUMNS, gather_concepts, is_long
+from taxokern.datasets._long_form import VALUE_COLUMNS, gathered
 from taxokern.files._table import Table
 
 IMAGE_COLUMNS = (
@@ -122,9 +122,7 @@ def _labels(table: Table, columns: list[int], keys: Sequence[Hashable]) -> Label
         columns = columns[:1]
     if len(columns) > 1:
         return parse_indicator_columns(table, columns)
-    cells = table.text(columns[0])
-    y = parse_labels(table.path, cells)
-    return gather_concepts(table, keys, y, columns[0]) if is_long(keys, cells) else y
+    return gathered(table, keys, parse_labels(table.path, table.text(columns[0])), columns[0])
 
 
 def _stem(name: str) -> str:

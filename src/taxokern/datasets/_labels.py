@@ -110,6 +110,12 @@ def parse_marks(table: Table, columns: Sequence[int], advice: str) -> np.ndarray
     return matrix
 
 
+def says_absent(table: Table, column: int) -> bool:
+    """Whether `column` holds only what `parse_marks` reads, and some 0."""
+    marks = {_MARKS.get(cell.lower()) for cell in table.text(column)}
+    return 0 in marks and None not in marks
+
+
 def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
     """The group of each item. None may be empty: it would be a guess which rows go together."""
     if lacking := [item for item, cell in zip(items, cells, strict=True) if not cell]:

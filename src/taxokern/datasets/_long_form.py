@@ -5,23 +5,50 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from taxokern.datasets._dataset import notify
-from taxokern.datasets._labels import parse_marks
+from taxokern.datasets._dataset import Labels, notify
+from taxokern.datasets._labels import parse_marks, says_absent
 from taxokern.files._table import Table
 
 VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant")
+# Where fewer items than this have several labels, those are likelier mistakes than meant.
+_LEAST_SHARE = 0.05
 
 
-def is_long(keys: Sequence[Hashable], cells: Sequence[str]) -> bool:
-    """Whether some item, told by its key, has different labels on different rows."""
-    pairs = {(key, cell) for key, cell in zip(keys, cells, strict=True) if cell}
-    return len({key for key, _ in pairs}) < len(pairs)
+def gathered(table: Table, keys: Sequence[Hashable], y: Labels, label: int) -> Labels:
+    """The rows' labels `y` or, if rows with equal `keys` differ, the concepts of all of those."""
+    value = table.find(*VALUE_COLUMNS)
+    value = None if value == label else value
+    cells, first, others = table.text(label), dict[Hashable, int](), dict[Hashable, int]()
+    for row, (key, cell) in enumerate(zip(keys, cells, strict=True)):
+        if cell and cell != cells[first.setdefault(key, row)]:
+            others.setdefault(key, row)
+    if not others:
+        if value is not None and says_absent(table, value):
+            notify(
+                f"{table.path}: ignored the column {table.columns[value]!r}, as no item has rows "
+                "with different labels. If its 0 means that a label is wrong, delete those rows."
+            )
+        return y
+
+    key, row = next(iter(others.items()))
+    share = f"{len(others):,} of {len(first):,} labelled items"
+    if value is None and isinstance(y, np.ndarray) and len(others) < _LEAST_SHARE * len(first):
+        raise ValueError(
+            f"{table.where_row(row)} says {cells[row]!r}, but {table.row_name(first[key])} says "
+            f"{cells[first[key]]!r} of the same item. Only {share} have several labels. Keep one "
+            "row for each, or, if labels can occur together, add a column 'present' of 1s."
+        )
+    concepts = _concepts(table, keys, y, value)
+    notify(
+        f"{table.where_row(row)}: {share} are on several rows, so the labels are read as "
+        f"{concepts.shape[1]} concepts that can occur together. For one class an item, keep one "
+        "row for each."
+    )
+    return concepts
 
 
-def gather_concepts(
-    table: Table, keys: Sequence[Hashable], y: np.ndarray | pd.DataFrame, label: int
-) -> pd.DataFrame:
-    """For each row of `table`, the concepts of all rows with its key. `y` has the rows' own."""
+def _concepts(table: Table, keys: Sequence[Hashable], y: Labels, value: int | None) -> pd.DataFrame:
+    """For each row of `table`, the concepts of all rows with its key."""
     codes: dict[Hashable, int] = {}
     item = np.array([codes.setdefault(key, len(codes)) for key in keys])
     if isinstance(y, pd.DataFrame):
@@ -31,9 +58,8 @@ def gather_concepts(
         names, columns = np.unique(y[rows], return_inverse=True)
         concepts = names.tolist()
 
-    value = table.find(*VALUE_COLUMNS)
     marks = np.ones(len(rows))
-    if value is not None and value != label:
+    if value is not None:
         advice = "It says whether the row's concept is present. If it does not, use --drop."
         marks = parse_marks(table, [value], advice)[rows, 0]
     # A table that spells out absence says nothing about the pairs that it lacks.
@@ -50,10 +76,4 @@ def gather_concepts(
             f"{table.path} gives every item every label. If a column says which are present, "
             "name it 'value'."
         )
-    several = np.flatnonzero(np.bincount(item) > 1)
-    notify(
-        f"{table.where_row(int(np.flatnonzero(item == several[0])[1]))}: {len(several)} of "
-        f"{len(codes)} items are on several rows, so the labels are read as {len(concepts)} "
-        "concepts that can occur together. For one class an item, keep one row for each."
-    )
     return pd.DataFrame(matrix[item], columns=concepts)

@@ -3,7 +3,6 @@
 import json
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,13 @@ import pandas as pd
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, Labels, notify
 from taxokern.datasets._labels import parse_groups, reject_measurements
-from taxokern.files._archive import TooLargeError, checked_csr, read_array, unpacked_size
+from taxokern.files._archive import DAMAGE, TooLargeError, checked_csr, read_array, unpacked_size
 from taxokern.files._atomic import atomic_write
 from taxokern.views import Views
 
 # What one array a view cannot say is stored under names with this prefix.
-_OURS = "taxokern/"
+OURS = "taxokern/"
+LAYOUT = f"{OURS}layout"
 _HINTS = ("kernels", "scales", "products", "families", "columns")
 _CSR_PARTS = ("data", "indices", "indptr")
 _RESERVED = ("label", "concepts", "item", "id")
@@ -39,16 +39,16 @@ def write_npz(
     elif y is not None:
         arrays["label"] = np.array(y, dtype=str)
     for name, block in views.blocks.items():
-        if name in _RESERVED or name in arrays or name.startswith(_OURS):
+        if name in _RESERVED or name in arrays or name.startswith(OURS):
             raise ValueError(f"{path}: a view cannot be stored as {name!r}. Rename it.")
         if isinstance(block, np.ndarray):
             arrays[name] = block
         else:
-            arrays |= {f"{_OURS}{part}/{name}": getattr(block, part) for part in _CSR_PARTS}
-    arrays |= {f"{_OURS}absent/{name}": mask for name, mask in views.absent.items()}
+            arrays |= {f"{OURS}{part}/{name}": getattr(block, part) for part in _CSR_PARTS}
+    arrays |= {f"{OURS}absent/{name}": mask for name, mask in views.absent.items()}
     layout = {hint: getattr(views, hint) for hint in _HINTS}
     layout["shapes"] = {name: block.shape for name, block in views.blocks.items()}
-    arrays[f"{_OURS}layout"] = np.array(json.dumps(layout))
+    arrays[LAYOUT] = np.array(json.dumps(layout))
 
     # As numpy.savez_compressed does, but several times faster, and a view may be called "file".
     with (
@@ -64,7 +64,7 @@ def read_npz(
     path: Path, *, label_column: str, groups: str | None, labelled: bool
 ) -> tuple[Dataset, bool]:
     """The dataset in an archive, and whether its rows have ids. Reads labels if `labelled`."""
-    return dataset_in(path, _load(path), label_column, groups, labelled=labelled)
+    return dataset_in(path, load_arrays(path), label_column, groups, labelled=labelled)
 
 
 def dataset_in(
@@ -82,7 +82,7 @@ def dataset_in(
             "Name the labels with --label-column, or give a file of them with --labels."
         )
     try:
-        if f"{_OURS}layout" in arrays:
+        if LAYOUT in arrays:
             views = _stored_views(arrays)
         else:
             views = _plain_views(path, arrays, {*_RESERVED, label_column, groups})
@@ -107,7 +107,8 @@ def dataset_in(
     return dataset, key is not None
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    """All arrays of an archive, by name."""
     arrays = {}
     try:
         with zipfile.ZipFile(path) as archive:
@@ -116,7 +117,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
                 with archive.open(name) as member:
                     array = read_array(member, archive.getinfo(name).file_size)
                 arrays[name.removesuffix(".npy")] = array
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (*DAMAGE, UnicodeDecodeError) as error:
         raise ValueError(
             f"{path} is damaged or not an .npz archive ({error}). Write it with numpy.savez."
         ) from None
@@ -141,15 +142,15 @@ def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | 
 
 
 def _stored_views(arrays: dict[str, np.ndarray]) -> Views:
-    layout = json.loads(arrays[f"{_OURS}layout"].item())
+    layout = json.loads(arrays[LAYOUT].item())
     blocks: dict[str, Any] = {}
     for name, shape in layout["shapes"].items():
         if name in arrays:
             blocks[name] = arrays[name]
         else:
-            data, indices, indptr = (arrays[f"{_OURS}{part}/{name}"] for part in _CSR_PARTS)
+            data, indices, indptr = (arrays[f"{OURS}{part}/{name}"] for part in _CSR_PARTS)
             blocks[name] = checked_csr(data, indices, indptr, shape)
-    masks = {name: arrays.get(f"{_OURS}absent/{name}") for name in blocks}
+    masks = {name: arrays.get(f"{OURS}absent/{name}") for name in blocks}
     absent = {name: mask for name, mask in masks.items() if mask is not None}
     return Views(blocks, absent=absent, **{hint: layout[hint] for hint in _HINTS})
 

@@ -5,27 +5,21 @@ import math
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
-from taxokern.datasets._npz import _OURS, _load
-
-_LAYOUT = f"{_OURS}layout"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, SyntaxError, TokenError)
+from taxokern.datasets._npz import LAYOUT, OURS, load_arrays
+from taxokern.files._archive import DAMAGE, read_header
 
 
 class _Member:
     """An array in an archive, whose rows are read in order."""
 
     def __init__(self, file: IO[bytes], files: ExitStack) -> None:
-        version = np.lib.format.read_magic(file)
-        read_header = getattr(np.lib.format, f"read_array_header_{min(version[0], 2)}_0")
         self.shape, self._by_column, self._dtype = read_header(file)
         self._file, self._done = file, 0
         if self._by_column:  # As pandas gives it. Compressed data cannot be read with jumps.
@@ -60,15 +54,15 @@ def archive_parts(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
             for part in _parts(members, n_rows):
                 started = True
                 yield part
-    except (*_DAMAGE, KeyError, TypeError, ValueError) as error:
+    except (*DAMAGE, KeyError, TypeError, ValueError) as error:
         if started:
             raise ValueError(f"{path} is damaged ({error}). Write it with numpy.savez.") from None
     if not started:
-        yield _load(path)  # It is short, or the ordinary reader says what is wrong with it.
+        yield load_arrays(path)  # It is short, or the ordinary reader says what is wrong with it.
 
 
 def _parts(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.ndarray]]:
-    layout = json.loads(members.pop(_LAYOUT).next_rows(1).item()) if _LAYOUT in members else {}
+    layout = json.loads(members.pop(LAYOUT).next_rows(1).item()) if LAYOUT in members else {}
     shapes = layout.get("shapes", {})
     sparse = [view for view in shapes if view not in members]
     views = [member.shape for member in members.values() if len(member.shape) > 1]
@@ -76,15 +70,15 @@ def _parts(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.nd
     (length,) = {shape[0] for shape in [*views, *shapes.values(), *ids] if shape}
     if length <= n_rows:
         return
-    ends = {view: members[f"{_OURS}indptr/{view}"].next_rows(1) for view in sparse}
+    ends = {view: members[f"{OURS}indptr/{view}"].next_rows(1) for view in sparse}
     for start in range(0, length, n_rows):
         size, part = min(n_rows, length - start), {}
         for view in sparse:
-            pointers = np.r_[ends[view], members[f"{_OURS}indptr/{view}"].next_rows(size)]
-            ends[view], part[f"{_OURS}indptr/{view}"] = pointers[-1:], pointers - pointers[0]
-            for name in (f"{_OURS}data/{view}", f"{_OURS}indices/{view}"):
+            pointers = np.r_[ends[view], members[f"{OURS}indptr/{view}"].next_rows(size)]
+            ends[view], part[f"{OURS}indptr/{view}"] = pointers[-1:], pointers - pointers[0]
+            for name in (f"{OURS}data/{view}", f"{OURS}indices/{view}"):
                 part[name] = members[name].next_rows(int(pointers[-1] - pointers[0]))
         if layout:
             cut = {view: (size, width) for view, (_, width) in shapes.items()}
-            part[_LAYOUT] = np.array(json.dumps(layout | {"shapes": cut}))
+            part[LAYOUT] = np.array(json.dumps(layout | {"shapes": cut}))
         yield part | {name: m.next_rows(size) for name, m in members.items() if name not in part}

@@ -1,16 +1,20 @@
-"""Apply a list file and a file of labels, which work alike for every kind of source."""
+"""The options of reading, and the two that work alike for every source: --split and --labels."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from taxokern._messages import listed
+from taxokern.datasets._annotations import read_label_file
 from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
+from taxokern.datasets._sources import Source, expanded
 from taxokern.files._table import Table
-from taxokern.files._text import composed, read_text
+from taxokern.files._text import read_names
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,27 @@ class Options:
     def own_labels(self) -> bool:
         """Whether labels are wanted from the sources themselves."""
         return self.labelled and self.label_file is None
+
+
+def options_of(
+    *,
+    labels: Source | None = None,
+    split: Source | None = None,
+    drop: str | Sequence[str] | None = None,
+    columns: Mapping[str, Sequence[str]] | None = None,
+    labelled: bool = True,
+    **others: Any,
+) -> Options:
+    """The keyword arguments of `read_dataset`, as the readers take them."""
+    label_path = expanded(labels) if labels is not None and labelled else None
+    return Options(
+        label_file=read_label_file(label_path) if label_path else None,
+        split=None if split is None else os.fspath(split),
+        drop=[drop] if isinstance(drop, str) else list(drop or []),
+        columns=columns,
+        labelled=labelled,
+        **others,
+    )
 
 
 def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
@@ -84,7 +109,7 @@ def list_file(split: str | None, folder: Path) -> Path | None:
 
 def listed_items(file: Path, match: Matcher) -> list[int]:
     """The positions of the items that `file` names, one a line."""
-    names = [composed(line.strip()) for line in read_text(file).split("\n") if line.strip()]
+    names = read_names(file)
     positions = match(file, names)
     strays = [name for name, position in zip(names, positions, strict=True) if position is None]
     if len(strays) == len(names):

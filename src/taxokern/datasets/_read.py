@@ -5,26 +5,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from taxokern._messages import listed
 from taxokern.datasets import _folders, _voc
-from taxokern.datasets._annotations import read_label_file
 from taxokern.datasets._dataset import Dataset, Labels, stack_labels
-from taxokern.datasets._folders import IMAGE_SUFFIXES, Found
+from taxokern.datasets._folders import Found
 from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, missing_column
 from taxokern.datasets._layout import check_dropped, without_dropped
 from taxokern.datasets._names import match_images
 from taxokern.datasets._npz import read_npz
-from taxokern.datasets._options import Options, list_file, listed_items, select_rows, with_labels
+from taxokern.datasets._options import (
+    Options,
+    list_file,
+    listed_items,
+    options_of,
+    select_rows,
+    with_labels,
+)
+from taxokern.datasets._sources import Source, kind_of, name_and_path
 from taxokern.datasets._tables import read_feature_tables
 from taxokern.files._table import Table, read_table
 from taxokern.files._text import composed
 from taxokern.views import Views
-
-Source = str | os.PathLike[str]
 
 
 def read_dataset(
@@ -82,9 +86,9 @@ def read_dataset(
     """
     if isinstance(sources, str | os.PathLike):
         sources = [sources]
-    named = [_name_and_path(source) for source in sources]
+    named = [name_and_path(source) for source in sources]
     paths = [path for _, path in named]
-    kind = _common_kind(named)
+    kind = kind_of(sources)
     options = options_of(
         labels=labels,
         split=split,
@@ -112,32 +116,6 @@ def read_dataset(
     return dataset
 
 
-def options_of(
-    *,
-    labels: Source | None = None,
-    split: Source | None = None,
-    drop: str | Sequence[str] | None = None,
-    columns: Mapping[str, Sequence[str]] | None = None,
-    labelled: bool = True,
-    **others: Any,
-) -> Options:
-    """The keyword arguments of `read_dataset`, as the readers take them."""
-    label_path = Path(labels).expanduser() if labels is not None and labelled else None
-    return Options(
-        label_file=read_label_file(label_path) if label_path else None,
-        split=None if split is None else os.fspath(split),
-        drop=[drop] if isinstance(drop, str) else list(drop or []),
-        columns=columns,
-        labelled=labelled,
-        **others,
-    )
-
-
-def kind_of(sources: Sequence[Source]) -> str:
-    """What `read_dataset` takes `sources` for: "images", "tables" or "archives"."""
-    return _common_kind([_name_and_path(source) for source in sources])
-
-
 def _for_label_file(options: Options) -> Options:
     """Beside images and archives, the options for tables can only mean the file of labels."""
     file = options.label_file
@@ -151,41 +129,6 @@ def _for_label_file(options: Options) -> Options:
         raise missing_column(file, options.id_column, "--id-column")
     check_dropped(file.columns, options)
     return replace(options, label_file=without_dropped(file, options))
-
-
-def _name_and_path(source: Source) -> tuple[str | None, Path]:
-    name, equals, file = os.fspath(source).partition("=")
-    is_named = equals and name and not Path(source).exists()
-    path = Path(file if is_named else source).expanduser()
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist. Check the path.")
-    return (name if is_named else None), path
-
-
-def _common_kind(named: Sequence[tuple[str | None, Path]]) -> str:
-    kinds = {}
-    for name, path in named:
-        if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
-            kind = "images"
-        else:
-            kind = "archives" if path.suffix.lower() == ".npz" else "tables"
-        if path.suffix.lower() in (".json", ".xml") and kind == "tables":
-            raise ValueError(
-                f"{path} is no table. Annotations go after --labels, with their images as the data."
-            )
-        if name and kind != "tables":
-            raise ValueError(f"Only a table takes a view's name. Give {path} without '{name}='.")
-        kinds[kind] = path
-    if not kinds:
-        raise ValueError("There is nothing to read. Give a folder, a table or an .npz archive.")
-    if len(kinds) > 1:
-        raise ValueError(
-            f"{listed(kinds.values())} cannot be read together. Give only images, only tables or "
-            "only .npz archives. A file of labels goes after --labels."
-        )
-    if len({path.resolve() for _, path in named}) < len(named):
-        raise ValueError(f"A source is given twice among {listed(p for _, p in named)}. Drop one.")
-    return kind
 
 
 def _read_images(paths: Sequence[Path], options: Options) -> Dataset:

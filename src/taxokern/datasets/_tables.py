@@ -12,6 +12,7 @@ from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._joining import ID_LIKE, find_ids, join, refuse_other_orders, shared_column
 from taxokern.datasets._labels import (
     DEFAULT_LABEL_COLUMN,
+    ENOUGH_ROWS,
     find_label_column,
     missing_column,
     parse_groups,
@@ -54,6 +55,8 @@ def read_feature_tables(tables: Mapping[str, Table], options: Options) -> Datase
         return dataset
     if not options.columns:
         dataset = without_copies(dataset, named=named)
+        if named:
+            _point_out_kernels(dataset)
     return _without_empty_rows(dataset)
 
 
@@ -147,6 +150,16 @@ def _trained_views(
                 )
             notify(f"Ignored the features of {table.path}, as the model has no view {name!r}.")
     return views
+
+
+def _point_out_kernels(dataset: Dataset) -> None:
+    assert isinstance(dataset.X, Views)
+    for view, columns in dataset.X.columns.items():
+        if len(dataset) >= ENOUGH_ROWS and {*columns}.issuperset(dataset.items):
+            notify(
+                f"View {view!r} has a column for each row's id, and is read as features. "
+                "If it is a kernel, add --precomputed."
+            )
 
 
 def _without_empty_rows(dataset: Dataset) -> Dataset:

@@ -1,6 +1,7 @@
-"""Arrays in zip archives, whose stated sizes and indices are checked before they are trusted."""
+"""Zip archives and their arrays, whose sizes and indices are checked before they are trusted."""
 
 import math
+import zlib
 from tokenize import TokenError
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
@@ -10,6 +11,9 @@ import psutil
 from scipy import sparse
 
 from taxokern._memory import size_text
+
+# What reading an array from a damaged archive raises. A flipped flag gives the RuntimeError.
+DAMAGE = (BadZipFile, EOFError, RuntimeError, zlib.error)
 
 
 class TooLargeError(ValueError):
@@ -27,18 +31,23 @@ def unpacked_size(archive: ZipFile, path: object) -> int:
     return size
 
 
-def read_array(stream: IO[bytes], size: int) -> np.ndarray:
-    """The .npy array in a stream of `size` bytes. A false shape allocates nothing."""
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """The shape of the .npy array that follows, whether it is stored by column, and its type."""
     npy = np.lib.format
     old = npy.read_magic(stream) == (1, 0)
     try:
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+        return (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
     except (SyntaxError, TokenError) as error:
         raise BadZipFile("an array's header cannot be read") from error
+
+
+def read_array(stream: IO[bytes], size: int) -> np.ndarray:
+    """The .npy array in a stream of `size` bytes. A false shape allocates nothing."""
+    shape, _, dtype = read_header(stream)
     if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise BadZipFile(f"an array of shape {shape} has only {size:,} bytes")
     stream.seek(0)
-    return npy.read_array(stream, allow_pickle=False)
+    return np.lib.format.read_array(stream, allow_pickle=False)
 
 
 def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_array:

@@ -3,33 +3,28 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from taxokern.files._table import (
-    _DELIMITERS,
-    _SAMPLE_ROWS,
-    Table,
-    _from_records,
-    _records,
-    _regularity,
-    _without_totals,
-)
+from taxokern.files._numbers import DecimalMarks
+from taxokern.files._records import SAMPLE_ROWS, Record, find_delimiter, split_records
+from taxokern.files._table import Table, from_records, without_totals
 from taxokern.files._text import read_text
 
 
 def table_parts(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:
     """Tables of about `n_rows` new rows, each with the number of old rows that come first.
 
-    Every part starts with the file's first rows, which settle its layout and its decimal mark.
+    Every part starts with the file's first rows, which settle its layout. The decimal mark is
+    judged on all parts together, so an ambiguous one may be refused only in the last.
     """
-    head = list(islice(filter(str.strip, _lines(path)), _SAMPLE_ROWS))
-    delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(head, candidate))
-    records = _records(path, _lines(path), delimiter)
-    sample = list(islice(records, _SAMPLE_ROWS))
-    ahead = deque(islice(records, _SAMPLE_ROWS))  # so that the last part has all of a footer
+    delimiter = find_delimiter(_lines(path))
+    records = split_records(path, _lines(path), delimiter)
+    sample = list(islice(records, SAMPLE_ROWS))
+    ahead = deque(islice(records, SAMPLE_ROWS))  # so that the last part has all of a footer
 
-    def new_records() -> Iterator[tuple[int, list[str]]]:
+    def new_records() -> Iterator[Record]:
         for _ in range(n_rows):
             if (record := next(records, None)) is None:
                 while ahead:
@@ -38,11 +33,12 @@ def table_parts(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:
             ahead.append(record)
             yield ahead.popleft()
 
-    repeated = 0
+    repeated, marks = 0, DecimalMarks()
     while True:
-        table = _from_records(path, chain(sample, new_records()), delimiter)
-        if not ahead:
-            yield _without_totals(table), repeated
+        table = replace(from_records(path, chain(sample, new_records()), delimiter), marks=marks)
+        marks.complete = not ahead
+        if marks.complete:
+            yield without_totals(table), repeated
             return
         yield table, repeated
         repeated = sum(line <= sample[-1][0] for line in table.lines)

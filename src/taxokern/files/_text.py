@@ -25,6 +25,11 @@ def read_text(path: Path) -> str:
     return text
 
 
+def read_names(path: Path) -> list[str]:
+    """The lines of a file that lists one name a line."""
+    return [composed(line.strip()) for line in read_text(path).split("\n") if line.strip()]
+
+
 def is_number(text: str) -> bool:
     """Whether `text` is a plain number, with a decimal point or comma."""
     return _NUMBER.fullmatch(text) is not None

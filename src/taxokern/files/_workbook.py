@@ -7,21 +7,28 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import IO, Any
+from zipfile import ZipFile
 
+from taxokern._memory import size_text
 from taxokern._messages import listed
+from taxokern.files._archive import TooLargeError, unpacked_size
+from taxokern.files._records import Record
 
+MAX_UNPACKED_BYTES = 2 * 10**9
+MAX_CELLS = 10**8
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
 
-Rows = list[tuple[int, list[str]]]
 
-
-def workbook_rows(path: Path) -> Rows:
+def workbook_rows(path: Path) -> list[Record]:
     """The number and the cells of each filled row, in the one visible sheet that has any."""
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and drop-down lists.
         try:
-            sheets, blanks = _sheets(file)
+            _check_size(file, path)
+            sheets, blanks = _sheets(file, path)
             formula = _first_formula(file, blanks) if blanks else None
+        except TooLargeError:
+            raise
         except Exception as error:  # openpyxl passes on whatever zip, zlib or XML raise.
             raise ValueError(
                 f"{path} is damaged, has a password or is no Excel workbook ({error}). "
@@ -44,16 +51,33 @@ def workbook_rows(path: Path) -> Rows:
     return [(number, (cells + [""] * (width - len(cells)))[start:]) for number, cells in rows]
 
 
-def _sheets(file: IO[bytes]) -> tuple[dict[str, Rows], set[tuple[str, str]]]:
+def _check_size(file: IO[bytes], path: Path) -> None:
+    with ZipFile(file) as archive:
+        size = unpacked_size(archive, path)
+    if size > MAX_UNPACKED_BYTES:
+        raise TooLargeError(
+            f"{path} unpacks to {size_text(size)}, and a workbook may have "
+            f"{size_text(MAX_UNPACKED_BYTES)}. Save the table as CSV or Parquet."
+        )
+
+
+def _sheets(file: IO[bytes], path: Path) -> tuple[dict[str, list[Record]], set[tuple[str, str]]]:
     """The rows of each sheet that has any, and the cells that are stored without a value."""
-    sheets: dict[str, Rows] = {}
-    blanks = set()
+    sheets: dict[str, list[Record]] = {}
+    blanks, n_rows, width = set(), 0, 0
     for title, number, row in _stored_rows(file, results=True):
         cells = [_shown(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
             sheets.setdefault(title, []).append((number, cells))
+            # Rows are padded to the longest, so one stray cell can make a small file huge.
+            n_rows, width = n_rows + 1, max(width, len(cells))
+            if n_rows * width > MAX_CELLS:
+                raise TooLargeError(
+                    f"{path} is {width:,} columns wide, and has more than {MAX_CELLS:,} cells. "
+                    "Clear any stray cell to the right of the table, or save it as CSV or Parquet."
+                )
         for cell in row:
             if cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate"):
                 blanks.add((title, cell.coordinate))

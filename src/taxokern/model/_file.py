@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -19,7 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 import taxokern
 from taxokern._memory import size_text
-from taxokern.files._archive import TooLargeError, read_array, unpacked_size
+from taxokern.files._archive import DAMAGE, TooLargeError, read_array, unpacked_size
 from taxokern.files._atomic import atomic_write
 from taxokern.model._encoding import decode, encode
 from taxokern.taxonomy import Taxonomy
@@ -33,10 +33,7 @@ _PROBE_BYTES = 1 << 16
 # Models deflate severalfold. A large file that deflates this much is padding.
 _LARGE_BYTES, _MOST_EXPANSION = 10**9, 200
 # What zipfile, json, numpy and `decode` raise on bytes that `save` did not write.
-_DAMAGE = (
-    ArithmeticError, AttributeError, BadZipFile, EOFError, LookupError, OSError, RuntimeError,
-    TypeError, ValueError, zlib.error,
-)  # fmt: skip
+_DAMAGE = (*DAMAGE, ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
 
 
 def save(estimator: BaseEstimator | Taxonomy, path: str | os.PathLike[str]) -> None:

@@ -17,6 +17,7 @@ from taxokern.metric._inputs import encode_classes
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, checked_grid
 from taxokern.model._sphering import Sphering
+from taxokern.model._taxonomies import as_list
 from taxokern.selection._deciding import Assessment, DecidingMixin
 from taxokern.selection._stages import split_stages
 from taxokern.taxonomy import Taxonomy
@@ -88,7 +89,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         self.__dict__.pop("learner_", None)
         X = self._read(X, reset=True)
         labels, codes = encode_classes(X, y)
-        taxonomies = self._taxonomies()
+        taxonomies = as_list(self.taxonomy) or [None]
         shared = {name: getattr(self, name) for name in ("missing", "random_state", "n_jobs")}
         learner = MKLClassifierCV(
             self.ps,
@@ -184,11 +185,6 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
             for name, block in X.blocks.items():
                 Intake(name, block.shape[1], X.columns.get(name), impute=False).read(X)
         return X
-
-    def _taxonomies(self) -> list[Any]:
-        if isinstance(self.taxonomy, list | tuple):
-            return list(self.taxonomy) or [None]
-        return [self.taxonomy]
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
         """The labels that each tree learns. Only the first need have the inner nodes among them."""

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,22 +23,9 @@ from taxokern.taxonomy import Taxonomy
 from taxokern.views import Views
 
 
-def _gives_probabilities(model: "Model") -> bool:
-    return model.learner is None or hasattr(model.learner, "predict_proba")
-
-
-def _gives_scores(model: "Model") -> bool:
-    return model.learner is None or hasattr(model.learner, "decision_function")
-
-
-def _decides(model: "Model") -> bool:
-    return model.learner is None or (
-        hasattr(model.learner, "decide") and hasattr(model.learner, "predict_proba")
-    )
-
-
-def _has_suspects(model: "Model") -> bool:
-    return model.learner is None or hasattr(model.learner, "suspects")
+def _learner_has(*methods: str) -> Callable[["Model"], bool]:
+    """The default learner has them all."""
+    return lambda model: model.learner is None or all(hasattr(model.learner, m) for m in methods)
 
 
 class Model(ClassifierMixin, BaseEstimator):
@@ -193,7 +180,7 @@ class Model(ClassifierMixin, BaseEstimator):
         views = self.views(X)
         return views if self.attributes_ is None else self.attributes_.transform(views)
 
-    @available_if(_gives_scores)
+    @available_if(_learner_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores of shape (n_rows, n_classes), or (n_rows,) for two classes."""
         inputs = self.inputs(X)
@@ -204,25 +191,25 @@ class Model(ClassifierMixin, BaseEstimator):
         inputs = self.inputs(X)
         return self.learner_.predict(inputs)
 
-    @available_if(_gives_probabilities)
+    @available_if(_learner_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
         inputs = self.inputs(X)
         return self.learner_.predict_proba(inputs)
 
-    @available_if(_decides)
+    @available_if(_learner_has("decide", "predict_proba"))
     def predict_node_proba(self, X: Any) -> pd.DataFrame:
         """A probability for every node of the taxonomy, one a column."""
         inputs = self.inputs(X)
         return self.learner_.predict_node_proba(inputs)
 
-    @available_if(_decides)
+    @available_if(_learner_has("decide", "predict_proba"))
     def decide(self, X: Any, **options: Any) -> pd.DataFrame:
         """Answers that may be inner nodes or unknown. `MKLClassifierCV.decide` has the options."""
         inputs = self.inputs(X)
         return self.learner_.decide(inputs, **options)
 
-    @available_if(_has_suspects)
+    @available_if(_learner_has("suspects"))
     def suspects(self, top: int = 50) -> pd.DataFrame:
         """Training rows that look mislabelled: `MKLClassifierCV.suspects`, with their `item`.
 
