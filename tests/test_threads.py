@@ -1,3 +1,4 @@
+import _thread
 import signal
 import threading
 from concurrent.futures import CancelledError
@@ -41,6 +42,34 @@ def test_ctrl_c_ends_running_tasks_and_those_that_they_started(inner_jobs):
     assert ran_out == []
     assert threading.active_count() <= threads
     assert list(thread_map(str.upper, "ab", 2)) == ["A", "B"]
+
+
+def test_ctrl_c_is_seen_even_if_it_does_not_wake_the_main_thread():
+    ran_out, pause = [], threading.Event()
+
+    def long_loop(item):
+        pause.wait(0.05)
+        _thread.interrupt_main()  # only sets a flag, as Ctrl-C does on Windows
+        for _ in range(1000):
+            stop_if_cancelled()
+            pause.wait(0.01)
+        ran_out.append(item)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            list(thread_map(long_loop, "a", 2))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert ran_out == []
+
+
+def test_a_timeout_in_a_task_is_its_error_and_no_reason_to_wait():
+    def fail(_):
+        raise TimeoutError("the disk")
+
+    with pytest.raises(TimeoutError, match="the disk"):
+        list(thread_map(fail, "ab", 2))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _TASKS_AHEAD = 4
+_WAKE_SECONDS = 0.2
 
 
 class _Worker(threading.local):
@@ -79,12 +80,20 @@ def thread_map(
             for item in items:
                 pending.append(pool.submit(task, item))
                 if len(pending) >= _TASKS_AHEAD * threads:
-                    yield pending.popleft().result()
+                    yield _result(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield _result(pending.popleft())
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future[R]) -> R:
+    """Ctrl-C does not end an untimed wait on Windows, or when another thread gets the signal."""
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(_WAKE_SECONDS)
+    return future.result()
 
 
 @cache
@@ -96,7 +105,7 @@ class _SerialBlas:
     """Keeps BLAS on one thread until the last of several overlapping users has left."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # the garbage collector may close a `thread_map` here
         self._users = 0
         self._limit = ExitStack()
 
