@@ -6,6 +6,8 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score, roc_auc_score
 
 from taxokern import MKLClassifierCV, Taxonomy, TreeOfMetrics, TreeOfMetricsCV, Views
+from taxokern.evaluation import evaluate
+from taxokern.model import Model
 from taxokern.selection import hierarchical_scorer
 from taxokern.selection._decider import Decider, Policy
 
@@ -197,3 +199,22 @@ def test_a_trade_falls_back_on_an_inner_node_as_deep_as_the_leaf():
     ladder = Decider.of(tree, leaves, leaves).ladder(np.array([[0.3, 0.25, 0.25, 0.2]]))
     answers = [tree.nodes[ladder.traded(threshold)[0]] for threshold in (0, 0.25, 0.35, 0.65, 0.75)]
     assert answers == ["cat", "cat", "dog", "dog", tree.root]
+
+
+def test_score_takes_any_class_below_an_inner_label_as_right(model):
+    X, _ = animals(10)
+    answers = model.predict(X)
+    families = np.array([TREE.parent(answer) for answer in answers], object)
+    other = np.where(families == "dog", "cat", "dog")
+    y = np.r_[answers[:2], families[2:7], other[7:9], ["unicorn"]]
+    assert model.score(X, y) == pytest.approx(0.7)
+    assert model.score(X, y, sample_weight=[1] * 9 + [11]) == pytest.approx(0.35)
+
+
+def test_score_leaves_background_out_as_evaluate_does():
+    X, y = animals(150)
+    y[1::10], y[::7] = "dog", "empty"
+    fitted = Model(MKLClassifierCV(**GRID, background="empty"), taxonomy=TREE).fit(X, y)
+    assert fitted.score(X, y) == pytest.approx(evaluate(fitted, X, y).scores["accuracy"])
+    assert fitted.score(X, y) > np.mean(fitted.predict(X) == y) + 0.1
+    assert np.isnan(fitted.score(X[::7], y[::7]))

@@ -1,12 +1,17 @@
 """The methods by which every learner with probabilities gives its answers."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from taxokern.selection._concepts import ConceptDecider, node_index
 from taxokern.selection._decider import Decider, Policy
+from taxokern.selection._targets import background_of, check_sample_weight
+from taxokern.taxonomy import Taxonomy
 
 
 class Assessment(NamedTuple):
@@ -18,12 +23,36 @@ class Assessment(NamedTuple):
 
 
 class DecidingMixin:
-    """Needs a fitted `decider_`, and `_assess`."""
+    """Goes before a classifier's other bases, and needs a fitted `decider_` and `_assess`."""
 
     decider_: Decider | ConceptDecider
+    classes_: np.ndarray
+    predict: Any
+    taxonomy: Any
 
     def _assess(self, X: Any) -> Assessment:
         raise NotImplementedError
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy, or for multi-label data the mean average precision over known labels.
+
+        A row labelled with an inner node is right if its class lies below that node. Background
+        rows are left out, and with no other row the score is NaN.
+        """
+        check_is_fitted(self)
+        if isinstance(self.decider_, Decider):
+            tree, labels = self.decider_.tree, column_or_1d(y).tolist()
+            others, background = set(labels) - set(self.classes_.tolist()), background_of(self)
+            nodes = {} if self.taxonomy is None else _nodes_of(others, tree)
+            if nodes or others & set(background):
+                answers = self.predict(X).tolist()
+                check_consistent_length(answers, labels)
+                paths = {answer: {answer, *tree.ancestors(answer)} for answer in set(answers)}
+                right = [nodes.get(a, a) in paths[b] for a, b in zip(labels, answers, strict=True)]
+                weights = check_sample_weight(sample_weight, len(labels))
+                weights *= [label not in background for label in labels]
+                return float(np.average(right, weights=weights)) if weights.any() else np.nan
+        return super().score(X, y, sample_weight)  # type: ignore[misc]
 
     def predict_node_proba(self, X: Any) -> pd.DataFrame:
         """A probability for every node of the taxonomy, one a column.
@@ -82,3 +111,12 @@ class DecidingMixin:
         if isinstance(self.decider_, ConceptDecider):
             return self.decider_.decide(probabilities, policy)
         return self.decider_.decide(probabilities, strangeness, policy)
+
+
+def _nodes_of(labels: set[Any], tree: Taxonomy) -> dict[Any, Any]:
+    """The node that each label means, if it means one."""
+    nodes = {}
+    for label in labels:
+        with suppress(ValueError):
+            nodes[label] = tree.find(label)
+    return nodes
