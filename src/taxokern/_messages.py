@@ -1,7 +1,7 @@
 """Wording that errors and notices share."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Number
 from typing import Any
@@ -12,6 +12,12 @@ def listed(names: Iterable[object], limit: int = 8) -> str:
     spelled = [str(name) if isinstance(name, Number) else f"'{name}'" for name in names]
     more = f" and {len(spelled) - limit} more" if len(spelled) > limit else ""
     return (", ".join(spelled[:limit]) or "none") + more
+
+
+def require_choice(what: str, value: Any, choices: Collection[str]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{what} must be one of {listed(choices, len(choices))}; got {value!r}.")
 
 
 class TallyWarning(UserWarning):

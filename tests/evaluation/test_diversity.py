@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from taxokern.evaluation._diversity import diversity, kernel_diversities
+from taxokern.evaluation._diversity import _pairwise, kernel_diversities
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,7 @@ from taxokern.evaluation._diversity import diversity, kernel_diversities
 )
 def test_sets_worked_on_paper(a, b, expected):
     a, b = ([digit == "1" for digit in text] for text in (a, b))
-    assert diversity(a, b) == diversity(b, a) == pytest.approx(expected)
+    assert_allclose(_pairwise(np.c_[a, b]), [[0, expected], [expected, 0]])
 
 
 def test_kernels_worked_on_paper():

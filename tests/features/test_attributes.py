@@ -53,7 +53,7 @@ def test_copies_in_one_group_do_not_leak():
     groups = np.arange(150).repeat(2)
     model = AttributeFeatures(TABLE, C=1)
     assert model.fit(X[groups], y[groups]).correlations_.min() > 0.6
-    assert model.fit(X[groups], y[groups], groups).correlations_.max() < 0.25
+    assert model.fit(X[groups], y[groups], groups=groups).correlations_.max() < 0.25
 
 
 def test_a_class_of_one_row_is_held_out_too():

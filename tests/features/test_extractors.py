@@ -32,3 +32,8 @@ def test_names_are_never_paths_and_paths_never_names(tmp_path, monkeypatch):
     assert (handcrafted.specs, backbone.name) == (FEATURE_SETS["fast"], "facebook/dinov2-small")
     for folder in (Path("dinov2"), "./dinov2"):
         assert extractors_for(folder)[0].name == str(Path("dinov2").resolve())
+
+
+def test_fast_and_paper_cannot_be_joined_and_the_message_says_so():
+    with pytest.raises(ValueError, match=r"'sift-grey' twice.*fast and paper"):
+        extractors_for("fast+paper")

@@ -38,7 +38,7 @@ def test_every_tiling_of_paper_counts_the_same_features(paper):
     assert len(X.view_names) == len(X.families) == 32
     assert set(X.products) == {"hog-rgb", "hog-opponent", "hoc-rgb", "hoc-opponent"}
     for spec in paper.specs:
-        layers = 1 if spec.n_words else len(spec.channels)
+        layers = 1 if spec.n_words else len(spec._channels)
         totals = [
             dense(X[name]).reshape(5, layers, rows * columns, -1).sum(axis=2)
             for name, (rows, columns) in zip(spec.block_names, spec.tilings, strict=True)

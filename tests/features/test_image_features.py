@@ -100,7 +100,7 @@ def test_unreadable_images(tmp_path):
 def test_bad_calls():
     with pytest.raises(ValueError, match=r"no features named 'slow'\. Give fast, paper, dinov2"):
         ImageFeatures("slow").fit(IMAGES)
-    with pytest.raises(ValueError, match="on_error must be 'raise' or 'absent'"):
+    with pytest.raises(ValueError, match="on_error must be one of 'raise', 'absent'"):
         ImageFeatures(on_error="skip").fit(IMAGES)
     with pytest.raises(ValueError, match="no images"):
         ImageFeatures().fit([])

@@ -188,10 +188,10 @@ def test_views_and_columns_are_matched_by_name():
         ({"a": with_value(REAL, (3, 2), np.inf)}, {"missing": "impute"}, "inf.*row 3, column 2"),
         ({"a": with_value(COUNTS, (3, 2), -1)}, {"kernel": "chi2"}, "negative value in row 3"),
         (Views({"a": REAL}, absent={"a": np.arange(N) == 3}), {}, "absent in row 3"),
-        ({"a": REAL}, {"kernel": "rbf"}, "not 'rbf'"),
+        ({"a": REAL}, {"kernel": "rbf"}, "got 'rbf'"),
         ({"a": REAL}, {"scale": {"b": "l1"}}, "scale names 'b'"),
         ({"a": REAL}, {"width": 0}, "positive number"),
-        ({"a": REAL}, {"missing": "drop"}, "not 'drop'"),
+        ({"a": REAL}, {"missing": "drop"}, "got 'drop'"),
     ],
 )
 def test_bad_input(blocks, options, message):

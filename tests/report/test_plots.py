@@ -97,7 +97,7 @@ def test_200_classes_are_all_named_in_a_new_figure_and_thinned_in_a_small_one(ax
 def test_precision_recall_worked_on_paper(ax):
     truth = pd.DataFrame({"none": 0, "_b": [1, 0, 0, 1, np.nan], MATH: [1, 1, 0, 0, 0]})
     scores = np.tile([[5], [4], [3], [2], [9]], 3)
-    report.plot_precision_recall(truth, scores, classes=[MATH, "_b", "none"], ax=ax)
+    report.plot_precision_recall(truth, scores, labels=[MATH, "_b", "none"], ax=ax)
     assert texts(ax.get_legend().get_texts()) == ["75.0  _b", f"58.3  {MATH}"]
     curve = [[1, 1 / 2], [1 / 2, 1 / 3], [1 / 2, 1 / 2], [1 / 2, 1], [0, 1]]
     assert np.allclose(ax.lines[0].get_xydata(), curve)

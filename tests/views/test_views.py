@@ -80,7 +80,7 @@ def test_duplicate_sparse_entries_add_up_in_a_copy():
         ({"a": A * 1j}, {}, "real numbers"),
         ({}, {}, "at least one block"),
         ({"a": A}, {"kernels": {"z": "chi2"}}, "kernels names 'z'"),
-        ({"a": A}, {"scales": {"a": "l3"}}, "not 'l3'"),
+        ({"a": A}, {"scales": {"a": "l3"}}, "got 'l3'"),
         ({"a": A, "b": A}, {"products": {"a": ["b"]}}, "name of another block"),
         ({"a": A}, {"absent": {"a": [1, 2]}}, "boolean mask"),
         ({"a": A}, {"columns": {"a": ["u"]}}, "2 columns, but 1 names"),

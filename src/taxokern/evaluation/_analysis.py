@@ -44,7 +44,7 @@ _FEWEST_ROWS = 10
 _ROWS_KEPT_A_CLASS = 2 * _FOLDS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Analysis:
     """The result of `analyze`. Two classes are one problem, named after the second.
 

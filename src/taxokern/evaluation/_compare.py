@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
-from taxokern._messages import listed
+from taxokern._messages import listed, require_choice
 from taxokern._progress import track
 from taxokern._threads import thread_count
 from taxokern.evaluation._compare_kernels import KernelSource
@@ -38,7 +38,6 @@ from taxokern.selection._targets import Targets, encode_targets
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
-from taxokern.views._views import require_choice
 
 
 def compare(

@@ -15,7 +15,7 @@ from taxokern.kernels._tiles import interleave
 from taxokern.mkl import _choice
 from taxokern.mkl._grid import GridSolver
 from taxokern.mkl._held_out import HeldOut, hold_out
-from taxokern.mkl._path import warn_unless_converged
+from taxokern.mkl._path import scaled_costs, warn_unless_converged
 from taxokern.mkl._problems import pose
 from taxokern.mkl._training import Cell, Task, Training
 
@@ -70,8 +70,7 @@ class KernelMethods:
     def grid(self, ps: np.ndarray, n_candidates: int, methods: Collection[str]) -> GridResult:
         """Each of `ps`, and the choices among the first `n_candidates`. It spends the planes."""
         stack = interleave(self.kernels.planes, self.n_jobs)
-        # As in the estimators, equal weights are the average kernel at C whatever p is.
-        costs = self.Cs / max(len(self.kernels.across), 1) ** (1 - 1 / ps[:, None])
+        costs = scaled_costs(ps, self.Cs, len(self.kernels.across))
         held_out = hold_out(self._training(stack, ps, costs), self.split.folds)
         warn_unless_converged(held_out.gaps, TOL)
         merit = _choice.grid_scores(held_out)
@@ -121,15 +120,11 @@ class KernelMethods:
             own = scores[:, columns]
             if not self.problems.multilabel:
                 if method == PER_CLASS or len(chosen) == 1:
-                    slopes, offsets = _choice.sigmoids(held_out, _at(held_out, chosen))
+                    slopes, offsets = _choice.sigmoids(held_out, held_out.scores_at(chosen))
                     own = own * slopes + offsets
                 own = np.where((self.problems.matrix == 1).any(axis=0), own, -np.inf)
             fits[method] = Fit(own, shares[columns], self.Cs[[j for _, j in chosen]])
         return fits
-
-
-def _at(held_out: HeldOut, cells: list[Cell]) -> np.ndarray:
-    return np.column_stack([held_out.scores[i, j, :, k] for k, (i, j) in enumerate(cells)])
 
 
 def _calibrated_merit(held_out: HeldOut, by_p: list[list[Cell]]) -> np.ndarray:
@@ -140,7 +135,7 @@ def _calibrated_merit(held_out: HeldOut, by_p: list[list[Cell]]) -> np.ndarray:
     labels = held_out.labels
     merit = np.full((labels.shape[1], *held_out.scores.shape[:2]), _LAST)
     for cells in by_p:
-        scores = _at(held_out, cells)
+        scores = held_out.scores_at(cells)
         slopes, offsets = _choice.sigmoids(held_out, scores)
         for k, cell in enumerate(cells):
             tested = np.isfinite(scores[:, k])

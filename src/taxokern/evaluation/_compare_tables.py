@@ -21,6 +21,7 @@ from taxokern.evaluation._comparison import (
 from taxokern.features._reduction import ViewReducer
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._inputs import centre_and_unit, unitless
+from taxokern.metric._solver import default_rank
 from taxokern.metric._votes import majority
 from taxokern.model._taxonomies import with_learned
 from taxokern.selection._splits import Fold
@@ -29,7 +30,6 @@ from taxokern.views import Views
 _LOGISTIC_COLUMNS = 2048  # shared out among the views
 _LOGISTIC_CS = (0.1, 1.0, 10.0, 100.0, 1000.0)  # for rows of unit variance
 _NEIGHBOURS = (3, 1, 5, 9, 17, 33)  # the first of equals wins
-_WIDEST_AT_FULL_RANK, _LOW_RANK = 128, 32  # as in the trees
 
 
 def logistic_regression(X: Views, split: Split, missing: str, n_jobs: int | None) -> np.ndarray:
@@ -57,7 +57,7 @@ def metric_methods(
     codes, classes = split.targets.codes, split.targets.classes
     assert codes is not None
     labels, k = classes[codes], _neighbour_count(train, codes, split.folds)
-    rank = _LOW_RANK if train.shape[1] > _WIDEST_AT_FULL_RANK else None
+    rank = default_rank(train.shape[1])
     lmnn: dict[str, Any] = {"n_components": rank, "n_jobs": settings["n_jobs"]}
     if KNN in methods:
         yield KNN, majority(codes[_nearest(train, test, k)], len(classes))

@@ -22,7 +22,7 @@ def p_name(p: float) -> str:
     return f"p = {next((text for text in spellings if float(text) == p), p)}"
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison:
     """The result of `compare`. Scores are fractions, and gains are over the `baseline`.
 

@@ -1,20 +1,6 @@
 """Whether two kernels get different rows right (Binder et al., 2012, eqs. 13 and 14)."""
 
 import numpy as np
-from numpy.typing import ArrayLike
-
-
-def diversity(a: ArrayLike, b: ArrayLike) -> float:
-    """0 if one set of rows contains the other, and 1 if they overlap as little as they can.
-
-    `a` and `b` are boolean masks over the same n rows.
-
-    Examples
-    --------
-    >>> diversity([True, True, False, False], [False, True, True, False])
-    0.5
-    """
-    return float(_pairwise(np.column_stack([a, b]))[0, 1])
 
 
 def kernel_diversities(scores: np.ndarray, Y: np.ndarray) -> np.ndarray:
@@ -34,7 +20,10 @@ def kernel_diversities(scores: np.ndarray, Y: np.ndarray) -> np.ndarray:
 
 
 def _pairwise(masks: np.ndarray) -> np.ndarray:
-    """The diversity of each two columns of `masks`, (n, M)."""
+    """The diversity of each two columns of `masks`, (n, M).
+
+    It is 0 if one set of rows contains the other, and 1 if they overlap as little as they can.
+    """
     members = masks.astype(np.float64)
     shared = members.T @ members
     sizes = shared.diagonal()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from taxokern._messages import require_choice
 from taxokern.evaluation._hierarchy import TreeScores
 from taxokern.evaluation._summary import summarize
 from taxokern.features._images import list_images
@@ -71,8 +72,7 @@ def evaluate(
             "Fit Model(learner) on Views or images."
         )
     check_is_fitted(model)
-    if ap_definition not in DEFINITIONS:
-        raise ValueError(f"ap_definition must be one of {DEFINITIONS}; got {ap_definition!r}.")
+    require_choice("ap_definition", ap_definition, DEFINITIONS)
     if not isinstance(X, Views) and model.features_ is not None:
         X = list_images(X)
     check_consistent_length(X, y, items)

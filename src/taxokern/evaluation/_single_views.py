@@ -6,6 +6,7 @@ from scipy import sparse, stats
 from taxokern._progress import shown_by, track
 from taxokern.mkl._grid import GridSolver
 from taxokern.mkl._held_out import hold_out
+from taxokern.mkl._path import scaled_costs
 from taxokern.mkl._problems import Problems
 from taxokern.mkl._training import Training
 from taxokern.selection._splits import Fold
@@ -24,8 +25,7 @@ def make_training(
 ) -> Training:
     """A solver whose C means what it does in `MKLClassifier`. The default `tol` suits scoring."""
     norms = np.array(ps)
-    n_varying = max(1, np.count_nonzero(stack.diagonal().any(axis=1)))
-    costs = np.array(Cs) / n_varying ** (1 - 1 / norms[:, None])
+    costs = scaled_costs(norms, np.array(Cs), int(stack.diagonal().any(axis=1).sum()))
     solver = GridSolver(stack, norms, costs, tol=tol, max_iter=200, n_jobs=n_jobs)
     return Training(solver, problems, n_jobs)
 

@@ -86,12 +86,12 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the attributes from one label a row. Rows of a group stay in one fold."""
         self._fit(X, y, groups)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, groups: Any = None) -> Any:
+    def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
         """Fit, and return the (n, n_attributes) out-of-fold outputs."""
         return self._like(X, self._fit(X, y, groups))
 

@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,7 @@ class FeatureCache:
     """
 
     folder: str | os.PathLike[str] | None = None
+    _: KW_ONLY
     max_gb: float | None = None
 
     @property

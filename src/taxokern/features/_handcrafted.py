@@ -12,9 +12,10 @@ import numpy as np
 from taxokern._cluster import on_cluster
 from taxokern._progress import track
 from taxokern._threads import thread_map
+from taxokern.features._cache_store import Record
 from taxokern.features._codebook import Codebook, fit_codebook
 from taxokern.features._forest import ClusteringForest, draw_labels, fit_forest
-from taxokern.features._histograms import Record, count_features, stack_records
+from taxokern.features._histograms import count_features, stack_records
 from taxokern.features._images import UnreadableImageError, note_unreadable
 from taxokern.features._photo import Photo
 from taxokern.features._specs import FeatureSpec, require_distinct_names
@@ -42,7 +43,7 @@ class Handcrafted:
     def settings(self) -> str:
         """All that determines a fit, besides the seed and the sampled images and labels."""
         specs = [
-            asdict(spec) | {"words": spec.n_words, "dimensions": spec.n_dimensions}
+            asdict(spec) | {"words": spec.n_words, "dimensions": spec._n_dimensions}
             for spec in self.specs
         ]
         return json.dumps({"handcrafted": _VERSION, "specs": specs}, sort_keys=True)
@@ -75,7 +76,7 @@ class Handcrafted:
             channels = [np.concatenate(channel) for channel in zip(*parts, strict=True)]
             rng = np.random.default_rng([seed, spec.seed])
             if spec.codebook == "kmeans":
-                return fit_codebook(channels, spec.n_words, spec.n_dimensions, rng, spec.exact)
+                return fit_codebook(channels, spec.n_words, spec._n_dimensions, rng, spec.exact)
             carried = np.asarray(labels)[list(samples)].repeat(sizes)
             return fit_forest(channels, carried, spec.n_words, rng)
 
@@ -131,7 +132,7 @@ class Handcrafted:
         def sample(photo: Photo, row: int) -> Sample:
             rng, chosen = np.random.default_rng([seed, row]), {}
             for spec in self._bags:
-                channels = [photo.descriptors(spec.family, name)[1] for name in spec.channels]
+                channels = [photo.descriptors(spec.family, name)[1] for name in spec._channels]
                 kept = rng.permutation(len(channels[0]))[:per_image]
                 chosen[spec.stem] = [descriptors[kept] for descriptors in channels]
             return chosen

@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from taxokern.features._cache_store import Record
 from taxokern.features._codebook import Codebook
 from taxokern.features._forest import ClusteringForest
 from taxokern.features._photo import SYMBOL_COUNTS, Photo
@@ -13,7 +14,6 @@ from taxokern.features._specs import FeatureSpec
 from taxokern.views import Views
 
 Codebooks = Mapping[str, Codebook | ClusteringForest]
-Record = dict[str, np.ndarray]
 
 
 def count_features(photo: Photo, specs: Sequence[FeatureSpec], codebooks: Codebooks) -> Record:
@@ -24,11 +24,11 @@ def count_features(photo: Photo, specs: Sequence[FeatureSpec], codebooks: Codebo
     filled, values = [], []
     for spec in specs:
         if spec.n_words:
-            located = [photo.descriptors(spec.family, channel) for channel in spec.channels]
+            located = [photo.descriptors(spec.family, channel) for channel in spec._channels]
             words = codebooks[spec.stem].assign([descriptors for _, descriptors in located])
             layers = [(located[0][0], words)]
         else:
-            layers = [photo.symbols(spec.family, channel) for channel in spec.channels]
+            layers = [photo.symbols(spec.family, channel) for channel in spec._channels]
         for rows, columns in spec.tilings:
             # An image at its working size has fewer than 65,536 features of a kind in any bin.
             counts = np.zeros(_block_shape(spec, (rows, columns), codebooks), np.uint16)
@@ -70,7 +70,7 @@ def _block_shape(
 ) -> tuple[int, ...]:
     if spec.n_words:
         return 1, *tiling, codebooks[spec.stem].n_words
-    return len(spec.channels), *tiling, SYMBOL_COUNTS[spec.family]
+    return len(spec._channels), *tiling, SYMBOL_COUNTS[spec.family]
 
 
 def _unpack_block(

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.features._cache import FeatureCache, chosen_cache
 from taxokern.features._cache_store import Record, Store, cache_key
@@ -139,8 +140,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         return tags
 
     def _check_on_error(self) -> None:
-        if self.on_error not in ("raise", "absent"):
-            raise ValueError(f"on_error must be 'raise' or 'absent'; got {self.on_error!r}.")
+        require_choice("on_error", self.on_error, ("raise", "absent"))
 
     def _fit_codebooks(
         self, extractor: Handcrafted, images: list[Any], y: Any, seed: int, store: Store

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS
 from taxokern.kernels._intake import Intake
@@ -19,7 +20,6 @@ from taxokern.kernels._rows import (
 )
 from taxokern.views import Views
 from taxokern.views._blocks import Block, require_same_names
-from taxokern.views._views import require_choice
 
 # A wide view's components come from this many rows, which bounds time and memory.
 _SAMPLE_ROWS = 4000
@@ -92,13 +92,8 @@ class ViewReducer:
         self.missing = missing
         self.random_state = random_state
 
-    def fit(self, X: Views) -> "ViewReducer":
-        """Learn each view's scaling and components."""
-        self._fit(X)
-        return self
-
     def fit_transform(self, X: Views) -> Views:
-        """Fit, and reduce the same rows."""
+        """Learn each view's scaling and components, and reduce the same rows."""
         return self._reduce(*self._fit(X))
 
     def transform(self, X: Views) -> Views:

@@ -4,12 +4,13 @@ import os
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from taxokern._messages import require_choice
 from taxokern.files._text import composed, read_text
 
 COLOUR_SETS = {
@@ -90,9 +91,9 @@ class FeatureSpec:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        _require_choice("family", self.family, _FAMILIES)
-        _require_choice("colours", self.colours, COLOUR_SETS)
-        _require_choice("codebook", self.codebook, ("kmeans", "forest"))
+        require_choice("family", self.family, _FAMILIES)
+        require_choice("colours", self.colours, COLOUR_SETS)
+        require_choice("codebook", self.codebook, ("kmeans", "forest"))
         for name in ("product", "exact"):
             if not isinstance(value := getattr(self, name), bool):
                 raise ValueError(f"{name} must be true or false; got {value!r}.")
@@ -116,7 +117,7 @@ class FeatureSpec:
         for name in unused:
             if getattr(self, name) != getattr(FeatureSpec, name):
                 raise ValueError(f"{name} does not apply to {subject}. Leave it out.")
-        if self.n_dimensions > self._length:
+        if self._n_dimensions > self._length:
             raise ValueError(
                 f"dimensions must be at most {self._length}, the length of a descriptor of "
                 f"{self.stem}; got {self.dimensions}."
@@ -130,7 +131,7 @@ class FeatureSpec:
         return self.name or f"{_FAMILIES[self.family].prefix}-{self.colours}{forest}{seed}"
 
     @property
-    def channels(self) -> tuple[str, ...]:
+    def _channels(self) -> tuple[str, ...]:
         """The channels of the colour set."""
         return COLOUR_SETS[self.colours]
 
@@ -140,9 +141,9 @@ class FeatureSpec:
         return self.words or _FAMILIES[self.family].words
 
     @property
-    def n_dimensions(self) -> int:
+    def _n_dimensions(self) -> int:
         """`dimensions` or its default."""
-        reduced = _FAMILIES[self.family].dimensions[len(self.channels) > 1]
+        reduced = _FAMILIES[self.family].dimensions[len(self._channels) > 1]
         return self.dimensions or (self._length if self.exact else reduced)
 
     @property
@@ -157,12 +158,7 @@ class FeatureSpec:
 
     @property
     def _length(self) -> int:
-        return _FAMILIES[self.family].channel_length * len(self.channels)
-
-
-def _require_choice(name: str, value: Any, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        return _FAMILIES[self.family].channel_length * len(self._channels)
 
 
 def _whole_number(name: str, value: Any, least: int) -> int:
@@ -231,7 +227,7 @@ def _from_table(table: Any) -> FeatureSpec:
     if not isinstance(table, dict) or "family" not in table:
         raise ValueError('it needs a family, such as family = "BoW-S".')
     for key in table:
-        _require_choice("each key", key, [field.name for field in fields(FeatureSpec)])
+        require_choice("each key", key, [field.name for field in fields(FeatureSpec)])
     return FeatureSpec(**table)
 
 
@@ -242,5 +238,6 @@ def require_distinct_names(specs: Sequence[FeatureSpec]) -> None:
         names.update([spec.stem] * bool(spec.n_words or spec.product) + spec.block_names)
     if repeated := [name for name, count in names.items() if count > 1]:
         raise ValueError(
-            f"The feature set has {repeated[0]!r} twice. Drop one, or give one spec its own name."
+            f"The features have the name {repeated[0]!r} twice. Leave one out, or give a spec its "
+            "own name. The sets fast and paper share names, so they cannot be joined."
         )

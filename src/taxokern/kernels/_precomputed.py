@@ -30,8 +30,6 @@ class PrecomputedKernels:
     ids_ : list of str, or None; the training rows, if the kernels' columns have names
     """
 
-    ids_: list[str] | None = None
-
     def __init__(self, *, normalize: bool = True) -> None:
         self.normalize = normalize
 
@@ -40,6 +38,7 @@ class PrecomputedKernels:
     ) -> np.ndarray:
         """The (n, n, n_kernels) float32 training stack. `targets` has one row a training row."""
         n = len(targets)
+        self.ids_: list[str] | None = None
         if isinstance(X, Views):
             self.names_, self.ids_ = X.names, next(iter(X.columns.values()), None)
         K = self._stacked(X, n)

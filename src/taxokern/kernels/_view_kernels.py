@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from taxokern._cluster import cluster_map
+from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.kernels._auto import choose
@@ -18,7 +19,7 @@ from taxokern.kernels._tiles import chunks, interleave, strips, worth_sending
 from taxokern.kernels._view_kernel import ViewKernel
 from taxokern.views import Views
 from taxokern.views._blocks import Block, require_same_names
-from taxokern.views._views import KERNELS, SCALES, require_choice, require_known
+from taxokern.views._views import KERNELS, SCALES, require_known
 
 
 class ViewKernels:

@@ -21,6 +21,7 @@ from taxokern.metric._loss import MarginLoss
 
 _SMOOTHINGS = (0.5, 0.1, 0.02, 0.004, 0.0008)
 _PATIENCE = 5  # iterations over which progress is judged
+_WIDEST_AT_FULL_RANK, _LOW_RANK = 128, 32
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,11 @@ def solve(
     v = metrics if metrics.ndim == 2 else np.sum(metrics**2, axis=2)
     own_loss = rounded - excess - np.sum((penalty.linear + penalty.quadratic * v) * v)
     return Solution(metrics, float(own_loss), n_iter, n_iter < max_iter)
+
+
+def default_rank(n_features: int) -> int | None:
+    """A bound on the rank of a full metric, for tables too wide to do without one."""
+    return _LOW_RANK if n_features > _WIDEST_AT_FULL_RANK else None
 
 
 def euclidean_start(X: np.ndarray, rank: int | None) -> np.ndarray:

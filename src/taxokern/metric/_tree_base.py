@@ -11,11 +11,11 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taxokern._messages import listed
+from taxokern._messages import listed, require_choice
 from taxokern.features._reduction import ViewReducer
 from taxokern.metric._inputs import centre_and_unit, encode_classes, unitless
 from taxokern.metric._nodes import Node, Voters, inner_nodes
-from taxokern.metric._solver import warn_unless_converged
+from taxokern.metric._solver import default_rank, warn_unless_converged
 from taxokern.metric._tree_learner import TreeLearner, Weights
 from taxokern.selection._decider import Decider
 from taxokern.selection._deciding import Assessment, DecidingMixin
@@ -23,8 +23,6 @@ from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
 
-_WIDEST_AT_FULL_RANK = 128
-_LOW_RANK = 32
 _CHOICES = {
     "metric": ("full", "diagonal", "euclidean"),
     "rule": ("soft", "paper"),
@@ -105,7 +103,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
             X,
             inner_nodes(self.taxonomy_.parents, row_nodes),
             metric=self.metric,
-            rank=self.rank or (_LOW_RANK if X.shape[1] > _WIDEST_AT_FULL_RANK else None),
+            rank=self.rank or default_rank(X.shape[1]),
             pull=self.pull,
             ridge=float(self.metric == "full") if self.ridge is None else self.ridge,
             n_triplets=self.n_triplets,
@@ -127,8 +125,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         if self.taxonomy is not None and not isinstance(self.taxonomy, Taxonomy):
             raise TypeError("taxonomy must be a Taxonomy or None. Taxonomy.read opens a file.")
         for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}; got {getattr(self, name)!r}.")
+            require_choice(name, getattr(self, name), choices)
         for name in "rank", "n_neighbors", "n_candidates", "n_triplets", "max_iter":
             if getattr(self, name) is not None or name in ("n_triplets", "max_iter"):
                 check_scalar(getattr(self, name), name, Integral, min_val=1)

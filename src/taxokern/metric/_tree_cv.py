@@ -86,7 +86,9 @@ missing, tol, max_iter, random_state, n_jobs
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None, X_val: Any = None, y_val: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, X_val: Any = None, y_val: Any = None
+    ) -> Self:
         """Choose the weights on `X_val` and `y_val`, or on a split of X that keeps `groups`."""
         if (X_val is None) != (y_val is None):
             raise ValueError("Give both X_val and y_val, or neither.")

@@ -15,7 +15,7 @@ from taxokern.kernels._precomputed import PrecomputedKernels
 from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.mkl._grid import GridSolver
 from taxokern.mkl._linear import LinearSolver
-from taxokern.mkl._path import checked_grid, warn_unless_converged
+from taxokern.mkl._path import checked_grid, scaled_costs, warn_unless_converged
 from taxokern.mkl._plan import Plan, Sizes, choose_landmarks, plan_fit
 from taxokern.mkl._problems import Problems
 from taxokern.mkl._training import Cell, Task, Training
@@ -160,10 +160,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         self.view_families_ = list(self.kernels_.families_)
         self.n_landmarks_ = None if rows is None else len(rows)
 
-        # Equal weights of unit p-norm add up to M^(1 - 1/p). Dividing C by that makes them the
-        # average kernel at C, whatever p and M are.
-        n_kernels = max(int(np.sum(~self.kernels_.constant_)), 1)
-        Cs = Cs / n_kernels ** (1 - 1 / ps[:, None])
+        Cs = scaled_costs(ps, Cs, int(np.sum(~self.kernels_.constant_)))
         solver: GridSolver | LinearSolver
         if rows is None:
             solver = GridSolver(

@@ -117,7 +117,7 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to one label a row, or to an (n, k) matrix of 0, 1 and NaN (unknown).
 
         Rows with the same value in `groups`, such as one patient's, are held out together.

@@ -39,14 +39,17 @@ class HeldOut:
     def gaps(self) -> np.ndarray:
         return np.array([[solution.gap for solution in fold] for fold in self.solutions])
 
+    def scores_at(self, cells: Sequence[Cell]) -> np.ndarray:
+        """Each problem's scores at its own grid point, (t, k)."""
+        return np.column_stack([self.scores[i, j, :, k] for k, (i, j) in enumerate(cells)])
+
     def at(self, cells: Sequence[Cell]) -> "HeldOut":
         """A grid of one point, which is each problem's own."""
-        scores = np.column_stack([self.scores[i, j, :, k] for k, (i, j) in enumerate(cells)])
         solutions = [
             [solution.at(*cell) for solution, cell in zip(fold, cells, strict=True)]
             for fold in self.solutions
         ]
-        return replace(self, solutions=solutions, scores=scores[None, None])
+        return replace(self, solutions=solutions, scores=self.scores_at(cells)[None, None])
 
     def view_scores(self) -> np.ndarray:
         """What each view adds at one point, beyond its mean on training rows: (k, t, M)."""

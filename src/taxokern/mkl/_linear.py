@@ -9,7 +9,7 @@ from taxokern.kernels._nystrom import Nystrom
 from taxokern.mkl._descent import Descent
 from taxokern.mkl._grid import GridSolution
 
-_LARGEST_BATCH = 48
+LARGEST_BATCH = 48
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class LinearSolver:
 
     def batch_size(self, n_problems: int) -> int:
         """Problems that are solved together share their passes over all rows."""
-        return int(np.clip(n_problems // 8, 1, _LARGEST_BATCH))
+        return int(np.clip(n_problems // 8, 1, LARGEST_BATCH))
 
     def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
         """A solution for each row of 0/1 `labels` and `row_costs`, both (batch, n)."""

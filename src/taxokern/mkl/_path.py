@@ -17,7 +17,7 @@ DEFAULT_PS = (1.0, 1.125, 4 / 3, 2.0, np.inf)
 DEFAULT_CS = (0.1, 10**-0.5, 1.0, 10**0.5, 10.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MKLPath:
     """Solutions of `mkl_path`. The first three axes are the problem, p and C.
 
@@ -119,6 +119,14 @@ def checked_grid(
     if not isinstance(max_iter, Integral) or max_iter < 1:
         raise ValueError(f"max_iter must be a positive integer; got {max_iter!r}.")
     return p_grid, C_grid
+
+
+def scaled_costs(ps: np.ndarray, Cs: np.ndarray, n_kernels: int) -> np.ndarray:
+    """The solver's costs, (n_ps, n_Cs), at which equal weights are the average kernel at C.
+
+    Equal weights of unit p-norm add up to M^(1 - 1/p), for M kernels that are not constant.
+    """
+    return Cs / max(n_kernels, 1) ** (1 - 1 / ps[:, None])
 
 
 def warn_unless_converged(gaps: np.ndarray, tol: float) -> None:

@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.utils import check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
+from taxokern.mkl._linear import LARGEST_BATCH
 from taxokern.mkl._problems import Problems
 from taxokern.selection._splits import thinned
 from taxokern.views import Views
@@ -62,7 +63,7 @@ class Sizes:
         """Without the held-out rows, of which there are as many as fit."""
         pilot = min(self.rows, PILOT_ROWS) if self.cells else 0
         rows = self.rows + max(pilot, 2 * landmarks) + landmarks + 3 * self.problems
-        batches = self.threads * min(48, self.problems) * 64 * self.rows
+        batches = self.threads * min(LARGEST_BATCH, self.problems) * 64 * self.rows
         features = 4 * self.kernels * landmarks * rows + 16 * landmarks**2
         return self.data + self.labels() + features + batches + 8 * self.rows * self.problems
 

@@ -82,7 +82,7 @@ def plot_precision_recall(
     y_true: Any,
     scores: Any,
     *,
-    classes: Sequence[Any] | np.ndarray | None = None,
+    labels: Sequence[Any] | np.ndarray | None = None,
     highlight: Sequence[Any] | None = None,
     ap_definition: str = "step",
     ax: "Axes | None" = None,
@@ -95,16 +95,16 @@ def plot_precision_recall(
         One label a row, or a matrix of 0, 1 and NaN (unknown).
     scores : array-like of shape (n, k), or (n,) for the second of two classes
         From `decision_function` or `predict_proba`.
-    classes : sequence of length k, optional
-        The columns of `scores`: the model's `classes_`. By default the sorted labels, or the
-        columns of `y_true`.
+    labels : sequence of length k, optional
+        The columns of `scores`: the model's `classes_`. By default the sorted values of
+        `y_true`, or its columns.
     highlight : list of up to five classes, optional
         These are coloured and named, and the others grey. By default, five that are spread
         from the best average precision to the worst.
     ap_definition : {"step", "11-point", "envelope"}
     ax : Axes, optional
     """
-    names, truth, scores = _columns(y_true, np.asarray(scores, float), classes)
+    names, truth, scores = _columns(y_true, np.asarray(scores, float), labels)
     precisions = average_precision(truth, scores, definition=ap_definition)
     ranked = np.argsort(-precisions, kind="stable")[: np.count_nonzero(~np.isnan(precisions))]
     if not len(ranked):
@@ -187,6 +187,6 @@ def _columns(
     if scores.shape != truth.shape or len(names) != truth.shape[1]:
         raise ValueError(
             f"scores has the shape {scores.shape}, but there are {len(truth)} rows of the "
-            f"{len(names)} classes {listed(names)}. Pass the model's classes_ as classes."
+            f"{len(names)} classes {listed(names)}. Name its columns with labels=model.classes_."
         )
     return names, truth, scores

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern._messages import require_choice
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._arrays import depths, lineage
 from taxokern.taxonomy._names import node_text
@@ -27,8 +28,7 @@ class Policy:
     top: int = 1
 
     def __post_init__(self) -> None:
-        if self.choose not in ("probable", "similar"):
-            raise ValueError(f"choose must be 'probable' or 'similar'; got {self.choose!r}.")
+        require_choice("choose", self.choose, ("probable", "similar"))
         if self.min_confidence is not None and self.target_accuracy is not None:
             raise ValueError("Give a minimum confidence or a target accuracy, not both.")
         for name in "min_confidence", "target_accuracy", "unknown_rate":

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length
 
-from taxokern._messages import listed
+from taxokern._messages import require_choice
 from taxokern.selection import _confidence, _hierarchical
 from taxokern.selection._targets import background_of
 from taxokern.taxonomy import Taxonomy
@@ -39,8 +39,7 @@ def hierarchical_scorer(
     **options
         Go to the score, such as ``accuracy=0.9``.
     """
-    if name not in _NAMES:
-        raise ValueError(f"name must be one of {listed(_NAMES, len(_NAMES))}; got {name!r}.")
+    require_choice("name", name, _NAMES)
     return partial(_score, name, taxonomy, options)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern._messages import require_choice
 from taxokern.selection._targets import check_sample_weight, indicator_matrix, label_array
 
 DEFINITIONS = ("11-point", "envelope", "step")
@@ -42,8 +43,7 @@ def average_precision(
     >>> average_precision([1, 0, 0, 1], [4, 3, 2, 1])
     0.75
     """
-    if definition not in DEFINITIONS:
-        raise ValueError(f"definition must be one of {DEFINITIONS}; got {definition!r}.")
+    require_choice("definition", definition, DEFINITIONS)
     truth = indicator_matrix(y_true)
     scores = np.asarray(scores, dtype=np.float64)
     if scores.shape != truth.shape:

@@ -179,13 +179,13 @@ class Taxonomy:
         """The rank of `node`, such as ``"genus"``, or None if the source gave none."""
         return self._tree.ranks[self._locate([node])[0]]
 
-    def find(self, text: Node) -> Node:
+    def find(self, node: Node) -> Node:
         """The node that a name or a path such as ``"bird > crane"`` means.
 
         Case, the Unicode form and ``_`` or ``+`` for a space count only between names that
         differ in nothing else. A node that `compact` removed means the one that took its place.
         """
-        return self.nodes[self._index(text)]
+        return self.nodes[self._index(node)]
 
     def index(self, nodes: Iterable[Node]) -> np.ndarray:
         """The position of each of `nodes` in the attribute `nodes`, of shape (n,)."""

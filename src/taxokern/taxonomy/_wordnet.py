@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from taxokern._messages import require_choice
 from taxokern.taxonomy._senses import Sense, choose_senses, read_senses, write_senses
 from taxokern.taxonomy._wordnet_table import Synset, load_wordnet
 from taxokern.taxonomy._wordnet_words import normalised
@@ -19,8 +20,7 @@ def wordnet_paths(senses: Sequence[Sense], unmatched: str = "error") -> list[lis
     A class that shares its synset, or has other classes below it, becomes a leaf under that
     synset. With ``unmatched="root"``, a name without a synset hangs from the root.
     """
-    if unmatched not in ("error", "root"):
-        raise ValueError(f"unmatched must be 'error' or 'root', not {unmatched!r}.")
+    require_choice("unmatched", unmatched, ("error", "root"))
     missing = [sense for sense in senses if sense.synset is None]
     if missing and unmatched == "error":
         raise ValueError(_missing_message(missing))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from taxokern._messages import listed
+from taxokern._messages import listed, require_choice
 from taxokern.views._blocks import Block, as_block, match_columns, require_same_names
 
 KERNELS = ("auto", "chi2", "gaussian", "linear", "intersection")
@@ -221,9 +221,3 @@ def require_known(what: str, names: Collection[str], known: Sequence[str]) -> No
     unknown = [name for name in names if name not in known]
     if unknown:
         raise ValueError(f"{what} names {listed(unknown)}, but the views are {listed(known)}.")
-
-
-def require_choice(what: str, value: Any, choices: Sequence[str]) -> None:
-    """Raise unless `value` is one of `choices`."""
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{what} must be one of {listed(choices)}, not {value!r}.")
