@@ -170,7 +170,9 @@ def _check_outputs(folder: Path | None, report: Path | None, inputs: list[Any]) 
 def _plain(result: "Comparison") -> dict[str, Any]:
     """JSON has neither NaN, which becomes null, nor infinity, which becomes "inf"."""
     tables = {
-        name: table.astype(object).replace({math.nan: None, math.inf: "inf"}).to_dict("records")
+        name: [
+            {key: _strict(value) for key, value in row.items()} for row in table.to_dict("records")
+        ]
         for name, table in result.tables().items()
     }
     return vars(result) | tables
@@ -218,3 +220,10 @@ def _points(fraction: float) -> str:
 
 def _with_spread(mean: float, deviation: float, unit: str = "") -> str:
     return f"{mean:.1f}{unit}" + ("" if math.isnan(deviation) else f" ({deviation:.1f})")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has neither NaN nor infinity."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value

@@ -74,6 +74,7 @@ def reporting() -> Iterator[None]:
 
     with warnings.catch_warnings(), _Bars() as bars, shown_by(bars.track):
         warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # not for the user to act on
         warnings.showwarning = show
         yield
 

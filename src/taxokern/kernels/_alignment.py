@@ -108,7 +108,7 @@ class _PairSums:
         for rows, strip in _shifted_strips(stack, diagonal):
             for power, entries in enumerate((strip, strip**2)):
                 to_positive, to_pattern = np.split(_times(masks, entries), [len(labels)])
-                to_known = to_pattern[pattern_of]
+                to_known = to_pattern[pattern_of.ravel()]
                 sums[power, 0] += _weighted(positive[:, rows], to_positive)
                 sums[power, 1] += 2 * _weighted(negative[:, rows], to_positive)
                 sums[power, 2] += _weighted(negative[:, rows], to_known - to_positive)
