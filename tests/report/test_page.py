@@ -100,6 +100,18 @@ class NearestMean(ClassifierMixin, BaseEstimator):
         return X["x"] @ self.means_.T - (self.means_**2).sum(axis=1) / 2
 
 
+def test_a_heavy_view_of_noise_is_not_said_to_be_relied_on(show):
+    rng, codes = np.random.default_rng(0), np.arange(120) % 4
+    signal = np.eye(4)[codes] + 0.4 * rng.normal(size=(120, 4))
+    X = Views({"signal": signal, "noise": rng.normal(size=(120, 3000))})
+    model = Model(MKLClassifierCV(**GRID), taxonomy=TREE).fit(X, NAMES[codes])
+    assert model.learner_.view_weights()["noise"].min() > 0.3
+    page = show(evaluate(model, X, NAMES[codes]))
+    assert max(map(int, texts(page, "#importances tbody td:last-child"))) <= 2
+    assert min(map(int, texts(page, "#importances tbody td:first-of-type"))) > 20
+    assert all("signal" in line for line in texts(page, ".tree .leaf"))
+
+
 def test_a_model_with_a_taxonomy(show):
     codes = np.arange(80) % 4
     X, y = views(codes, 1, noise=0.8), NAMES[codes]

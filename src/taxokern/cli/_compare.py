@@ -223,7 +223,6 @@ def _with_spread(mean: float, deviation: float, unit: str = "") -> str:
 
 
 def _strict(value: Any) -> Any:
-    """JSON has neither NaN nor infinity."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value

@@ -84,7 +84,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Fit to `Views` or a table, and one label a row. Rows of one group stay together."""
         self.__dict__.pop("learner_", None)
         X = self._read(X, reset=True)

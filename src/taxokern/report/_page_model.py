@@ -12,7 +12,7 @@ from taxokern.mkl._base import BaseMKL
 from taxokern.model import KernelForest, Model
 from taxokern.model._copies import short_hashes
 from taxokern.report._page_classes import Classes, Concepts, OneLabel
-from taxokern.report._page_parts import table, weight_map
+from taxokern.report._page_parts import heat_map, table, weight_map
 from taxokern.report._page_pictures import ICON_SIDE, Album, Tile, short_names
 from taxokern.report._page_tree import branches
 from taxokern.taxonomy._labels import fit_labels
@@ -61,11 +61,15 @@ def model_page(result: Evaluation, n_jobs: int | None) -> dict[str, Any]:
         "classes": classes.table(),
         "galleries": [rows.gallery(name, strip) for name in shown],
         "weights": None,
+        "importances": None,
         "root": None,
     }
     if weights is not None:
         groups = {name: f"{name} (group)" for name in set(weights.index) - set(order)}
         parts["weights"] = weight_map(weights.rename(groups), _families(learner))
+        if (importances := _importances(learner, weights)) is not None:
+            parts["importances"] = heat_map(importances.rename(groups), families=_families(learner))
+            weights = importances  # a view of noise can have the largest weight
     if isinstance(classes, OneLabel):
         parts |= {"confusion": classes.confusion(), "mistakes": classes.commonest_mistakes()}
     else:
@@ -133,6 +137,17 @@ def _weights(learner: Any, classes: list[str], nodes: list[Any]) -> pd.DataFrame
     weights.index = pd.Index([node_text(node) for node in weights.index])
     order = dict.fromkeys([*classes, *map(node_text, nodes), *weights.index])
     return weights.loc[[name for name in order if name in weights.index]]
+
+
+def _importances(learner: Any, weights: pd.DataFrame) -> pd.DataFrame | None:
+    """The held-out importances, in the order of `weights`. Those below 0 are chance."""
+    learner = learner.learner_ if isinstance(learner, KernelForest) else learner
+    if not hasattr(learner, "view_importances_"):
+        return None
+    names = [node_text(node) for node in learner.problem_names_]
+    return (
+        pd.DataFrame(learner.view_importances_, names, weights.columns).loc[weights.index].clip(0)
+    )
 
 
 def _families(learner: Any) -> dict[str, str] | None:
