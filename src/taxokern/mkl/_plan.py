@@ -32,7 +32,7 @@ class Sizes:
     rows: int
     kernels: int
     problems: int
-    support: int  # a guess at the most support vectors of one problem
+    support: int  # a guess at the support vectors of the largest problems
     cells: int  # grid points times folds; 0 without cross-validation
     grid: int
     threads: int
@@ -48,13 +48,16 @@ class Sizes:
             shape: tuple[int, ...] = getattr(X, "shape", ())
             n_kernels, data = shape[2] if len(shape) == 3 else 1, getattr(X, "nbytes", 0) // 2
         positives = (problems.matrix == 1).sum(axis=0)
-        support = min(n_rows, 8 * int(np.minimum(positives, n_rows - positives).max()))
-        threads = min(threads, n_problems * max(n_folds, 1))
+        supports = np.minimum(n_rows, 8 * np.minimum(positives, n_rows - positives))
+        # Two folds at once take about as much as all rows do.
+        supports = np.sort(np.repeat(supports, max(n_folds // 2, 1)))[-threads:]
+        support, threads = int(np.sqrt(np.mean(supports**2.0))), len(supports)
         return cls(n_rows, n_kernels, n_problems, support, grid * n_folds, grid, threads, data)
 
     def exact(self) -> float:
         stack = 4 * self.rows**2 * (self.kernels + 1)
-        working_set = (2 * self.kernels + 8) * self.support**2 * (self.kernels > 1)
+        # The packed kernels, their sum, and its factors in a Newton step.
+        working_set = (2 * self.kernels + 32) * self.support**2 * (self.kernels > 1)
         grids = self.problems * 8 * (self.grid * self.rows + self.cells * self.support / 2)
         held_out = self.held_out(self.rows)
         return 2 * self.data + self.labels() + stack + self.threads * working_set + grids + held_out
