@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from taxokern._threads import thread_count
 from taxokern.kernels._nystrom import Nystrom
@@ -23,7 +23,7 @@ from taxokern.selection import mean_ap_scorer
 from taxokern.selection._concepts import node_index
 from taxokern.selection._targets import check_sample_weight
 from taxokern.views import Views
-from taxokern.views._columns import split_columns
+from taxokern.views._columns import estimator_views
 
 _NEVER = -1e3  # the score of a class whose rows all have weight 0
 
@@ -112,24 +112,9 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         """Any of the three input forms, as `kernels_` takes it."""
         if type(X) is dict:  # a sparse DOK matrix is a dict too
             raise TypeError("X is a dict. Wrap it: taxokern.Views({name: block, ...}).")
-        if isinstance(X, Views):
-            if reset and self.views is not None and not self._precomputed:
-                raise ValueError("X is a Views, which names its own views. Leave views=None.")
-            if reset:
-                self.n_features_in_ = X.shape[1]
-            return X
         if self._precomputed:
             return X
-        # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
-        table = validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=isinstance(X, pd.DataFrame),
-            accept_sparse="csr",
-            ensure_all_finite=False,
-        )
-        return split_columns(table, self.views, getattr(self, "feature_names_in_", None))
+        return estimator_views(self, X, self.views, reset=reset)
 
     def _begin(
         self, X: Any, problems: Problems, sample_weight: Any, ps: Any, Cs: Any, n_folds: int = 0

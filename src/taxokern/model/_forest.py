@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
 from taxokern.features._reduction import ViewReducer
@@ -20,10 +20,11 @@ from taxokern.model._sphering import Sphering
 from taxokern.model._taxonomies import as_list
 from taxokern.selection._deciding import Assessment, DecidingMixin
 from taxokern.selection._stages import split_stages
+from taxokern.selection._targets import background_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.views import Views
-from taxokern.views._columns import split_columns
+from taxokern.views._columns import estimator_views
 
 
 class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
@@ -166,20 +167,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         return self._with_node_views(self._read(X, reset=False))
 
     def _read(self, X: Any, *, reset: bool) -> Views:
-        if not isinstance(X, Views):
-            table = validate_data(
-                self,
-                X,
-                reset=reset,
-                skip_check_array=isinstance(X, pd.DataFrame),
-                accept_sparse="csr",
-                ensure_all_finite=False,
-            )
-            X = split_columns(table, self.views, getattr(self, "feature_names_in_", None))
-        elif reset:
-            if self.views is not None:
-                raise ValueError("X is a Views, which names its own views. Leave views=None.")
-            self.n_features_in_ = X.shape[1]
+        X = estimator_views(self, X, self.views, reset=reset)
         if reset and self.missing == "error":
             # The learners see some of the rows, and would give a fault the wrong row number.
             for name, block in X.blocks.items():
@@ -188,7 +176,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
         """The labels that each tree learns. Only the first need have the inner nodes among them."""
-        background = np.atleast_1d(np.array(self.background, object)).tolist()
+        background = background_of(self)
         inside = np.array([label not in background for label in labels.tolist()])
         leaves = set(fit_labels(taxonomies[0], labels[inside])[0].leaves)
         is_leaf = np.array([label in leaves for label in labels.tolist()])

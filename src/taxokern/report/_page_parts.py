@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern.report._plots_common import family_order
 from taxokern.taxonomy._names import node_text
 
 MAX_CLASSES = 200  # in a figure
@@ -111,5 +112,4 @@ def shades(shares: np.ndarray, rounding: Callable[..., np.ndarray] = np.rint) ->
 
 def by_family(views: list[str], families: Mapping[str, str]) -> list[str]:
     """`views` with those of a family side by side, and otherwise in their order."""
-    codes, _ = pd.factorize(np.array([families[view] for view in views], dtype=object))
-    return [views[i] for i in np.argsort(codes, kind="stable")]
+    return [views[i] for i in family_order([families[view] for view in views])]

@@ -120,7 +120,7 @@ def heat_map(
     return ax
 
 
-def by_family(families: Sequence[str]) -> np.ndarray:
+def family_order(families: Sequence[str]) -> np.ndarray:
     """An order that brings each family together, where its first member stands."""
     return np.argsort(pd.factorize(np.array(families, object))[0], kind="stable")
 

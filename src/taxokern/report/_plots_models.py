@@ -16,8 +16,8 @@ from taxokern.report._plots_common import (
     GREY,
     PLAIN,
     axes_or_new,
-    by_family,
     divide,
+    family_order,
     font_and_step,
     heat_map,
     inches_for,
@@ -58,7 +58,7 @@ def plot_view_weights(model: Any, *, importances: bool = False, ax: "Axes | None
     if hasattr(learner, "taxonomy_"):
         table = table.iloc[np.argsort(learner.taxonomy_.index(table.index), kind="stable")]
     families = np.array(getattr(learner, "view_families_", table.columns))
-    order = by_family(families.tolist())
+    order = family_order(families.tolist())
     ax = heat_map(table.iloc[:, order], ax, meaning)
     divide(ax, families[order].tolist())
     return ax

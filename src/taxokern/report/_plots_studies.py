@@ -8,8 +8,8 @@ from taxokern.report._plots_common import (
     BLUE,
     GREY,
     axes_or_new,
-    by_family,
     divide,
+    family_order,
     heat_map,
     name_ticks,
 )
@@ -92,7 +92,7 @@ def plot_comparison(
 def _by_view(
     table: pd.DataFrame, families: pd.Series, ax: "Axes | None", meaning: str, *, square: bool
 ) -> "Axes":
-    families = families.iloc[by_family(families.tolist())]
+    families = families.iloc[family_order(families.tolist())]
     table = table.loc[families.index, families.index] if square else table[families.index]
     ax = heat_map(table, ax, meaning)
     divide(ax, families.tolist(), rows=square)

@@ -6,10 +6,31 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import validate_data
 
 from taxokern._messages import listed
 from taxokern.views._blocks import as_block
 from taxokern.views._views import Views
+
+
+def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views:
+    """`X`, or the table `X` cut by `views`. With `reset`, `estimator` notes its columns."""
+    if isinstance(X, Views):
+        if reset:
+            if views is not None:
+                raise ValueError("X is a Views, which names its own views. Leave views=None.")
+            estimator.n_features_in_ = X.shape[1]
+        return X
+    # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
+    table = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        skip_check_array=isinstance(X, pd.DataFrame),
+        accept_sparse="csr",
+        ensure_all_finite=False,
+    )
+    return split_columns(table, views, getattr(estimator, "feature_names_in_", None))
 
 
 def split_columns(
