@@ -141,6 +141,7 @@ def link(name):
 
 def page():
     folders = sorted(path.parent.name for path in ROOT.glob("src/taxokern/[!_]*/__init__.py"))
+    folders.append("exceptions")
     packages = [f"taxokern.{name}" for name in folders if public_names(f"taxokern.{name}")]
     index, body, described = ["| Package | Names |", "| --- | --- |"], [], {}
     for package in packages:

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from taxokern.exceptions import InputError
     from taxokern.features import AttributeFeatures, ImageFeatures
     from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
     from taxokern.mkl import MKLClassifier, MKLClassifierCV
@@ -16,6 +17,7 @@ __all__ = [
     "LMNN",
     "AttributeFeatures",
     "ImageFeatures",
+    "InputError",
     "MKLClassifier",
     "MKLClassifierCV",
     "MultiMetricLMNN",
@@ -31,6 +33,7 @@ __all__ = [
 _PACKAGE_OF = {
     "AttributeFeatures": "features",
     "ImageFeatures": "features",
+    "InputError": "exceptions",
     "MKLClassifier": "mkl",
     "MKLClassifierCV": "mkl",
     "LMNN": "metric",

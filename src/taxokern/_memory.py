@@ -5,6 +5,8 @@ from numbers import Real
 
 import psutil
 
+from taxokern.exceptions import InputError
+
 _DEFAULT_SHARE = 0.5
 _INTERPRETER = 500 * 10**6  # Python, the libraries, and the chunks in which kernels are computed
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])(I?)B?|B)\s*", re.IGNORECASE)
@@ -21,7 +23,7 @@ def budget_bytes(max_memory: float | str | None) -> int:
         number, prefix, binary = match.groups()
         size = float(number) * (1024 if binary else 1000) ** " KMGT".index((prefix or " ").upper())
     if not 1 <= size < float("inf"):
-        raise ValueError(
+        raise InputError(
             f"The memory budget must be a size with its unit, such as 4GB; got {max_memory!r}."
         )
     return int(size)

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from numbers import Number
 from typing import Any
 
+from taxokern.exceptions import InputError, InputWarning
+
 
 def listed(names: Iterable[object], limit: int = 8) -> str:
     """The first few names. Only text is quoted, so that 1 and '1' can be told apart."""
@@ -17,10 +19,10 @@ def listed(names: Iterable[object], limit: int = 8) -> str:
 def require_choice(what: str, value: Any, choices: Collection[str]) -> None:
     """Raise unless `value` is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{what} must be one of {listed(choices, len(choices))}; got {value!r}.")
+        raise InputError(f"{what} must be one of {listed(choices, len(choices))}; got {value!r}.")
 
 
-class TallyWarning(UserWarning):
+class TallyWarning(InputWarning):
     """A notice made of some text, a count or a set of names, and more text."""
 
     def __str__(self) -> str:

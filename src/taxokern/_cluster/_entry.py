@@ -8,6 +8,7 @@ from typing import TypeVar
 from joblib import parallel_config
 
 from taxokern._threads import dask_backend, thread_map
+from taxokern.exceptions import InputError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,7 +49,7 @@ def cluster_map(
 def connected(address: str) -> Iterator[None]:
     """Activate joblib's Dask backend on the scheduler at `address`, and check its workers."""
     if find_spec("distributed") is None:
-        raise ValueError(
+        raise InputError(
             "A cluster needs Dask, which is not installed. In the taxokern checkout, run: "
             'pip install ".[cluster]"'
         )

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from taxokern import __version__
+from taxokern.exceptions import InputError
 
 REFRESH_SECONDS = 1.0
 
@@ -60,7 +61,7 @@ class Workers:
         for address, answer in answers.items():
             if answer != __version__ and not isinstance(answer, OSError):
                 found = f"taxokern {answer}" if isinstance(answer, str) else "no taxokern"
-                raise ValueError(
+                raise InputError(
                     f"The Dask worker {address} has {found}, but this machine has taxokern "
                     f"{__version__}. Start all workers from an environment like this one."
                 )

@@ -50,7 +50,7 @@ def analyze(
     from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import extraction, image_paths
     from taxokern.cli._views import as_views, read_all
-    from taxokern.features._extractors import extractors_for
+    from taxokern.features._internal import extractors_for
     from taxokern.views import Views
 
     settings = _mkl.parameters(None, None, kernels, scales)

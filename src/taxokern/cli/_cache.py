@@ -13,7 +13,8 @@ def cache(
     folder: options.CacheFolder = None,
 ) -> None:
     """Show or clear the cache of image features."""
-    from taxokern.features._cache import FeatureCache, turned_off
+    from taxokern.features import FeatureCache
+    from taxokern.features._internal import turned_off
 
     chosen = FeatureCache(folder)
     megabytes = f"{chosen.size() / 1e6:,.1f} MB"

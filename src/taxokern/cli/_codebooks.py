@@ -21,8 +21,8 @@ def stamp(path: Path, fingerprint: str) -> None:
 
 def stamps(sources: Iterable[str]) -> list[str]:
     """The fingerprints of those `sources` that `features` wrote."""
-    from taxokern.datasets._sources import name_and_path
-    from taxokern.files._archive import DAMAGE
+    from taxokern.datasets._internal import name_and_path
+    from taxokern.files._internal import DAMAGE
 
     found = set()
     for _, path in map(name_and_path, sources):

@@ -14,6 +14,7 @@ from taxokern.cli._console import count, notify, percent, say, show_table
 from taxokern.cli._outputs import check_output, write_table
 from taxokern.cli._report import check_report, data_name
 from taxokern.cli._trees import TreeSource
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     from taxokern.evaluation import Comparison
@@ -79,13 +80,14 @@ def compare(
     no_cache: options.NoCache = False,
 ) -> None:
     """Compare methods over repeated splits, with intervals and tests."""
+    from taxokern import evaluation
     from taxokern._memory import budget_bytes
     from taxokern.cli._inputs import extraction, image_paths
     from taxokern.cli._views import as_views, read_all
-    from taxokern.evaluation import _compare
-    from taxokern.features._extractors import extractors_for
-    from taxokern.mkl._path import DEFAULT_PS
-    from taxokern.selection._targets import encode_targets
+    from taxokern.evaluation._internal import method_names
+    from taxokern.features._internal import extractors_for
+    from taxokern.mkl._internal import DEFAULT_PS
+    from taxokern.selection._internal import encode_targets
     from taxokern.views import Views
 
     settings = _mkl.parameters(ps, Cs, kernels, scales)
@@ -100,7 +102,7 @@ def compare(
     inputs = [*data, labels, split, taxonomy, senses, features, *features.split("+"), *images]
     _check_outputs(output, report, inputs)
     asked = [name for name in ",".join(methods or []).split(",") if name.strip()] or None
-    names = _compare.method_names(
+    names = method_names(
         asked, settings.get("ps", DEFAULT_PS), encode_targets(dataset.y), bool(taxonomy)
     )
     trees = source.for_dataset(dataset, beside=report or output or Path("compare"))
@@ -117,7 +119,7 @@ def compare(
             "The codebooks of these features were fitted beforehand. If one is a forest that saw "
             "these rows' labels, the scores are too high."
         )
-    result = _compare.compare(
+    result = evaluation.compare(
         dataset.X,
         dataset.y,
         taxonomy=next(iter(trees), None),
@@ -156,13 +158,13 @@ def compare(
 
 
 def _check_outputs(folder: Path | None, report: Path | None, inputs: list[Any]) -> None:
-    from taxokern.evaluation._comparison import TABLES
+    from taxokern.evaluation._internal import TABLES
 
     check_report(report, inputs, to_be_made=folder)
     if folder is None:
         return
     if folder.is_file() or folder == report or folder.suffix.lower() in (".csv", ".jsonl"):
-        raise ValueError(f"compare writes several tables. Give -o a folder, not the file {folder}.")
+        raise InputError(f"compare writes several tables. Give -o a folder, not the file {folder}.")
     for path in [folder / f"{name}.csv" for name in TABLES] if folder.exists() else [folder]:
         check_output(path, inputs)
 

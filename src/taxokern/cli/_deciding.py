@@ -10,7 +10,7 @@ from taxokern.cli._options import refuse
 
 if TYPE_CHECKING:
     from taxokern.model import Model
-    from taxokern.selection._decider import Policy
+    from taxokern.selection._internal import Policy
 
 
 class Choice(StrEnum):
@@ -51,7 +51,7 @@ def given(*values: Any) -> dict[str, Any]:
 
 def policy_for(model: "Model", model_file: Path, asked: dict[str, Any]) -> "Policy":
     """The policy for the options that were `given`, checked against the model before any work."""
-    from taxokern.selection._decider import Policy
+    from taxokern.selection._internal import Policy
 
     policy = Policy(**{flag[2:].replace("-", "_"): v for flag, v in asked.items() if v is not None})
     if not hasattr(model, "decide"):

@@ -14,6 +14,7 @@ from taxokern.cli import _options as options
 from taxokern.cli._console import count, percent, say, show_table
 from taxokern.cli._fit import fit
 from taxokern.cli._tom import Metric, build_learner, show_nodes
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -101,7 +102,7 @@ def _write_images(sample: dict[str, "np.ndarray"], folder: Path) -> None:
     ours = {folder / name for name in sample}
     for path in folder.rglob("[!.]*"):
         if path.is_file() and path not in ours:
-            raise ValueError(f"{path} is not one of the demo's files. Give -o another folder.")
+            raise InputError(f"{path} is not one of the demo's files. Give -o another folder.")
     for name, image in sample.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / name)
@@ -122,7 +123,7 @@ def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jo
     """Score both models beside two baselines without a taxonomy, on the same folds as MKL."""
     from sklearn.base import clone
 
-    from taxokern.taxonomy._labels import fit_labels
+    from taxokern.taxonomy._internal import fit_labels
 
     X_train, X_test = model.views(train.X), model.views(test.X)
     best = _best_view(X_train, train.y, jobs)
@@ -150,10 +151,10 @@ def _compare(model: "Model", tom: "Model", train: "Dataset", test: "Dataset", jo
 
 def _show_coarse_answers(model: "Model", test: "Dataset") -> None:
     """How often MKL is right if it may name a group, and an image where it does."""
-    from taxokern.evaluation._summary import summarize
-    from taxokern.model._predictions import predict_in_batches
-    from taxokern.selection._decider import Policy
-    from taxokern.taxonomy._names import node_text
+    from taxokern.evaluation._internal import summarize
+    from taxokern.model._internal import predict_in_batches
+    from taxokern.selection._internal import Policy
+    from taxokern.taxonomy._internal import node_text
 
     policy = Policy(target_accuracy=_TARGET)
     predictions = predict_in_batches(model, test.X, policy)

@@ -33,7 +33,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled data: accuracy and similarity, or average precision."""
     from taxokern.cli._inputs import counting_unreadable, extraction, load_model, read_for
-    from taxokern.evaluation._evaluate import score_model
+    from taxokern.evaluation._internal import score_model
 
     check_report(report, [model_file, *data, labels])
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))

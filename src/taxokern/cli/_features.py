@@ -9,6 +9,7 @@ from taxokern.cli import _options as options
 from taxokern.cli._codebooks import stamp
 from taxokern.cli._console import count, notify, show_table
 from taxokern.cli._outputs import check_output
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     from taxokern.features import ImageFeatures
@@ -59,19 +60,18 @@ def features(
         read_for,
     )
     from taxokern.datasets import read_dataset
-    from taxokern.datasets._npz import write_npz
-    from taxokern.datasets._sources import kind_of
+    from taxokern.datasets._internal import kind_of, write_npz
     from taxokern.features import ImageFeatures
-    from taxokern.features._extractors import extractors_for
-    from taxokern.model._file import save
-    from taxokern.model._model import rows_with_features
+    from taxokern.features._internal import extractors_for
+    from taxokern.model import save
+    from taxokern.model._internal import rows_with_features
     from taxokern.views import Views
 
     if output.suffix.lower() != ".npz":
-        raise ValueError(f"Features are written as .npz. End the name {output} in .npz.")
+        raise InputError(f"Features are written as .npz. End the name {output} in .npz.")
     extractors_for(feature_set)  # a wrong name fails before the data are read
     if (kind := kind_of(data)) == "archives":
-        raise ValueError(f"{', '.join(data)} holds features already. Give it to `taxokern fit`.")
+        raise InputError(f"{', '.join(data)} holds features already. Give it to `taxokern fit`.")
     run = extraction(jobs, strict, device, cache, no_cache)
     reading: dict[str, Any] = {"labels": labels, "split": split, "labelled": not no_labels}
     reading |= {"id_column": id_column, "drop": drop, "transpose": transpose}
@@ -107,7 +107,7 @@ def features(
         views = extractor.transform(images)
     readable = np.flatnonzero(rows_with_features(views))
     if not len(readable):
-        raise ValueError(f"No image of {', '.join(data)} can be read.")
+        raise InputError(f"No image of {', '.join(data)} can be read.")
     if len(readable) < len(images):
         views, dataset = views[readable], dataset.take(readable)
 
@@ -134,7 +134,7 @@ def _saved(path: Path) -> "ImageFeatures":
     saved = load(path)
     extractor = getattr(saved, "features_", saved)
     if not isinstance(extractor, ImageFeatures):
-        raise ValueError(
+        raise InputError(
             f"{path} holds no codebooks. Give --model a model that was fitted on images, or the "
             ".codebooks.tk that was written beside the training features."
         )

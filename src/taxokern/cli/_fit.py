@@ -14,6 +14,7 @@ from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify, say, show_table
 from taxokern.cli._outputs import check_output
 from taxokern.cli._trees import TreeSource, classes_of
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     from taxokern.datasets import Dataset
@@ -110,7 +111,7 @@ def fit(
     )
     from taxokern.datasets import read_dataset
     from taxokern.features import ImageFeatures
-    from taxokern.features._extractors import extractors_for
+    from taxokern.features._internal import extractors_for
     from taxokern.mkl import MKLClassifierCV
     from taxokern.model import KernelForest, Model, save
 
@@ -137,7 +138,7 @@ def fit(
         learner = kind(background=background, max_memory=memory, landmarks=landmarks, **settings)
     source = TreeSource(taxonomies or [], ranks, senses, unmatched, background or [])
     if len(source.names) > 1 and method != Method.forest:
-        raise ValueError("Only --method forest takes several taxonomies. Give --taxonomy once.")
+        raise InputError("Only --method forest takes several taxonomies. Give --taxonomy once.")
     extractors_for(features)  # a wrong name fails before the data are read
     run = extraction(jobs, strict, device, cache, no_cache)
     extractor = ImageFeatures(features, random_state=seed, **run)
@@ -194,7 +195,7 @@ def _show_approximation(landmarks: int | None) -> None:
 
 
 def _show_learned_tree(model: "Model", place: int, model_file: Path) -> None:
-    from taxokern.model._taxonomies import as_list
+    from taxokern.model._internal import as_list
 
     say(f"The learned taxonomy\n{as_list(model.learner_.taxonomy)[place]}")
     if not place:
@@ -207,16 +208,16 @@ def _check_background(dataset: "Dataset", background: list[str]) -> None:
     _require_one_label_a_row(dataset, "--background")
     labels = classes_of(dataset).tolist()
     if absent := [label for label in background if label not in labels]:
-        raise ValueError(
+        raise InputError(
             f"--background: no row is labelled {listed(absent)}. The labels are {listed(labels)}."
         )
     if len(set(labels) - set(background)) < 2:
-        raise ValueError("Training needs two classes besides the background. Add another class.")
+        raise InputError("Training needs two classes besides the background. Add another class.")
 
 
 def _require_one_label_a_row(dataset: "Dataset", option: str) -> None:
     if dataset.y is not None and dataset.y.ndim == 2:
-        raise ValueError(
+        raise InputError(
             f"{option} needs one label a row, but these data have several concepts a row. "
             f"Leave {option} out, or give one label a row."
         )
@@ -227,7 +228,7 @@ def _attribute_features(
 ) -> "AttributeFeatures":
     """The transformer for the table in `path`, which is checked against the labels."""
     from taxokern.features import AttributeFeatures
-    from taxokern.features._attribute_table import attributes_of
+    from taxokern.features._internal import attributes_of
 
     _require_one_label_a_row(dataset, "--attributes")
     attributes_of(path, classes_of(dataset))
@@ -246,7 +247,7 @@ def _show_classes(dataset: "Dataset", unit: str) -> None:
     show_table(["class", f"{unit}s"], [[str(name), f"{n:,}"] for name, n in sizes.items()], "lr")
     say()
     if len(sizes) < 2 and kind == "label":
-        raise ValueError(
+        raise InputError(
             "Training needs at least two classes. Add rows of another class, or give the labels "
             "with --labels."
         )

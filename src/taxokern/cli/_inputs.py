@@ -13,16 +13,18 @@ from taxokern.cli._codebooks import stamps
 from taxokern.cli._console import count, notify
 from taxokern.cli._options import NEEDS_FEATURES, refuse
 from taxokern.datasets import Dataset, read_dataset
-from taxokern.datasets._batches import read_batches
-from taxokern.datasets._folders import spelled_as
-from taxokern.datasets._kernels import read_new_kernels, read_training_kernels
-from taxokern.datasets._options import options_of
+from taxokern.datasets._internal import (
+    options_of,
+    read_batches,
+    read_new_kernels,
+    read_training_kernels,
+    spelled_as,
+)
+from taxokern.exceptions import InputError
 from taxokern.features import ImageFeatures
-from taxokern.features._backbone import Backbone
-from taxokern.features._images import UnreadableImageWarning
+from taxokern.features._internal import Backbone, UnreadableImageWarning
 from taxokern.model import Model, load
-from taxokern.model._model import takes_kernels
-from taxokern.model._predictions import batch_size
+from taxokern.model._internal import batch_size, takes_kernels
 from taxokern.views import Views
 
 
@@ -78,7 +80,7 @@ def load_model(path: Path, settings: dict[str, Any]) -> Model:
     """The model in `path`, with the `extraction` settings of this run."""
     model = load(path)
     if not isinstance(model, Model):
-        raise ValueError(
+        raise InputError(
             f"{path} holds a {type(model).__name__}, not a whole model. Give a file written by "
             "`taxokern fit`, or save a taxokern.model.Model from Python."
         )
@@ -130,7 +132,7 @@ def _as_in_training(
     metadata = model.metadata or {}
     trained_on = [model.features_.fingerprint_] if model.features_ else metadata.get("codebooks")
     if trained_on and (given := stamps(data)) and given != trained_on:
-        raise ValueError(
+        raise InputError(
             f"{', '.join(data)} was made with other codebooks than the model's training data. "
             "Make it again with `taxokern features --model FILE`, where FILE is the image model, "
             "or the .codebooks.tk that was written beside the training features."

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 from taxokern.cli._console import say, show_table
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     from taxokern.mkl import MKLClassifierCV
@@ -17,17 +18,17 @@ def parameters(
     ps: list[str] | None, Cs: list[str] | None, kernels: list[str] | None, scales: list[str] | None
 ) -> dict[str, Any]:
     """The parameters for the values of -p, -C, --kernel and --scale, checked before any work."""
-    from taxokern.views._views import KERNELS, SCALES
+    from taxokern.views._internal import KERNELS, SCALES
 
     settings: dict[str, Any] = {"missing": "impute"}
     if ps:
         settings["ps"] = _numbers("-p", ps)
         if min(settings["ps"]) < 1:
-            raise ValueError("-p must be at least 1, such as 1, 4/3, 2 or inf.")
+            raise InputError("-p must be at least 1, such as 1, 4/3, 2 or inf.")
     if Cs:
         settings["Cs"] = _numbers("-C", Cs)
         if not all(0 < C < math.inf for C in settings["Cs"]):
-            raise ValueError("-C must be positive and finite, such as 0.1, 1 or 10.")
+            raise InputError("-C must be positive and finite, such as 0.1, 1 or 10.")
     if kernels:
         settings["kernel"] = _for_all_or_by_view("--kernel", kernels, KERNELS)
     if scales:
@@ -37,7 +38,7 @@ def parameters(
 
 def show_reliance(learner: "MKLClassifierCV") -> None:
     """Print, for each class and node, the views that its held-out predictions need most."""
-    from taxokern.taxonomy._names import node_text
+    from taxokern.taxonomy._internal import node_text
 
     names, classes = [node_text(name) for name in learner.problem_names_], learner.classes_
     if len(names) < len(classes):
@@ -72,7 +73,7 @@ def _numbers(option: str, values: list[str]) -> list[float]:
     try:
         return sorted({math.inf if text == "inf" else float(Fraction(text)) for text in texts})
     except (ValueError, ArithmeticError):
-        raise ValueError(
+        raise InputError(
             f"{option} takes numbers separated by commas, such as 1,4/3,2, not {','.join(texts)!r}."
         ) from None
 
@@ -83,9 +84,9 @@ def _for_all_or_by_view(
     by_view = {view: choice for view, _, choice in (value.rpartition("=") for value in values)}
     for choice in by_view.values():
         if choice not in choices:
-            raise ValueError(f"{option} must be one of {', '.join(choices)}, not {choice!r}.")
+            raise InputError(f"{option} must be one of {', '.join(choices)}, not {choice!r}.")
     if "" not in by_view:
         return by_view
     if len(values) > 1:
-        raise ValueError(f"Give {option} once for all views, or as VIEW=VALUE each time.")
+        raise InputError(f"Give {option} once for all views, or as VIEW=VALUE each time.")
     return by_view[""]

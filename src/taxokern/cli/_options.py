@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from taxokern.exceptions import InputError
+
 NEEDS_FEATURES = "needs features, not --precomputed kernels"
 
 
@@ -29,7 +31,7 @@ def refuse(given: Mapping[str, object], reason: str) -> None:
     """Raise if any option in `given` has a value. `reason` follows its name in the message."""
     for flag, value in given.items():
         if value is not None:
-            raise ValueError(f"{flag} {reason}. Leave it out.")
+            raise InputError(f"{flag} {reason}. Leave it out.")
 
 
 def for_tables(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from taxokern.cli._console import count, notify
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,10 +17,10 @@ if TYPE_CHECKING:
 def check_output(path: Path, inputs: Iterable[str | Path | None]) -> None:
     """Raise unless `path` can be written and is none of `inputs`."""
     if path.is_dir():
-        raise ValueError(f"{path} is a folder. Give -o the name of a file.")
+        raise InputError(f"{path} is a folder. Give -o the name of a file.")
     if path.exists():
         if any(_names_file(source, path) for source in inputs if source is not None):
-            raise ValueError(f"{path} is one of the inputs. Give -o another name.")
+            raise InputError(f"{path} is one of the inputs. Give -o another name.")
         if not path.is_file():  # a pipe or a device is written in place
             return
     try:
@@ -36,7 +37,7 @@ def check_table_output(path: Path | None, inputs: Iterable[str | Path | None]) -
     if path is not None:
         check_output(path, inputs)
         if (suffix := path.suffix.lower()) not in ("", ".csv", ".jsonl"):
-            raise ValueError(f"Cannot write {path} as {suffix}. End its name in .csv or .jsonl.")
+            raise InputError(f"Cannot write {path} as {suffix}. End its name in .csv or .jsonl.")
 
 
 def is_jsonl(path: Path | None) -> bool:
@@ -50,8 +51,7 @@ def write_table(frame: "pd.DataFrame", path: Path | None) -> None:
 
 def write_parts(frames: Iterable["pd.DataFrame"], path: Path | None) -> None:
     """As `write_table`, for frames of the same columns. Each is written before the next is made."""
-    from taxokern.files._atomic import atomic_write
-    from taxokern.files._output import write_csv, write_jsonl
+    from taxokern.files._internal import atomic_write, write_csv, write_jsonl
 
     n_rows = 0
     with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
@@ -67,7 +67,7 @@ def write_parts(frames: Iterable["pd.DataFrame"], path: Path | None) -> None:
 
 
 def _names_file(source: str | Path, path: Path) -> bool:
-    from taxokern.datasets._sources import name_and_path
+    from taxokern.datasets._internal import name_and_path
 
     try:
         return name_and_path(source)[1].samefile(path)

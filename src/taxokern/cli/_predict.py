@@ -13,11 +13,12 @@ from taxokern._progress import shown_by
 from taxokern.cli import _deciding as deciding
 from taxokern.cli import _options as options
 from taxokern.cli._outputs import check_table_output, is_jsonl, write_parts
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from taxokern.model._predictions import Predictions
+    from taxokern.model._internal import Predictions
 
 
 def predict(
@@ -55,7 +56,7 @@ def predict(
         image_paths,
         load_model,
     )
-    from taxokern.model._predictions import predict_stream
+    from taxokern.model._internal import predict_stream
 
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     asked = deciding.given(choose, min_confidence, target_accuracy, unknown_rate, top)
@@ -64,7 +65,7 @@ def predict(
     policy = deciding.policy_for(model, model_file, asked)
     has_scores = hasattr(model, "decision_function") or hasattr(model, "predict_proba")
     if (scores or rank) and not has_scores:
-        raise ValueError(
+        raise InputError(
             f"{model_file} picks one class and gives no scores. Leave "
             f"{'--rank' if rank else '--scores'} out, or fit the model with --rule soft."
         )
@@ -112,7 +113,7 @@ def _table(
 
 
 def _answers(answers: "pd.DataFrame") -> dict[str, Any]:
-    from taxokern.taxonomy._names import node_text
+    from taxokern.taxonomy._internal import node_text
 
     answers = answers.astype({"training_rows": "Int64"})  # stays whole beside empty cells
     for name in answers.filter(regex=r"^(label|leaf|leaf_\d+)$"):

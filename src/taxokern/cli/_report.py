@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from taxokern.cli._outputs import check_output
+from taxokern.exceptions import InputError
 
 
 def check_report(
@@ -16,7 +17,7 @@ def check_report(
     if path is None:
         return
     if path.is_dir() or path.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(f"Cannot write a page to {path}. Give --report a file that ends in .html.")
+        raise InputError(f"Cannot write a page to {path}. Give --report a file that ends in .html.")
     if to_be_made is None or to_be_made.exists() or path.resolve().parent != to_be_made.resolve():
         check_output(path, inputs)
 

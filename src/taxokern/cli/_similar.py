@@ -7,6 +7,7 @@ import typer
 from taxokern._messages import listed
 from taxokern.cli import _options as options
 from taxokern.cli._outputs import check_table_output, write_table
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     from taxokern.taxonomy import Taxonomy
@@ -46,12 +47,12 @@ def similar(
         load_model,
         read_for,
     )
-    from taxokern.model._predictions import batches
+    from taxokern.model._internal import batches
 
     model = load_model(model_file, extraction(jobs, strict, device, cache, no_cache))
     tom = model.learner_
     if not (hasattr(tom, "kneighbors") and hasattr(tom, "taxonomy_")):
-        raise ValueError(f"{model_file} is no tree of metrics. Fit a model with --method tom.")
+        raise InputError(f"{model_file} is no tree of metrics. Fit a model with --method tom.")
     node = None if at is None else _node_with_metric(tom.taxonomy_, at)
     dataset = read_for(
         model, query, label_column, split=split, id_column=id_column, drop=drop, labelled=False
@@ -68,18 +69,18 @@ def similar(
                 for rank, (i, distance) in enumerate(zip(nearest, how_far, strict=True), 1)
             ]
     if not found:
-        raise ValueError(f"No image of {', '.join(query)} can be read.")
+        raise InputError(f"No image of {', '.join(query)} can be read.")
     write_table(pd.DataFrame(found, columns=["query", "rank", "item", "label", "distance"]), output)
 
 
 def _node_with_metric(tree: "Taxonomy", text: str) -> Any:
-    from taxokern.taxonomy._names import node_text
+    from taxokern.taxonomy._internal import node_text
 
     choices = f"The nodes with a metric are {listed(map(node_text, tree.internal_nodes), 30)}."
     try:
         node = tree.find(text)
     except ValueError as error:
-        raise ValueError(f"--at: {error} {choices}") from None
+        raise InputError(f"--at: {error} {choices}") from None
     if node not in tree.internal_nodes:
-        raise ValueError(f"--at: {text!r} has no children to tell apart. {choices}")
+        raise InputError(f"--at: {text!r} has no children to tell apart. {choices}")
     return node

@@ -9,6 +9,7 @@ from taxokern.cli import _options as options
 from taxokern.cli._console import count, notify, say
 from taxokern.cli._outputs import check_output
 from taxokern.cli._trees import TreeSource, classes_of
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -43,10 +44,10 @@ def taxonomy(
 ) -> None:
     """Build, check, print or export a tree of classes."""
     from taxokern.datasets import read_dataset
-    from taxokern.taxonomy._labels import fit_labels
+    from taxokern.taxonomy._internal import fit_labels
 
     if source == "learn":
-        raise ValueError(
+        raise InputError(
             "A tree is learned in training. Run `taxokern fit DATA --taxonomy learn -o MODEL`, "
             "and then give MODEL here."
         )
@@ -82,8 +83,8 @@ def taxonomy(
 def _class_names(path: Path) -> "np.ndarray":
     import numpy as np
 
-    from taxokern.files._text import read_names
+    from taxokern.files._internal import read_names
 
     if not (names := read_names(path)):
-        raise ValueError(f"{path} is empty. List one class name a line.")
+        raise InputError(f"{path} is empty. List one class name a line.")
     return np.unique(names)

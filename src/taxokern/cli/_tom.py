@@ -36,7 +36,7 @@ def build_learner(metric: Metric | None, rule: Rule | None, **settings: Any) -> 
 
 def show_nodes(model: "Model") -> None:
     """Print, for each node, how well its children are told apart, and by what."""
-    from taxokern.taxonomy._names import node_text
+    from taxokern.taxonomy._internal import node_text
 
     tom = model.learner_
     view_weights = tom.view_weights()

@@ -8,13 +8,14 @@ from zipfile import is_zipfile
 
 from taxokern.cli._console import notify
 from taxokern.cli._options import UnmatchedChoice, refuse
+from taxokern.exceptions import InputError
 
 if TYPE_CHECKING:
     import numpy as np
 
     from taxokern.datasets import Dataset
     from taxokern.taxonomy import Taxonomy
-    from taxokern.taxonomy._wordnet import Sense
+    from taxokern.taxonomy._internal import Sense
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class TreeSource:
         files = [name for name in self.names if name not in ("wordnet", "folders", "learn")]
         for name in files:
             if not Path(name).exists() or Path(name).is_dir():
-                raise ValueError(
+                raise InputError(
                     f"The taxonomy {name} is not a file. Give a file, or the word wordnet, "
                     "folders or learn."
                 )
@@ -46,7 +47,7 @@ class TreeSource:
 
         "learn" stays a word, for the model to replace.
         """
-        from taxokern.taxonomy._labels import fit_labels
+        from taxokern.taxonomy._internal import fit_labels
 
         classes, trees = classes_of(dataset), list[Any]()
         classes = classes[[label not in self.background for label in classes.tolist()]]
@@ -66,11 +67,11 @@ class TreeSource:
     def for_classes(self, name: str, classes: "np.ndarray | None", beside: Path) -> "Taxonomy":
         """The tree that holds `classes`. A table of WordNet senses is written `beside` a file."""
         if name == "folders":
-            raise ValueError("The taxonomy folders needs DATA: a folder of nested class folders.")
+            raise InputError("The taxonomy folders needs DATA: a folder of nested class folders.")
         if name != "wordnet":
             return _checked(self._from_file(Path(name)), classes, name)
         if classes is None:
-            raise ValueError("The taxonomy wordnet needs class names. Give DATA, or --names FILE.")
+            raise InputError("The taxonomy wordnet needs class names. Give DATA, or --names FILE.")
         return self._from_wordnet(classes.tolist(), beside)
 
     def _from_file(self, path: Path) -> "Taxonomy":
@@ -83,7 +84,7 @@ class TreeSource:
 
     def _from_wordnet(self, names: list[str], beside: Path) -> "Taxonomy":
         from taxokern.taxonomy import Taxonomy
-        from taxokern.taxonomy._wordnet import choose_senses, read_senses
+        from taxokern.taxonomy._internal import choose_senses, read_senses
 
         overrides = read_senses(self.senses) if self.senses else None
         self._keep_senses(choose_senses(names, overrides), beside)
@@ -94,7 +95,7 @@ class TreeSource:
 
     def _keep_senses(self, senses: list["Sense"], beside: Path) -> None:
         """Write the table of senses. A table that says something else may be edited, and stays."""
-        from taxokern.taxonomy._wordnet import write_senses
+        from taxokern.taxonomy._internal import write_senses
 
         chosen = {sense.name: sense.synset for sense in senses if sense.synset}
         for number in count(1):
@@ -120,13 +121,13 @@ def classes_of(dataset: "Dataset") -> "np.ndarray":
 
 
 def _is_model(path: Path) -> bool:
-    from taxokern.files._table import BINARY_SUFFIXES
+    from taxokern.files._internal import BINARY_SUFFIXES
 
     return path.suffix.lower() not in BINARY_SUFFIXES and is_zipfile(path)  # a workbook is a zip
 
 
 def _says(path: Path, chosen: dict[str, str]) -> bool:
-    from taxokern.taxonomy._wordnet import read_senses
+    from taxokern.taxonomy._internal import read_senses
 
     try:
         return read_senses(path) == chosen
@@ -135,13 +136,13 @@ def _says(path: Path, chosen: dict[str, str]) -> bool:
 
 
 def _checked(tree: "Taxonomy", classes: "np.ndarray | None", source: str) -> "Taxonomy":
-    from taxokern.taxonomy._labels import fit_labels
+    from taxokern.taxonomy._internal import fit_labels
 
     if classes is not None:
         try:
             fit_labels(tree, classes)
         except ValueError as error:
-            raise ValueError(f"{source}: {error}") from None
+            raise InputError(f"{source}: {error}") from None
     return tree
 
 
@@ -152,7 +153,7 @@ def _from_model(path: Path) -> "Taxonomy":
     saved = load(path)
     tree = saved if isinstance(saved, Taxonomy) else getattr(saved, "taxonomy_", None)
     if tree is None:
-        raise ValueError(f"{path} holds no taxonomy. Give a model fitted with --taxonomy.")
+        raise InputError(f"{path} holds no taxonomy. Give a model fitted with --taxonomy.")
     return tree
 
 
@@ -160,7 +161,7 @@ def _from_folders(dataset: "Dataset") -> "Taxonomy":
     from taxokern.taxonomy import Taxonomy
 
     if not dataset.class_paths:
-        raise ValueError(
+        raise InputError(
             "The taxonomy folders needs images in class folders that are their labels. "
             "For other data, give a taxonomy file, or wordnet."
         )

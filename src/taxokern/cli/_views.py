@@ -8,14 +8,12 @@ import numpy as np
 from taxokern.cli._console import count
 from taxokern.cli._inputs import counting_unreadable, describe_backbones, image_paths, read_kernels
 from taxokern.datasets import Dataset, read_dataset
+from taxokern.exceptions import InputError
 from taxokern.features import ImageFeatures
-from taxokern.features._extractors import extractors_for
-from taxokern.features._handcrafted import Handcrafted
-from taxokern.kernels._precomputed import as_coordinates
-from taxokern.model._copies import groups_of_copies, short_hashes
-from taxokern.model._model import rows_with_features
-from taxokern.selection._splits import make_folds
-from taxokern.selection._targets import encode_targets
+from taxokern.features._internal import Handcrafted, extractors_for
+from taxokern.kernels._internal import as_coordinates
+from taxokern.model._internal import groups_of_copies, rows_with_features, short_hashes
+from taxokern.selection._internal import encode_targets, make_folds
 from taxokern.views import Views
 
 _CODEBOOK_IMAGES = 240  # about as many as a codebook reads
@@ -55,7 +53,7 @@ def as_views(
             n_parts = max(4, len(images) // _CODEBOOK_IMAGES)
             folds = make_folds(n_parts, encode_targets(dataset.y), groups, seed)
             if not folds:
-                raise ValueError("Too few images to set some aside for a forest codebook.")
+                raise InputError("Too few images to set some aside for a forest codebook.")
             dataset, aside = map(dataset.take, folds[0])
             extractor.fit(aside.X, aside.y)
             shared.append(
@@ -73,6 +71,6 @@ def as_views(
 
     readable = rows_with_features(views)
     if not readable.any():
-        raise ValueError("None of the images can be read.")
+        raise InputError("None of the images can be read.")
     dataset = replace(dataset, X=views)
     return (dataset if readable.all() else dataset.take(readable)), shared

@@ -11,9 +11,16 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.files._table import Table, read_table
-from taxokern.files._text import composed, read_names, read_text, warn_of_twins
-from taxokern.files._xml import read_xml
+from taxokern.exceptions import InputError
+from taxokern.files._internal import (
+    Table,
+    composed,
+    read_names,
+    read_table,
+    read_text,
+    read_xml,
+    warn_of_twins,
+)
 
 _DIFFICULT = {"1": True, "true": True, "0": False, "false": False, "": False, "unspecified": False}
 _COCO_LISTS = ("images", "annotations", "categories")
@@ -34,7 +41,7 @@ def read_label_file(path: Path) -> Table:
     if path.is_dir():
         return read_voc_xml(path)
     if suffix == ".xml":
-        raise ValueError(f"{path} is one file. Give the folder that has a VOC XML file an image.")
+        raise InputError(f"{path} is one file. Give the folder that has a VOC XML file an image.")
     if suffix == ".json":
         return _read_coco(path)
     if suffix == ".txt" and _CLEF_ROW.match(text := read_text(path)):
@@ -55,17 +62,17 @@ def xml_files(folder: Path) -> dict[str, Path]:
 def read_voc_xml(folder: Path) -> Annotations:
     """A class is unknown in an image where all its objects are marked difficult."""
     if not (files := xml_files(folder)):
-        raise ValueError(f"{folder} holds no VOC XML files. Name the file of labels itself.")
+        raise InputError(f"{folder} holds no VOC XML files. Name the file of labels itself.")
     objects = [_voc_objects(file) for file in files.values()]
     if not (concepts := sorted(set().union(*objects))):
-        raise ValueError(f"No XML file in {folder} has an <object>, so there are no labels.")
+        raise InputError(f"No XML file in {folder} has an <object>, so there are no labels.")
     return _annotations(folder, list(files), concepts, objects)
 
 
 def _voc_objects(file: Path) -> dict[str, float]:
     root = read_xml(file)
     if root.tag != "annotation":
-        raise ValueError(
+        raise InputError(
             f"{file} starts with <{root.tag}>, not with VOC's <annotation>. "
             "Export the labels as PASCAL VOC, or move this file away."
         )
@@ -75,7 +82,7 @@ def _voc_objects(file: Path) -> dict[str, float]:
         name = composed(" ".join(element.findtext("name", "").split()))
         difficult = _DIFFICULT.get(element.findtext("difficult", "").strip().lower())
         if not name or difficult is None:
-            raise ValueError(
+            raise InputError(
                 f"{file}, object {number}: give it a <name>, and 0 or 1 as its <difficult>."
             )
         marks[name] = marks.get(name, np.nan) if difficult else 1.0
@@ -90,14 +97,14 @@ def _read_coco(path: Path) -> Annotations:
             object_hook=lambda entry: {key: entry[key] for key in _COCO_KEYS & entry.keys()},
         )
     except json.JSONDecodeError as error:
-        raise ValueError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
+        raise InputError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
     except RecursionError:
-        raise ValueError(f"{path} is nested too deeply to be a COCO file.") from None
+        raise InputError(f"{path} is nested too deeply to be a COCO file.") from None
     for key in _COCO_LISTS:
         if not (
             isinstance(document, dict) and isinstance(document.get(key), list) and document[key]
         ):
-            raise ValueError(
+            raise InputError(
                 f"{path} has no list of {key!r}. Give a COCO file of instances, such as "
                 "instances_train2017.json, or a table of labels."
             )
@@ -107,7 +114,7 @@ def _read_coco(path: Path) -> Annotations:
     for image, category in _coco_pairs(path, document, "annotations", "image_id", "category_id"):
         if image not in images or category not in categories:
             stray = f"category {category}" if image in images else f"image {image}"
-            raise ValueError(
+            raise InputError(
                 f"{path}: an annotation has the {stray}, which the file does not list. "
                 "Add it, or remove its annotations."
             )
@@ -120,7 +127,7 @@ def _coco_names(path: Path, document: Any, section: str, key: str) -> dict[str, 
     names: dict[str, str] = {}
     for id_, name in _coco_pairs(path, document, section, "id", key):
         if names.setdefault(id_, name) != name:
-            raise ValueError(
+            raise InputError(
                 f"{path}: the {section} {names[id_]!r} and {name!r} share the id {id_}. "
                 "Give each its own."
             )
@@ -133,7 +140,7 @@ def _coco_pairs(path: Path, document: Any, section: str, *keys: str) -> Iterator
         # pandas writes the id 3 as 3.0.
         values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
         if not all(type(value) in (int, str) and str(value).strip() for value in values):
-            raise ValueError(
+            raise InputError(
                 f"{path}: entry {number} of {section!r} needs {listed(keys)}, each a name or a "
                 "whole number. Give a COCO file of instances."
             )
@@ -145,7 +152,7 @@ def _read_imageclef(path: Path, text: str) -> Annotations:
     concepts = _imageclef_concepts(path, len(next(iter(rows.values()))) - 1)
     for number, (_, *marks) in rows.items():
         if len(marks) != len(concepts) or not {"0", "1"}.issuperset(marks):
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {number}: expected an image's name and a 0 or 1 for each of "
                 f"{len(concepts)} concepts."
             )
@@ -165,7 +172,7 @@ def _imageclef_concepts(path: Path, count: int) -> list[str]:
     fitting = {tuple(names) for names in lists.values() if len(names) == count}
     if len(fitting) != 1:
         found = ", ".join(f"{name} names {len(names)}" for name, names in lists.items())
-        raise ValueError(
+        raise InputError(
             f"{path} has no header, so it needs one list of its {count} concepts beside it, such "
             f"as ImageCLEF's concepts_2011.txt ({found or 'there is none'}). Put the list there, "
             "or add a header and save the file as CSV."
@@ -181,9 +188,9 @@ def _concept_list(file: Path) -> list[str]:
         pairs = sorted((int(match[1]), match[2]) for match in numbered if match)
         names = [name for _, name in pairs]
         if pairs[0][0] > 1 or (np.diff([number for number, _ in pairs]) != 1).any():
-            raise ValueError(f"{file} skips or repeats a number. Count the concepts from 0.")
+            raise InputError(f"{file} skips or repeats a number. Count the concepts from 0.")
     if len(set(names)) < len(names):
-        raise ValueError(f"{file} names a concept twice. Give each its own name.")
+        raise InputError(f"{file} names a concept twice. Give each its own name.")
     return names
 
 

@@ -13,11 +13,9 @@ from taxokern.datasets._npz_parts import archive_parts
 from taxokern.datasets._options import Options, list_file, listed_items
 from taxokern.datasets._sources import Source, kind_of, name_and_path
 from taxokern.datasets._tables import read_feature_tables
-from taxokern.files._table import Table
-from taxokern.files._table_parts import table_parts
-from taxokern.files._text import composed, read_names
+from taxokern.files._internal import Table, composed, read_names, table_parts
 from taxokern.views import Views
-from taxokern.views._levels import levels_of, source_column
+from taxokern.views._internal import levels_of, source_column
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 

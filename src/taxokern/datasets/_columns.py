@@ -11,10 +11,9 @@ from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
 from taxokern.datasets._joining import ID_LIKE
 from taxokern.datasets._labels import ENOUGH_ROWS
-from taxokern.files._numbers import is_missing, is_word
-from taxokern.files._table import Table
-from taxokern.files._text import is_number, warn_of_twins
-from taxokern.views._levels import level_name, levels_of, source_column, warn_of_unseen
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, is_missing, is_number, is_word, warn_of_twins
+from taxokern.views._internal import level_name, levels_of, source_column, warn_of_unseen
 
 # So many numbers may be codes, such as grades or age bands. More are measurements.
 _MOST_CODES = 10
@@ -73,7 +72,7 @@ def features_as_in_training(
             levels[columns[-1]] = text[name]
             done.add(name)
     if missing:
-        raise ValueError(
+        raise InputError(
             f"{table.path} lacks {listed(dict.fromkeys(missing))}, which view {view!r} had in "
             "training. Add what is missing, with empty cells where it was not measured."
         )
@@ -122,13 +121,13 @@ def _are_ids(counts: Counter[str], training: bool) -> bool:
     return len(counts) > max(ENOUGH_ROWS, counts.total() / 2)
 
 
-def _stray_word(table: Table, column: int) -> ValueError:
+def _stray_word(table: Table, column: int) -> InputError:
     row, cell = next((i, cell) for i, cell in enumerate(table.text(column)) if is_word(cell))
     name = table.columns[column]
     fix = f"leave {name!r} out with --drop. If its values are categories, write them as words"
     if table.column_lines:
         fix = f"leave out the row {name!r} or the column {table.cells(row)[0]!r} with --drop"
-    return ValueError(
+    return InputError(
         f"{table.where(row, column)}: {cell!r} is not a plain number, but {name!r} holds numbers. "
         f"Write it without bounds, units or thousands separators, empty the cell, or {fix}."
     )
@@ -141,7 +140,7 @@ def _describe_text(table: Table, levels: Mapping[int, list[str]], unique: Sequen
             "hardly repeats is an id or a note. To join tables on it, add --id-column."
         )
     if twice := [name for name, n in Counter(table.columns[j] for j in levels).items() if n > 1]:
-        raise ValueError(f"{table.path} has several text columns {twice[0]!r}. Rename one.")
+        raise InputError(f"{table.path} has several text columns {twice[0]!r}. Rename one.")
     if levels:
         names = listed(table.columns[j] for j in levels)
         notify(f"{table.path}: the text in {names} is read as categories, a 0/1 column for each.")

@@ -8,8 +8,9 @@ import pandas as pd
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._labels import ENOUGH_ROWS
+from taxokern.exceptions import InputError
 from taxokern.views import Views
-from taxokern.views._levels import levels_of, source_column
+from taxokern.views._internal import levels_of, source_column
 
 
 def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
@@ -50,7 +51,7 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
             blocks[view] = block if kept.all() else block[:, kept]
             columns[view] = [names[j] for j in np.flatnonzero(kept)]
     if not blocks:
-        raise ValueError("Every column repeats the label, the id or the group. Add features.")
+        raise InputError("Every column repeats the label, the id or the group. Add features.")
     absent = {view: mask for view, mask in X.absent.items() if view in blocks}
     return replace(dataset, X=Views(blocks, absent=absent, columns=columns))
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from taxokern.exceptions import InputError
 from taxokern.views import Views
 
 Labels: TypeAlias = np.ndarray | pd.DataFrame
@@ -71,7 +72,7 @@ def stack_labels(parts: Sequence[Labels | None]) -> Labels | None:
         return pd.concat(parts, ignore_index=True)
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) < len(parts):
-        raise ValueError(
+        raise InputError(
             "Some of the sources have one label an item and others have several. "
             "Give the labels of all of them in one file, with --labels."
         )

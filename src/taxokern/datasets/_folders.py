@@ -10,7 +10,8 @@ import numpy as np
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
-from taxokern.files._text import composed
+from taxokern.exceptions import InputError
+from taxokern.files._internal import composed
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"}
@@ -62,7 +63,7 @@ def find_images(root: Path) -> list[Found]:
             "Convert them to JPEG or PNG to use them."
         )
     if not images:
-        raise ValueError(f"{root} holds no images (JPEG, PNG, TIFF, WebP, GIF or BMP).")
+        raise InputError(f"{root} holds no images (JPEG, PNG, TIFF, WebP, GIF or BMP).")
     return sorted(images, key=lambda image: image.parts)
 
 
@@ -72,7 +73,7 @@ def in_subfolder(root: Path, images: Sequence[Found], split: str) -> list[Found]
     kept = [image for image in images if _split_of(image, _SPLITS | {name}) == name]
     if not kept:
         folders = _splits(images) or sorted({i.parts[0] for i in images if len(i.parts) > 1})
-        raise ValueError(
+        raise InputError(
             f"--split {split} is neither a list file nor a folder of images in {root}. "
             + (f"Choose one of {listed(folders)}." if folders else "Leave --split out.")
         )
@@ -82,7 +83,7 @@ def in_subfolder(root: Path, images: Sequence[Found], split: str) -> list[Found]
 def require_one_split(root: Path, images: Sequence[Found]) -> None:
     """Refuse to pool training and test images unasked."""
     if splits := _splits(images):
-        raise ValueError(
+        raise InputError(
             f"{root} is divided into {listed(splits)}, which are not classes. "
             f"Choose one with --split, such as --split {splits[0]}, or rename it if it is a class."
         )
@@ -99,12 +100,12 @@ def class_names(
     ways = [_way_to(image, not_classes) for image in images]
     folders = sorted(set(ways) - {()})
     if not folders:
-        raise ValueError(
+        raise InputError(
             f"The images in {images[0].path.parent} have no labels. Give a folder that has one "
             "subfolder a class, or a file of labels with --labels."
         )
     if any("JPEGImages" in way for way in folders):
-        raise ValueError(
+        raise InputError(
             "JPEGImages is part of a VOC dataset, not a class. Give the folder that holds both "
             "JPEGImages and Annotations or ImageSets, or a file of labels with --labels."
         )

@@ -9,8 +9,8 @@ import numpy as np
 from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
 from taxokern.datasets._label_file import ID_COLUMNS
-from taxokern.files._table import Table
-from taxokern.files._text import is_number
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, is_number
 
 ID_LIKE = re.compile(r"(.*[ _.-])?(id|ID|Id)|.*[a-z](ID|Id)|(?i:item|index)|Unnamed: \d+|")
 # What pandas and R call the row names that they write as a first column.
@@ -30,7 +30,7 @@ def refuse_other_orders(tables: Sequence[Table]) -> None:
     found = [(table, j, ids) for table in tables for j, ids in _possible_ids(table).items()]
     for (first, i, ids), (second, j, others) in combinations(found, 2):
         if first is not second and ids != others and not set(ids).isdisjoint(others):
-            raise ValueError(
+            raise InputError(
                 f"Column {first.columns[i]!r} of {first.path} and column {second.columns[j]!r} of "
                 f"{second.path} look like ids, but their rows differ. To join on them, give them "
                 "one name and add --id-column NAME."
@@ -57,13 +57,13 @@ def join(tables: Sequence[Table], id_column: str | None) -> tuple[list[str], lis
     n_rows = len(tables[0].lines)
     for table, names in zip(tables, ids, strict=True):
         if len(table.lines) != n_rows:
-            raise ValueError(
+            raise InputError(
                 f"{table.path} has {len(table.lines)} rows, but {tables[0].path} has {n_rows}. "
                 "Name the ids with --id-column, or give every table the same rows in one order. "
                 "If a table has a row a feature, add --transpose."
             )
         if names is not None and names != known[0]:
-            raise ValueError(
+            raise InputError(
                 f"{table.path} lists its ids in another order than an earlier table, and some "
                 "tables have none. Give every table a column 'id'."
             )
@@ -82,13 +82,13 @@ def _join_on_ids(
         seen = {""}
         for row, name in enumerate(names):
             if name in seen:
-                raise ValueError(
+                raise InputError(
                     f"{table.where_row(row)}: the id {name!r} is empty or used twice. "
                     "To join tables, give every row its own id."
                 )
             seen.add(name)
         if position and seen.isdisjoint(position):
-            raise ValueError(
+            raise InputError(
                 f"{table.path} shares no id with {tables[0].path} ({listed(names, 2)} against "
                 f"{listed(ids[0], 2)}). Several tables are views of the same rows: spell their ids "
                 "alike, or put further rows into one file."
@@ -119,7 +119,7 @@ def shared_column(
             continue
         for row, (i, cell) in enumerate(zip(place, table.text(column), strict=True)):
             if cell and cells[i] and cell != cells[i]:
-                raise ValueError(
+                raise InputError(
                     f"{table.where(row, column)}: the {role} is {cell!r}, but {cells[i]!r} in an "
                     f"earlier table. Check that the rows match, and that this is the {role}."
                 )

@@ -13,10 +13,10 @@ from taxokern.datasets._joining import find_ids
 from taxokern.datasets._npz import read_npz
 from taxokern.datasets._options import Options, select_rows
 from taxokern.datasets._sources import Source, name_and_path
-from taxokern.files._table import read_table
-from taxokern.files._text import composed
+from taxokern.exceptions import InputError
+from taxokern.files._internal import composed, read_table
 from taxokern.views import Views
-from taxokern.views._blocks import as_block
+from taxokern.views._internal import as_block
 
 _SQUARE = "Give every row both a row and a column, or leave --precomputed out for features."
 
@@ -34,16 +34,16 @@ def read_training_kernels(sources: Sequence[Source], options: Options) -> tuple[
     kernels, rows = _read(sources, options)
     for name, kernel in kernels.items():
         if kernel.columns is None and kernel.values.shape[1] != len(kernel.values):
-            raise ValueError(f"{kernel.source} has shape {kernel.values.shape}. {_SQUARE}")
+            raise InputError(f"{kernel.source} has shape {kernel.values.shape}. {_SQUARE}")
         if kernel.columns is not None and (odd := {*kernel.columns} ^ {*(kernel.rows or [])}):
-            raise ValueError(
+            raise InputError(
                 f"{kernel.source} has {listed(sorted(odd), 3)} on one axis only, but a kernel has "
                 f"the same ids in its header and its first column. {_SQUARE}"
             )
         kernels[name] = replace(kernel, columns=kernel.columns or kernel.rows or rows.items)
     dataset = _chosen_rows(kernels, rows, options)
     if options.groups and dataset.groups is None:
-        raise ValueError(f"--groups: neither --labels nor an .npz gives {options.groups!r}.")
+        raise InputError(f"--groups: neither --labels nor an .npz gives {options.groups!r}.")
     dataset.X = _views(kernels, rows.items, dataset.items, dataset.items)
     return dataset, rows.items
 
@@ -75,13 +75,13 @@ def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kerne
     kernels: dict[str, _Kernel] = {}
     for name, path in map(name_and_path, sources):
         if path.is_dir():
-            raise ValueError(f"{path} is a folder. Give kernels as tables, .npy or .npz files.")
+            raise InputError(f"{path} is a folder. Give kernels as tables, .npy or .npz files.")
         if path.suffix.lower() == ".npz":
             if name or len(sources) > 1:
-                raise ValueError(f"{path} names its own kernels. Give it alone and without NAME=.")
+                raise InputError(f"{path} names its own kernels. Give it alone and without NAME=.")
             return _archive(path, options)
         if (name := composed(name or path.stem)) in kernels:
-            raise ValueError(f"Two files would be the kernel {name!r}. Write one as name={path}.")
+            raise InputError(f"Two files would be the kernel {name!r}. Write one as name={path}.")
         kernels[name] = _array(path) if path.suffix.lower() == ".npy" else _table(path, options)
     return _paired(kernels)
 
@@ -98,7 +98,7 @@ def _archive(path: Path, options: Options) -> tuple[dict[str, _Kernel], Dataset]
         if isinstance(block, np.ndarray)
     }
     if len(kernels) < len(X.names):
-        raise ValueError(f"{path} holds sparse features, not precomputed kernels.")
+        raise InputError(f"{path} holds sparse features, not precomputed kernels.")
     return kernels, replace(rows, X=_placeholder(len(rows)))
 
 
@@ -106,11 +106,11 @@ def _array(path: Path) -> _Kernel:
     try:
         values = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is no plain array of numbers ({error}). Write it with numpy.save."
         ) from None
     if values.ndim != 2 or not values.size:
-        raise ValueError(
+        raise InputError(
             f"{path} has shape {values.shape}, but a kernel has shape (n_rows, n_training_rows). "
             "Save each kernel as a file of its own, or as one array of an .npz."
         )
@@ -122,9 +122,9 @@ def _table(path: Path, options: Options) -> _Kernel:
     key = find_ids(table, options.id_column) or 0
     others = [j for j in range(len(table.columns)) if j != key]
     if not others:
-        raise ValueError(f"{path} has one column. Split its cells by commas or tabs.")
+        raise InputError(f"{path} has one column. Split its cells by commas or tabs.")
     if (label := table.find(options.label_column)) and table.wordy_columns([label]):
-        raise ValueError(
+        raise InputError(
             f"{path} has a column {table.columns[label]!r}, as features do. A precomputed kernel "
             "has only a column of ids and one for each training row. Labels go after --labels."
         )
@@ -136,7 +136,7 @@ def _table(path: Path, options: Options) -> _Kernel:
 
 def _distinct(path: Path, ids: list[str]) -> list[str]:
     if faulty := [name for name, count in Counter(ids).items() if count > 1 or not name]:
-        raise ValueError(
+        raise InputError(
             f"{path}: the id {faulty[0]!r} is empty or used twice. Give every row and column of a "
             "kernel its own id, or save a kernel without ids as .npy."
         )
@@ -151,12 +151,12 @@ def _paired(kernels: dict[str, _Kernel]) -> tuple[dict[str, _Kernel], Dataset]:
         if kernel.rows is not None:
             continue
         if len(kernel.values) != len(first.values):
-            raise ValueError(
+            raise InputError(
                 f"{kernel.source} has {len(kernel.values)} rows, but {first.source} has "
                 f"{len(first.values)}. Without ids, kernels need the same rows in one order."
             )
         if any(order != first.rows for order in orders):
-            raise ValueError(
+            raise InputError(
                 f"{kernel.source} has no ids, and the tables list theirs in different orders. "
                 "Save it as a table with ids."
             )
@@ -168,7 +168,7 @@ def _paired(kernels: dict[str, _Kernel]) -> tuple[dict[str, _Kernel], Dataset]:
         shared = set(items).intersection(*orders)
         if not shared:
             sources = listed(kernel.source for kernel in kernels.values())
-            raise ValueError(f"No row's id is in all of {sources}. Spell the ids alike.")
+            raise InputError(f"No row's id is in all of {sources}. Spell the ids alike.")
         if lacking := sorted(set(items).union(*orders) - shared):
             notify(f"Left out {len(lacking)} ids that some kernels lack: {listed(lacking, 3)}.")
         items = [item for item in items if item in shared]
@@ -182,7 +182,7 @@ def _placeholder(n_rows: int) -> Views:
 
 def _chosen_rows(kernels: Mapping[str, _Kernel], rows: Dataset, options: Options) -> Dataset:
     if options.own_labels and rows.y is None:
-        raise ValueError("Kernels hold no labels. Give a file of them with --labels.")
+        raise InputError("Kernels hold no labels. Give a file of them with --labels.")
     named = any(kernel.rows for kernel in kernels.values())
     return replace(select_rows(rows, named, options))
 
@@ -191,7 +191,7 @@ def _trained(kernels: dict[str, _Kernel], names: Mapping[str, object]) -> dict[s
     if len(kernels) == len(names) == 1:
         return dict(zip(names, kernels.values(), strict=True))
     if missing := [name for name in names if name not in kernels]:
-        raise ValueError(
+        raise InputError(
             f"The model was fitted on the precomputed kernels {listed(names)}, but was given "
             f"{listed(kernels)}. Give each of them, as in {missing[0]}=FILE."
         )
@@ -215,7 +215,7 @@ def _column_ids(kernel: _Kernel, training: list[str], known: list[str]) -> list[
                 return ids
         fault = f"has {width} columns, but the model has {len(training)} training rows"
     turned = has_training_rows or height == len(training)
-    raise ValueError(
+    raise InputError(
         f"{kernel.source} {fault}. This model takes precomputed kernels, with a row for each new "
         f"row and a column for each training row.{' Is it transposed?' * turned}"
     )
@@ -231,7 +231,7 @@ def _views(
         chosen = np.ix_(_positions(rows, kernel.rows or items), _positions(columns, kernel.columns))
         blocks[name] = kernel.values[chosen]
         if len(faults := np.argwhere(~np.isfinite(blocks[name]))):
-            raise ValueError(
+            raise InputError(
                 f"{kernel.source} has no finite number in row {rows[faults[0, 0]]!r}, column "
                 f"{columns[faults[0, 1]]!r}. Fill in every cell, or leave rows out with --split."
             )

@@ -19,7 +19,8 @@ from taxokern.datasets._labels import (
     parse_labels,
 )
 from taxokern.datasets._long_form import VALUE_COLUMNS, gathered
-from taxokern.files._table import Table
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table
 
 IMAGE_COLUMNS = (
     *("path", "filepath", "file_path", "image_path", "file", "filename", "file_name"),
@@ -71,9 +72,9 @@ def attach_labels(
                 match = match_ids([_stem(item) for item in dataset.items])
                 positions = match(table.path, [_stem(name) for name in table.text(key)])
         elif match(table.path, [table.columns[key]]) != [None]:
-            raise ValueError(f"{table.path} has no header. Add a first line such as 'item,label'.")
+            raise InputError(f"{table.path} has no header. Add a first line such as 'item,label'.")
     elif isinstance(dataset.X, list):
-        raise ValueError(f"{table.path} needs a column 'file' that names each image.")
+        raise InputError(f"{table.path} needs a column 'file' that names each image.")
     else:
         positions = _by_position(dataset, table)
 
@@ -107,7 +108,7 @@ def match_ids(items: Sequence[str]) -> Matcher:
     def match(file: Path, names: Sequence[str]) -> list[int | None]:
         position = {item: i for i, item in enumerate(items)}
         if twice := sorted({item for i, item in enumerate(items) if position[item] != i}):
-            raise ValueError(
+            raise InputError(
                 f"{file} cannot be matched to the features, where the id {twice[0]!r} is on "
                 "several rows. Give every row its own id."
             )
@@ -133,7 +134,7 @@ def _stem(name: str) -> str:
 
 def _by_position(dataset: Dataset, table: Table) -> list[int | None]:
     if len(table.lines) != len(dataset):
-        raise ValueError(
+        raise InputError(
             f"{table.path} has {len(table.lines)} rows, but the features have {len(dataset)}. "
             "Give both a column 'id', or the same rows in the same order."
         )
@@ -150,7 +151,7 @@ def _row_of_each_item(
             continue
         first = row_of.setdefault(position, row)
         if first != row and str(values[first].tolist()) != str(values[row].tolist()):  # With NaN.
-            raise ValueError(
+            raise InputError(
                 f"{table.path}, rows {table.lines[first]} and {table.lines[row]} give "
                 f"'{dataset.items[position]}' different {role}. Keep one of them."
             )
@@ -164,11 +165,11 @@ def _report_unmatched(
     strays = [name for name, i in zip(table.text(key), positions, strict=True) if i is None]
     if len(strays) == len(positions):
         if isinstance(table, Annotations):
-            raise ValueError(
+            raise InputError(
                 f"{table.path} describes {listed(strays, 3)}, but none of the items "
                 f"({listed(dataset.items, 3)}). Give the annotations of these images."
             )
-        raise ValueError(
+        raise InputError(
             f"{table.path}: no name in column {table.columns[key]!r} ({listed(strays, 3)}) is "
             f"among the items ({listed(dataset.items, 3)}). Name their column with --id-column."
         )

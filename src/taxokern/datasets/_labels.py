@@ -10,8 +10,8 @@ import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Labels, notify
-from taxokern.files._table import Table
-from taxokern.files._text import is_number, warn_of_twins
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, is_number, warn_of_twins
 
 DEFAULT_LABEL_COLUMN = "label"
 # With fewer rows than this, unique or equal values may well be chance.
@@ -31,9 +31,9 @@ def find_label_column(table: Table, name: str) -> int | None:
     return len(table.columns) - 1 if column is None and name == "last" else column
 
 
-def missing_column(table: Table, name: str, option: str) -> ValueError:
+def missing_column(table: Table, name: str, option: str) -> InputError:
     """The error for a column that is not in the header."""
-    return ValueError(
+    return InputError(
         f"{table.path} has no column {name!r}. Its columns are {listed(table.columns)}. "
         f"Name the right one with {option}."
     )
@@ -70,7 +70,7 @@ def reject_measurements(source: Path, cells: Sequence[str]) -> None:
     else:
         measured = mostly_unique and len(values) > ENOUGH_ROWS
     if measured:
-        raise ValueError(
+        raise InputError(
             f"{source}: the labels look like measurements or ids, not classes: {len(distinct)} "
             f"different numbers in {len(values)} rows ({listed(distinct, 3)}). Name the column of "
             "classes with --label-column, or give the classes names that are not numbers."
@@ -81,14 +81,14 @@ def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFram
     """A concept a column. An empty cell is unknown."""
     names = [table.columns[j] for j in columns]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"{table.path} has several columns {twice[0]!r}. Rename or merge them.")
+        raise InputError(f"{table.path} has several columns {twice[0]!r}. Rename or merge them.")
     advice = (
         "Without a column 'label', every column is a concept. To read labels from one column, "
         "name it with --label-column."
     )
     matrix = parse_marks(table, columns, advice)
     if not (matrix == 0).any():
-        raise ValueError(
+        raise InputError(
             f"{table.path} has no 0, and an empty cell means unknown. "
             "Write 0 where a concept is absent."
         )
@@ -103,7 +103,7 @@ def parse_marks(table: Table, columns: Sequence[int], advice: str) -> np.ndarray
         marks = [_MARKS.get(cells[j].lower()) for j in columns]
         if None in marks:
             column = columns[marks.index(None)]
-            raise ValueError(
+            raise InputError(
                 f"{table.where(row, column)}: {cells[column]!r} is not 0, 1 or empty. {advice}"
             )
         matrix[row] = marks
@@ -119,7 +119,7 @@ def says_absent(table: Table, column: int) -> bool:
 def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
     """The group of each item. None may be empty: it would be a guess which rows go together."""
     if lacking := [item for item, cell in zip(items, cells, strict=True) if not cell]:
-        raise ValueError(f"{source} gives no group for {listed(lacking)}. Fill in those cells.")
+        raise InputError(f"{source} gives no group for {listed(lacking)}. Fill in those cells.")
     return np.array(cells, dtype=str)
 
 
@@ -137,7 +137,7 @@ def _indicators(source: Path, cells: Sequence[str], lists: Sequence[set[str]]) -
     lists = [names - {""} for names in lists]
     concepts = {name: j for j, name in enumerate(sorted(set().union(*lists)))}
     if not concepts:
-        raise ValueError(f"{source}: every list of labels is empty. Fill them in.")
+        raise InputError(f"{source}: every list of labels is empty. Fill them in.")
     matrix = np.zeros((len(lists), len(concepts)))
     for row, names in enumerate(lists):
         matrix[row, [concepts[name] for name in names]] = 1

@@ -8,9 +8,9 @@ from taxokern.datasets._dataset import notify
 from taxokern.datasets._joining import ID_LIKE, find_ids
 from taxokern.datasets._labels import find_label_column
 from taxokern.datasets._options import Options
-from taxokern.files._table import Table
-from taxokern.files._text import composed, is_number
-from taxokern.views._levels import source_column
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, composed, is_number
+from taxokern.views._internal import source_column
 
 
 def arranged(tables: Mapping[str, Table], options: Options) -> dict[str, Table]:
@@ -22,7 +22,7 @@ def arranged(tables: Mapping[str, Table], options: Options) -> dict[str, Table]:
     check_dropped([*header, *(name for view in turn for name in kept[view].text(0))], options)
     if options.transpose and options.training:
         if not turn:
-            raise ValueError("Every table has a row an item already. Leave --transpose out.")
+            raise InputError("Every table has a row an item already. Leave --transpose out.")
         if len(turn) < len(kept):
             notify(
                 f"Transposed {listed(kept[view].path for view in turn)}. "
@@ -48,7 +48,7 @@ def check_dropped(names: Sequence[str], options: Options) -> None:
     """A misspelt name would leave among the features what was meant to stay out of them."""
     strays = [entry for entry, found in _matches(names, options.drop).items() if not found]
     if strays and options.training:
-        raise ValueError(
+        raise InputError(
             f"--drop: no table has a column {listed(strays)}. The columns are {listed(names)}."
         )
 
@@ -92,12 +92,12 @@ def _to_turn(tables: Mapping[str, Table], options: Options) -> list[str]:
             if leaning[view] > 0:
                 turn.append(view)
         elif not leaning[view] and 2 * across > len(table.columns):
-            raise ValueError(
+            raise InputError(
                 f"{table.path} has the ids in its header ({listed(table.columns[1:], 3)}), so its "
                 "rows seem to be features. Add --transpose."
             )
         if view in turn and table.columns[0].casefold() in ids:
-            raise ValueError(
+            raise InputError(
                 f"{table.path} starts with the item {table.columns[0]!r}. To be transposed, it "
                 "needs a first column that names the features."
             )

@@ -7,7 +7,8 @@ import pandas as pd
 
 from taxokern.datasets._dataset import Labels, notify
 from taxokern.datasets._labels import parse_marks, says_absent
-from taxokern.files._table import Table
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table
 
 VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant")
 # Where fewer items than this have several labels, those are likelier mistakes than meant.
@@ -33,7 +34,7 @@ def gathered(table: Table, keys: Sequence[Hashable], y: Labels, label: int) -> L
     key, row = next(iter(others.items()))
     share = f"{len(others):,} of {len(first):,} labelled items"
     if value is None and isinstance(y, np.ndarray) and len(others) < _LEAST_SHARE * len(first):
-        raise ValueError(
+        raise InputError(
             f"{table.where_row(row)} says {cells[row]!r}, but {table.row_name(first[key])} says "
             f"{cells[first[key]]!r} of the same item. Only {share} have several labels. Keep one "
             "row for each, or, if labels can occur together, add a column 'present' of 1s."
@@ -67,12 +68,12 @@ def _concepts(table: Table, keys: Sequence[Hashable], y: Labels, value: int | No
     matrix[item[rows], columns] = marks
     stored = matrix[item[rows], columns]
     if (clash := (stored != marks) & ~(np.isnan(stored) & np.isnan(marks))).any():
-        raise ValueError(
+        raise InputError(
             f"{table.where_row(rows[clash][0])}: another row gives the same item another value "
             f"for {concepts[columns[clash][0]]!r}. Keep one of them."
         )
     if len(codes) > 1 and (matrix == 1).all():
-        raise ValueError(
+        raise InputError(
             f"{table.path} gives every item every label. If a column says which are present, "
             "name it 'value'."
         )

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from taxokern._messages import listed
 from taxokern.datasets._folders import Found
-from taxokern.files._text import composed
+from taxokern.exceptions import InputError
+from taxokern.files._internal import composed
 
 _Key = tuple[str, ...]
 
@@ -53,7 +54,7 @@ def _choose(
         spelling = composed(name).replace("\\", "/").rpartition("/")[2]
         candidates = [i for i in candidates if images[i].parts[-1] == spelling] or candidates
     if len(candidates) > 1:
-        raise ValueError(
+        raise InputError(
             f"{file}: '{name}' could be {listed((images[i].path for i in candidates), 3)}. "
             "Write the name with its folder and extension."
         )

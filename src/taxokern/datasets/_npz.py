@@ -13,8 +13,15 @@ import pandas as pd
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, Labels, notify
 from taxokern.datasets._labels import parse_groups, reject_measurements
-from taxokern.files._archive import DAMAGE, TooLargeError, checked_csr, read_array, unpacked_size
-from taxokern.files._atomic import atomic_write
+from taxokern.exceptions import InputError
+from taxokern.files._internal import (
+    DAMAGE,
+    TooLargeError,
+    atomic_write,
+    checked_csr,
+    read_array,
+    unpacked_size,
+)
 from taxokern.views import Views
 
 # What one array a view cannot say is stored under names with this prefix.
@@ -40,7 +47,7 @@ def write_npz(
         arrays["label"] = np.array(y, dtype=str)
     for name, block in views.blocks.items():
         if name in _RESERVED or name in arrays or name.startswith(OURS):
-            raise ValueError(f"{path}: a view cannot be stored as {name!r}. Rename it.")
+            raise InputError(f"{path}: a view cannot be stored as {name!r}. Rename it.")
         if isinstance(block, np.ndarray):
             arrays[name] = block
         else:
@@ -77,7 +84,7 @@ def dataset_in(
 ) -> tuple[Dataset, bool]:
     """`read_npz` for arrays that were loaded from `path`."""
     if labelled and label_column not in arrays:
-        raise ValueError(
+        raise InputError(
             f"{path} has no array {label_column!r}. Its arrays are {listed(arrays)}. "
             "Name the labels with --label-column, or give a file of them with --labels."
         )
@@ -87,11 +94,11 @@ def dataset_in(
         else:
             views = _plain_views(path, arrays, {*_RESERVED, label_column, groups})
     except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} does not hold valid views. {error}") from None
+        raise InputError(f"{path} does not hold valid views. {error}") from None
 
     def per_row(name: str) -> np.ndarray:
         if arrays[name].shape[:1] != (len(views),):
-            raise ValueError(
+            raise InputError(
                 f"{path}: {name!r} has shape {arrays[name].shape}, but the views have "
                 f"{len(views)} rows. Give it one entry a row."
             )
@@ -118,13 +125,13 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
                     array = read_array(member, archive.getinfo(name).file_size)
                 arrays[name.removesuffix(".npy")] = array
     except (*DAMAGE, UnicodeDecodeError) as error:
-        raise ValueError(
+        raise InputError(
             f"{path} is damaged or not an .npz archive ({error}). Write it with numpy.savez."
         ) from None
     except TooLargeError:
         raise
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             f"{path}: {name!r} is not a plain array ({error}). Pickled objects can run code and "
             "are never loaded. Save text with .astype(str), and features as dense arrays."
         ) from None
@@ -135,7 +142,7 @@ def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | 
     rest = [name for name in arrays if name not in reserved]
     blocks = {name: arrays[name] for name in rest if arrays[name].ndim >= 2}
     if not blocks:
-        raise ValueError("Save each view as an array of shape (n_rows, n_columns).")
+        raise InputError("Save each view as an array of shape (n_rows, n_columns).")
     if skipped := [name for name in rest if name not in blocks]:
         notify(f"{path}: left out {listed(skipped)}, as a view has shape (n_rows, n_columns).")
     return Views(blocks)
@@ -161,16 +168,16 @@ def _labels(path: Path, name: str, array: np.ndarray, concepts: np.ndarray | Non
         reject_measurements(path, cells)
         return np.array(cells, dtype=str)
     if array.dtype.kind not in "biuf" or not np.isin(array[~np.isnan(array)], (0, 1)).all():
-        raise ValueError(f"{path}: as a matrix, {name!r} must hold 0, 1 or NaN (unknown) only.")
+        raise InputError(f"{path}: as a matrix, {name!r} must hold 0, 1 or NaN (unknown) only.")
     names = _text(path, "concepts", np.arange(array.shape[1]) if concepts is None else concepts)
     if not len(set(names)) == len(names) == array.shape[1]:
-        raise ValueError(f"{path}: 'concepts' must hold {array.shape[1]} different names.")
+        raise InputError(f"{path}: 'concepts' must hold {array.shape[1]} different names.")
     return pd.DataFrame(array.astype(float), columns=names)
 
 
 def _text(path: Path, name: str, array: np.ndarray) -> list[str]:
     if array.ndim == 0 or array.size != len(array):
-        raise ValueError(f"{path}: {name!r} must have one dimension, not shape {array.shape}.")
+        raise InputError(f"{path}: {name!r} must have one dimension, not shape {array.shape}.")
     values = array.ravel().tolist()
     if array.dtype.kind == "f":  # Whole numbers are often stored as floats: 3.0 is class "3".
         return ["" if np.isnan(value) else str(value).removesuffix(".0") for value in values]

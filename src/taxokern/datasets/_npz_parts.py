@@ -13,7 +13,8 @@ from typing import IO
 import numpy as np
 
 from taxokern.datasets._npz import LAYOUT, OURS, load_arrays
-from taxokern.files._archive import DAMAGE, read_header
+from taxokern.exceptions import InputError
+from taxokern.files._internal import DAMAGE, read_header
 
 
 class _Member:
@@ -56,7 +57,7 @@ def archive_parts(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
                 yield part
     except (*DAMAGE, KeyError, TypeError, ValueError) as error:
         if started:
-            raise ValueError(f"{path} is damaged ({error}). Write it with numpy.savez.") from None
+            raise InputError(f"{path} is damaged ({error}). Write it with numpy.savez.") from None
     if not started:
         yield load_arrays(path)  # It is short, or the ordinary reader says what is wrong with it.
 

@@ -13,8 +13,8 @@ from taxokern.datasets._annotations import read_label_file
 from taxokern.datasets._dataset import Dataset, notify
 from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
 from taxokern.datasets._sources import Source, expanded
-from taxokern.files._table import Table
-from taxokern.files._text import read_names
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, read_names
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
     wanted = None
     if options.split:
         if (listing := list_file(options.split, Path())) is None:
-            raise ValueError(
+            raise InputError(
                 f"--split {options.split} is not a file. For rows of features, it names a file "
                 "that lists one id a line."
             )
@@ -95,7 +95,7 @@ def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Da
         return dataset
     lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
     if not has_label.any():
-        raise ValueError(f"No item has a label: those of {listed(lacking, 3)} are empty.")
+        raise InputError(f"No item has a label: those of {listed(lacking, 3)} are empty.")
     notify(f"Left out {len(lacking)} items without a label: {listed(lacking, 3)}.")
     return dataset.take(has_label)
 
@@ -113,7 +113,7 @@ def listed_items(file: Path, match: Matcher) -> list[int]:
     positions = match(file, names)
     strays = [name for name, position in zip(names, positions, strict=True) if position is None]
     if len(strays) == len(names):
-        raise ValueError(f"{file} names none of the items. List one image or id a line.")
+        raise InputError(f"{file} names none of the items. List one image or id a line.")
     if strays:
         notify(f"{file}: left out {len(strays)} lines that name no item: {listed(strays, 3)}.")
     return list(dict.fromkeys(position for position in positions if position is not None))

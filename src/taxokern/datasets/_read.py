@@ -26,8 +26,8 @@ from taxokern.datasets._options import (
 )
 from taxokern.datasets._sources import Source, kind_of, name_and_path
 from taxokern.datasets._tables import read_feature_tables
-from taxokern.files._table import Table, read_table
-from taxokern.files._text import composed
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, composed, read_table
 from taxokern.views import Views
 
 
@@ -109,7 +109,7 @@ def read_dataset(
     else:
         dataset = _read_archives(paths, options)
     if groups and labelled and dataset.groups is None:
-        raise ValueError(
+        raise InputError(
             f"There is no column {groups!r} in {listed(paths)}. --groups names a column of a "
             "feature table or of the --labels file, or an array of an .npz archive."
         )
@@ -120,10 +120,10 @@ def _for_label_file(options: Options) -> Options:
     """Beside images and archives, the options for tables can only mean the file of labels."""
     file = options.label_file
     if options.training and options.transpose:
-        raise ValueError("--transpose applies only to tables of features. Leave it out.")
+        raise InputError("--transpose applies only to tables of features. Leave it out.")
     if file is None:
         if options.training and (options.drop or options.id_column):
-            raise ValueError("--drop and --id-column apply only to tables. Leave them out.")
+            raise InputError("--drop and --id-column apply only to tables. Leave them out.")
         return options
     if options.training and options.id_column and file.find(options.id_column) is None:
         raise missing_column(file, options.id_column, "--id-column")
@@ -188,7 +188,7 @@ def _read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> 
     tables: dict[str, Table] = {}
     for name, path in named:
         if (view := composed(name or path.stem)) in tables:
-            raise ValueError(f"Two tables would be the view {view!r}. Write one as name={path}.")
+            raise InputError(f"Two tables would be the view {view!r}. Write one as name={path}.")
         tables[view] = read_table(path)
     return read_feature_tables(tables, options)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from taxokern._messages import listed
 from taxokern.datasets._folders import IMAGE_SUFFIXES
+from taxokern.exceptions import InputError
 
 Source = str | os.PathLike[str]
 
@@ -34,24 +35,24 @@ def kind_of(sources: Sequence[Source]) -> str:
         else:
             kind = "archives" if path.suffix.lower() == ".npz" else "tables"
         if path.suffix.lower() in (".json", ".xml") and kind == "tables":
-            raise ValueError(
+            raise InputError(
                 f"{path} is no table. Annotations go after --labels, with their images as the data."
             )
         if path.suffix.lower() == ".npy":
-            raise ValueError(
+            raise InputError(
                 f"{path} is one array. If it is a kernel, fit it with --precomputed. If it holds "
                 'features, save them with numpy.savez("data.npz", features=X, label=y).'
             )
         if name and kind != "tables":
-            raise ValueError(f"Only a table takes a view's name. Give {path} without '{name}='.")
+            raise InputError(f"Only a table takes a view's name. Give {path} without '{name}='.")
         kinds[kind] = path
     if not kinds:
-        raise ValueError("There is nothing to read. Give a folder, a table or an .npz archive.")
+        raise InputError("There is nothing to read. Give a folder, a table or an .npz archive.")
     if len(kinds) > 1:
-        raise ValueError(
+        raise InputError(
             f"{listed(kinds.values())} cannot be read together. Give only images, only tables or "
             "only .npz archives. A file of labels goes after --labels."
         )
     if len({path.resolve() for _, path in named}) < len(named):
-        raise ValueError(f"A source is given twice among {listed(p for _, p in named)}. Drop one.")
+        raise InputError(f"A source is given twice among {listed(p for _, p in named)}. Drop one.")
     return kind

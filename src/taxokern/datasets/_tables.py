@@ -20,10 +20,10 @@ from taxokern.datasets._labels import (
 )
 from taxokern.datasets._layout import arranged, without_dropped
 from taxokern.datasets._options import Options, select_rows
-from taxokern.files._table import Table
-from taxokern.files._text import is_number
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, is_number
 from taxokern.views import Views
-from taxokern.views._levels import source_column
+from taxokern.views._internal import source_column
 
 _SPECTRUM_COLUMNS = 10
 
@@ -104,7 +104,7 @@ def _joined(tables: Mapping[str, Table], options: Options, reserved: Sequence[st
             if len(place) < len(items):
                 absent[view] = ~np.isin(np.arange(len(items)), place)
     if not blocks:
-        raise ValueError(f"{files[0].path} has no features. Labels alone go after --labels.")
+        raise InputError(f"{files[0].path} has no features. Labels alone go after --labels.")
     for view, trained in (options.columns or {}).items():
         if view not in blocks:
             notify(f"No table is given for view {view!r}, so every row lacks it.")
@@ -144,7 +144,7 @@ def _trained_views(
             views[name] = fitting[0]
         elif not all(ID_LIKE.fullmatch(table.columns[j]) for j in offered[name]):
             if free:
-                raise ValueError(
+                raise InputError(
                     f"Neither the name nor the columns of {table.path} tell which of the model's "
                     f"views it is: {listed(fitting or free)}. Write it as VIEW={table.path}."
                 )
@@ -170,7 +170,7 @@ def _without_empty_rows(dataset: Dataset) -> Dataset:
         return dataset
     items = [dataset.items[i] for i in np.flatnonzero(empty)]
     if empty.all():
-        raise ValueError(f"No labelled id ({listed(items, 3)}) has features. Spell the ids alike.")
+        raise InputError(f"No labelled id ({listed(items, 3)}) has features. Spell the ids alike.")
     notify(f"Left out {len(items)} items without any features: {listed(items, 3)}.")
     return dataset.take(~empty)
 
@@ -184,7 +184,7 @@ def _require_header(table: Table) -> None:
         counts = numbers[0] in (0, 1) and (steps == 1).all()
         ordered = len(names) >= _SPECTRUM_COLUMNS and abs(np.sign(steps).sum()) == len(steps)
         if not (counts or ordered):
-            raise ValueError(
+            raise InputError(
                 f"{table.path} seems to have no header: it starts with {listed(names, 3)}. "
                 "Add a first line that names the columns."
             )

@@ -10,7 +10,8 @@ from taxokern._messages import listed
 from taxokern.datasets._annotations import read_voc_xml, xml_files
 from taxokern.datasets._dataset import notify
 from taxokern.datasets._folders import Found
-from taxokern.files._text import composed, read_text
+from taxokern.exceptions import InputError
+from taxokern.files._internal import composed, read_text
 
 # VOC's 0 marks an image whose only objects of the class are difficult; its protocol skips those.
 _LABELS = {"1": 1.0, "-1": 0.0, "0": np.nan}
@@ -36,10 +37,10 @@ def image_set(folder: Path, split: str | None) -> Path:
     """The file that lists the images of `split`."""
     sets = image_sets(folder)
     if not sets:
-        raise ValueError(f"{folder} has no image sets. Leave --split out, or name a list file.")
+        raise InputError(f"{folder} has no image sets. Leave --split out, or name a list file.")
     if split is None or split not in sets:
         problem = "is a VOC folder" if split is None else f"has no image set {split!r}"
-        raise ValueError(f"{folder} {problem}. Choose one of {listed(sets)} with --split.")
+        raise InputError(f"{folder} {problem}. Choose one of {listed(sets)} with --split.")
     return sets[split]
 
 
@@ -50,7 +51,7 @@ def annotated(folder: Path, split: str | None, images: list[Found]) -> list[Foun
     files = xml_files(folder / "Annotations")
     lacking = [image.path for image in images if _name(image) not in files]
     if len(lacking) == len(images):
-        raise ValueError(
+        raise InputError(
             f"{folder} has no class files such as ImageSets/Main/cat_{split or 'train'}.txt, and "
             "no XML files for these images. Choose a set that has labels, or give --labels."
         )
@@ -97,14 +98,14 @@ def _class_file(file: Path) -> dict[str, float]:
                 pass
             case [image, label] if label in _LABELS:
                 if labels.setdefault(composed(image), label) != label:
-                    raise ValueError(
+                    raise InputError(
                         f"{file}, line {number}: {image!r} has another label above. Keep one."
                     )
             case _:
-                raise ValueError(
+                raise InputError(
                     f"{file}, line {number}: expected an image's name and 1, -1 or 0, "
                     f"not {line.strip()!r}."
                 )
     if not labels:
-        raise ValueError(f"{file} is empty. List the images of its set, or remove it.")
+        raise InputError(f"{file} is empty. List the images of its set, or remove it.")
     return {image: _LABELS[label] for image, label in labels.items()}

@@ -5,14 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from taxokern.model._model import Model
-from taxokern.model._predictions import Predictions
-from taxokern.model._taxonomies import position
+from taxokern.model import Model
+from taxokern.model._internal import Predictions, position
 from taxokern.selection import calibration_error
-from taxokern.selection._decider import Policy
-from taxokern.selection._targets import background_of
-from taxokern.taxonomy._arrays import depths, lineage
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.selection._internal import Policy, background_of
+from taxokern.taxonomy._internal import depths, fit_labels, lineage
 
 _CLASS_SIZES = (1, 5, 20, 100, np.inf)
 

@@ -22,20 +22,17 @@ from taxokern.evaluation._single_views import (
     repeated_views,
     single_view_scores,
 )
-from taxokern.kernels._alignment import (
+from taxokern.exceptions import InputError
+from taxokern.kernels._internal import (
+    ViewKernels,
     conditional_deviations,
     information_split,
     kernel_alignment,
     target_alignment,
 )
-from taxokern.kernels._view_kernels import ViewKernels
-from taxokern.mkl._plan import Sizes
-from taxokern.mkl._problems import Problems, pose
-from taxokern.mkl._training import Task
+from taxokern.mkl._internal import Problems, Sizes, Task, make_binary_problems
 from taxokern.selection import average_precision
-from taxokern.selection._splits import make_folds
-from taxokern.selection._stratify import group_codes
-from taxokern.selection._targets import Targets, encode_targets
+from taxokern.selection._internal import Targets, encode_targets, group_codes, make_folds
 from taxokern.views import Views
 
 _FOLDS = 3
@@ -133,15 +130,15 @@ def analyze(
     check_scalar(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)
     targets = encode_targets(y)
     if len(X) != len(targets.matrix):
-        raise ValueError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
+        raise InputError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
     if len(X) < _FEWEST_ROWS:
-        raise ValueError(f"An analysis needs at least {_FEWEST_ROWS} rows; there are {len(X)}.")
+        raise InputError(f"An analysis needs at least {_FEWEST_ROWS} rows; there are {len(X)}.")
     group_of = group_codes(groups, len(X))
     rows = _sample(X, targets, max_rows, max_memory, random_state, n_jobs)
     if len(rows) < len(X):
         X, targets = X[rows], take(targets, rows)
         group_of = group_codes(group_of[rows], len(rows))
-    problems = pose(targets, None, None)
+    problems = make_binary_problems(targets, None, None)
     folds = make_folds(_FOLDS, targets, group_of, random_state)
     kernels = ViewKernels(kernel=kernel, scale=scale, missing=missing, n_jobs=n_jobs)
     stack = kernels.fit_stack(X, problems.matrix)
@@ -215,14 +212,14 @@ def _sample(
 
     budget, count, limit = budget_bytes(max_memory), min(len(X), max_rows), "max_rows, --max-rows"
     while True:
-        problems = pose(take(targets, order[:count]), None, None)
+        problems = make_binary_problems(take(targets, order[:count]), None, None)
         sizes = Sizes.of(X, problems, _TRIAL_GRID, _FOLDS, thread_count(n_jobs))
         sizes = replace(sizes, data=sizes.data * count // len(X))
         if sizes.exact() <= room_for_arrays(budget):
             break
         count, limit = int(0.9 * count), "max_memory, --memory"
         if count < _FEWEST_ROWS:
-            raise ValueError(f"A memory budget of {size_text(budget)} is too small. Raise it.")
+            raise InputError(f"A memory budget of {size_text(budget)} is too small. Raise it.")
     if count < len(X):
         warnings.warn(
             f"Analysing a sample of {count:,} of the {len(X):,} rows. For more, raise the limit "
@@ -238,7 +235,7 @@ def _tested_labels(problems: Problems, scores: np.ndarray) -> np.ndarray:
     labels = np.where(np.isnan(scores[:, :, 0]), np.nan, problems.matrix)
     untested = ~((labels == 1).any(axis=0) & (labels == 0).any(axis=0))
     if untested.all():
-        raise ValueError(
+        raise InputError(
             "No class has both rows to learn from and rows to hold out. Give each class several "
             "rows, in several groups if there are groups."
         )

@@ -27,16 +27,19 @@ from taxokern.evaluation._comparison import (
     Comparison,
     p_name,
 )
-from taxokern.kernels._view_kernels import ViewKernels
-from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, checked_grid
-from taxokern.mkl._plan import Sizes
-from taxokern.mkl._problems import pose
-from taxokern.model._taxonomies import LEARN
-from taxokern.selection._scores import DEFINITIONS
-from taxokern.selection._stratify import check_fold_count, group_codes
-from taxokern.selection._targets import Targets, encode_targets
+from taxokern.exceptions import InputError
+from taxokern.kernels._internal import ViewKernels
+from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, Sizes, checked_grid, make_binary_problems
+from taxokern.model._internal import LEARN
+from taxokern.selection._internal import (
+    DEFINITIONS,
+    Targets,
+    check_fold_count,
+    encode_targets,
+    group_codes,
+)
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 
 
@@ -111,9 +114,9 @@ def compare(
     candidates, costs = (np.unique(values) for values in checked_grid(ps, Cs, TOL, MAX_ITER))
     targets = encode_targets(y)
     if len(X) != len(targets.matrix):
-        raise ValueError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
+        raise InputError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
     if isinstance(taxonomy, str) and taxonomy != LEARN:
-        raise ValueError(
+        raise InputError(
             f'taxonomy must be a Taxonomy or "learn"; got {taxonomy!r}. Make one with '
             "Taxonomy.read or Taxonomy.from_wordnet."
         )
@@ -153,7 +156,7 @@ def method_names(
 ) -> list[str]:
     """The methods to run, in the order of the table. Case and spaces do not matter."""
     if has_taxonomy and targets.multilabel:
-        raise ValueError("The methods that use a taxonomy need one label a row. Leave it out.")
+        raise InputError("The methods that use a taxonomy need one label a row. Leave it out.")
     offered = [SINGLE, AVERAGE, *map(p_name, ps), _fit_method(targets), PER_CLASS, LOGISTIC]
     offered = list(dict.fromkeys([*offered, *METRIC_METHODS * has_taxonomy]))
     if methods is None:
@@ -166,7 +169,7 @@ def method_names(
     asked = {key(name): name for name in ([methods] if isinstance(methods, str) else methods)}
     if unknown := [name for name in asked.values() if key(name) not in map(key, offered)]:
         hint = "" if has_taxonomy else " A taxonomy adds the nearest-neighbour methods."
-        raise ValueError(
+        raise InputError(
             f"There is no method {listed(unknown)} for these data. "
             f"Choose from {listed(offered, len(offered))}.{hint}"
         )
@@ -216,11 +219,11 @@ def _spare_memory(
 ) -> float:
     """The bytes that are left beside the largest split's work."""
     split = max(splits, key=lambda split: len(split.train))
-    problems = pose(split.targets, None, None)
+    problems = make_binary_problems(split.targets, None, None)
     need = Sizes.of(X, problems, grid, len(split.folds), thread_count(n_jobs)).exact()
     budget = budget_bytes(max_memory)
     if need > (room := room_for_arrays(budget)):
-        raise ValueError(
+        raise InputError(
             f"Comparing takes the exact kernels of {len(split.train):,} training rows and "
             f"{len(X.view_names)} views. They need about {size_text(need + budget - room)}, and "
             f"the memory budget is {size_text(budget)}. Raise it (max_memory, --memory), or "

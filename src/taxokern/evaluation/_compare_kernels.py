@@ -12,15 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from taxokern.evaluation._compare_splits import Split
-from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel, Pairs
-from taxokern.kernels._histograms import HistogramPairs
-from taxokern.kernels._intake import Intake
-from taxokern.kernels._rows import has_negatives, stored
-from taxokern.kernels._tiles import fill_symmetric, map_strips
-from taxokern.kernels._view_kernel import ViewKernel
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels._internal import (
+    HISTOGRAM_KERNELS,
+    BlockKernel,
+    BlockValidator,
+    HistogramPairs,
+    Pairs,
+    ViewKernel,
+    ViewKernels,
+    fill_symmetric,
+    has_negatives,
+    map_strips,
+    stored,
+)
 from taxokern.views import Views
-from taxokern.views._blocks import Block
+from taxokern.views._internal import Block
 
 
 class _Table(NamedTuple):
@@ -100,8 +106,8 @@ class KernelSource:
         }
         return SplitKernels(planes, across, len(split.test), self.n_jobs)
 
-    def _intake(self, name: str) -> Intake:
-        return Intake(name, self.X[name].shape[1], self.X.columns.get(name), self.impute)
+    def _intake(self, name: str) -> BlockValidator:
+        return BlockValidator(name, self.X[name].shape[1], self.X.columns.get(name), self.impute)
 
     def factor(self, name: str, chosen: BlockKernel) -> BlockKernel:
         """`chosen`, or its equal that looks its values up."""

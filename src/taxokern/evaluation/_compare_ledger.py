@@ -11,7 +11,7 @@ from taxokern.evaluation._compare_mkl import Fit, GridResult
 from taxokern.evaluation._compare_splits import Split
 from taxokern.evaluation._comparison import AVERAGE, Comparison, p_name
 from taxokern.selection import average_precision
-from taxokern.selection._targets import Targets
+from taxokern.selection._internal import Targets
 from taxokern.taxonomy import Taxonomy
 from taxokern.views import Views
 

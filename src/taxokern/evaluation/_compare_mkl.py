@@ -11,13 +11,22 @@ from taxokern._progress import track
 from taxokern.evaluation._compare_kernels import SplitKernels
 from taxokern.evaluation._compare_splits import Split
 from taxokern.evaluation._comparison import ONE_P, PER_CLASS, SINGLE, p_name
-from taxokern.kernels._tiles import interleave
-from taxokern.mkl import _choice
-from taxokern.mkl._grid import GridSolver
-from taxokern.mkl._held_out import HeldOut, hold_out
-from taxokern.mkl._path import scaled_costs, warn_unless_converged
-from taxokern.mkl._problems import pose
-from taxokern.mkl._training import Cell, Task, Training
+from taxokern.kernels._internal import interleave
+from taxokern.mkl._internal import (
+    Cell,
+    GridSolver,
+    HeldOut,
+    Task,
+    Training,
+    best_cells,
+    grid_scores,
+    hold_out,
+    make_binary_problems,
+    scaled_costs,
+    sigmoids,
+    view_importances,
+    warn_unless_converged,
+)
 
 TOL, MAX_ITER = 1e-3, 200
 _LAST = -1e9  # a merit that never wins
@@ -46,7 +55,7 @@ class KernelMethods:
     n_jobs: int | None
 
     def __post_init__(self) -> None:
-        self.problems = pose(self.split.targets, None, None)
+        self.problems = make_binary_problems(self.split.targets, None, None)
 
     def single_view(self) -> dict[str, Fit]:
         """One view for all classes. All views are tried at one C, and the best few at every C."""
@@ -55,8 +64,8 @@ class KernelMethods:
         def trial(view: int, Cs: np.ndarray) -> tuple[float, HeldOut, list[Cell]]:
             stack = np.ascontiguousarray(planes[:, view])[..., None]
             held_out = hold_out(self._training(stack, np.array(only), Cs[None]), self.split.folds)
-            merit = _choice.grid_scores(held_out)
-            cells = _choice.best_cells(merit, np.array(only), Cs)
+            merit = grid_scores(held_out)
+            cells = best_cells(merit, np.array(only), Cs)
             return np.nansum([merit[k][cell] for k, cell in enumerate(cells)]), held_out, cells
 
         if len(views) > _SHORTLIST:
@@ -73,21 +82,18 @@ class KernelMethods:
         costs = scaled_costs(ps, self.Cs, len(self.kernels.across))
         held_out = hold_out(self._training(stack, ps, costs), self.split.folds)
         warn_unless_converged(held_out.gaps, TOL)
-        merit = _choice.grid_scores(held_out)
+        merit = grid_scores(held_out)
         by_p = [
-            [(i, j) for _, j in _choice.best_cells(merit[:, [i]], ps[[i]], self.Cs)]
-            for i in range(len(ps))
+            [(i, j) for _, j in best_cells(merit[:, [i]], ps[[i]], self.Cs)] for i in range(len(ps))
         ]
         cells = {p_name(p): chosen for p, chosen in zip(ps, by_p, strict=True)}
         if ONE_P in methods:
-            cells[ONE_P] = _choice.best_cells(merit[:, :n_candidates], ps[:n_candidates], self.Cs)
+            cells[ONE_P] = best_cells(merit[:, :n_candidates], ps[:n_candidates], self.Cs)
         if not self.problems.multilabel and len(self.problems.names) > 1:
             merit = _calibrated_merit(held_out, by_p)
         importances = None
         if PER_CLASS in methods:
-            cells[PER_CLASS] = _choice.best_cells(
-                merit[:, :n_candidates], ps[:n_candidates], self.Cs
-            )
+            cells[PER_CLASS] = best_cells(merit[:, :n_candidates], ps[:n_candidates], self.Cs)
             importances = _importances(held_out.at(cells[PER_CLASS]))
         ranked = (merit + np.nan_to_num(merit).mean(axis=0)) / 2
         merits = np.array([[ranked[k][cell] for k, cell in enumerate(chosen)] for chosen in by_p])
@@ -120,7 +126,7 @@ class KernelMethods:
             own = scores[:, columns]
             if not self.problems.multilabel:
                 if method == PER_CLASS or len(chosen) == 1:
-                    slopes, offsets = _choice.sigmoids(held_out, held_out.scores_at(chosen))
+                    slopes, offsets = sigmoids(held_out, held_out.scores_at(chosen))
                     own = own * slopes + offsets
                 own = np.where((self.problems.matrix == 1).any(axis=0), own, -np.inf)
             fits[method] = Fit(own, shares[columns], self.Cs[[j for _, j in chosen]])
@@ -136,7 +142,7 @@ def _calibrated_merit(held_out: HeldOut, by_p: list[list[Cell]]) -> np.ndarray:
     merit = np.full((labels.shape[1], *held_out.scores.shape[:2]), _LAST)
     for cells in by_p:
         scores = held_out.scores_at(cells)
-        slopes, offsets = _choice.sigmoids(held_out, scores)
+        slopes, offsets = sigmoids(held_out, scores)
         for k, cell in enumerate(cells):
             tested = np.isfinite(scores[:, k])
             truth, log_odds = labels[tested, k], scores[tested, k] * slopes[k] + offsets[k]
@@ -150,4 +156,4 @@ def _calibrated_merit(held_out: HeldOut, by_p: list[list[Cell]]) -> np.ndarray:
 def _importances(held_out: HeldOut) -> np.ndarray | None:
     if not held_out.folds:
         return None
-    return _choice.view_importances(held_out, *_choice.sigmoids(held_out, held_out.scores[0, 0]))
+    return view_importances(held_out, *sigmoids(held_out, held_out.scores[0, 0]))

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from taxokern.selection._splits import Fold, make_folds
-from taxokern.selection._stratify import group_codes
-from taxokern.selection._targets import Targets
+from taxokern.exceptions import InputError
+from taxokern.selection._internal import Fold, Targets, group_codes, make_folds
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def make_splits(
             return list(splits.values())
     unit = "rows" if groups is None else "groups"
     if not splits:
-        raise ValueError(
+        raise InputError(
             f"No {unit} can be held out to test on. At least two classes must each occur in two "
             f"or more {unit}, and a test size of {test_size:g} must leave some to train on."
         )

@@ -18,13 +18,11 @@ from taxokern.evaluation._comparison import (
     TREE_DISJOINT,
     TREE_SPARSE,
 )
-from taxokern.features._reduction import ViewReducer
+from taxokern.features._internal import ViewReducer
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
-from taxokern.metric._inputs import centre_and_unit, unitless
-from taxokern.metric._solver import default_rank
-from taxokern.metric._votes import majority
-from taxokern.model._taxonomies import with_learned
-from taxokern.selection._splits import Fold
+from taxokern.metric._internal import centre_and_unit, default_rank, majority, unitless
+from taxokern.model._internal import with_learned
+from taxokern.selection._internal import Fold
 from taxokern.views import Views
 
 _LOGISTIC_COLUMNS = 2048  # shared out among the views

@@ -12,13 +12,11 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from taxokern._messages import require_choice
 from taxokern.evaluation._hierarchy import TreeScores
 from taxokern.evaluation._summary import summarize
-from taxokern.features._images import list_images
+from taxokern.exceptions import InputError
+from taxokern.features._internal import list_images
 from taxokern.model import Model
-from taxokern.model._copies import count_trained_on
-from taxokern.model._predictions import Predictions, predict_in_batches
-from taxokern.selection._decider import Policy
-from taxokern.selection._scores import DEFINITIONS
-from taxokern.selection._targets import indicator_matrix
+from taxokern.model._internal import Predictions, count_trained_on, predict_in_batches
+from taxokern.selection._internal import DEFINITIONS, Policy, indicator_matrix
 from taxokern.views import Views
 
 
@@ -100,7 +98,7 @@ def score_model(
     tree_scores = TreeScores(model, y) if TreeScores.apply_to(model, y) else None
     predictions = predict_in_batches(model, X, policy, tree_scores.visit if tree_scores else None)
     if not len(rows := predictions.rows):
-        raise ValueError("No image can be read, so none can be scored.")
+        raise InputError("No image can be read, so none can be scored.")
     scores = summarize(model, predictions, y, ap_definition, policy)
     if tree_scores:
         scores |= tree_scores.summarize(predictions)
@@ -123,7 +121,7 @@ def _labels(model: Model, y: Any) -> np.ndarray | pd.DataFrame:
     matrix = indicator_matrix(y)
     names = y.columns if isinstance(y, pd.DataFrame) else model.classes_
     if len(names) != matrix.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"y has {matrix.shape[1]} columns, but the model has {len(names)} classes. "
             "Give one label a row, or a DataFrame whose columns name the concepts."
         )

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from taxokern.model._model import Model
-from taxokern.model._predictions import Predictions
-from taxokern.model._taxonomies import position
+from taxokern.model import Model
+from taxokern.model._internal import Predictions, position
 from taxokern.selection import (
     hierarchical_f1,
     hierarchical_precision,
     hierarchical_recall,
     mistake_height,
 )
-from taxokern.selection._targets import background_of
-from taxokern.taxonomy._labels import fit_labels
-from taxokern.taxonomy._names import node_text
+from taxokern.selection._internal import background_of
+from taxokern.taxonomy._internal import fit_labels, node_text
 from taxokern.views import Views
 
 _SCORES = {

@@ -7,11 +7,9 @@ import numpy as np
 from scipy import stats
 
 from taxokern.evaluation._single_views import make_training
-from taxokern.mkl import _choice
-from taxokern.mkl._held_out import HeldOut, hold_out
-from taxokern.mkl._problems import Problems
+from taxokern.mkl._internal import HeldOut, Problems, best_cells, grid_scores, hold_out, sigmoids
 from taxokern.selection import mean_average_precision
-from taxokern.selection._splits import Fold
+from taxokern.selection._internal import Fold
 
 _PS = [1.0, 4 / 3, np.inf]
 _CS = [0.1, 1.0, 10.0]
@@ -59,14 +57,14 @@ def try_mkl(
             fold_of=held_out.fold_of[~test],
             scores=held_out.scores[:, :, ~test],
         )
-        merit = _choice.grid_scores(others)
+        merit = grid_scores(others)
         for out, first_p in (mkl, 0), (average, len(_PS) - 1):
-            cells = _choice.best_cells(merit[:, first_p:], np.array(_PS[first_p:]), np.array(_CS))
+            cells = best_cells(merit[:, first_p:], np.array(_PS[first_p:]), np.array(_CS))
             i, j = np.transpose(cells)
             scores = held_out.scores[first_p + i, j, :, np.arange(len(cells))].T
             out[test] = scores[test]
             if problems.multilabel or len(cells) == 1:
-                slopes, offsets = _choice.sigmoids(others, scores[~test])
+                slopes, offsets = sigmoids(others, scores[~test])
                 out[test] = scores[test] * slopes + offsets
 
     metric, score = _scorer(held_out, tested[held_out.rows])

@@ -4,12 +4,8 @@ import numpy as np
 from scipy import sparse, stats
 
 from taxokern._progress import shown_by, track
-from taxokern.mkl._grid import GridSolver
-from taxokern.mkl._held_out import hold_out
-from taxokern.mkl._path import scaled_costs
-from taxokern.mkl._problems import Problems
-from taxokern.mkl._training import Training
-from taxokern.selection._splits import Fold
+from taxokern.mkl._internal import GridSolver, Problems, Training, hold_out, scaled_costs
+from taxokern.selection._internal import Fold
 
 _LEVEL = 0.005  # of each of the two tests against chance
 _SAME = 0.9

@@ -9,11 +9,11 @@ import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.evaluation._accuracy import Truth
-from taxokern.model._model import Model
-from taxokern.model._predictions import Predictions
+from taxokern.exceptions import InputError
+from taxokern.model import Model
+from taxokern.model._internal import Predictions
 from taxokern.selection import average_precision
-from taxokern.selection._decider import Policy
-from taxokern.selection._scores import DEFINITIONS
+from taxokern.selection._internal import DEFINITIONS, Policy
 
 
 def summarize(
@@ -50,7 +50,7 @@ def ranking(
     positives = (y == 1).sum()
     present = [name for name in y.columns if positives[name]]
     if not present:
-        raise ValueError("No row has a positive label, so average precision is undefined.")
+        raise InputError("No row has a positive label, so average precision is undefined.")
     scores = dict(zip(predictions.classes.tolist(), predictions.scores.T, strict=True))
     if left_out := sorted({*concepts, *y.columns} - {*present}):
         warnings.warn(

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.files._table import read_table
-from taxokern.taxonomy._names import name_key
+from taxokern.exceptions import InputError
+from taxokern.files._internal import read_table
+from taxokern.taxonomy._internal import name_key
 
 
 def attributes_of(table: Any, classes: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -19,19 +20,19 @@ def attributes_of(table: Any, classes: np.ndarray) -> tuple[list[str], np.ndarra
     frame = _as_frame(table)
     names = [str(column) for column in frame.columns]
     if not names:
-        raise ValueError(f"{source} has no attributes. Give a column for each, after the class.")
+        raise InputError(f"{source} has no attributes. Give a column for each, after the class.")
     for kind, found in ("attributes", names), ("classes", frame.index):
         repeated = [name for name, count in Counter(found).items() if count > 1]
         if repeated:
-            raise ValueError(f"{source} repeats the {kind} {listed(repeated)}. Keep one of each.")
+            raise InputError(f"{source} repeats the {kind} {listed(repeated)}. Keep one of each.")
     wordy = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
     if wordy:
-        raise ValueError(f"{source} has text under {listed(wordy)}. Write 0, 1 or other numbers.")
+        raise InputError(f"{source} has text under {listed(wordy)}. Write 0, 1 or other numbers.")
     rows = _rows_of(classes.tolist(), frame.index.tolist(), source)
     values = frame.iloc[rows].to_numpy(dtype=np.float64, na_value=np.nan)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
-        raise ValueError(
+        raise InputError(
             f"{source} has no finite value of {names[column]!r} for {classes.item(row)!r}. "
             "Fill it in, or drop that attribute."
         )
@@ -63,7 +64,7 @@ def _rows_of(labels: list[Any], names: list[Any], source: str) -> list[int]:
     unclear = [label for label, rows in zip(labels, found, strict=True) if len(rows) != 1]
     if unclear:
         keys = get_close_matches(name_key(unclear[0]), alike, cutoff=0)
-        raise ValueError(
+        raise InputError(
             f"{source} has no row, or several, for the classes {listed(unclear)}. The names "
             f"nearest to the first are {listed(names[row] for key in keys for row in alike[key])}. "
             "Give every class one row, named in the index or the first column."

@@ -15,11 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from taxokern._messages import listed
 from taxokern._threads import thread_map
+from taxokern.exceptions import InputError
 from taxokern.features._attribute_table import attributes_of
 from taxokern.features._reduction import ViewReducer
-from taxokern.selection._splits import Fold, make_folds
-from taxokern.selection._stratify import group_codes
-from taxokern.selection._targets import Targets, encode_targets
+from taxokern.selection._internal import Fold, Targets, encode_targets, group_codes, make_folds
 from taxokern.views import Views
 
 _CS = np.logspace(-6, 2, 17)
@@ -144,11 +143,11 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
     def _goals(self, targets: Targets) -> np.ndarray:
         """Each row's attributes, standardised, so that they count alike in the choice of C."""
         if targets.codes is None:
-            raise ValueError("Attributes are learned from one label a row, not from concepts.")
+            raise InputError("Attributes are learned from one label a row, not from concepts.")
         self.attributes_, values = attributes_of(self.table, targets.classes)
         constant = np.ptp(values, axis=0) == 0
         if constant.all():
-            raise ValueError("No attribute differs between the classes in y. Add some that do.")
+            raise InputError("No attribute differs between the classes in y. Add some that do.")
         if constant.any():
             warnings.warn(
                 f"The attributes {listed(np.array(self.attributes_)[constant])} are the same for "

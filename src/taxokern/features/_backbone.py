@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from taxokern._cluster import cluster_map
+from taxokern.exceptions import InputError
 from taxokern.features._backbone_files import (
     current_revision,
     read_preprocessing,
@@ -127,7 +128,7 @@ class Backbone:
 def _require_extra() -> None:
     for package in ("torch", "transformers"):
         if find_spec(package) is None:
-            raise ValueError(
+            raise InputError(
                 f"Pretrained backbones need {package}, which is not installed. In the taxokern "
                 'checkout, run: pip install ".[deep]"'
             )

@@ -8,6 +8,8 @@ from typing import Any
 
 from PIL import Image
 
+from taxokern.exceptions import InputError
+
 _CONFIG = "config.json"
 _PREPROCESSOR = "preprocessor_config.json"
 _MODEL_FILES = (_CONFIG, _PREPROCESSOR, "*.index.json", "*.safetensors", "pytorch_model*.bin")
@@ -40,7 +42,7 @@ def require_revision(name: str, revision: str, is_folder: bool) -> None:
     elif not Path(name).is_dir():
         raise FileNotFoundError(f"The backbone's folder {name} is gone. Put it back, or fit again.")
     elif current_revision(name, is_folder) != revision:
-        raise ValueError(
+        raise InputError(
             f"The backbone in {name} has changed since fitting. Restore its files, or fit again."
         )
 
@@ -53,7 +55,7 @@ def read_preprocessing(name: str, revision: str, is_folder: bool) -> dict[str, A
         cropped = config.get("do_center_crop") and config.get("crop_size")
         width, height = _sides(cropped or config["size"])
     except (ValueError, KeyError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"The {_PREPROCESSOR} of {name} is damaged or gives no image size. "
             "Choose an image model such as a ViT or a ResNet."
         ) from error
@@ -81,7 +83,7 @@ def _download(name: str, file: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
     if Path(name).is_dir():  # transformers would load that, and it would pass for the Hub's model
-        raise ValueError(
+        raise InputError(
             f"The folder {Path(name).resolve()} hides the model {name} on the Hugging Face Hub. "
             "Give the folder's path to use it. To use the Hub's, rename it or work elsewhere."
         )

@@ -14,6 +14,8 @@ from torch.nn import functional
 from transformers import AutoModel
 from transformers.utils import logging
 
+from taxokern.exceptions import InputError
+
 _CPU_BATCH = 4
 _GPU_BATCH = 16
 _EARLIER_LAYERS = 3
@@ -49,7 +51,7 @@ class Network:
             with self.serial():
                 [record] = self.embed([blank], preprocessing)
         except (AttributeError, RuntimeError, TypeError, ValueError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{self.name} does not work as a backbone: {error}. "
                 "Choose an image model such as a ViT or a ResNet."
             ) from error
@@ -130,15 +132,15 @@ def load_network(name: str, revision: str, device: str) -> Network:
             )
     except (ImportError, OSError, RuntimeError, SafetensorError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise ValueError(f"Cannot load the backbone {name}: {cause}") from error
+        raise InputError(f"Cannot load the backbone {name}: {cause}") from error
     # Classifiers come without the pooler, whose output is not used.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
-        raise ValueError(
+        raise InputError(
             f"The backbone {name} lacks {len(missing)} of its weights, such as {missing[0]}. "
             "Its config.json and its weights must come from the same model."
         )
     if getattr(model.config, "mask_ratio", 0):
-        raise ValueError(f"{name} hides random patches of each image. Choose another backbone.")
+        raise InputError(f"{name} hides random patches of each image. Choose another backbone.")
     return Network(name, getattr(model, "vision_model", model), target)
 
 
@@ -148,9 +150,9 @@ def _find_device(name: str) -> torch.device:
     except (RuntimeError, TypeError):
         device = None
     if device is None or device.type not in ("cpu", "cuda", "mps"):
-        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps'; got {name!r}.")
+        raise InputError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps'; got {name!r}.")
     if (device.index or 0) >= getattr(torch, device.type).device_count():
-        raise ValueError(
+        raise InputError(
             f"torch {torch.__version__} finds no device {name!r}. Use 'cpu', or install a build "
             "of torch for your GPU."
         )

@@ -8,6 +8,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from taxokern.exceptions import InputError
+
 _FILE = "taxokern-features-1.sqlite"
 _DEFAULT_GB = 5.0
 _OFF = "off"
@@ -55,7 +57,7 @@ class FeatureCache:
         except ValueError:
             gigabytes = math.nan
         if not 0 < gigabytes < math.inf:
-            raise ValueError(f"{name} must be a positive number, such as 0.5 or 20; got {given!r}.")
+            raise InputError(f"{name} must be a positive number, such as 0.5 or 20; got {given!r}.")
         return round(gigabytes * 1e9)
 
     def size(self) -> int:
@@ -80,5 +82,5 @@ def chosen_cache(cache: Any) -> FeatureCache | None:
     if isinstance(cache, str | os.PathLike):
         return FeatureCache(cache)
     if cache not in (True, False, None):
-        raise ValueError(f"cache must be True, False, a folder or a FeatureCache; got {cache!r}.")
+        raise InputError(f"cache must be True, False, a folder or a FeatureCache; got {cache!r}.")
     return FeatureCache() if cache and not turned_off() else None

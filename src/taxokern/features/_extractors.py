@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from taxokern.exceptions import InputError
 from taxokern.features._backbone import Backbone
 from taxokern.features._handcrafted import Handcrafted
 from taxokern.features._specs import FEATURE_SETS, FeatureSpec, specs_from
@@ -20,7 +21,7 @@ def extractors_for(features: Any) -> list[Extractor]:
     """Unfitted extractors: one for all hand-crafted features, and then one for each backbone."""
     parts = list(dict.fromkeys(_parts(features)))
     if not parts:
-        raise ValueError("features is empty. Give at least one set, such as 'fast'.")
+        raise InputError("features is empty. Give at least one set, such as 'fast'.")
     specs = tuple(part for part in parts if isinstance(part, FeatureSpec))
     backbones = [Backbone(part) for part in parts if isinstance(part, str)]
     return [Handcrafted(specs), *backbones] if specs else [*backbones]
@@ -30,7 +31,7 @@ def side_by_side(parts: Sequence[Views]) -> Views:
     """All blocks of `parts`, which describe the same rows."""
     names = [name for part in parts for name in part.names]
     if twice := [name for name in names if names.count(name) > 1]:
-        raise ValueError(
+        raise InputError(
             f"Two of the features give a view named {twice[0]!r}. Leave one out, or rename it."
         )
 
@@ -78,7 +79,7 @@ def _at_path(name: str) -> Sequence[FeatureSpec | str]:
         return specs_from(Path(name).expanduser())
     if name and Path(name).expanduser().is_dir():
         return [str(Path(name).expanduser().resolve())]
-    raise ValueError(
+    raise InputError(
         f"There are no features named {name!r}. Give {', '.join([*FEATURE_SETS, *_BACKBONES])}, "
         "hf:NAME, a model's folder or a .toml file, or several joined by +."
     )

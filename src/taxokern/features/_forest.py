@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.tree import ExtraTreeClassifier
 
 from taxokern._threads import stop_if_cancelled
+from taxokern.exceptions import InputError
 
 _TREES = 5
 _SMALLEST_LEAF = 5
@@ -79,10 +80,10 @@ def fit_forest(
 def draw_labels(y: Any, n_images: int, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """One label code for each of `rows`: one of the image's own, or -1 if it has none."""
     if y is None:
-        raise ValueError("A forest codebook needs labels. Pass y, or use codebook='kmeans'.")
+        raise InputError("A forest codebook needs labels. Pass y, or use codebook='kmeans'.")
     y = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if y.ndim not in (1, 2) or len(y) != n_images:
-        raise ValueError(
+        raise InputError(
             f"y must have a label, or a row of 0 and 1, for each of the {n_images} images; "
             f"got shape {y.shape}."
         )
@@ -93,7 +94,7 @@ def draw_labels(y: Any, n_images: int, rows: np.ndarray, rng: np.random.Generato
         drawn = np.where(positive, rng.random(positive.shape), -1).argmax(axis=1)
         labels = np.where(positive.any(axis=1), drawn, -1)
     if len(np.unique(labels)) < 2:
-        raise ValueError(
+        raise InputError(
             "A forest codebook needs images of two or more classes, but those sampled have one. "
             "Add another class, or use codebook='kmeans'."
         )

@@ -12,6 +12,7 @@ import numpy as np
 from taxokern._cluster import on_cluster
 from taxokern._progress import track
 from taxokern._threads import thread_map
+from taxokern.exceptions import InputError
 from taxokern.features._cache_store import Record
 from taxokern.features._codebook import Codebook, fit_codebook
 from taxokern.features._forest import ClusteringForest, draw_labels, fit_forest
@@ -146,7 +147,7 @@ class Handcrafted:
                 else:
                     samples[place] = result
         if not samples:
-            raise ValueError(f"None of the {len(rows)} images tried is readable. {errors[0]}")
+            raise InputError(f"None of the {len(rows)} images tried is readable. {errors[0]}")
         return samples
 
 

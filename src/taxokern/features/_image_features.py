@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import require_choice
 from taxokern._progress import track
+from taxokern.exceptions import InputError
 from taxokern.features._cache import FeatureCache, chosen_cache
 from taxokern.features._cache_store import Record, Store, cache_key
 from taxokern.features._content import content_hash, content_hashes
@@ -88,7 +89,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         self._check_on_error()
         extractors, images = extractors_for(self.features), list_images(X)
         if y is not None and np.shape(y)[:1] != (len(images),):
-            raise ValueError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
+            raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with Store(chosen_cache(self.cache)) as store:
             for extractor in reversed(extractors):  # a missing backbone fails before long work

@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
+from taxokern.exceptions import InputError, InputWarning
+
 LONGEST_SIDE = 384
 MAX_JPEG_PIXELS = 300_000_000
 _SHORTEST_SIDE = 32  # room for the largest patch
@@ -24,7 +26,7 @@ _loading = threading.Lock()
 _damaged: dict[int, str] = {}
 
 
-class UnreadableImageWarning(UserWarning):
+class UnreadableImageWarning(InputWarning):
     """The image in `row` could not be read, for `reason`."""
 
     def __init__(self, message: str, row: int = -1, reason: str = "") -> None:
@@ -33,7 +35,7 @@ class UnreadableImageWarning(UserWarning):
         self.reason = reason
 
 
-class UnreadableImageError(ValueError):
+class UnreadableImageError(InputError):
     """The image in `row` could not be read, for `reason`."""
 
     def __init__(self, message: str, row: int = -1, reason: str = "") -> None:
@@ -54,13 +56,13 @@ def list_images(X: Any) -> list[Any]:
         if X.dtype.kind in "OUS":
             X = X[:, 0] if X.shape[1:] == (1,) else X
         elif X.ndim not in (3, 4) or (X.ndim == 3 and X.shape[2] in (3, 4)):
-            raise ValueError(
+            raise InputError(
                 "An array of images has shape (n, height, width) or (n, height, width, 3); got "
                 f"{X.shape}. Wrap a single image in a list, and reshape flattened ones."
             )
     images = list(X)
     if not images:
-        raise ValueError("There are no images. Pass at least one path, PIL image or array.")
+        raise InputError("There are no images. Pass at least one path, PIL image or array.")
     return images
 
 
@@ -97,7 +99,7 @@ def _open(path: str | os.PathLike[str]) -> Image.Image:
         return Image.open(path)
     if image.width * image.height > MAX_JPEG_PIXELS:
         image.close()
-        raise ValueError(_too_many_pixels(MAX_JPEG_PIXELS))
+        raise InputError(_too_many_pixels(MAX_JPEG_PIXELS))
     return image
 
 
@@ -160,7 +162,7 @@ def note_unreadable(
 
 def _standardise(image: Image.Image, size: tuple[int, int] | None, resample: int) -> np.ndarray:
     if 0 in image.size:
-        raise ValueError("it has no pixels")
+        raise InputError("it has no pixels")
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
         image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
@@ -187,11 +189,11 @@ def _from_array(array: np.ndarray) -> Image.Image:
     if array.shape[2:] == (1,):
         array = array[..., 0]
     if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or array.size == 0:
-        raise ValueError(
+        raise InputError(
             f"its shape is {array.shape}, but must be (height, width), or (height, width, 3 or 4)"
         )
     if array.dtype.kind not in "buif":
-        raise ValueError(f"its values are of type {array.dtype}, but must be numbers")
+        raise InputError(f"its values are of type {array.dtype}, but must be numbers")
     if array.dtype == np.uint8:
         return Image.fromarray(array)
 
@@ -201,7 +203,7 @@ def _from_array(array: np.ndarray) -> Image.Image:
     else:
         white = 1 if array.dtype.kind in "bf" and high <= 1 + _UNIT_RANGE_SLACK else 255
     if not -_UNIT_RANGE_SLACK <= low / white <= high / white <= 1 + _UNIT_RANGE_SLACK:
-        raise ValueError(
+        raise InputError(
             f"its values run from {low:g} to {high:g}, but must lie in 0 to 1 or 0 to 255"
         )
     levels = np.multiply(array, 255 / white, dtype=np.float32)

@@ -8,9 +8,10 @@ from scipy import linalg, sparse
 
 from taxokern._messages import require_choice
 from taxokern._progress import track
-from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS
-from taxokern.kernels._intake import Intake
-from taxokern.kernels._rows import (
+from taxokern.exceptions import InputError
+from taxokern.kernels._internal import (
+    HISTOGRAM_KERNELS,
+    BlockValidator,
     column_moments,
     row_factors,
     stored,
@@ -19,7 +20,7 @@ from taxokern.kernels._rows import (
     with_values,
 )
 from taxokern.views import Views
-from taxokern.views._blocks import Block, require_same_names
+from taxokern.views._internal import Block, require_same_names
 
 # A wide view's components come from this many rows, which bounds time and memory.
 _SAMPLE_ROWS = 4000
@@ -104,12 +105,14 @@ class ViewReducer:
     def _fit(self, X: Views) -> tuple[dict[str, Block], dict[str, np.ndarray]]:
         require_choice("missing", self.missing, ("error", "impute"))
         if not len(X):
-            raise ValueError("There are no rows to learn from.")
+            raise InputError("There are no rows to learn from.")
         self.parts_ = {view: X.products.get(view, [view]) for view in X.view_names}
         self.families_ = dict(X.families)
         self.histograms_ = [name for name in X.names if X.kernels.get(name) in HISTOGRAM_KERNELS]
         self.intakes_ = {
-            name: Intake(name, block.shape[1], X.columns.get(name), self.missing == "impute")
+            name: BlockValidator(
+                name, block.shape[1], X.columns.get(name), self.missing == "impute"
+            )
             for name, block in X.blocks.items()
         }
         blocks, absent = self._read(X, np.ones(len(X)))

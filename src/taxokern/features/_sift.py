@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import ArrayLike
 
+from taxokern.exceptions import InputError
+
 _SIDE = 4  # spatial bins along each side of a descriptor
 _ORIENTATIONS = 8
 _LENGTH = _SIDE * _SIDE * _ORIENTATIONS
@@ -54,16 +56,16 @@ def dense_sift(
     """
     for name, value in (("step", step), ("bin_size", bin_size)):
         if not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} must be a whole number of pixels, 1 or more; got {value!r}.")
+            raise InputError(f"{name} must be a whole number of pixels, 1 or more; got {value!r}.")
     pixels = np.asarray(channel, dtype=np.float32)
     if pixels.ndim != 2:
-        raise ValueError(
+        raise InputError(
             f"dense_sift takes one channel of shape (height, width); got shape {pixels.shape}. "
             "Convert a colour image to grey, or pass one channel at a time."
         )
     peak = max(pixels.max(initial=0), -pixels.min(initial=0))
     if not np.isfinite(peak):
-        raise ValueError("The channel holds NaN or infinity. Replace them with finite values.")
+        raise InputError("The channel holds NaN or infinity. Replace them with finite values.")
     # A power of two changes no digit, and keeps squared gradients within float32's range.
     pixels = np.multiply(pixels, 2.0 ** -max(int(np.frexp(peak)[1]), -120), order="C")
     return sift_on_grid(pixels, int(step), int(bin_size))

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from taxokern._messages import require_choice
-from taxokern.files._text import composed, read_text
+from taxokern.exceptions import InputError
+from taxokern.files._internal import composed, read_text
 
 COLOUR_SETS = {
     "grey": ("grey",),
@@ -96,12 +97,12 @@ class FeatureSpec:
         require_choice("codebook", self.codebook, ("kmeans", "forest"))
         for name in ("product", "exact"):
             if not isinstance(value := getattr(self, name), bool):
-                raise ValueError(f"{name} must be true or false; got {value!r}.")
+                raise InputError(f"{name} must be true or false; got {value!r}.")
         for name, least in (("words", 2), ("dimensions", 1), ("seed", 0)):
             if (value := getattr(self, name)) is not None or name == "seed":
                 object.__setattr__(self, name, _whole_number(name, value, least))
         if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
-            raise ValueError(f"name must be some text; got {self.name!r}.")
+            raise InputError(f"name must be some text; got {self.name!r}.")
         tilings = self.tilings if isinstance(self.tilings, list | tuple) else [self.tilings]
         tilings = tuple(map(_tiling, tilings)) or _FAMILIES[self.family].tilings
         object.__setattr__(self, "tilings", tilings)
@@ -109,16 +110,16 @@ class FeatureSpec:
 
     def _check_combination(self) -> None:
         if self.colours == "hue" and self.family != "BoW-C":
-            raise ValueError(f"Only BoW-C takes colours='hue'. Give {self.family} another set.")
+            raise InputError(f"Only BoW-C takes colours='hue'. Give {self.family} another set.")
         if not _FAMILIES[self.family].words:
             subject, unused = self.family, ["words", "codebook", "dimensions", "exact", "seed"]
         else:
             subject, unused = "a forest", ["dimensions", "exact"] * (self.codebook == "forest")
         for name in unused:
             if getattr(self, name) != getattr(FeatureSpec, name):
-                raise ValueError(f"{name} does not apply to {subject}. Leave it out.")
+                raise InputError(f"{name} does not apply to {subject}. Leave it out.")
         if self._n_dimensions > self._length:
-            raise ValueError(
+            raise InputError(
                 f"dimensions must be at most {self._length}, the length of a descriptor of "
                 f"{self.stem}; got {self.dimensions}."
             )
@@ -163,7 +164,7 @@ class FeatureSpec:
 
 def _whole_number(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
+        raise InputError(f"{name} must be a whole number, {least} or more; got {value!r}.")
     return int(value)
 
 
@@ -173,7 +174,7 @@ def _tiling(value: Any) -> tuple[int, int]:
         sides = [int(side) for side in match.groups()]
     is_pair = isinstance(sides, list | tuple) and len(sides) == 2
     if not (is_pair and all(isinstance(n, Integral) and 1 <= int(n) <= _MAX_TILES for n in sides)):
-        raise ValueError(
+        raise InputError(
             f'tilings must be a list such as ["1x1", "3x1"], of rows x columns from 1 to '
             f"{_MAX_TILES}; got {value!r} in it."
         )
@@ -208,24 +209,24 @@ def specs_from(source: str | os.PathLike[str]) -> tuple[FeatureSpec, ...]:
     try:
         document = tomllib.loads(text)
     except ValueError as error:
-        raise ValueError(f"{source} is not TOML: {error}.") from error
+        raise InputError(f"{source} is not TOML: {error}.") from error
     except RecursionError:
-        raise ValueError(f"{source} is nested too deeply to hold feature specs.") from None
+        raise InputError(f"{source} is nested too deeply to hold feature specs.") from None
     tables = document.pop("features", None)
     if document or not (isinstance(tables, list) and tables):
-        raise ValueError(f"{source} must hold one or more [[features]] tables, and nothing else.")
+        raise InputError(f"{source} must hold one or more [[features]] tables, and nothing else.")
     specs = []
     for number, table in enumerate(tables, 1):
         try:
             specs.append(_from_table(table))
         except ValueError as error:
-            raise ValueError(f"{source}, [[features]] table {number}: {error}") from error
+            raise InputError(f"{source}, [[features]] table {number}: {error}") from error
     return tuple(specs)
 
 
 def _from_table(table: Any) -> FeatureSpec:
     if not isinstance(table, dict) or "family" not in table:
-        raise ValueError('it needs a family, such as family = "BoW-S".')
+        raise InputError('it needs a family, such as family = "BoW-S".')
     for key in table:
         require_choice("each key", key, [field.name for field in fields(FeatureSpec)])
     return FeatureSpec(**table)
@@ -237,7 +238,7 @@ def require_distinct_names(specs: Sequence[FeatureSpec]) -> None:
     for spec in specs:
         names.update([spec.stem] * bool(spec.n_words or spec.product) + spec.block_names)
     if repeated := [name for name, count in names.items() if count > 1]:
-        raise ValueError(
+        raise InputError(
             f"The features have the name {repeated[0]!r} twice. Leave one out, or give a spec its "
             "own name. The sets fast and paper share names, so they cannot be joined."
         )

@@ -11,12 +11,13 @@ import psutil
 from scipy import sparse
 
 from taxokern._memory import size_text
+from taxokern.exceptions import InputError
 
 # What reading an array from a damaged archive raises. A flipped flag gives the RuntimeError.
 DAMAGE = (BadZipFile, EOFError, RuntimeError, zlib.error)
 
 
-class TooLargeError(ValueError):
+class TooLargeError(InputError):
     """An archive unpacks to more than can be held."""
 
 
@@ -55,5 +56,5 @@ def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_
     matrix = sparse.csr_array((data, indices, indptr), shape=tuple(shape))
     matrix.check_format(full_check=True)
     if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this if there are no values
-        raise ValueError("the rows of a sparse matrix are out of order")
+        raise InputError("the rows of a sparse matrix are out of order")
     return matrix

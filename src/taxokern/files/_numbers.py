@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from taxokern.exceptions import InputError
 from taxokern.files._text import is_number
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
@@ -58,4 +59,4 @@ class DecimalMarks:
         if self._doubt or not self.complete:
             self._has_usual = self._has_usual or any(cells_with(usual))
         if self._doubt and (self._has_usual or (self.complete and not self._proven)):
-            raise ValueError(self._doubt)
+            raise InputError(self._doubt)

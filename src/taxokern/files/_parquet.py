@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 
 Column = tuple[str, list[str]]
 
@@ -26,7 +27,7 @@ def parquet_columns(path: Path) -> list[Column]:
             ordered = sorted(named, key=lambda column: column[0] not in index)
             parts = [(name, _columns(name, values)) for name, values in ordered]
         except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-            raise ValueError(
+            raise InputError(
                 f"{path} is damaged or no Parquet file ({str(error).strip()}). Write it again."
             ) from None
     if opaque := [name for name, columns in parts if not columns]:
@@ -48,7 +49,7 @@ def _columns(name: str, values: Any) -> list[Column]:
     lists = [cell for cell in cells if isinstance(cell, list)]
     if lists and types.is_floating(getattr(kind, "value_type", kind)):  # An embedding.
         if len(widths := set(map(len, lists))) > 1:
-            raise ValueError(f"the lists of numbers in column {name!r} differ in length")
+            raise InputError(f"the lists of numbers in column {name!r} differ in length")
         return [
             (f"{name}[{j}]", [_shown(cell and cell[j]) for cell in cells])
             for j in range(widths.pop())

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.files._numbers import is_word
 from taxokern.files._text import is_number
 
@@ -51,7 +52,7 @@ def split_records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(
+        raise InputError(
             f"{path}, line {number}: a quote is misplaced or left open ({error}). "
             'Put quotes round whole cells, and write a quote inside one as "".'
         ) from None
@@ -64,7 +65,7 @@ def header_and_body(
     sample = list(islice(records, SAMPLE_ROWS))
     widths, records = [_width(row) for _, row in sample], chain(sample, records)
     if not widths:
-        raise ValueError(f"{path} is empty.")
+        raise InputError(f"{path} is empty.")
 
     # A title fills the first cell or so of a table that is much wider.
     line, header = next(pair for pair in records if 2 * _width(pair[1]) > np.median(widths))
@@ -81,7 +82,7 @@ def _fitted(
     named = _width(header)
     for number, row in records:
         if len(row) < named or _width(row) > len(header):
-            raise ValueError(
+            raise InputError(
                 f"{path}, line {number} has {len(row)} cells, but the header has {named}. "
                 f"Give every row a cell for each column, and quote text that holds {delimiter!r}."
             )

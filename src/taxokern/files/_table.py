@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.files._numbers import DecimalMarks, as_float, is_word
 from taxokern.files._parquet import parquet_columns
 from taxokern.files._records import Record, find_delimiter, header_and_body, split_records
@@ -63,7 +64,7 @@ class Table:
                 j for j, column in enumerate(self.columns) if column.casefold() == name.casefold()
             ]
             if len(found) > 1:
-                raise ValueError(f"{self.path} has {len(found)} columns {name!r}. Rename one.")
+                raise InputError(f"{self.path} has {len(found)} columns {name!r}. Rename one.")
             if found:
                 return found[0]
         return None
@@ -91,7 +92,7 @@ class Table:
     def transposed(self) -> "Table":
         """The table with a column for each row, named by its first cell."""
         if len(self.columns) < 2:
-            raise ValueError(f"{self.path} has only one column, so it cannot be transposed.")
+            raise InputError(f"{self.path} has only one column, so it cannot be transposed.")
         header, *rows = zip(self.columns, *self._split_rows(), strict=True)
         return replace(
             self,
@@ -151,7 +152,7 @@ class Table:
         try:
             return as_float(cell)
         except ValueError:
-            raise ValueError(
+            raise InputError(
                 f"{self.where(row, column)}: {self.cells(row)[column]!r} is not a plain number. "
                 "Write it without units or thousands separators, or leave the cell empty."
             ) from None
@@ -171,7 +172,7 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
-        raise ValueError(f"{path}: {suffix} tables are not read. Save it as CSV, xlsx or Parquet.")
+        raise InputError(f"{path}: {suffix} tables are not read. Save it as CSV, xlsx or Parquet.")
     if suffix in _PARQUET:
         table = _from_columns(path, parquet_columns(path))
     elif suffix in _WORKBOOKS:
@@ -193,7 +194,7 @@ def from_records(path: Path, records: Iterator[Record], delimiter: str) -> Table
         rows.append(_GAP.join(cells))
         lines.append(line)
     if not rows:
-        raise ValueError(f"{path} has a header but no rows.")
+        raise InputError(f"{path} has a header but no rows.")
     return Table(path, list(map(composed, header)), rows, lines, delimiter).without(blank)
 
 
@@ -215,6 +216,6 @@ def without_totals(table: Table) -> Table:
 def _from_columns(path: Path, columns: list[tuple[str, list[str]]]) -> Table:
     rows = list(map(_GAP.join, zip(*(cells for _, cells in columns), strict=True)))
     if not rows:
-        raise ValueError(f"{path} has no rows.")
+        raise InputError(f"{path} has no rows.")
     header = [composed(name) for name, _ in columns]
     return Table(path, header, rows, list(range(1, len(rows) + 1)), ",")

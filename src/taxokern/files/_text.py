@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from taxokern.exceptions import InputError
+
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _MOST_TWINS = 5
 
@@ -16,12 +18,12 @@ def read_text(path: Path) -> str:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(
+        raise InputError(
             f"{path}, line {line}: the text is not UTF-8. "
             'Save it again as UTF-8 (in Excel, as "CSV UTF-8").'
         ) from None
     if "\0" in text:
-        raise ValueError(f"{path} is binary or UTF-16, not UTF-8 text. Save it again as UTF-8.")
+        raise InputError(f"{path} is binary or UTF-16, not UTF-8 text. Save it again as UTF-8.")
     return text
 
 

@@ -11,6 +11,7 @@ from zipfile import ZipFile
 
 from taxokern._memory import size_text
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.files._archive import TooLargeError, unpacked_size
 from taxokern.files._records import Record
 
@@ -30,17 +31,17 @@ def workbook_rows(path: Path) -> list[Record]:
         except TooLargeError:
             raise
         except Exception as error:  # openpyxl passes on whatever zip, zlib or XML raise.
-            raise ValueError(
+            raise InputError(
                 f"{path} is damaged, has a password or is no Excel workbook ({error}). "
                 "Save it again as .xlsx or CSV."
             ) from None
     if len(sheets) > 1:
-        raise ValueError(
+        raise InputError(
             f"{path} has several sheets with content: {listed(sheets)}. "
             "Save the one to read as a file of its own."
         )
     if formula:
-        raise ValueError(
+        raise InputError(
             f"{path}, cell {formula}: the formula has no stored result. "
             "Open the file in a spreadsheet and save it again."
         )

@@ -4,6 +4,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from taxokern.exceptions import InputError
+
 MAX_DEPTH = 100
 
 
@@ -14,7 +16,7 @@ def read_xml(path: Path) -> Element:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
         if (depth := depth + 1) > MAX_DEPTH:
-            raise ValueError(f"the elements are nested more than {MAX_DEPTH} deep")
+            raise InputError(f"the elements are nested more than {MAX_DEPTH} deep")
         builder.start(tag, attributes)
 
     def end(tag: str) -> None:
@@ -23,7 +25,7 @@ def read_xml(path: Path) -> Element:
         builder.end(tag)
 
     def refuse_entity(name: str, *_: object) -> None:
-        raise ValueError(f"entities such as &{name}; are not read")
+        raise InputError(f"entities such as &{name}; are not read")
 
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler = builder.data
@@ -32,7 +34,7 @@ def read_xml(path: Path) -> Element:
         parser.Parse(path.read_bytes(), True)
     except (expat.ExpatError, LookupError, ValueError) as error:
         cause = expat.ErrorString(error.code) if isinstance(error, expat.ExpatError) else error
-        raise ValueError(
+        raise InputError(
             f"{path}, line {parser.CurrentLineNumber}: {cause}. Save it as plain XML in UTF-8."
         ) from None
     return builder.close()

@@ -4,7 +4,7 @@ import numpy as np
 
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
 from taxokern.kernels._rows import column_moments, has_negatives, stored, with_values
-from taxokern.views._blocks import Block
+from taxokern.views._internal import Block
 
 _SAMPLE_ROWS = 384
 # A later candidate must beat an earlier one by this share, so that noise does not decide.

@@ -17,7 +17,7 @@ from taxokern.kernels._rows import (
     times_rows,
 )
 from taxokern.kernels._tiles import fill_symmetric, map_strips, row_means
-from taxokern.views._blocks import Block
+from taxokern.views._internal import Block
 
 HISTOGRAM_KERNELS = ("chi2", "intersection")
 _DISTANCE_KERNELS = ("chi2", "gaussian")

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.kernels._histograms import HistogramPairs, Histograms
 from taxokern.kernels._rows import computable, has_negatives, locate, row_sums
 from taxokern.kernels._tiles import fill_symmetric, map_strips
-from taxokern.views._blocks import as_block
+from taxokern.views._internal import as_block
 
 
 def chi2_distances(X: Any, Y: Any = None, *, n_jobs: int | None = -1) -> np.ndarray:
@@ -37,7 +38,7 @@ def chi2_distances(X: Any, Y: Any = None, *, n_jobs: int | None = -1) -> np.ndar
     left = _histograms("X", X)
     right = left if Y is None or Y is X else _histograms("Y", Y)
     if left.n_bins != right.n_bins:
-        raise ValueError(f"X has {left.n_bins} bins but Y has {right.n_bins}; they must agree.")
+        raise InputError(f"X has {left.n_bins} bins but Y has {right.n_bins}; they must agree.")
     pairs = HistogramPairs(left, right, chi2=True)
     distances = np.empty((len(left), len(right)))
     if right is left:
@@ -52,10 +53,10 @@ def _histograms(name: str, values: Any) -> Histograms:
     masses = row_sums(block)
     if not np.isfinite(masses).all():
         row = np.flatnonzero(~np.isfinite(masses))[0]
-        raise ValueError(f"{name} contains NaN or infinity in row {row}. Fill or drop that row.")
+        raise InputError(f"{name} contains NaN or infinity in row {row}. Fill or drop that row.")
     if has_negatives(block):
         rows, columns = locate(block, lambda value: value < 0)
-        raise ValueError(
+        raise InputError(
             f"{name} has a negative value in row {rows[0]}, column {columns[0]}. "
             "The chi2 distance is for counts and histograms."
         )

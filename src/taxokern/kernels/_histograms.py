@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from taxokern.kernels import _sweep
-from taxokern.views._blocks import Block
+from taxokern.views._internal import Block
 
 _TILE_CELLS = 2**23
 # The sweep rounds to a few 1e-7 of a pair's mass, so pairs closer than this share are redone.

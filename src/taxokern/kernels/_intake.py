@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from taxokern._messages import TallyWarning
+from taxokern.exceptions import InputError
 from taxokern.kernels._rows import computable, has_negatives, locate, per_value, stored, with_values
 from taxokern.views import Views
-from taxokern.views._blocks import Block, match_columns
+from taxokern.views._internal import Block, match_columns
 
 _IMPUTE_HINT = 'Fill it in or drop the row, or pass missing="impute".'
 # Sums of squares of larger values would overflow.
@@ -16,7 +17,7 @@ _LARGEST = 1e150
 
 
 @dataclass
-class Intake:
+class BlockValidator:
     """What training taught about one block: its columns, and with `impute` their means."""
 
     name: str
@@ -32,7 +33,7 @@ class Intake:
         """
         block = match_columns(self.name, X[self.name], X.columns.get(self.name), self.columns)
         if block.shape[1] != self.n_columns:
-            raise ValueError(
+            raise InputError(
                 f"View {self.name!r} has {block.shape[1]} features, but had {self.n_columns} "
                 "in training. Pass the same columns."
             )
@@ -43,7 +44,7 @@ class Intake:
             block = with_values(block, np.where(per_value(block, absent), 0, stored(block)))
             gap_rows, gap_columns = locate(block, np.isnan)
         if gap_rows.size and not self.impute:
-            raise ValueError(f"{self._found('NaN', gap_rows, gap_columns)} {_IMPUTE_HINT}")
+            raise InputError(f"{self._found('NaN', gap_rows, gap_columns)} {_IMPUTE_HINT}")
         self._refuse_infinity(block)
         if self.impute and weights is not None:
             self.means = _known_means(block, np.where(absent, 0, weights), gap_rows, gap_columns)
@@ -54,7 +55,7 @@ class Intake:
         if not has_negatives(block):
             return block
         if not clip:
-            raise ValueError(
+            raise InputError(
                 f"{self._found('a negative value', *locate(block, lambda value: value < 0))} "
                 f'The {kernel} kernel is for counts and histograms: use kernel="gaussian".'
             )
@@ -71,7 +72,7 @@ class Intake:
         if self.impute:
             return marked | (np.bincount(gap_rows, minlength=len(X)) == self.n_columns)
         if marked.any():
-            raise ValueError(
+            raise InputError(
                 f"View {self.name!r} is absent in row {marked.argmax()}. {_IMPUTE_HINT}"
             )
         return marked
@@ -81,7 +82,7 @@ class Intake:
             rows, columns = locate(block, lambda value: np.abs(value) > np.float64(_LARGEST))
             if rows.size:
                 found = self._found(f"infinity or a value beyond {_LARGEST:g}", rows, columns)
-                raise ValueError(f"{found} Replace it, or drop the row.")
+                raise InputError(f"{found} Replace it, or drop the row.")
 
     def _filled(self, block: Block, gap_columns: np.ndarray) -> Block:
         assert self.means is not None

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.kernels._notices import warn_of_constant
 from taxokern.kernels._tiles import chunks, strips
 from taxokern.views import Views
-from taxokern.views._blocks import match_columns, require_same_names
+from taxokern.views._internal import match_columns, require_same_names
 
 _ASYMMETRY = 1e-3
 _NEGATIVE_EIGENVALUE = 1e-2
@@ -77,7 +78,7 @@ class PrecomputedKernels:
         blocks = []
         for name in self.names_:
             if not isinstance(X[name], np.ndarray) or X[name].shape[1] != n_train:
-                raise ValueError(
+                raise InputError(
                     f"Kernel {name!r} must be a dense array of shape ({len(X)}, {n_train}), with "
                     f"a column a training row, not {X[name].shape}. Leave views=None for features."
                 )
@@ -93,7 +94,7 @@ class PrecomputedKernels:
         variance = diagonal - mean
         rounding = (1e-6 if K.dtype == np.float32 else 1e-12) * np.abs(diagonal)
         if np.any(variance < -rounding):
-            raise ValueError(
+            raise InputError(
                 f"{self.names_[np.argmax(variance < -rounding)]!r} is not positive semidefinite: "
                 "its diagonal is below its mean. If it holds distances, pass exp(-d / d.mean())."
             )
@@ -116,7 +117,7 @@ class PrecomputedKernels:
                 uneven = np.abs(lower - upper) > allowed
                 if uneven.any():
                     row, column, kernel = np.argwhere(uneven)[0]
-                    raise ValueError(
+                    raise InputError(
                         f"{self.names_[kernel]!r} is not symmetric: see row "
                         f"{self._training_row(rows.start + row)}, column "
                         f"{self._training_row(columns.start + column)}. Its rows and columns must "
@@ -144,7 +145,7 @@ class PrecomputedKernels:
         for rows in strips(len(K)):
             if not np.isfinite(K[rows]).all():
                 row, column, kernel = np.argwhere(~np.isfinite(K[rows]))[0]
-                raise ValueError(
+                raise InputError(
                     f"{self.names_[kernel]!r} contains NaN or infinity in row "
                     f"{rows.start + row}, column {column}. Precomputed kernels must be finite."
                 )
@@ -173,17 +174,17 @@ def _as_numbers(X: Any) -> np.ndarray:
         K = np.asarray(X)
         return K if K.dtype == np.float32 else K.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             "Precomputed kernels must be one dense array of shape (n_rows, n_training_rows, "
             f"n_kernels), not {type(X).__name__}. For features, leave out views='precomputed'."
         ) from error
 
 
-def _shape_error(K: np.ndarray, expected: str, n_train: int) -> ValueError:
+def _shape_error(K: np.ndarray, expected: str, n_train: int) -> InputError:
     if K.ndim != 3:
         fix = "Pass a single kernel as K[:, :, None]. For features, leave out views='precomputed'."
     elif K.shape[1] != n_train and K.shape[0] == n_train:
         fix = "The training rows go on the second axis: is it transposed?"
     else:
         fix = "Give one column a training row, and join kernels with np.stack(kernels, axis=-1)."
-    return ValueError(f"Precomputed kernels must have shape {expected}, not {K.shape}. {fix}")
+    return InputError(f"Precomputed kernels must have shape {expected}, not {K.shape}. {fix}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from taxokern.views._blocks import Block
+from taxokern.views._internal import Block
 
 
 def stored(block: Block) -> np.ndarray:

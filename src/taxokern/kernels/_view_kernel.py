@@ -7,7 +7,7 @@ import numpy as np
 
 from taxokern.kernels._block_kernel import BlockKernel
 from taxokern.kernels._tiles import map_strips, row_means
-from taxokern.views._blocks import Block
+from taxokern.views._internal import Block
 
 
 @dataclass

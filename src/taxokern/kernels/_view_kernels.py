@@ -11,15 +11,15 @@ from taxokern._cluster import cluster_map
 from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern._threads import thread_map
+from taxokern.exceptions import InputError
 from taxokern.kernels._auto import choose
 from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.kernels._intake import Intake
+from taxokern.kernels._intake import BlockValidator
 from taxokern.kernels._notices import warn_of_constant, warn_of_telling_absence
 from taxokern.kernels._tiles import chunks, interleave, strips, worth_sending
 from taxokern.kernels._view_kernel import ViewKernel
 from taxokern.views import Views
-from taxokern.views._blocks import Block, require_same_names
-from taxokern.views._views import KERNELS, SCALES, require_known
+from taxokern.views._internal import KERNELS, SCALES, Block, require_known, require_same_names
 
 
 class ViewKernels:
@@ -79,7 +79,9 @@ class ViewKernels:
         self.parts_ = [X.products.get(view, [view]) for view in self.names_]
         self.automatic_ = [name for name in X.names if wanted[name].kernel == "auto"]
         self.intakes_ = {
-            name: Intake(name, block.shape[1], X.columns.get(name), self.missing == "impute")
+            name: BlockValidator(
+                name, block.shape[1], X.columns.get(name), self.missing == "impute"
+            )
             for name, block in X.blocks.items()
         }
         blocks, absent = self._read(X, weights)
@@ -185,7 +187,7 @@ class ViewKernels:
             require_choice(f"The kernel of view {name!r}", kernel, KERNELS)
             require_choice(f"The scale of view {name!r}", scale, SCALES)
             if width is not None and not (isinstance(width, Real) and 0 < float(width) < np.inf):
-                raise ValueError(
+                raise InputError(
                     f"The width of view {name!r} must be a positive number or None, not {width!r}."
                 )
             wanted[name] = BlockKernel(

@@ -5,14 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from taxokern.selection._targets import encode_targets
+from taxokern.exceptions import InputError
+from taxokern.selection._internal import encode_targets
 
 
 def encode_classes(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's position among them."""
     targets = encode_targets(y)
     if targets.codes is None:
-        raise ValueError(
+        raise InputError(
             "Metric learning needs one label a row, but y is a matrix of concepts. "
             "Use MKLClassifierCV for multi-label data."
         )

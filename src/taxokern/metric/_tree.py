@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from sklearn.utils import check_scalar
 
+from taxokern.exceptions import InputError
 from taxokern.metric._tree_explained import ExplainedTree
 from taxokern.metric._tree_learner import Weights
 from taxokern.taxonomy import Taxonomy
@@ -152,7 +153,7 @@ class TreeOfMetrics(ExplainedTree):
             tree = given if _inner_nodes(given, key, pairs) else self.taxonomy_
             if not (nodes := _inner_nodes(tree, key, pairs)):
                 also = " or a (node, ancestor) pair" * pairs
-                raise ValueError(f"{name} names {key!r}, which is not an inner node{also}.")
+                raise InputError(f"{name} names {key!r}, which is not an inner node{also}.")
             numbers = tuple(self._number(node) for node in nodes)
             # A node with one child hands its weight down, unless the child has one of its own.
             weights = exact if fitted.issuperset(map(tree.path, nodes)) else inherited

@@ -12,15 +12,15 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from taxokern._messages import listed, require_choice
-from taxokern.features._reduction import ViewReducer
+from taxokern.exceptions import InputError
+from taxokern.features._internal import ViewReducer
 from taxokern.metric._inputs import centre_and_unit, encode_classes, unitless
 from taxokern.metric._nodes import Node, Voters, inner_nodes
 from taxokern.metric._solver import default_rank, warn_unless_converged
 from taxokern.metric._tree_learner import TreeLearner, Weights
-from taxokern.selection._decider import Decider
-from taxokern.selection._deciding import Assessment, DecidingMixin
+from taxokern.selection._internal import Assessment, Decider, DecidingMixin
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 
 _CHOICES = {
@@ -83,7 +83,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         leaves = set(self.taxonomy_.leaves)
         is_leaf = np.array([label in leaves for label in labels.tolist()])
         if is_leaf.sum() < 2:
-            raise ValueError(
+            raise InputError(
                 f"The labels {listed(labels.tolist())} lie on one path of the taxonomy, so there "
                 "is nothing to tell apart. Add rows of another class."
             )
@@ -137,7 +137,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         """X as one array. Fitting also notes each column's name and view."""
         if isinstance(X, Views) != (self.reducer_ is not None):
             wanted = "a table" if self.reducer_ is None else "Views"
-            raise ValueError(f"This tree was fitted on {wanted}. Give it {wanted} too.")
+            raise InputError(f"This tree was fitted on {wanted}. Give it {wanted} too.")
         if self.reducer_ is None:
             finite = "allow-nan" if self.missing == "impute" else True
             table = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=finite)
@@ -171,7 +171,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         """The nodes of other labelled rows. A label outside the tree gets the root."""
         labels = np.asarray(y).ravel().tolist()
         if len(labels) != len(queries):
-            raise ValueError(f"X has {len(queries)} rows, but y has {len(labels)}.")
+            raise InputError(f"X has {len(queries)} rows, but y has {len(labels)}.")
         numbers = dict(zip(self.y_.tolist(), self.row_nodes_.tolist(), strict=True))
         numbers |= {label: self._number(label) or 0 for label in set(labels) - set(numbers)}
         return np.array([numbers[label] for label in labels], int)
@@ -181,7 +181,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
 
     def _assess(self, X: Any) -> Assessment:
         if self.rule != "soft":
-            raise ValueError("The paper's rule gives no probabilities to decide by. Use 'soft'.")
+            raise InputError("The paper's rule gives no probabilities to decide by. Use 'soft'.")
         queries = self._queries(X)
         shares = self._leaf_shares(queries)
         return Assessment(shares, shares, self._voters().strangeness(queries, self.n_jobs))

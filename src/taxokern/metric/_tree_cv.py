@@ -9,12 +9,12 @@ from typing import Any, Self, cast
 import numpy as np
 from sklearn.utils import check_scalar
 
+from taxokern.exceptions import InputError
 from taxokern.metric._nodes import Node, Voters, inner_nodes
 from taxokern.metric._solver import Solution
 from taxokern.metric._tree_explained import ExplainedTree
 from taxokern.metric._tree_learner import TreeLearner, Weights
-from taxokern.selection._splits import make_folds
-from taxokern.selection._targets import encode_targets
+from taxokern.selection._internal import encode_targets, make_folds
 from taxokern.taxonomy import Taxonomy
 
 
@@ -91,7 +91,7 @@ missing, tol, max_iter, random_state, n_jobs
     ) -> Self:
         """Choose the weights on `X_val` and `y_val`, or on a split of X that keeps `groups`."""
         if (X_val is None) != (y_val is None):
-            raise ValueError("Give both X_val and y_val, or neither.")
+            raise InputError("Give both X_val and y_val, or neither.")
         sparsities = _candidates(self.sparsities, "sparsities")
         disjoints = _candidates(self.disjoints, "disjoints")
         seed = self._begin(X, y)
@@ -148,7 +148,7 @@ class _Chosen(Solution):
 def _candidates(values: Sequence[float], name: str) -> list[float]:
     """Largest first, as the first of equals wins."""
     if np.ndim(values) != 1 or not len(values):
-        raise ValueError(f"{name} must be a list of one or more numbers; got {values!r}.")
+        raise InputError(f"{name} must be a list of one or more numbers; got {values!r}.")
     return sorted({float(check_scalar(v, name, Real, min_val=0)) for v in values}, reverse=True)
 
 

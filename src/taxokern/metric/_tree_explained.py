@@ -10,11 +10,12 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.metric._neighbours import nearest
 from taxokern.metric._nodes import diagonal, inner_nodes, project
 from taxokern.metric._tree_base import BaseTree
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._names import node_text
+from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
 
@@ -137,7 +138,7 @@ def _position(taxonomy: Taxonomy, node: Hashable) -> int:
     try:
         return inner.index(taxonomy.find(node))
     except ValueError:
-        raise ValueError(
+        raise InputError(
             f"{node!r} has no metric. The inner nodes with two or more children that have "
             f"rows are {listed([node_text(name) for name in inner])}."
         ) from None

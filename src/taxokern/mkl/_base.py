@@ -10,9 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._threads import thread_count
-from taxokern.kernels._nystrom import Nystrom
-from taxokern.kernels._precomputed import PrecomputedKernels
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.exceptions import InputError
+from taxokern.kernels._internal import Nystrom, PrecomputedKernels, ViewKernels
 from taxokern.mkl._grid import GridSolver
 from taxokern.mkl._linear import LinearSolver
 from taxokern.mkl._path import checked_grid, scaled_costs, warn_unless_converged
@@ -20,10 +19,9 @@ from taxokern.mkl._plan import Plan, Sizes, choose_landmarks, plan_fit
 from taxokern.mkl._problems import Problems
 from taxokern.mkl._training import Cell, Task, Training
 from taxokern.selection import mean_ap_scorer
-from taxokern.selection._concepts import node_index
-from taxokern.selection._targets import check_sample_weight
+from taxokern.selection._internal import check_sample_weight, node_index
 from taxokern.views import Views
-from taxokern.views._columns import estimator_views
+from taxokern.views._internal import estimator_views
 
 _NEVER = -1e3  # the score of a class whose rows all have weight 0
 
@@ -125,7 +123,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         X, n_rows = self._read(X, reset=True), len(problems.matrix)
         if isinstance(X, Views) and len(X) != n_rows:
-            raise ValueError(f"X has {len(X)} rows, but y has {n_rows}.")
+            raise InputError(f"X has {len(X)} rows, but y has {n_rows}.")
         weights = check_sample_weight(sample_weight, n_rows)
         sizes = Sizes.of(X, problems, ps.size * Cs.size, n_folds, thread_count(self.n_jobs))
         plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)

@@ -8,7 +8,7 @@ from scipy.special import entr
 from taxokern._threads import thread_map
 from taxokern.mkl._held_out import HeldOut
 from taxokern.selection import average_precision
-from taxokern.selection._calibration import fit_sigmoid, fit_temperature
+from taxokern.selection._internal import fit_sigmoid, fit_temperature
 
 _LEAST_SLOPE = 1e-3  # scores that predict nothing still keep their order
 _TIE = 1e-6

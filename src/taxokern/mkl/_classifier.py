@@ -4,9 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.mkl._base import BaseMKL
-from taxokern.mkl._problems import pose
-from taxokern.selection._targets import encode_targets
+from taxokern.mkl._problems import make_binary_problems
+from taxokern.selection._internal import encode_targets
 
 
 class MKLClassifier(BaseMKL):
@@ -109,8 +110,8 @@ class MKLClassifier(BaseMKL):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one label a row, or to an (n, k) matrix of 0, 1 and NaN (unknown)."""
         if np.ndim(self.p) or np.ndim(self.C):
-            raise ValueError("p and C are single numbers. MKLClassifierCV chooses among several.")
-        problems = pose(encode_targets(y), sample_weight, self.class_weight)
+            raise InputError("p and C are single numbers. MKLClassifierCV chooses among several.")
+        problems = make_binary_problems(encode_targets(y), sample_weight, self.class_weight)
         training, _ = self._begin(X, problems, sample_weight, self.p, self.C)
         self._finish(training, [(0, 0)] * len(problems.names))
         return self

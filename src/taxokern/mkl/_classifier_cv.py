@@ -9,17 +9,23 @@ from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.mkl import _choice
 from taxokern.mkl._base import BaseMKL
 from taxokern.mkl._held_out import hold_out
 from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, warn_unless_converged
 from taxokern.mkl._pilot import choose_by_pilot, fewer_held_out
-from taxokern.mkl._problems import pose
+from taxokern.mkl._problems import make_binary_problems
 from taxokern.mkl._readout import fit_decider, fit_readout, strangeness
-from taxokern.selection._concepts import ConceptDecider, lifted, node_index
-from taxokern.selection._deciding import Assessment, DecidingMixin
-from taxokern.selection._splits import make_folds
-from taxokern.selection._targets import encode_targets
+from taxokern.selection._internal import (
+    Assessment,
+    ConceptDecider,
+    DecidingMixin,
+    encode_targets,
+    lifted,
+    make_folds,
+    node_index,
+)
 from taxokern.taxonomy import Taxonomy
 
 
@@ -124,7 +130,9 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         """
         targets = encode_targets(y)
         folds = make_folds(self.cv, targets, groups, self.random_state)
-        problems = pose(targets, sample_weight, self.class_weight, self.taxonomy, self.background)
+        problems = make_binary_problems(
+            targets, sample_weight, self.class_weight, self.taxonomy, self.background
+        )
         del targets  # with many classes, its matrix is large
         training, plan = self._begin(X, problems, sample_weight, self.ps, self.Cs, len(folds))
         ps, Cs = training.solver.ps, np.array(self.Cs, dtype=float, ndmin=1)
@@ -177,7 +185,7 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         elif label in classes:
             chosen = np.full(len(terms), classes.index(label))
         else:
-            raise ValueError(f"{label!r} is not one of the classes, {listed(classes)}.")
+            raise InputError(f"{label!r} is not one of the classes, {listed(classes)}.")
 
         own = self.readout_(scores)
         picked = np.eye(own.shape[1])[chosen]

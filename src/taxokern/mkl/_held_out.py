@@ -10,7 +10,7 @@ import numpy as np
 from taxokern._messages import listed
 from taxokern.mkl._grid import GridSolution
 from taxokern.mkl._training import Cell, Task, Training
-from taxokern.selection._splits import Fold
+from taxokern.selection._internal import Fold
 
 
 @dataclass(frozen=True)

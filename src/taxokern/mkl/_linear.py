@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from taxokern._threads import stop_if_cancelled
-from taxokern.kernels._nystrom import Nystrom
+from taxokern.kernels._internal import Nystrom
 from taxokern.mkl._descent import Descent
 from taxokern.mkl._grid import GridSolution
 

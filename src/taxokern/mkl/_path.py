@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
+from taxokern.exceptions import InputError
 from taxokern.mkl._grid import GridSolution, GridSolver
 
 DEFAULT_PS = (1.0, 1.125, 4 / 3, 2.0, np.inf)
@@ -83,7 +84,7 @@ def mkl_path(
     costs = np.tile(C_grid, (len(p_grid), 1))
     solver = GridSolver(stack, p_grid, costs, tol=tol, max_iter=max_iter, n_jobs=n_jobs)
     if not np.isfinite(solver.total).all():
-        raise ValueError("K contains NaN or infinity.")
+        raise InputError("K contains NaN or infinity.")
 
     shape = (labels.shape[1], *costs.shape)
     path = MKLPath(
@@ -111,13 +112,13 @@ def checked_grid(
     """The values of p and C as arrays, once all the solver's settings are known to be sound."""
     p_grid, C_grid = _numbers(ps, "p"), _numbers(Cs, "C")
     if not np.all(p_grid >= 1):
-        raise ValueError(f"p must be from 1 to inf; got {ps!r}.")
+        raise InputError(f"p must be from 1 to inf; got {ps!r}.")
     if not np.all((C_grid > 0) & np.isfinite(C_grid)):
-        raise ValueError(f"C must be positive and finite; got {Cs!r}.")
+        raise InputError(f"C must be positive and finite; got {Cs!r}.")
     if not isinstance(tol, Real) or not 0 < tol < 1:
-        raise ValueError(f"tol must be between 0 and 1; got {tol!r}.")
+        raise InputError(f"tol must be between 0 and 1; got {tol!r}.")
     if not isinstance(max_iter, Integral) or max_iter < 1:
-        raise ValueError(f"max_iter must be a positive integer; got {max_iter!r}.")
+        raise InputError(f"max_iter must be a positive integer; got {max_iter!r}.")
     return p_grid, C_grid
 
 
@@ -144,7 +145,7 @@ def warn_unless_converged(gaps: np.ndarray, tol: float) -> None:
 def _numbers(values: ArrayLike, name: str) -> np.ndarray:
     array = np.atleast_1d(values)
     if array.ndim != 1 or not array.size or array.dtype.kind not in "iuf":
-        raise ValueError(f"Expected one or more numbers for {name}; got {values!r}.")
+        raise InputError(f"Expected one or more numbers for {name}; got {values!r}.")
     return array.astype(np.float64)
 
 
@@ -153,10 +154,10 @@ def _checked_problem(K: ArrayLike, Y: ArrayLike) -> tuple[np.ndarray, np.ndarray
     labels = np.asarray(Y, dtype=np.float64)
     labels = labels[:, None] if labels.ndim == 1 else labels
     if labels.ndim != 2 or not np.isin(labels[~np.isnan(labels)], (0, 1)).all():
-        raise ValueError("Y must have shape (n, k) and hold only 0, 1 and NaN (unknown).")
+        raise InputError("Y must have shape (n, k) and hold only 0, 1 and NaN (unknown).")
     n = len(labels)
     if stack.ndim != 3 or stack.shape[:2] != (n, n) or not stack.size:
-        raise ValueError(
+        raise InputError(
             f"K must have shape (n, n, n_kernels), with n = {n} as in Y; got {stack.shape}."
         )
     dtype = np.float32 if stack.dtype == np.float32 else np.float64

@@ -9,7 +9,7 @@ from taxokern.mkl._held_out import hold_out
 from taxokern.mkl._linear import LinearSolver
 from taxokern.mkl._plan import PILOT_ROWS
 from taxokern.mkl._training import Cell, Training
-from taxokern.selection._splits import Fold, thinned
+from taxokern.selection._internal import Fold, thinned
 
 _MOST_PROBLEMS = 64
 _TOL = 1e-2

@@ -13,11 +13,12 @@ from scipy import sparse
 from sklearn.utils import check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
+from taxokern.exceptions import InputError
 from taxokern.mkl._linear import LARGEST_BATCH
 from taxokern.mkl._problems import Problems
-from taxokern.selection._splits import thinned
+from taxokern.selection._internal import thinned
 from taxokern.views import Views
-from taxokern.views._blocks import size_in_bytes
+from taxokern.views._internal import size_in_bytes
 
 PILOT_ROWS = 6000
 _FEWEST_LANDMARKS = 32
@@ -96,8 +97,8 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
     )
     if not can_approximate:
         if landmarks is not None:
-            raise ValueError("Landmarks need features. Leave them out for precomputed kernels.")
-        raise ValueError(f"{need}. Raise it (max_memory, --memory), or give features, not kernels.")
+            raise InputError("Landmarks need features. Leave them out for precomputed kernels.")
+        raise InputError(f"{need}. Raise it (max_memory, --memory), or give features, not kernels.")
 
     spare = room - min(sizes.held_out(sizes.rows), room / 3)
     if landmarks is None:
@@ -111,10 +112,10 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
         # At least 4/9 of a budget is spare. A little more makes up for rounding the text.
         advice = f"Raise it (max_memory, --memory) to {size_text(2.3 * sizes.approximate(count))}"
         if landmarks is None:
-            raise ValueError(
+            raise InputError(
                 f"{need}. Even {count} landmarks do not fit in it. {advice}, or use fewer rows."
             )
-        raise ValueError(
+        raise InputError(
             f"{count:,} landmarks do not fit in the memory budget of {size_text(budget)}. "
             f"{advice}, or ask for fewer landmarks."
         )

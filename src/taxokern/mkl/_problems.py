@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from taxokern._messages import listed
-from taxokern.selection._targets import Targets, row_costs
+from taxokern.exceptions import InputError
+from taxokern.selection._internal import Targets, row_costs
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._arrays import lineage
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._internal import fit_labels, lineage
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Problems:
         return self.codes is None
 
 
-def pose(
+def make_binary_problems(
     targets: Targets,
     sample_weight: Any,
     class_weight: Any,
@@ -48,7 +48,7 @@ def pose(
     is_class = is_leaf | targets.multilabel
     classes, class_nodes = labels[~outside][is_class], nodes[is_class]
     if len(classes) < 2 and not targets.multilabel:
-        raise ValueError(
+        raise InputError(
             f"Of the labels {listed(labels.tolist())}, fewer than two are leaves of the taxonomy "
             "outside the background, so there is nothing to tell apart. Add another class."
         )
@@ -90,9 +90,9 @@ def _background(targets: Targets, background: Any) -> np.ndarray:
     labels = targets.classes.tolist()
     named = [] if background is None else np.atleast_1d(np.array(background, object)).tolist()
     if named and targets.multilabel:
-        raise ValueError("Multi-label data needs no background: label such rows 0 throughout.")
+        raise InputError("Multi-label data needs no background: label such rows 0 throughout.")
     if absent := [label for label in named if label not in labels]:
-        raise ValueError(
+        raise InputError(
             f"No row has the background label {listed(absent)}. The labels are {listed(labels)}."
         )
     return np.array([label in named for label in labels])

@@ -8,10 +8,7 @@ from scipy.special import expit, softmax
 
 from taxokern.mkl._held_out import HeldOut
 from taxokern.mkl._problems import Problems
-from taxokern.selection._calibration import fit_temperature
-from taxokern.selection._concepts import ConceptDecider, lifted
-from taxokern.selection._decider import Decider
-from taxokern.selection._suspects import Suspects
+from taxokern.selection._internal import ConceptDecider, Decider, Suspects, fit_temperature, lifted
 
 BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 _UNLEARNED = -1.0  # what an SVM gives a row that it is sure is a negative

@@ -5,31 +5,33 @@ The names are part of the file format: a class may move or be renamed, but its n
 
 from sklearn import model_selection
 
-from taxokern.features import AttributeFeatures, ImageFeatures
-from taxokern.features._backbone import Backbone
-from taxokern.features._codebook import Codebook
-from taxokern.features._forest import ClusteringForest
-from taxokern.features._handcrafted import Handcrafted
-from taxokern.features._reduction import Projection, ViewReducer
-from taxokern.features._specs import FeatureSpec
-from taxokern.kernels._block_kernel import BlockKernel
-from taxokern.kernels._histograms import Histograms
-from taxokern.kernels._intake import Intake
-from taxokern.kernels._precomputed import PrecomputedKernels
-from taxokern.kernels._view_kernel import ViewKernel
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.features import AttributeFeatures, FeatureSpec, ImageFeatures
+from taxokern.features._internal import (
+    Backbone,
+    ClusteringForest,
+    Codebook,
+    Handcrafted,
+    Projection,
+    ViewReducer,
+)
+from taxokern.kernels._internal import (
+    BlockKernel,
+    BlockValidator,
+    Histograms,
+    PrecomputedKernels,
+    ViewKernel,
+    ViewKernels,
+)
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
-from taxokern.mkl._readout import Readout
+from taxokern.mkl._internal import Readout
 from taxokern.model._forest import KernelForest
 from taxokern.model._model import Model
 from taxokern.model._sphering import Sphering
 from taxokern.selection import MultilabelKFold
-from taxokern.selection._concepts import ConceptDecider
-from taxokern.selection._decider import Decider
-from taxokern.selection._suspects import Suspects
+from taxokern.selection._internal import ConceptDecider, Decider, Suspects
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._tree import Tree
+from taxokern.taxonomy._internal import Tree
 
 CLASSES: dict[str, type] = {
     "Model": Model,
@@ -49,7 +51,7 @@ CLASSES: dict[str, type] = {
     "ViewKernel": ViewKernel,
     "BlockKernel": BlockKernel,
     "Histograms": Histograms,
-    "Intake": Intake,
+    "Intake": BlockValidator,
     "PrecomputedKernels": PrecomputedKernels,
     "Taxonomy": Taxonomy,
     "TaxonomyTree": Tree,

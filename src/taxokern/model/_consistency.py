@@ -8,21 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from taxokern.features._codebook import Codebook
-from taxokern.features._forest import ClusteringForest
-from taxokern.features._handcrafted import Handcrafted
-from taxokern.features._specs import FeatureSpec
-from taxokern.kernels._histograms import Histograms
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.exceptions import InputError
+from taxokern.features import FeatureSpec
+from taxokern.features._internal import ClusteringForest, Codebook, Handcrafted
+from taxokern.kernels._internal import Histograms, ViewKernels
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._tree import Tree
+from taxokern.taxonomy._internal import Tree
 
 
 def require_consistent(instance: Any) -> None:
     """Raise a ValueError unless the parts of `instance`, each checked already, fit together."""
     is_sound = _CHECKS.get(type(instance))
     if is_sound is not None and not is_sound(instance):
-        raise ValueError(f"the parts of its {type(instance).__name__} do not fit together")
+        raise InputError(f"the parts of its {type(instance).__name__} do not fit together")
 
 
 def _is_array(value: Any, kinds: str, *shape: int) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from taxokern.features._content import content_hashes
-from taxokern.selection._stratify import group_codes
+from taxokern.features._internal import content_hashes
+from taxokern.selection._internal import group_codes
 
 
 def short_hashes(images: Sequence[Any], n_jobs: int | None) -> np.ndarray:

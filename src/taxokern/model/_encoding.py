@@ -21,8 +21,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from taxokern.exceptions import InputError
 from taxokern.features import ImageFeatures
-from taxokern.files._archive import checked_csr
+from taxokern.files._internal import checked_csr
 from taxokern.model._classes import CLASSES
 from taxokern.model._consistency import require_consistent
 
@@ -49,7 +50,7 @@ def _frame(index: pd.Index, names: pd.Index, *columns: np.ndarray) -> pd.DataFra
 def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
     _, _, position, *_ = state
     if not 0 <= position <= 624:  # NumPy would read its 624 words there unchecked
-        raise ValueError("a random generator's position is out of range")
+        raise InputError("a random generator's position is out of range")
     generator = np.random.RandomState()
     generator.set_state(state)
     return generator
@@ -123,11 +124,11 @@ def decode(node: Any, arrays: Sequence[np.ndarray]) -> Any:
         return _KINDS[kind][2](*decode(content, arrays))
     name, attributes = content
     if name not in CLASSES:
-        raise ValueError(f"it holds an object of the unknown kind {name!r}")
+        raise InputError(f"it holds an object of the unknown kind {name!r}")
     instance: Any = object.__new__(CLASSES[name])
     for attribute, value in attributes.items():
         if attribute.startswith("__") or callable(getattr(CLASSES[name], attribute, None)):
-            raise ValueError(f"it sets the special attribute {attribute!r}")
+            raise InputError(f"it sets the special attribute {attribute!r}")
         object.__setattr__(instance, attribute, decode(value, arrays))
     require_consistent(instance)
     return instance

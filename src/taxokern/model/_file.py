@@ -19,8 +19,8 @@ from sklearn.utils.validation import check_is_fitted
 
 import taxokern
 from taxokern._memory import size_text
-from taxokern.files._archive import DAMAGE, TooLargeError, read_array, unpacked_size
-from taxokern.files._atomic import atomic_write
+from taxokern.exceptions import InputError
+from taxokern.files._internal import DAMAGE, TooLargeError, atomic_write, read_array, unpacked_size
 from taxokern.model._encoding import decode, encode
 from taxokern.taxonomy import Taxonomy
 
@@ -99,13 +99,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         except (_Refusal, TooLargeError):
             raise
         except _DAMAGE as error:
-            raise ValueError(
+            raise InputError(
                 f"{path} is damaged, cut short or altered ({error}). "
                 "Copy the file again, or fit the model again."
             ) from error
 
 
-class _Refusal(ValueError):
+class _Refusal(InputError):
     """The file is whole, but not one that this version reads."""
 
 
@@ -162,7 +162,7 @@ def _read_member(archive: ZipFile, name: str) -> bytes:
     """Never unpacks more than the size that was checked, as `ZipFile.read` could."""
     info = archive.getinfo(name)
     if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
-        raise ValueError(f"{name} is neither stored nor deflated")
+        raise InputError(f"{name} is neither stored nor deflated")
     with archive.open(info) as member:
         return member.read(info.file_size)
 
@@ -184,12 +184,12 @@ def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Tax
     for data in members:
         checksum.update(data)
     if _read_member(archive, _CHECKSUM) != checksum.hexdigest().encode():
-        raise ValueError("its checksum does not match")
+        raise InputError("its checksum does not match")
     arrays = []
     while members:  # frees each member's bytes as its array appears
         data = members.popleft()
         arrays.append(read_array(io.BytesIO(data), len(data)))
     estimator = decode(manifest["estimator"], arrays)
     if not isinstance(estimator, BaseEstimator | Taxonomy):
-        raise ValueError("it holds no estimator")
+        raise InputError("it holds no estimator")
     return estimator

@@ -10,21 +10,20 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
-from taxokern.features._reduction import ViewReducer
-from taxokern.kernels._intake import Intake
+from taxokern.exceptions import InputError
+from taxokern.features._internal import ViewReducer
+from taxokern.kernels._internal import BlockValidator
 from taxokern.metric import TreeOfMetrics
-from taxokern.metric._inputs import encode_classes
+from taxokern.metric._internal import encode_classes
 from taxokern.mkl import MKLClassifierCV
-from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, checked_grid
+from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, checked_grid
 from taxokern.model._sphering import Sphering
 from taxokern.model._taxonomies import as_list
-from taxokern.selection._deciding import Assessment, DecidingMixin
-from taxokern.selection._stages import split_stages
-from taxokern.selection._targets import background_of
+from taxokern.selection._internal import Assessment, DecidingMixin, background_of, split_stages
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
-from taxokern.views._columns import estimator_views
+from taxokern.views._internal import estimator_views
 
 
 class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
@@ -171,7 +170,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         if reset and self.missing == "error":
             # The learners see some of the rows, and would give a fault the wrong row number.
             for name, block in X.blocks.items():
-                Intake(name, block.shape[1], X.columns.get(name), impute=False).read(X)
+                BlockValidator(name, block.shape[1], X.columns.get(name), impute=False).read(X)
         return X
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
@@ -190,7 +189,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
             for node, block in tree.node_views(table).blocks.items():
                 added[f"{family}: {node}"], families[f"{family}: {node}"] = block, family
         if taken := [name for name in added if name in X]:
-            raise ValueError(f"The views {listed(taken)} have the names of metrics. Rename them.")
+            raise InputError(f"The views {listed(taken)} have the names of metrics. Rename them.")
         return Views(
             X.blocks | added,
             kernels=X.kernels | dict.fromkeys(added, "gaussian"),

@@ -7,13 +7,13 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
-from taxokern.features._reduction import ViewReducer
-from taxokern.selection._targets import encode_targets
+from taxokern.exceptions import InputError
+from taxokern.features._internal import ViewReducer
+from taxokern.selection._internal import encode_targets
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._names import name_key, new_root, parse_node
-from taxokern.taxonomy._tree import Tree
+from taxokern.taxonomy._internal import Tree, name_key, new_root, parse_node
 from taxokern.views import Views
-from taxokern.views._columns import split_columns
+from taxokern.views._internal import split_columns
 
 # A cluster becomes a node only if it merged below this share of its parent's height.
 _DISTINCT = 2 / 3
@@ -48,13 +48,13 @@ def learn_taxonomy(X: Any, y: Any) -> Taxonomy:
     """
     targets = encode_targets(y)
     if targets.codes is None:
-        raise ValueError(
+        raise InputError(
             "Learning a taxonomy needs one label a row, but y is a matrix of concepts. "
             "Write a taxonomy, or take one from WordNet."
         )
     views = X if isinstance(X, Views) else split_columns(X, None)
     if len(views) != len(targets.codes):
-        raise ValueError(f"X has {len(views)} rows, but y has {len(targets.codes)}.")
+        raise InputError(f"X has {len(views)} rows, but y has {len(targets.codes)}.")
     reduced = ViewReducer(missing="impute").fit_transform(views)
     centres = _class_centres(np.hstack([reduced[name] for name in reduced.names]), targets.codes)
 

@@ -13,12 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures, ImageFeatures
-from taxokern.features._images import list_images
+from taxokern.features._internal import list_images
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
-from taxokern.selection._targets import background_of
+from taxokern.selection._internal import background_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.views import Views
 
@@ -112,13 +113,13 @@ class Model(ClassifierMixin, BaseEstimator):
         row_params = {name: value for name, value in row_params.items() if value is not None}
         check_consistent_length(X, y, items, *row_params.values())
         if (self.features is None) != isinstance(X, Views):
-            raise ValueError(
+            raise InputError(
                 "Fit Model(features=ImageFeatures()) on images, and Model() on Views. "
                 'Wrap a table as Views({"name": table}).'
             )
         learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
         if takes_kernels(learner) and not (self.features is None and self.attributes is None):
-            raise ValueError("Precomputed kernels go with neither features nor attributes.")
+            raise InputError("Precomputed kernels go with neither features nor attributes.")
         taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
         background = background_of(learner)
         check_holds_labels(taxonomy, y, background)  # fails before the long work
@@ -164,13 +165,13 @@ class Model(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(X, Views):
             if self.features_ is None:
-                raise ValueError(
+                raise InputError(
                     f"This model was fitted on tables of features ({listed(self.block_names_)}), "
                     "not on images. Give it the same features: tables, or Views in Python."
                 )
             return self.features_.transform(X)
         if self.features_ is not None and set(X.names) != set(self.block_names_):
-            raise ValueError("This model was fitted on images, not on tables. Give it images.")
+            raise InputError("This model was fitted on images, not on tables. Give it images.")
         if len(X.names) == len(self.block_names_) == 1:
             X = _renamed(X, self.block_names_[0])  # train.csv then, test.csv now
         return _without_new_columns(X, self.columns_)

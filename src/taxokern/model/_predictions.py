@@ -11,11 +11,11 @@ import pandas as pd
 
 from taxokern._progress import track
 from taxokern.datasets import Dataset
-from taxokern.features._images import UnreadableImageWarning
+from taxokern.exceptions import InputError
+from taxokern.features._internal import UnreadableImageWarning
 from taxokern.model._model import Model, rows_with_features
-from taxokern.selection._decider import Policy
-from taxokern.selection._deciding import Assessment
-from taxokern.taxonomy._names import node_text
+from taxokern.selection._internal import Assessment, Policy
+from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
 _BATCH_IMAGES, _BATCH_ROWS, _FEWEST_ROWS = 512, 4096, 16
@@ -81,7 +81,7 @@ def predict_stream(
 def _counted_from(start: int, error: ValueError) -> ValueError:
     """`error` with the row that it names counted in the whole input, not in the batch."""
     text = re.sub(r"(?<= in row )\d+", lambda row: str(start + int(row[0])), str(error))
-    return error if text == str(error) else ValueError(text)
+    return error if text == str(error) else InputError(text)
 
 
 def _slices(model: Model, X: Any) -> Iterable[slice]:

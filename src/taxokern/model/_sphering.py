@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.covariance import ledoit_wolf
 
-from taxokern.features._reduction import ViewReducer
+from taxokern.features._internal import ViewReducer
 from taxokern.views import Views
 
 _FLOOR = 0.01  # of the mean variance, so that directions without any are not blown up

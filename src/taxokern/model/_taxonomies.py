@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from taxokern.model._learned_taxonomy import learn_taxonomy
-from taxokern.selection._targets import encode_targets
+from taxokern.selection._internal import encode_targets
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 
 LEARN = "learn"

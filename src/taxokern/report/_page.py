@@ -11,10 +11,8 @@ import jinja2
 import pandas as pd
 
 from taxokern import __version__
-from taxokern.evaluation._analysis import Analysis
-from taxokern.evaluation._comparison import Comparison
-from taxokern.evaluation._evaluate import Evaluation
-from taxokern.files._atomic import atomic_write
+from taxokern.evaluation import Analysis, Comparison, Evaluation
+from taxokern.files._internal import atomic_write
 from taxokern.report._page_model import model_page
 from taxokern.report._page_studies import analysis_page, comparison_page
 

@@ -8,9 +8,8 @@ import pandas as pd
 from scipy.stats import rankdata
 from sklearn.metrics import precision_recall_curve
 
-from taxokern.evaluation._accuracy import Truth
-from taxokern.evaluation._evaluate import Evaluation
-from taxokern.evaluation._summary import concept_columns
+from taxokern.evaluation import Evaluation
+from taxokern.evaluation._internal import Truth, concept_columns
 from taxokern.report._page_parts import MAX_CLASSES, HeatMap, Table, shades, table
 
 _COMMONEST_MISTAKES = 10

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern.evaluation._evaluate import Evaluation
-from taxokern.metric._tree_base import BaseTree
-from taxokern.mkl._base import BaseMKL
+from taxokern.evaluation import Evaluation
+from taxokern.metric._internal import BaseTree
+from taxokern.mkl._internal import BaseMKL
 from taxokern.model import KernelForest, Model
-from taxokern.model._copies import short_hashes
+from taxokern.model._internal import short_hashes
 from taxokern.report._page_classes import Classes, Concepts, OneLabel
 from taxokern.report._page_parts import heat_map, table, weight_map
 from taxokern.report._page_pictures import ICON_SIDE, Album, Tile, short_names
 from taxokern.report._page_tree import branches
-from taxokern.taxonomy._labels import fit_labels
-from taxokern.taxonomy._names import node_text
+from taxokern.taxonomy._internal import fit_labels, node_text
 
 _SUSPECTS = 48
 _TILES = 1800  # in all galleries

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern.report._plots_common import family_order
-from taxokern.taxonomy._names import node_text
+from taxokern.taxonomy._internal import node_text
 
 MAX_CLASSES = 200  # in a figure
 MAX_TABLE_ROWS = 2000

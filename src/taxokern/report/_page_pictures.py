@@ -13,7 +13,7 @@ from PIL import Image
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
-from taxokern.features._images import pixels_or_error
+from taxokern.features._internal import pixels_or_error
 
 _PIXEL_BUDGET = 14_000_000  # of all thumbnails; photos take about 0.35 bytes a pixel in the page
 _LONGEST_SIDE = 176

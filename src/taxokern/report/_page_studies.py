@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern.evaluation._analysis import Analysis
-from taxokern.evaluation._comparison import PER_CLASS, Comparison, p_name
+from taxokern.evaluation import Analysis, Comparison
+from taxokern.evaluation._internal import PER_CLASS, p_name
 from taxokern.report._page_parts import HeatMap, by_family, heat_map, table, weight_map
 
 _SIGNIFICANT = 0.05

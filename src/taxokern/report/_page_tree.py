@@ -11,8 +11,7 @@ from taxokern.report._page_classes import Classes, Concepts
 from taxokern.report._page_parts import MAX_CLASSES
 from taxokern.report._page_pictures import Tile
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._arrays import depths, lineage
-from taxokern.taxonomy._names import node_text
+from taxokern.taxonomy._internal import depths, lineage, node_text
 
 _MAX_NODES = 3 * MAX_CLASSES
 _MAX_DEPTH = 40  # browsers and Jinja limit nesting

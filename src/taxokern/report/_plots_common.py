@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taxokern.taxonomy._names import node_text
+from taxokern.taxonomy._internal import node_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

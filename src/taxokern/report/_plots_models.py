@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from taxokern.metric._tree_explained import ExplainedTree, _position
+from taxokern.exceptions import InputError
+from taxokern.metric._internal import ExplainedTree, _position
 from taxokern.model import KernelForest, Model
 from taxokern.report._plots_common import (
     BLUE,
@@ -24,10 +25,9 @@ from taxokern.report._plots_common import (
     label_of,
     points_each,
 )
-from taxokern.selection._concepts import node_index
+from taxokern.selection._internal import node_index
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._arrays import depths
-from taxokern.taxonomy._labels import fit_labels
+from taxokern.taxonomy._internal import depths, fit_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ def plot_view_weights(model: Any, *, importances: bool = False, ax: "Axes | None
     table, meaning = learner.view_weights(), "share of the weight"
     if importances:
         if not hasattr(learner, "view_importances_"):
-            raise ValueError("Importances need held-out rows. Fit MKLClassifierCV or KernelForest.")
+            raise InputError("Importances need held-out rows. Fit MKLClassifierCV or KernelForest.")
         table = pd.DataFrame(learner.view_importances_, table.index, table.columns)
         meaning = "held-out importance"
     if hasattr(learner, "taxonomy_"):

@@ -10,6 +10,7 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.utils.validation import check_consistent_length
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.report._plots_common import (
     BLUE,
     GREEN,
@@ -23,10 +24,9 @@ from taxokern.report._plots_common import (
     label_of,
 )
 from taxokern.selection import average_precision
-from taxokern.selection._concepts import node_index
-from taxokern.selection._targets import indicator_matrix, label_array
+from taxokern.selection._internal import indicator_matrix, label_array, node_index
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._names import plain
+from taxokern.taxonomy._internal import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ def plot_confusion(
     if {isinstance(name, Real) for name in truth}.isdisjoint(
         isinstance(name, Real) for name in predicted
     ):
-        raise ValueError("One of y_true and y_pred holds numbers and the other text. Convert one.")
+        raise InputError("One of y_true and y_pred holds numbers and the other text. Convert one.")
     found = {*truth, *predicted}
     names = sorted(found, key=lambda name: (0, name) if isinstance(name, Real) else (1, str(name)))
     if taxonomy is not None:
@@ -108,13 +108,13 @@ def plot_precision_recall(
     precisions = average_precision(truth, scores, definition=ap_definition)
     ranked = np.argsort(-precisions, kind="stable")[: np.count_nonzero(~np.isnan(precisions))]
     if not len(ranked):
-        raise ValueError(f"y_true has no row of {listed(names)}. Check the type of the labels.")
+        raise InputError(f"y_true has no row of {listed(names)}. Check the type of the labels.")
     if highlight is None:
         named = ranked[np.unique(np.linspace(0, len(ranked) - 1, len(_LINES)).round().astype(int))]
     else:
         named = np.array([k for k in ranked if names[k] in list(highlight)], int)
         if not len(set(highlight)) == len(named) <= len(_LINES):
-            raise ValueError(
+            raise InputError(
                 f"highlight takes a list of up to {len(_LINES)} of the classes that have "
                 f"positives, {listed([names[k] for k in ranked])}; got {highlight!r}."
             )
@@ -145,7 +145,7 @@ def plot_precision_recall(
 def _one_label_a_row(y: Any) -> list[Any]:
     labels = np.asarray(y)
     if labels.ndim != 1 or not len(labels):
-        raise ValueError(
+        raise InputError(
             f"A confusion matrix takes one label a row; got the shape {labels.shape}. "
             "For multi-label data, use plot_precision_recall."
         )
@@ -185,7 +185,7 @@ def _columns(
         names = list(range(truth.shape[1])) if names is None else names
     scores = scores.reshape(len(scores), -1)
     if scores.shape != truth.shape or len(names) != truth.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"scores has the shape {scores.shape}, but there are {len(truth)} rows of the "
             f"{len(names)} classes {listed(names)}. Name its columns with labels=model.classes_."
         )

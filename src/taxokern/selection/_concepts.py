@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from taxokern.exceptions import InputError
 from taxokern.selection._decider import THRESHOLDS, Policy
 
 
@@ -53,7 +54,7 @@ class ConceptDecider:
 
     def decide(self, probabilities: np.ndarray, policy: Policy) -> pd.DataFrame:
         if policy.choose != "probable" or policy.top != 1:
-            raise ValueError("choose and top apply to one label a row, not to multi-label data.")
+            raise InputError("choose and top apply to one label a row, not to multi-label data.")
         present = probabilities >= self.threshold(policy)
         return pd.DataFrame(present @ self.above > 0, columns=node_index(self.names))
 

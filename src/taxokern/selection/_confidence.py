@@ -8,10 +8,11 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.selection._decider import Decider
 from taxokern.selection._hierarchical import compact_form, one_a_row
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._arrays import depths, lineage
+from taxokern.taxonomy._internal import depths, lineage
 
 # Round numbers, as a user would give them to `min_confidence`.
 _THRESHOLDS = np.r_[np.arange(90) / 100, np.arange(900, 1001) / 1000]
@@ -85,7 +86,7 @@ def calibration_error(
     column_of = {label: column for column, label in enumerate(labels)}
     columns = np.array([column_of.get(label, -1) for label in true])
     if (columns < 0).all():
-        raise ValueError(f"No label in y_true is among {listed(labels)}. Check their type.")
+        raise InputError(f"No label in y_true is among {listed(labels)}. Check their type.")
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == columns
     bins = np.digitize(confidence, np.arange(1, n_bins) / n_bins, right=True)
     return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(true))
@@ -98,14 +99,14 @@ def _checked(y_true: Any, probabilities: Any, labels: Any) -> tuple[list, np.nda
     if probabilities.ndim == 1:  # as make_scorer hands over two classes
         probabilities = np.column_stack([1 - probabilities, probabilities])
     if probabilities.shape != (len(true), len(labels)):
-        raise ValueError(
+        raise InputError(
             f"probabilities has shape {probabilities.shape}, but there are {len(true)} rows and "
             f"{len(labels)} labels. Name its columns with labels=model.classes_."
         )
     # The slack lets probabilities pass that were rounded for a file.
     proper = (probabilities >= 0).all(axis=1) & (np.abs(probabilities.sum(axis=1) - 1) < 0.05)
     if not proper.all():
-        raise ValueError(
+        raise InputError(
             f"Row {proper.argmin()} of probabilities is not shares that add up to 1. "
             "Use predict_proba of a model with one label a row."
         )

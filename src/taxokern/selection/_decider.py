@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import require_choice
+from taxokern.exceptions import InputError
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._arrays import depths, lineage
-from taxokern.taxonomy._names import node_text
-from taxokern.taxonomy._tree import shared_share
+from taxokern.taxonomy._internal import depths, lineage, node_text, shared_share
 
 # Finer toward 1, where a small step changes many answers.
 THRESHOLDS = np.r_[np.linspace(0, 0.8, 81), 1 - np.geomspace(0.2, 1e-4, 200)[1:], 1]
@@ -30,12 +29,12 @@ class Policy:
     def __post_init__(self) -> None:
         require_choice("choose", self.choose, ("probable", "similar"))
         if self.min_confidence is not None and self.target_accuracy is not None:
-            raise ValueError("Give a minimum confidence or a target accuracy, not both.")
+            raise InputError("Give a minimum confidence or a target accuracy, not both.")
         for name in "min_confidence", "target_accuracy", "unknown_rate":
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
-                raise ValueError(f"{name} is a fraction from 0 to 1, such as 0.95; got {value!r}.")
+                raise InputError(f"{name} is a fraction from 0 to 1, such as 0.95; got {value!r}.")
         if not isinstance(self.top, int | np.integer) or self.top < 1:
-            raise ValueError(f"top must be a positive integer; got {self.top!r}.")
+            raise InputError(f"top must be a positive integer; got {self.top!r}.")
 
     @property
     def cautious(self) -> bool:
@@ -90,7 +89,7 @@ class Decider:
         if policy.target_accuracy is None:
             return policy.min_confidence or 0.0
         if self.accuracies is None:
-            raise ValueError(
+            raise InputError(
                 "A target accuracy needs held-out predictions, and this model has none. Use a "
                 "minimum confidence, or an estimator that cross-validates, with enough rows."
             )

@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._arrays import depths, lineage
-from taxokern.taxonomy._tree import shared_share
+from taxokern.taxonomy._internal import depths, lineage, shared_share
 
 
 def hierarchical_precision(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
@@ -79,7 +79,7 @@ def compact_form(taxonomy: Taxonomy) -> Taxonomy:
 def one_a_row(name: str, labels: Any) -> list[Any]:
     """`labels` as a list, since an array would take nodes that are tuples for rows."""
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1 or not len(labels):
-        raise ValueError(f"{name} must hold one label a row, and at least one row.")
+        raise InputError(f"{name} must hold one label a row, and at least one row.")
     return list(labels.tolist() if hasattr(labels, "tolist") else labels)
 
 
@@ -106,5 +106,5 @@ def _pairs(y_true: Any, y_pred: Any, taxonomy: Taxonomy) -> _Pairs:
     tree = compact_form(taxonomy)
     true, predicted = one_a_row("y_true", y_true), one_a_row("y_pred", y_pred)
     if len(true) != len(predicted):
-        raise ValueError(f"y_true has {len(true)} rows, but y_pred has {len(predicted)}.")
+        raise InputError(f"y_true has {len(true)} rows, but y_pred has {len(predicted)}.")
     return _Pairs(tree.parents, tree.index(true), tree.index(predicted))

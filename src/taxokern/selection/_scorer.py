@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length
 
 from taxokern._messages import require_choice
+from taxokern.exceptions import InputError
 from taxokern.selection import _confidence, _hierarchical
 from taxokern.selection._targets import background_of
 from taxokern.taxonomy import Taxonomy
@@ -73,7 +74,7 @@ def _final_step(estimator: Any) -> Any:
 
 def _taxonomy_of(estimator: Any) -> Taxonomy:
     if getattr(estimator, "taxonomy_", None) is None:
-        raise ValueError(
+        raise InputError(
             f"{type(estimator).__name__} has no taxonomy_. Give hierarchical_scorer a taxonomy=."
         )
     return estimator.taxonomy_

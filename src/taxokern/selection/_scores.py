@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import require_choice
+from taxokern.exceptions import InputError
 from taxokern.selection._targets import check_sample_weight, indicator_matrix, label_array
 
 DEFINITIONS = ("11-point", "envelope", "step")
@@ -47,7 +48,7 @@ def average_precision(
     truth = indicator_matrix(y_true)
     scores = np.asarray(scores, dtype=np.float64)
     if scores.shape != truth.shape:
-        raise ValueError(
+        raise InputError(
             f"scores has shape {scores.shape} and y_true {truth.shape}. Give one score a label."
         )
     weight = check_sample_weight(sample_weight, len(truth))
@@ -89,13 +90,13 @@ def mean_ap_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) ->
     if truth.ndim == 1 or truth.shape[1] == 1 < len(classes):
         truth = truth.reshape(-1, 1) == classes
         if not truth.any():
-            raise ValueError("No label in y is among the estimator's classes_. Check their type.")
+            raise InputError("No label in y is among the estimator's classes_. Check their type.")
         if scores.ndim == 1:
             truth = truth[:, 1]
     elif isinstance(y, pd.DataFrame) and classes.tolist() != list(range(len(classes))):
         lacking = [name for name in classes.tolist() if name not in y.columns]
         if lacking:
-            raise ValueError(f"y lacks the concepts {lacking}. Add them, as NaN where unknown.")
+            raise InputError(f"y lacks the concepts {lacking}. Add them, as NaN where unknown.")
         truth = label_array(y[classes.tolist()])
     return mean_average_precision(truth, scores, sample_weight=sample_weight)
 
@@ -109,7 +110,7 @@ def _concept_ap(
     rows = rows[np.argsort(-scores[rows])]
     ranked, weight = scores[rows], weight[rows]
     if np.isnan(ranked[-1]):
-        raise ValueError(f"scores is NaN at row {rows[-1]}. Every labelled row needs a score.")
+        raise InputError(f"scores is NaN at row {rows[-1]}. Every labelled row needs a score.")
 
     last_of_tie = np.append(ranked[1:] != ranked[:-1], True)
     hits = np.cumsum(weight * truth[rows])[last_of_tie]

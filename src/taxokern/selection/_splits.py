@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn import model_selection
 from sklearn.utils import check_random_state
 
+from taxokern.exceptions import InputError
 from taxokern.selection._stratify import (
     MultilabelKFold,
     check_fold_count,
@@ -41,14 +42,14 @@ def make_folds(cv: Any, targets: Targets, groups: Any, random_state: Any) -> lis
         check_fold_count(cv)
         return _stratified_folds(int(float(cv)), targets, group_of, random_state)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
-        raise ValueError(
+        raise InputError(
             f"cv must be a number of folds, a splitter or (train, test) pairs; got {cv!r}."
         )
     if hasattr(cv, "split"):
         cv = cv.split(np.zeros((n_rows, 1)), _labels_for(cv, targets), groups)
     folds = [_checked_fold(pair, number, n_rows) for number, pair in enumerate(cv)]
     if not folds:
-        raise ValueError("cv gave no folds. A generator works only once: pass a list instead.")
+        raise InputError("cv gave no folds. A generator works only once: pass a list instead.")
     return folds
 
 
@@ -64,7 +65,7 @@ def _stratified_folds(
 ) -> list[Fold]:
     sizes = np.bincount(group_of)
     if len(sizes) == 1:
-        raise ValueError(
+        raise InputError(
             "All rows are in 1 group, so none can be held out. Give at least 2 groups, or none."
         )
     codes = targets.codes
@@ -107,9 +108,9 @@ def _checked_fold(pair: Any, number: int, n_rows: int) -> Fold:
     try:
         train, test = (rows[np.asarray(part)] for part in pair)
         if not (train.ndim == test.ndim == 1 and train.size and test.size):
-            raise ValueError("one of them is empty or not a list of rows")
+            raise InputError("one of them is empty or not a list of rows")
     except (IndexError, TypeError, ValueError) as error:
-        raise ValueError(
+        raise InputError(
             f"Fold {number} of cv must be a (train, test) pair of non-empty row numbers or masks "
             f"for {n_rows} rows: {error}."
         ) from error

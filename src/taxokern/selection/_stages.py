@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from taxokern.exceptions import InputError
 from taxokern.selection._splits import Fold
 from taxokern.selection._stratify import check_fold_count, deal_groups, group_codes, index_pairs
 
@@ -30,7 +31,7 @@ def split_stages(codes: np.ndarray, groups: Any, n_folds: int, random_state: Any
     held[np.maximum.reduceat(by_class.indices, by_class.indptr[:-1])] = False
     if not held.any():
         unit = "row" if groups is None else "group"
-        raise ValueError(
+        raise InputError(
             f"No {unit} can be held out, as a class would be left without rows. "
             f"Give each class at least 2 {unit}s."
         )

@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
+from taxokern.exceptions import InputError
 from taxokern.selection._targets import indicator_matrix
 
 
@@ -34,7 +35,7 @@ class MultilabelKFold(BaseCrossValidator):
     def __init__(self, n_splits: int = 5, *, shuffle: bool = False, random_state: Any = None):
         check_fold_count(n_splits)
         if random_state is not None and not shuffle:
-            raise ValueError("random_state has no effect without shuffling. Set shuffle=True.")
+            raise InputError("random_state has no effect without shuffling. Set shuffle=True.")
         self.n_splits = n_splits
         self.shuffle = shuffle
         self.random_state = random_state
@@ -57,13 +58,13 @@ class MultilabelKFold(BaseCrossValidator):
             Rows of one group stay in one fold.
         """
         if y is None:
-            raise ValueError("MultilabelKFold needs y, an (n, k) matrix of 0, 1 and NaN.")
+            raise InputError("MultilabelKFold needs y, an (n, k) matrix of 0, 1 and NaN.")
         matrix = indicator_matrix(y)
         check_consistent_length(X, matrix)
         group_of = group_codes(groups, len(matrix))
         n_groups = group_of.max(initial=-1) + 1
         if n_groups < self.n_splits:
-            raise ValueError(
+            raise InputError(
                 f"Cannot make {self.n_splits} folds from {n_groups} "
                 f"{'rows' if groups is None else 'groups'}. Lower n_splits."
             )
@@ -78,7 +79,7 @@ class MultilabelKFold(BaseCrossValidator):
 def check_fold_count(n_splits: Any) -> None:
     """Raise unless `n_splits` is a usable number of folds."""
     if not isinstance(n_splits, Integral) or int(n_splits) < 2:
-        raise ValueError(f"The number of folds must be an integer of 2 or more; got {n_splits!r}.")
+        raise InputError(f"The number of folds must be an integer of 2 or more; got {n_splits!r}.")
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
@@ -87,10 +88,10 @@ def group_codes(groups: Any, n_rows: int) -> np.ndarray:
         return np.arange(n_rows)
     groups = np.asarray(groups, dtype=object)
     if groups.shape != (n_rows,):
-        raise ValueError(f"groups has shape {groups.shape}, expected ({n_rows},): one group a row.")
+        raise InputError(f"groups has shape {groups.shape}, expected ({n_rows},): one group a row.")
     codes = pd.factorize(groups)[0]
     if (codes < 0).any():
-        raise ValueError(f"groups is missing at row {codes.argmin()}. Give every row a group.")
+        raise InputError(f"groups is missing at row {codes.argmin()}. Give every row a group.")
     return codes
 
 

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils import column_or_1d
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 
 # In fewer rows than this, numbers can all differ without being measurements.
 _ROWS_TO_JUDGE_UNIQUENESS = 21
@@ -40,10 +41,10 @@ class Targets:
 def encode_targets(y: Any) -> Targets:
     """Check and encode one label a row, or an (n, k) matrix of 0, 1 and NaN."""
     if y is None:
-        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+        raise InputError("Fitting requires y to be passed, but the target y is None.")
     values = label_array(y)
     if len(values) == 0:
-        raise ValueError("y is empty. Give one label for each row of X.")
+        raise InputError("y is empty. Give one label for each row of X.")
     if holds_concepts(y, values):
         return _encode_concepts(y, indicator_matrix(values))
 
@@ -73,7 +74,7 @@ def label_array(y: Any) -> np.ndarray:
     try:
         values = y.toarray() if sparse.issparse(y) else np.asarray(y)
     except ValueError as error:
-        raise ValueError(
+        raise InputError(
             "The rows of y differ in length. Turn lists of labels into a 0/1 matrix first, "
             "for example with scikit-learn's MultiLabelBinarizer."
         ) from error
@@ -83,12 +84,12 @@ def label_array(y: Any) -> np.ndarray:
         if pd.api.types.infer_dtype(items.ravel(), skipna=False) != "string":
             values = items
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
-        raise ValueError(
+        raise InputError(
             "y should be a 1d array of labels, or an (n, k) matrix of 0, 1 and NaN; "
             f"got shape {values.shape}."
         )
     if values.dtype.kind == "c":
-        raise ValueError("Complex data not supported: y must hold class labels.")
+        raise InputError("Complex data not supported: y must hold class labels.")
     return values
 
 
@@ -103,7 +104,7 @@ def indicator_matrix(y: Any) -> np.ndarray:
     if wrong.any():
         index = tuple(np.argwhere(wrong)[0])
         place = ", column ".join(map(str, index))
-        raise ValueError(
+        raise InputError(
             f"Unknown label type: y holds {values.item(index)!r} at row {place}. Each value must "
             "be 1 (present), 0 (absent) or NaN (unknown)."
         )
@@ -122,17 +123,17 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     if weight.ndim == 0:
         weight = np.full(n_rows, weight)
     if weight.shape != (n_rows,):
-        raise ValueError(
+        raise InputError(
             f"sample_weight has shape {weight.shape}, expected ({n_rows},): one weight a row."
         )
     wrong = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
     if wrong.size:
-        raise ValueError(
+        raise InputError(
             f"sample_weight is {weight[wrong[0]]} at row {wrong[0]}. "
             "Weights must be finite and not negative."
         )
     if n_rows and not weight.any():
-        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+        raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
     return weight
 
 
@@ -160,7 +161,7 @@ def row_costs(targets: Targets, sample_weight: Any, class_weight: Any) -> np.nda
         factors = _named_weights(class_weight, targets.classes)
     costs = weight * factors[targets.codes]
     if len(np.unique(targets.codes[costs > 0])) < 2:
-        raise ValueError(
+        raise InputError(
             "Fewer than 2 classes have any weight. Give the rows of at least 2 classes a "
             "sample_weight and a class_weight above zero."
         )
@@ -170,7 +171,7 @@ def row_costs(targets: Targets, sample_weight: Any, class_weight: Any) -> np.nda
 def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     missing = np.flatnonzero(pd.isna(labels))
     if missing.size:
-        raise ValueError(
+        raise InputError(
             f"y has no label (NaN or None) in {missing.size} of {len(labels)} rows, first at row "
             f"{missing[0]}. Label those rows or leave them out."
         )
@@ -179,25 +180,25 @@ def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
             labels = np.array(labels.tolist())
         elif kind != "string":
-            raise ValueError(
+            raise InputError(
                 f"Unknown label type: y holds {kind} values. Use only strings or only whole "
                 "numbers, or a 0/1 matrix for several labels a row."
             )
     if labels.dtype.kind == "f":
         wrong = np.flatnonzero(np.isinf(labels) | (labels != np.floor(labels)))
         if wrong.size:
-            raise ValueError(
+            raise InputError(
                 f"Unknown label type: continuous. y holds {labels[wrong[0]]} at row {wrong[0]}, "
                 "but classes are names or whole numbers. Cut a measurement into classes first."
             )
 
     classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if len(classes) == 1:
-        raise ValueError(
+        raise InputError(
             f"y has only 1 class, {classes.item(0)!r}. Add rows of at least one other class."
         )
     if _looks_measured(classes, sizes):
-        raise ValueError(
+        raise InputError(
             f"y holds {len(classes)} different numbers in {len(labels)} rows, so it looks like a "
             "continuous measurement or an id. Check that it is the label column. If they really "
             "are classes, give them names that are not numbers, such as 'class 7'."
@@ -218,10 +219,10 @@ def _encode_concepts(y: Any, matrix: np.ndarray) -> Targets:
     if isinstance(y, pd.DataFrame):
         if y.columns.has_duplicates:
             repeated = y.columns[y.columns.duplicated()].unique().to_numpy()
-            raise ValueError(f"y repeats the columns {listed(repeated)}. Name each concept once.")
+            raise InputError(f"y repeats the columns {listed(repeated)}. Name each concept once.")
         classes = y.columns.to_numpy(copy=True)
     if np.isnan(matrix).all():
-        raise ValueError("Every label in y is NaN (unknown). Mark some as 1 and some as 0.")
+        raise InputError("Every label in y is NaN (unknown). Mark some as 1 and some as 0.")
     for value, side in ((1, "positive"), (0, "negative")):
         lacking = classes[~(matrix == value).any(axis=0)]
         if lacking.size:
@@ -245,19 +246,19 @@ def _named_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
     if class_weight is None:
         return np.ones(len(classes))
     if not isinstance(class_weight, Mapping):
-        raise ValueError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
+        raise InputError(f"class_weight must be None, 'balanced' or a dict; got {class_weight!r}.")
     names = classes.tolist()
     strangers = set(class_weight) - set(names)
     # A dict for the whole data set may name classes that one training fold lacks.
     if strangers and not set(names) <= set(class_weight):
-        raise ValueError(
+        raise InputError(
             f"class_weight names {sorted(strangers, key=str)}, which y does not have. "
             f"Its classes are {listed(classes)}."
         )
     factors = np.array([class_weight.get(name, 1) for name in names], dtype=np.float64)
     wrong = ~np.isfinite(factors) | (factors < 0)
     if wrong.any():
-        raise ValueError(
+        raise InputError(
             f"The class_weight of {listed(classes[wrong])} must be finite and not negative."
         )
     return factors

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeAlias
 
+from taxokern.exceptions import InputError
 from taxokern.taxonomy._names import STEP, Node, name_key, node_text, plain
 from taxokern.taxonomy._tree import Tree, check_depth, check_size, is_blank
 
@@ -17,7 +18,7 @@ def graph_of(edges: Iterable[Iterable[Node]]) -> Graph:
     for edge in edges:
         pair = [] if isinstance(edge, str) else [plain(node) for node in edge]
         if len(pair) != 2:
-            raise ValueError(
+            raise InputError(
                 f"{edge!r} is not a (parent, child) pair. For whole paths, use from_paths."
             )
         ends = [node for node in pair if not is_blank(node)]
@@ -43,7 +44,7 @@ def tree_of(
     try:
         order = list(TopologicalSorter(graph).static_order())
     except CycleError as error:
-        raise ValueError(
+        raise InputError(
             f"The taxonomy has a cycle: {STEP.join(map(node_text, error.args[1]))}. "
             "Remove one of these links."
         ) from None

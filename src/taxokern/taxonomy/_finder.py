@@ -4,6 +4,7 @@ from collections import defaultdict
 from difflib import get_close_matches
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.taxonomy._names import Node, name_key, node_text, parse_node
 from taxokern.taxonomy._tree import Tree
 
@@ -35,13 +36,13 @@ class Finder:
             found = [i for i in found if len(self.tree.path(i)) == len(steps)] or found
         if len(found) > 1:
             paths = [node_text(self.tree.path(i)) for i in found]
-            raise ValueError(
+            raise InputError(
                 f"'{node_text(node)}' could be {listed(paths)} in the taxonomy. "
                 "Write it with its path, as shown."
             )
         return found[0] if found else None
 
-    def unknown(self, nodes: list[Node]) -> ValueError:
+    def unknown(self, nodes: list[Node]) -> InputError:
         """The error for `nodes` that were not found, with the nearest names."""
         hints = []
         for node in nodes[:5]:
@@ -51,7 +52,7 @@ class Finder:
             hints.append(f"'{node_text(node)}'" + (f" (nearest: {listed(nearest)})" * bool(keys)))
         more = f" and {len(nodes) - 5} more" if len(nodes) > 5 else ""
         leaves = [name for i, name in enumerate(self.tree.names) if i not in self.inner]
-        return ValueError(
+        return InputError(
             f"Not in the taxonomy: {', '.join(hints)}{more}. Correct the spelling, or add to "
             f"the taxonomy, whose leaves are {listed(leaves, 5)}."
         )

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from taxokern.files._text import composed
+from taxokern.files._internal import composed
 
 # A name, which may be a label of any type, or a tuple of names where a name is taken twice.
 Node: TypeAlias = Any

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from taxokern.files._text import is_number
+from taxokern.exceptions import InputError
+from taxokern.files._internal import is_number
 from taxokern.taxonomy._names import new_root
 from taxokern.taxonomy._tree import Tree, check_size, children_of
 
@@ -19,15 +20,15 @@ def read_json(text: str) -> Tree:
         # Numbers are names here, and stay as typed.
         pending: list[tuple[Any, int]] = [(json.loads(text, parse_int=str, parse_float=str), -1)]
     except json.JSONDecodeError as error:
-        raise ValueError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
+        raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
     except RecursionError:
-        raise ValueError("the JSON is nested too deeply. Give parent-child pairs.") from None
+        raise InputError("the JSON is nested too deeply. Give parent-child pairs.") from None
     position: dict[tuple[int, str], int] = {}
     while pending:
         value, parent = pending.pop()
         if isinstance(value, list):
             if any(isinstance(item, list) for item in value):
-                raise ValueError(
+                raise InputError(
                     'a list holds a list. Nest objects, as in {"animal": ["cat", "dog"]}.'
                 )
             pending += [(item, parent) for item in reversed(value)]
@@ -41,13 +42,13 @@ def _entries(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, str):
         return [(value, None)]
     if not isinstance(value, dict):
-        raise ValueError(f"{json.dumps(value)} is not a name. Write names in quotes.")
+        raise InputError(f"{json.dumps(value)} is not a name. Write names in quotes.")
     if isinstance(value.get("name"), str):
         return [(value["name"], value.get("children"))]
     if isinstance(value.get("children"), list) and any(
         isinstance(child, dict) for child in value["children"]
     ):
-        raise ValueError('an object has "children" but no "name". Name every node.')
+        raise InputError('an object has "children" but no "name". Name every node.')
     return list(value.items())
 
 
@@ -59,9 +60,9 @@ def read_newick(text: str) -> Tree:
         if not token or token[0] == ":" or (token[0] == "[" and len(token) > 1):
             continue
         if ended:
-            raise ValueError("there is more after the first Newick tree's ';'. Keep one tree.")
+            raise InputError("there is more after the first Newick tree's ';'. Keep one tree.")
         if token in ("[", "'") or (token in (",", ")") and at == 0):
-            raise ValueError(f"the Newick tree has an unmatched {token!r}. Check its brackets.")
+            raise InputError(f"the Newick tree has an unmatched {token!r}. Check its brackets.")
         if token in ("(", ","):
             parents.append(at if token == "(" else parents[at])
             at = len(names)
@@ -76,7 +77,7 @@ def read_newick(text: str) -> Tree:
         elif at == len(names) - 1 or not all(map(is_number, token.split("/"))):
             names[at] += token
     if at != 0:
-        raise ValueError("the Newick tree has an unmatched '('. Check its brackets.")
+        raise InputError("the Newick tree has an unmatched '('. Check its brackets.")
     _name_clades(names, parents)
     return Tree.ordered(names, parents)
 
@@ -88,9 +89,9 @@ def _name_clades(names: list[str], parents: list[int]) -> None:
     for node, below in reversed(list(enumerate(children_of(parents)))):
         if len({names[child] for child in below}) < len(below):
             twice = Counter(names[child] for child in below).most_common(1)[0][0]
-            raise ValueError(f"'{twice}' is twice in one bracket of the Newick tree. Rename one.")
+            raise InputError(f"'{twice}' is twice in one bracket of the Newick tree. Rename one.")
         if below:
             first[node], last[node] = first[below[0]], last[below[-1]]
             names[node] = names[node] or f"{first[node]} .. {last[node]}"
         elif not names[node]:
-            raise ValueError("a leaf of the Newick tree has no name. Name every leaf.")
+            raise InputError("a leaf of the Newick tree has no name. Name every leaf.")

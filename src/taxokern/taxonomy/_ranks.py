@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.files._table import Table
-from taxokern.files._text import is_number
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Table, is_number
 from taxokern.taxonomy._tree import Tree
 
 _GAPS = ["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"]
@@ -25,7 +25,7 @@ def read_ranks(table: Table, ranks: Sequence[str] | None) -> Tree:
     frame = frame.mask(frame.isin(_GAPS))
     order = _infer(table, frame) if ranks is None else [_column(table, rank) for rank in ranks]
     if len(set(order)) < len(order) or not order:
-        raise ValueError(f"the ranks are {listed(ranks or [])}. Name each column once.")
+        raise InputError(f"the ranks are {listed(ranks or [])}. Name each column once.")
     names = [table.columns[j] for j in order]
     if ranks is None:
         unused = [name for j, name in enumerate(table.columns) if j not in order]
@@ -41,7 +41,7 @@ def read_ranks(table: Table, ranks: Sequence[str] | None) -> Tree:
 
 def _column(table: Table, rank: str) -> int:
     if (column := table.find(rank.strip())) is None:
-        raise ValueError(
+        raise InputError(
             f"there is no column {rank!r}. Choose the ranks among {listed(table.columns, 20)}."
         )
     return column
@@ -75,7 +75,7 @@ def _infer(table: Table, frame: pd.DataFrame) -> list[int]:
         ):
             order = trial
     if len(order) < 2:
-        raise ValueError(
+        raise InputError(
             f"the columns {listed(table.columns)} are not ranks that nest. Name the ranks from "
             "the top down with --ranks, or head two columns 'parent' and 'child'."
         )

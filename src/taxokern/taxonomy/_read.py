@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from taxokern._memory import size_text
 from taxokern._messages import listed
-from taxokern.files._table import BINARY_SUFFIXES, Table, read_table
-from taxokern.files._text import composed, read_text
+from taxokern.exceptions import InputError
+from taxokern.files._internal import BINARY_SUFFIXES, Table, composed, read_table, read_text
 from taxokern.taxonomy._edges import Graph, graph_of
 from taxokern.taxonomy._names import STEP, Node, name_key, parse_node
 from taxokern.taxonomy._nested import NEWICK_SUFFIXES, read_json, read_newick
@@ -41,19 +41,19 @@ _ONLY_NAMES = (
 def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
     """The tree in `path`, or its edges if it lists pairs."""
     if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(
+        raise InputError(
             f"the file is larger than {size_text(MAX_FILE_BYTES)}. "
             "Keep the part that has your classes."
         )
     text = composed(_text(path)).strip()
     if not text:
-        raise ValueError("the file is empty.")
+        raise InputError("the file is empty.")
     if ranks is not None:
         names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
         return read_ranks(read_table(path), names)
     if path.suffix.lower() == ".json" or text.startswith("{"):
         if re.fullmatch(r"\[[^{\[]*\]", text):
-            raise ValueError(_ONLY_NAMES)
+            raise InputError(_ONLY_NAMES)
         return read_json(text)
     if path.suffix.lower() in NEWICK_SUFFIXES or (text.startswith("(") and text.endswith(");")):
         return read_newick(text)
@@ -61,7 +61,7 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
     lines = [line.strip() for line in text.split("\n")]
     lines = [line for line in lines if line and not re.match(r"#(\s|$)", line)]
     if not lines:
-        raise ValueError("the file is empty.")
+        raise InputError("the file is empty.")
     has_header = any({*re.split(r'\s*[,;\t"]\s*', line.lower())} & {"parent"} for line in lines[:5])
     # In a table, a stray ">" belongs to a name.
     needed = len(lines) / 3 if path.suffix.lower() in _TABLES else 1
@@ -75,7 +75,7 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
         linked = {a for a, _ in pairs} & {b for _, b in pairs}
         if name_key(pairs[0][0]) in _PARENT + _CHILD or linked:
             return _pairs(pairs)
-    raise ValueError(_ONLY_NAMES)
+    raise InputError(_ONLY_NAMES)
 
 
 def _text(path: Path) -> str:
@@ -148,7 +148,7 @@ def _pairs(rows: list[list[str]]) -> Edges:
                 stacklevel=5,
             )
     if len(rows) > 1 and not any(map(all, rows)):
-        raise ValueError("no line has both a parent and a child. Fill in both columns.")
+        raise InputError("no line has both a parent and a child. Fill in both columns.")
     pairs = (reversed(row) if child_first else row for row in rows)
     return graph_of(map(_node, pair) for pair in pairs), {}
 

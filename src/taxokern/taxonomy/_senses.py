@@ -8,9 +8,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.files._atomic import atomic_write
-from taxokern.files._output import write_csv
-from taxokern.files._table import read_table
+from taxokern.exceptions import InputError
+from taxokern.files._internal import atomic_write, read_table, write_csv
 from taxokern.taxonomy._senses_score import Scores, add_overlap, prior_scores
 from taxokern.taxonomy._wordnet_table import Synset, load_wordnet
 from taxokern.taxonomy._wordnet_words import matching_words, normalised, similar_words
@@ -71,7 +70,7 @@ def read_senses(path: str | os.PathLike[str]) -> dict[str, str]:
     table = read_table(path)
     name_column, synset_column = table.find("name"), table.find("synset")
     if name_column is None or synset_column is None:
-        raise ValueError(
+        raise InputError(
             f"{path} needs the columns 'name' and 'synset', but has {listed(table.columns)}. "
             "Start it with the line: name,synset"
         )
@@ -81,7 +80,7 @@ def read_senses(path: str | os.PathLike[str]) -> dict[str, str]:
         if name.startswith(("'=", "'+", "'-", "'@")):  # Kept from running as a formula.
             name = name[1:]
         if synset and overrides.setdefault(name, synset) != synset:
-            raise ValueError(
+            raise InputError(
                 f"{table.where(row, synset_column)}: {name!r} is both {overrides[name]!r} and "
                 f"{synset!r}. Keep one row for it."
             )
@@ -117,7 +116,7 @@ def _overridden(names: Sequence[str], overrides: Mapping[str, str]) -> dict[str,
         if not fixed[name]:
             senses = prior_scores(matching_words(text.partition(".n.")[0]))
             examples = ", ".join(map(_described, list(senses)[:5])) or "dog.n.01 or n02084071"
-            raise ValueError(
+            raise InputError(
                 f"The sense {text!r} given for {name!r} is no noun of WordNet 3.0. "
                 f"Write a synset such as {examples}."
             )

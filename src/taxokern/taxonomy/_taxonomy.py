@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.files._text import warn_of_twins
+from taxokern.exceptions import InputError
+from taxokern.files._internal import warn_of_twins
 from taxokern.taxonomy._edges import Graph, graph_of, tree_of
 from taxokern.taxonomy._finder import Finder
 from taxokern.taxonomy._names import Node, name_key, node_text, plain
@@ -101,7 +102,7 @@ class Taxonomy:
         except ValueError as error:
             if str(error).startswith(str(path)):
                 raise
-            raise ValueError(f"{path}: {error}") from None
+            raise InputError(f"{path}: {error}") from None
         warn_of_twins(path, map(str, taxonomy._tree.names), "nodes")
         return taxonomy
 
@@ -251,7 +252,7 @@ class Taxonomy:
     def _on_labels(self, labels: list[Node]) -> tuple["Taxonomy", np.ndarray]:
         """The compact tree on unique labels, and the index of each label's node."""
         if not labels:
-            raise ValueError("There are no labels. Give at least one class.")
+            raise InputError("There are no labels. Give at least one class.")
         if self._graph is not None:
             ranks = dict(zip(self._tree.names, self._tree.ranks, strict=True))
             known = {name: rank for name, rank in ranks.items() if rank}
@@ -259,7 +260,7 @@ class Taxonomy:
         label_at: dict[int, Node] = {}
         for label, at in zip(labels, self._locate(labels), strict=True):
             if label_at.setdefault(at, label) is not label:
-                raise ValueError(
+                raise InputError(
                     f"The labels {listed([label_at[at], label])} are one node of the taxonomy, "
                     f"'{node_text(self._tree.path(at))}'. Spell them alike, or give each a node."
                 )

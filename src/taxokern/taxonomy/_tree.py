@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern.exceptions import InputError
 from taxokern.taxonomy._names import Node, is_added_root, new_root, parse_node, plain
 
 MAX_NODES = 5_000_000
@@ -28,7 +29,7 @@ class Tree:
     ) -> "Tree":
         """The tree of nodes given in any order. Several roots get one root above them."""
         if not names:
-            raise ValueError("The taxonomy is empty. Give at least one class.")
+            raise InputError("The taxonomy is empty. Give at least one class.")
         check_size(len(names))
         below = children_of(parents)
         tops = [i for i, parent in enumerate(parents) if parent < 0]
@@ -115,14 +116,14 @@ class Tree:
 
 def check_size(n_nodes: int) -> None:
     if n_nodes > MAX_NODES:
-        raise ValueError(
+        raise InputError(
             f"The taxonomy has more than {MAX_NODES:,} nodes. Keep the part that has your classes."
         )
 
 
 def check_depth(steps: int) -> None:
     if steps > MAX_DEPTH:
-        raise ValueError(
+        raise InputError(
             f"The taxonomy is more than {MAX_DEPTH:,} steps deep. Merge some of its levels."
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from taxokern._messages import require_choice
+from taxokern.exceptions import InputError
 from taxokern.taxonomy._senses import Sense, choose_senses, read_senses, write_senses
 from taxokern.taxonomy._wordnet_table import Synset, load_wordnet
 from taxokern.taxonomy._wordnet_words import normalised
@@ -23,7 +24,7 @@ def wordnet_paths(senses: Sequence[Sense], unmatched: str = "error") -> list[lis
     require_choice("unmatched", unmatched, ("error", "root"))
     missing = [sense for sense in senses if sense.synset is None]
     if missing and unmatched == "error":
-        raise ValueError(_missing_message(missing))
+        raise InputError(_missing_message(missing))
 
     wordnet = load_wordnet()
     synsets = [wordnet.identify(sense.synset or "") or wordnet.root for sense in senses]

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from taxokern.files._atomic import atomic_write
-from taxokern.files._output import write_csv
+from taxokern.exceptions import InputError
+from taxokern.files._internal import atomic_write, write_csv
 from taxokern.taxonomy._names import STEP, Node, node_text, parse_node
 from taxokern.taxonomy._nested import NEWICK_SUFFIXES
 from taxokern.taxonomy._tree import Tree, children_of
@@ -25,7 +25,7 @@ def write_tree(tree: Tree, path: Path) -> None:
         **dict.fromkeys(NEWICK_SUFFIXES, _newick),
     }
     if path.suffix.lower() not in writers:
-        raise ValueError(
+        raise InputError(
             f"{path}: the suffix names no taxonomy format. "
             "Use .csv or .tsv (pairs), .txt (paths), .json or .nwk (Newick)."
         )
@@ -73,7 +73,7 @@ def _paths(tree: Tree) -> str:
 def _require_plain_names(tree: Tree) -> None:
     for name in map(str, tree.names):
         if isinstance(parse_node(name), tuple):
-            raise ValueError(f"The name '{name}' would be read as a path. Write .json or .nwk.")
+            raise InputError(f"The name '{name}' would be read as a path. Write .json or .nwk.")
 
 
 def _json(tree: Tree) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.views._levels import with_levels
 
 Block: TypeAlias = np.ndarray | sparse.csr_array
@@ -22,7 +23,7 @@ def as_block(name: str, values: Any) -> Block:
         values = _frame_values(name, values)
     block = values if sparse.issparse(values) else np.asarray(values)
     if block.ndim != 2 or block.shape[1] == 0:
-        raise ValueError(
+        raise InputError(
             f"View {name!r} has shape {block.shape}, but must be 2-D with at least one column: "
             "(rows, features). Reshape a single feature with reshape(-1, 1)."
         )
@@ -30,9 +31,9 @@ def as_block(name: str, values: Any) -> Block:
         try:
             block = block.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"View {name!r} must hold numbers only: {error}.") from error
+            raise InputError(f"View {name!r} must hold numbers only: {error}.") from error
     if block.dtype.kind not in _NUMERIC_KINDS:
-        raise ValueError(f"View {name!r} holds {block.dtype} values. Encode them as real numbers.")
+        raise InputError(f"View {name!r} holds {block.dtype} values. Encode them as real numbers.")
     if sparse.issparse(block):
         block = sparse.csr_array(block)
         if not block.has_canonical_format:
@@ -45,7 +46,7 @@ def _frame_values(name: str, frame: pd.DataFrame) -> np.ndarray:
     frame = frame.infer_objects()
     other = [column for column, dtype in frame.dtypes.items() if dtype.kind not in _NUMERIC_KINDS]
     if other:
-        raise ValueError(
+        raise InputError(
             f"View {name!r} has columns that are not numbers: {listed(other)}. "
             "Drop them, or encode them with pandas.get_dummies."
         )
@@ -65,7 +66,7 @@ def match_columns(
     require_same_names(f"columns of view {name!r}", found, expected)
     repeated = [column for column, count in Counter([*found, *expected]).items() if count > 2]
     if repeated:
-        raise ValueError(
+        raise InputError(
             f"The columns of view {name!r} cannot be matched by name, because {listed(repeated)} "
             "occur more than once. Give each column its own name."
         )
@@ -77,7 +78,7 @@ def require_same_names(what: str, found: Sequence[str], expected: Sequence[str])
     """Raise unless both hold the same names, in whatever order."""
     missing, extra = sorted({*expected} - {*found}), sorted({*found} - {*expected})
     if missing or extra:
-        raise ValueError(
+        raise InputError(
             f"The {what} are not the expected ones. Missing: {listed(missing)}. "
             f"Unexpected: {listed(extra)}. Use the same names throughout."
         )

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils.validation import validate_data
 
 from taxokern._messages import listed
+from taxokern.exceptions import InputError
 from taxokern.views._blocks import as_block
 from taxokern.views._views import Views
 
@@ -18,7 +19,7 @@ def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views
     if isinstance(X, Views):
         if reset:
             if views is not None:
-                raise ValueError("X is a Views, which names its own views. Leave views=None.")
+                raise InputError("X is a Views, which names its own views. Leave views=None.")
             estimator.n_features_in_ = X.shape[1]
         return X
     # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
@@ -47,7 +48,7 @@ def split_columns(
     if views is None:
         return Views({"all": whole}, columns=None if names is None else {"all": names})
     if not isinstance(views, Mapping):
-        raise ValueError(f'views must be a dict such as {{"rna": columns}}, not {views!r}.')
+        raise InputError(f'views must be a dict such as {{"rna": columns}}, not {views!r}.')
     chosen = {view: _positions(view, key, whole.shape[1], names) for view, key in views.items()}
     columns = None if names is None else {v: [names[i] for i in at] for v, at in chosen.items()}
     cells = getattr(whole, "iloc", whole)
@@ -69,25 +70,25 @@ def _positions(view: str, key: Any, n_columns: int, names: list[str] | None) -> 
     try:
         positions = np.arange(n_columns)[key]
     except (IndexError, TypeError) as error:
-        raise ValueError(
+        raise InputError(
             f"View {view!r} must be names, positions, a slice or a mask of the {n_columns} "
             f"columns of X: {error}."
         ) from error
     if positions.ndim != 1 or positions.size == 0:
-        raise ValueError(f"View {view!r} selects none of the {n_columns} columns of X.")
+        raise InputError(f"View {view!r} selects none of the {n_columns} columns of X.")
     return positions
 
 
 def _look_up(view: str, wanted: list[str], names: list[str] | None) -> list[int]:
     if names is None:
-        raise ValueError(
+        raise InputError(
             f"View {view!r} names its columns, but X has no column names. "
             "Pass a DataFrame, or give positions."
         )
     counts = Counter(names)
     unclear = [column for column in wanted if counts[column] != 1]
     if unclear:
-        raise ValueError(
+        raise InputError(
             f"View {view!r} asks for {listed(unclear)}, but X has no such column, or has it "
             f"twice. Its columns are {listed(names)}."
         )

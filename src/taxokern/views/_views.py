@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from taxokern._messages import listed, require_choice
+from taxokern.exceptions import InputError
 from taxokern.views._blocks import Block, as_block, match_columns, require_same_names
 
 KERNELS = ("auto", "chi2", "gaussian", "linear", "intersection")
@@ -63,7 +64,7 @@ class Views:
         if not isinstance(blocks, Mapping) or not all(isinstance(name, str) for name in blocks):
             raise TypeError('Views takes a dict with text keys, such as {"colour": array}.')
         if not blocks:
-            raise ValueError("Views needs at least one block of features.")
+            raise InputError("Views needs at least one block of features.")
         self.blocks = {name: as_block(name, values) for name, values in blocks.items()}
         self.kernels = dict(kernels or {})
         self.scales = dict(scales or {})
@@ -125,7 +126,7 @@ class Views:
     def concatenate(parts: Sequence["Views"]) -> "Views":
         """The rows of all `parts`, with the first one's hints. Names are matched, not positions."""
         if not parts:
-            raise ValueError("There is nothing to concatenate: give at least one Views.")
+            raise InputError("There is nothing to concatenate: give at least one Views.")
         first = parts[0]
         for part in parts:
             require_same_names("views", part.names, first.names)
@@ -137,7 +138,7 @@ class Views:
             ]
             widths = sorted({piece.shape[1] for piece in pieces})
             if len(widths) > 1:
-                raise ValueError(f"View {name!r} must have one number of columns, not {widths}.")
+                raise InputError(f"View {name!r} must have one number of columns, not {widths}.")
             if any(sparse.issparse(piece) for piece in pieces):
                 blocks[name] = sparse.vstack([sparse.csr_array(p) for p in pieces], format="csr")
             else:
@@ -185,9 +186,9 @@ class Views:
         for view, factors in self.products.items():
             require_known(f"Product {view!r}", factors, self.names)
             if not factors:
-                raise ValueError(f"Product {view!r} is empty. List the blocks it multiplies.")
+                raise InputError(f"Product {view!r} is empty. List the blocks it multiplies.")
             if view in self.blocks and view not in factors:
-                raise ValueError(f"Product {view!r} has the name of another block. Rename it.")
+                raise InputError(f"Product {view!r} has the name of another block. Rename it.")
         require_known("families", self.families, self.view_names)
 
     def _check_sizes(self) -> None:
@@ -195,18 +196,18 @@ class Views:
         usual = max(counts, key=counts.count)
         for name, (n_rows, n_columns) in ((name, b.shape) for name, b in self.blocks.items()):
             if n_rows != usual:
-                raise ValueError(
+                raise InputError(
                     f"View {name!r} has {n_rows} rows, but view "
                     f"{self.names[counts.index(usual)]!r} has {usual}. Give every view the same "
                     "rows in the same order, and fill a row that lacks a view with NaN."
                 )
             if name in self.columns and len(self.columns[name]) != n_columns:
-                raise ValueError(
+                raise InputError(
                     f"View {name!r} has {n_columns} columns, but {len(self.columns[name])} names."
                 )
         for name, mask in self.absent.items():
             if mask.dtype != bool or mask.shape != (usual,):
-                raise ValueError(
+                raise InputError(
                     f"absent[{name!r}] must be a boolean mask of shape ({usual},), "
                     f"not {mask.dtype} of shape {mask.shape}."
                 )
@@ -220,4 +221,4 @@ def require_known(what: str, names: Collection[str], known: Sequence[str]) -> No
     """Raise if `names` holds one that is not `known`."""
     unknown = [name for name in names if name not in known]
     if unknown:
-        raise ValueError(f"{what} names {listed(unknown)}, but the views are {listed(known)}.")
+        raise InputError(f"{what} names {listed(unknown)}, but the views are {listed(known)}.")

@@ -1,0 +1,17 @@
+"""What other packages may import beside the public names. It can change in any release."""
+
+from taxokern.files._archive import (
+    DAMAGE,
+    TooLargeError,
+    checked_csr,
+    read_array,
+    read_header,
+    unpacked_size,
+)
+from taxokern.files._atomic import atomic_write
+from taxokern.files._numbers import is_missing, is_word
+from taxokern.files._output import write_csv, write_jsonl
+from taxokern.files._table import BINARY_SUFFIXES, Table, read_table
+from taxokern.files._table_parts import table_parts
+from taxokern.files._text import composed, is_number, read_names, read_text, warn_of_twins
+from taxokern.files._xml import read_xml

@@ -1,0 +1,20 @@
+"""What other packages may import beside the public names. It can change in any release."""
+
+from taxokern.selection._calibration import fit_sigmoid, fit_temperature
+from taxokern.selection._concepts import ConceptDecider, lifted, node_index
+from taxokern.selection._decider import Decider, Policy
+from taxokern.selection._deciding import Assessment, DecidingMixin
+from taxokern.selection._scores import DEFINITIONS
+from taxokern.selection._splits import Fold, make_folds, thinned
+from taxokern.selection._stages import split_stages
+from taxokern.selection._stratify import check_fold_count, group_codes
+from taxokern.selection._suspects import Suspects
+from taxokern.selection._targets import (
+    Targets,
+    background_of,
+    check_sample_weight,
+    encode_targets,
+    indicator_matrix,
+    label_array,
+    row_costs,
+)
