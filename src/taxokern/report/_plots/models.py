@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from taxokern.exceptions import InputError
 from taxokern.metric._internal import ExplainedTree, _position
 from taxokern.model import KernelForest, Model
-from taxokern.report._plots_common import (
+from taxokern.report._plots.drawing import (
     BLUE,
     GREY,
     PLAIN,

@@ -1,0 +1,1 @@
+"""HTML pages. Each module gathers the values that a file in ../templates shows."""
