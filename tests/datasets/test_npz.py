@@ -1,4 +1,5 @@
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,9 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from taxokern.datasets import read_dataset
-from taxokern.datasets._npz import write_npz
+from taxokern.datasets._npz import dataset_in, write_npz
+from taxokern.datasets._npz_parts import archive_parts
+from taxokern.exceptions import InputError
 from taxokern.views import Views
 
 
@@ -64,3 +67,16 @@ def test_a_cut_archive_is_refused():
     Path("f.npz").write_bytes(Path("f.npz").read_bytes()[:-40])
     with pytest.raises(ValueError, match="damaged"):
         read_dataset("f.npz")
+
+
+def test_archives_keep_the_fingerprint_as_the_first_release_wrote_it():
+    for name in ("f1", "f2"):
+        write_npz(f"{name}.npz", Views({"v": np.eye(3)}, fingerprint=name), list("abc"), None)
+    with ZipFile("f1.npz") as archive:
+        assert archive.comment == b"taxokern codebooks f1"
+    assert read_dataset("f1.npz", labelled=False).X.fingerprint == "f1"
+    path = Path("f2.npz")
+    batches = [dataset_in(path, a, "label", None, labelled=False) for a in archive_parts(path, 2)]
+    assert [batch.X.fingerprint for batch, _ in batches] == ["f2", "f2"]
+    with pytest.raises(InputError, match="different codebooks"):
+        read_dataset(["f1.npz", "f2.npz"], labelled=False)

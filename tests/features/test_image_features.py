@@ -130,3 +130,7 @@ def test_a_damaged_pil_image_is_never_used_half_decoded(tmp_path):
     with Image.open(path) as image, pytest.warns(UnreadableImageWarning, match="image 0"):
         X = features.fit_transform([image, *IMAGES])
     assert X.absent["colour-words-grey-1x1"].tolist() == [True] + [False] * 8
+
+
+def test_views_carry_the_fingerprint_of_the_codebooks(fitted):
+    assert fitted.transform(IMAGES[:2]).fingerprint == fitted.fingerprint_

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from taxokern import Views
+from taxokern.exceptions import InputError
 
 A = np.arange(12.0).reshape(6, 2)
 COUNTS = sparse.coo_matrix(np.eye(6, dtype=np.uint16))
@@ -99,3 +100,67 @@ def test_passes_through_scikit_learn():
     model = make_pipeline(FunctionTransformer(lambda X: X["signal"]), LogisticRegression())
     assert cross_val_score(model, X, y, cv=3).min() == 1
     assert GridSearchCV(model, {"logisticregression__C": [1, 9]}, cv=3).fit(X, y).score(X, y) == 1
+
+
+def test_selecting_a_product_brings_its_blocks_and_hints(X):
+    part = X.select(["bc"])
+    assert (part.names, part.view_names) == (["b", "c"], ["bc"])
+    assert (part.kernels, part.families, part.columns) == ({"b": "chi2"}, {"bc": "words"}, {})
+    assert part.absent["b"].nonzero()[0].tolist() == [4]
+    assert part["c"] is X["c"]
+
+
+def test_a_selected_factor_is_a_view_of_its_own(X):
+    part = X.select(["b", "a"])
+    assert (part.view_names, part.products, part.families) == (["b", "a"], {}, {})
+    with pytest.raises(InputError, match="'d', but the views are 'a', 'bc', 'b', 'c'"):
+        X.select(["d"])
+
+
+@pytest.mark.parametrize("key", [[1], [False, True], slice(1, None)])
+def test_selected_columns_keep_their_names(X, key):
+    part = X.select(X.view_names, columns={"a": key, "b": [0, 5]})
+    assert (part.columns, part["b"].shape) == ({"a": ["v"]}, (6, 2))
+    assert part["a"].tolist() == A[:, 1:].tolist()
+    assert X.columns == {"a": ["u", "v"]}
+
+
+def test_renaming_moves_every_hint(X):
+    new = X.rename({"a": "b", "b": "a", "bc": "both"})
+    assert (new.names, new.products) == (["b", "a", "c"], {"both": ["a", "c"]})
+    assert (new.kernels, new.families) == ({"a": "chi2"}, {"both": "words"})
+    assert (new.columns, list(new.absent)) == ({"b": ["u", "v"]}, ["a"])
+    with pytest.raises(InputError, match="Two views would be named 'c'"):
+        X.rename({"a": "c"})
+
+
+def test_joining_undoes_selecting(X):
+    joined = Views.join([X.select(["a"]), X.select(["bc"])])
+    for hint in ("names", "kernels", "products", "families", "columns"):
+        assert getattr(joined, hint) == getattr(X, hint)
+    assert joined.absent["b"].nonzero()[0].tolist() == [4]
+    for name in ("a", "bc"):
+        with pytest.raises(InputError, match=f"Two views would be named '{name}'"):
+            Views.join([X, Views({name: A})])
+
+
+def test_a_table_has_nan_where_a_row_lacks_a_block(X):
+    expected = np.hstack([A, np.eye(6), A])
+    expected[4, 2:8] = np.nan
+    np.testing.assert_array_equal(X.to_table(), expected)
+    assert not np.shares_memory(X.select(["c"]).to_table(), A)
+
+
+def test_the_fingerprint_survives_every_operation():
+    X, plain = Views({"a": A}, fingerprint="f1"), Views({"a": A})
+    results = [X[:2], X.select(["a"]), X.rename({"a": "b"}), Views.concatenate([plain, X, X])]
+    results.append(Views.join([plain.rename({"a": "b"}), X]))
+    assert {result.fingerprint for result in results} == {"f1"}
+    assert Views.join([plain]).fingerprint is Views.concatenate([plain]).fingerprint is None
+
+
+def test_other_codebooks_can_add_views_but_not_rows():
+    X, other = Views({"a": A}, fingerprint="f1"), Views({"b": A}, fingerprint="f2")
+    assert Views.join([X, other]).fingerprint == Views.join([other, X]).fingerprint == "f1+f2"
+    with pytest.raises(InputError, match="different codebooks"):
+        Views.concatenate([X, other.rename({"b": "a"})])

@@ -29,6 +29,8 @@ OURS = "taxokern/"
 LAYOUT = f"{OURS}layout"
 _HINTS = ("kernels", "scales", "products", "families", "columns")
 _CSR_PARTS = ("data", "indices", "indptr")
+# The zip comment, which NumPy ignores, holds this and then the fingerprint of the codebooks.
+_FINGERPRINT = b"taxokern codebooks "
 _RESERVED = ("label", "concepts", "item", "id")
 
 
@@ -62,6 +64,8 @@ def write_npz(
         atomic_write(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
     ):
+        if views.fingerprint:
+            archive.comment = _FINGERPRINT + views.fingerprint.encode()
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -95,6 +99,7 @@ def dataset_in(
             views = _plain_views(path, arrays, {*_RESERVED, label_column, groups})
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} does not hold valid views. {error}") from None
+    views.fingerprint = _fingerprint(path)
 
     def per_row(name: str) -> np.ndarray:
         if arrays[name].shape[:1] != (len(views),):
@@ -136,6 +141,13 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
             "are never loaded. Save text with .astype(str), and features as dense arrays."
         ) from None
     return arrays
+
+
+def _fingerprint(path: Path) -> str | None:
+    with zipfile.ZipFile(path) as archive:
+        if not archive.comment.startswith(_FINGERPRINT):
+            return None
+        return archive.comment.removeprefix(_FINGERPRINT).decode(errors="replace")
 
 
 def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | None]) -> Views:

@@ -1,4 +1,4 @@
-"""From the `features` argument to extractors, and from their views to one `Views`."""
+"""From the `features` argument to extractors."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ from taxokern.exceptions import InputError
 from taxokern.features._backbone import Backbone
 from taxokern.features._handcrafted import Handcrafted
 from taxokern.features._specs import FEATURE_SETS, FeatureSpec, specs_from
-from taxokern.views import Views
 
 Extractor = Handcrafted | Backbone
 
@@ -25,21 +24,6 @@ def extractors_for(features: Any) -> list[Extractor]:
     specs = tuple(part for part in parts if isinstance(part, FeatureSpec))
     backbones = [Backbone(part) for part in parts if isinstance(part, str)]
     return [Handcrafted(specs), *backbones] if specs else [*backbones]
-
-
-def side_by_side(parts: Sequence[Views]) -> Views:
-    """All blocks of `parts`, which describe the same rows."""
-    names = [name for part in parts for name in part.names]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(
-            f"Two of the features give a view named {twice[0]!r}. Leave one out, or rename it."
-        )
-
-    def merged(field: str) -> dict[str, Any]:
-        return {name: value for part in parts for name, value in getattr(part, field).items()}
-
-    fields = ("kernels", "scales", "products", "families", "absent", "columns")
-    return Views(merged("blocks"), **{field: merged(field) for field in fields})
 
 
 def _parts(features: Any) -> Iterator[FeatureSpec | str]:

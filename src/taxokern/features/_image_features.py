@@ -16,7 +16,7 @@ from taxokern.exceptions import InputError
 from taxokern.features._cache import FeatureCache, chosen_cache
 from taxokern.features._cache_store import Record, Store, cache_key
 from taxokern.features._content import content_hash, content_hashes
-from taxokern.features._extractors import Extractor, extractors_for, side_by_side
+from taxokern.features._extractors import Extractor, extractors_for
 from taxokern.features._handcrafted import Handcrafted
 from taxokern.features._images import (
     UnreadableImageError,
@@ -57,7 +57,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     extractors_ : list
         The hand-crafted features with their codebooks, if any, and then each backbone.
     fingerprint_ : str
-        Equal for two fits only if their views can be mixed.
+        Equal for two fits only if their views can be mixed. The views carry it too.
 
     Examples
     --------
@@ -97,7 +97,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                     self._fit_codebooks(extractor, images, y, seed, store)
                 else:
                     extractor.fit(self.device)
-        side_by_side([extractor.views([None]) for extractor in extractors])  # so do clashing names
+        Views.join([extractor.views([None]) for extractor in extractors])  # so do clashing names
         self.extractors_ = extractors
         self.fingerprint_ = cache_key(*(e.fingerprint() for e in extractors)).hex()[:16]
         return self
@@ -121,12 +121,14 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 hashes = {row: hashes[row] for row in records[-1]}
         for error in sorted(errors, key=lambda error: error.row):
             warnings.warn(UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=2)
-        return side_by_side(
+        views = Views.join(
             [
                 extractor.views([of[row] if row in hashes else None for row in range(len(images))])
                 for extractor, of in zip(self.extractors_, records, strict=True)
             ]
         )
+        views.fingerprint = self.fingerprint_
+        return views
 
     def fit_transform(self, X: Any, y: Any = None) -> Views:
         """Fit the codebooks on the images `X` and return their views. Only forests need `y`."""

@@ -138,7 +138,7 @@ def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
         reason = _too_many_pixels(2 * (Image.MAX_IMAGE_PIXELS or 0))
     else:
         reason = getattr(cause, "strerror", None) or str(cause)
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else f"image {row}"
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "image {row}"
     return UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason)
 
 
@@ -155,7 +155,7 @@ def note_unreadable(
 ) -> None:
     """Add `error` to `errors`, or raise it if `on_error` says so."""
     if on_error == "raise":
-        error.args = (f"{error} Repair it or leave it out.",)
+        error.args = (f"{error.args[0]} Repair it or leave it out.",)
         raise error
     errors.append(error)
 

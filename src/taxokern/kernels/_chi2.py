@@ -53,11 +53,14 @@ def _histograms(name: str, values: Any) -> Histograms:
     masses = row_sums(block)
     if not np.isfinite(masses).all():
         row = np.flatnonzero(~np.isfinite(masses))[0]
-        raise InputError(f"{name} contains NaN or infinity in row {row}. Fill or drop that row.")
+        raise InputError(
+            f"{name} contains NaN or infinity in row {{row}}. Fill or drop that row.", row=row
+        )
     if has_negatives(block):
         rows, columns = locate(block, lambda value: value < 0)
         raise InputError(
-            f"{name} has a negative value in row {rows[0]}, column {columns[0]}. "
-            "The chi2 distance is for counts and histograms."
+            f"{name} has a negative value in row {{row}}, column {columns[0]}. "
+            "The chi2 distance is for counts and histograms.",
+            row=rows[0],
         )
     return Histograms.pack(block, np.ones(len(masses)), masses)

@@ -35,7 +35,8 @@ class BlockValidator:
         if block.shape[1] != self.n_columns:
             raise InputError(
                 f"View {self.name!r} has {block.shape[1]} features, but had {self.n_columns} "
-                "in training. Pass the same columns."
+                "in training. Pass the same columns.",
+                view=self.name,
             )
         block = computable(block)
         gap_rows, gap_columns = locate(block, np.isnan)
@@ -44,7 +45,7 @@ class BlockValidator:
             block = with_values(block, np.where(per_value(block, absent), 0, stored(block)))
             gap_rows, gap_columns = locate(block, np.isnan)
         if gap_rows.size and not self.impute:
-            raise InputError(f"{self._found('NaN', gap_rows, gap_columns)} {_IMPUTE_HINT}")
+            raise self._cell_error("NaN", gap_rows, gap_columns, _IMPUTE_HINT)
         self._refuse_infinity(block)
         if self.impute and weights is not None:
             self.means = _known_means(block, np.where(absent, 0, weights), gap_rows, gap_columns)
@@ -55,10 +56,9 @@ class BlockValidator:
         if not has_negatives(block):
             return block
         if not clip:
-            raise InputError(
-                f"{self._found('a negative value', *locate(block, lambda value: value < 0))} "
-                f'The {kernel} kernel is for counts and histograms: use kernel="gaussian".'
-            )
+            rows, columns = locate(block, lambda value: value < 0)
+            fix = f'The {kernel} kernel is for counts and histograms: use kernel="gaussian".'
+            raise self._cell_error("a negative value", rows, columns, fix)
         warnings.warn(
             f"View {self.name!r} had no negative values in training and got a {kernel} kernel, "
             'so negative values count as 0. Fit with kernel="gaussian" if they matter.',
@@ -73,7 +73,9 @@ class BlockValidator:
             return marked | (np.bincount(gap_rows, minlength=len(X)) == self.n_columns)
         if marked.any():
             raise InputError(
-                f"View {self.name!r} is absent in row {marked.argmax()}. {_IMPUTE_HINT}"
+                f"View {self.name!r} is absent in row {{row}}. {_IMPUTE_HINT}",
+                row=int(marked.argmax()),
+                view=self.name,
             )
         return marked
 
@@ -81,8 +83,8 @@ class BlockValidator:
         if block.dtype.kind == "f":
             rows, columns = locate(block, lambda value: np.abs(value) > np.float64(_LARGEST))
             if rows.size:
-                found = self._found(f"infinity or a value beyond {_LARGEST:g}", rows, columns)
-                raise InputError(f"{found} Replace it, or drop the row.")
+                what = f"infinity or a value beyond {_LARGEST:g}"
+                raise self._cell_error(what, rows, columns, "Replace it, or drop the row.")
 
     def _filled(self, block: Block, gap_columns: np.ndarray) -> Block:
         assert self.means is not None
@@ -92,9 +94,10 @@ class BlockValidator:
         values[np.isnan(values)] = self.means[gap_columns]
         return with_values(block, values)
 
-    def _found(self, what: str, rows: np.ndarray, columns: np.ndarray) -> str:
+    def _cell_error(self, what: str, rows: np.ndarray, columns: np.ndarray, fix: str) -> InputError:
         column = columns[0] if self.columns is None else repr(self.columns[columns[0]])
-        return f"View {self.name!r} contains {what} in row {rows[0]}, column {column}."
+        message = f"View {self.name!r} contains {what} in row {{row}}, column {column}. {fix}"
+        return InputError(message, row=rows[0], view=self.name)
 
 
 def _known_means(

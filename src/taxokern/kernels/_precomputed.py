@@ -85,8 +85,10 @@ class PrecomputedKernels:
             blocks.append(match_columns(name, X[name], X.columns.get(name), self.ids_))
         return _as_numbers(np.stack(blocks, axis=-1))
 
-    def _training_row(self, position: int) -> str:
-        return str(position) if self.ids_ is None else repr(self.ids_[position])
+    def _training_cell(self, row: int, column: int) -> str:
+        if self.ids_ is None:
+            return f"row {{row}}, column {column}"
+        return f"row {self.ids_[row]!r}, column {self.ids_[column]!r}"
 
     def _fit_normalisation(self, K: np.ndarray, shares: np.ndarray) -> None:
         mean = shares @ np.array([shares @ row for row in K])
@@ -118,10 +120,12 @@ class PrecomputedKernels:
                 if uneven.any():
                     row, column, kernel = np.argwhere(uneven)[0]
                     raise InputError(
-                        f"{self.names_[kernel]!r} is not symmetric: see row "
-                        f"{self._training_row(rows.start + row)}, column "
-                        f"{self._training_row(columns.start + column)}. Its rows and columns must "
-                        "be the training rows in the same order. If they are, pass (K + K.T) / 2."
+                        f"{self.names_[kernel]!r} is not symmetric: see "
+                        f"{self._training_cell(rows.start + row, columns.start + column)}. Its "
+                        "rows and columns must be the training rows in the same order. If they "
+                        "are, pass (K + K.T) / 2.",
+                        row=rows.start + row,
+                        view=self.names_[kernel],
                     )
                 stack[rows, columns] = self._normalised((lower + upper) / 2)
                 stack[columns, rows] = stack[rows, columns].transpose(1, 0, 2)
@@ -147,7 +151,9 @@ class PrecomputedKernels:
                 row, column, kernel = np.argwhere(~np.isfinite(K[rows]))[0]
                 raise InputError(
                     f"{self.names_[kernel]!r} contains NaN or infinity in row "
-                    f"{rows.start + row}, column {column}. Precomputed kernels must be finite."
+                    f"{{row}}, column {column}. Precomputed kernels must be finite.",
+                    row=rows.start + row,
+                    view=self.names_[kernel],
                 )
 
 

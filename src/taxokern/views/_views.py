@@ -1,5 +1,6 @@
 """The container that carries several feature sets through scikit-learn."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, overload
 
@@ -13,6 +14,9 @@ from taxokern.views._blocks import Block, as_block, match_columns, require_same_
 
 KERNELS = ("auto", "chi2", "gaussian", "linear", "intersection")
 SCALES = ("auto", "none", "standard", "l1", "l2")
+# The arguments of Views that are keyed by block, and those keyed by view.
+_PER_BLOCK = ("blocks", "kernels", "scales", "absent", "columns")
+_PER_VIEW = ("products", "families")
 
 
 class Views:
@@ -37,18 +41,26 @@ class Views:
         The rows that lack a block. Their values in it are ignored.
     columns : dict of str to list of str, optional
         The column names of a block. A DataFrame brings its own.
+    fingerprint : str, optional
+        Identifies the codebooks and backbones that made the features. `ImageFeatures` sets it,
+        so that rows made with other codebooks are refused instead of giving useless answers.
 
     Attributes
     ----------
     blocks, kernels, scales, products, families, absent, columns : dict
         The arguments, checked. Empty where none was given.
+    fingerprint : str or None
 
     Examples
     --------
     >>> X = Views({"colour": np.ones((5, 3)), "shape": np.eye(5)}, kernels={"colour": "chi2"})
     >>> X[:2]
     Views(2 rows; colour: 3, shape: 5)
+    >>> X.select(["colour"]).rename({"colour": "hue"}).kernels
+    {'hue': 'chi2'}
     """
+
+    fingerprint: str | None = None  # for Views pickled before they had one
 
     def __init__(
         self,
@@ -60,6 +72,7 @@ class Views:
         families: Mapping[str, str] | None = None,
         absent: Mapping[str, Any] | None = None,
         columns: Mapping[str, Sequence[str]] | None = None,
+        fingerprint: str | None = None,
     ) -> None:
         if not isinstance(blocks, Mapping) or not all(isinstance(name, str) for name in blocks):
             raise TypeError('Views takes a dict with text keys, such as {"colour": array}.')
@@ -76,6 +89,7 @@ class Views:
             name: [str(column) for column in labels]
             for name, labels in {**frames, **(columns or {})}.items()
         }
+        self.fingerprint = fingerprint
         self._check_names()
         self._check_sizes()
 
@@ -117,19 +131,85 @@ class Views:
                 raise KeyError(f"There is no block {key!r}. The blocks are {listed(self.names)}.")
             return self.blocks[key]
         rows = self._rows(key)
-        return self._with_rows(
-            {name: block[rows] for name, block in self.blocks.items()},
-            {name: mask[rows] for name, mask in self.absent.items()},
+        return self._replace(
+            blocks={name: block[rows] for name, block in self.blocks.items()},
+            absent={name: mask[rows] for name, mask in self.absent.items()},
         )
+
+    def select(self, names: Sequence[str], *, columns: Mapping[str, Any] | None = None) -> "Views":
+        """Return the named views or blocks, in that order and with their hints.
+
+        A product brings its blocks, and a block without its product becomes a view of its own.
+        `columns` maps a block's name to the positions or the mask of the columns to keep.
+        """
+        names = [names] if isinstance(names, str) else list(names)
+        require_known("select", names, list(dict.fromkeys([*self.view_names, *self.names])))
+        blocks = [block for name in names for block in self.products.get(name, [name])]
+        kept = {}
+        for argument in _PER_BLOCK + _PER_VIEW:
+            values, keys = getattr(self, argument), blocks if argument in _PER_BLOCK else names
+            kept[argument] = {key: values[key] for key in keys if key in values}
+        require_known("columns", columns or {}, blocks)
+        for name, key in (columns or {}).items():
+            positions = np.arange(self[name].shape[1])[key]
+            kept["blocks"][name] = self[name][:, positions]
+            if name in self.columns:
+                kept["columns"][name] = [self.columns[name][at] for at in positions]
+        return self._replace(**kept)
+
+    def rename(self, names: Mapping[str, str]) -> "Views":
+        """Return the same data and hints, with views or blocks renamed by ``{old: new}``."""
+        known = list(dict.fromkeys([*self.view_names, *self.names]))
+        require_known("rename", names, known)
+        new = {name: names.get(name, name) for name in known}
+        _require_distinct(list(new.values()))
+        renamed = {
+            argument: {new[name]: value for name, value in getattr(self, argument).items()}
+            for argument in _PER_BLOCK + _PER_VIEW
+        }
+        products = {view: [new[b] for b in parts] for view, parts in renamed["products"].items()}
+        return self._replace(**renamed | {"products": products})
+
+    def to_table(self) -> np.ndarray:
+        """Return all blocks side by side as a new dense array, with NaN where a row lacks one."""
+        parts = []
+        for name, block in self.blocks.items():
+            part = block if isinstance(block, np.ndarray) else block.toarray()
+            if name in self.absent and self.absent[name].any():
+                part = np.where(self.absent[name][:, None], np.nan, part)
+            parts.append(part)
+        return np.hstack(parts)
+
+    @staticmethod
+    def join(parts: Sequence["Views"]) -> "Views":
+        """Return the views of all `parts`, which describe the same rows, with their hints.
+
+        The blocks are not copied. Different fingerprints are combined into one.
+        """
+        _require_distinct([name for X in parts for name in {**X.blocks, **X.products}])
+        merged: dict[str, Any] = {
+            argument: {name: value for X in parts for name, value in getattr(X, argument).items()}
+            for argument in _PER_BLOCK + _PER_VIEW
+        }
+        fingerprints = {one for X in parts if X.fingerprint for one in X.fingerprint.split("+")}
+        return Views(**merged, fingerprint="+".join(sorted(fingerprints)) or None)
 
     @staticmethod
     def concatenate(parts: Sequence["Views"]) -> "Views":
-        """The rows of all `parts`, with the first one's hints. Names are matched, not positions."""
+        """Return the rows of all `parts`, with the first one's hints. Columns match by name."""
         if not parts:
             raise InputError("There is nothing to concatenate: give at least one Views.")
         first = parts[0]
         for part in parts:
             require_same_names("views", part.names, first.names)
+        # Two runs of k-means number their words differently, under the same names and shapes.
+        fingerprints = {part.fingerprint for part in parts} - {None}
+        if len(fingerprints) > 1:
+            raise InputError(
+                "These image features were made with different codebooks, so their rows cannot be "
+                "mixed. Extract them all with one fitted ImageFeatures, or with `taxokern features "
+                "--model FILE`, where FILE is the .codebooks.tk written beside the first features."
+            )
         blocks, absent = {}, {}
         for name in first.names:
             pieces = [
@@ -138,7 +218,9 @@ class Views:
             ]
             widths = sorted({piece.shape[1] for piece in pieces})
             if len(widths) > 1:
-                raise InputError(f"View {name!r} must have one number of columns, not {widths}.")
+                raise InputError(
+                    f"View {name!r} must have one number of columns, not {widths}.", view=name
+                )
             if any(sparse.issparse(piece) for piece in pieces):
                 blocks[name] = sparse.vstack([sparse.csr_array(p) for p in pieces], format="csr")
             else:
@@ -146,18 +228,13 @@ class Views:
             if any(name in part.absent for part in parts):
                 masks = [part.absent.get(name, np.zeros(len(part), bool)) for part in parts]
                 absent[name] = np.concatenate(masks)
-        return first._with_rows(blocks, absent)
-
-    def _with_rows(self, blocks: Mapping[str, Block], absent: Mapping[str, np.ndarray]) -> "Views":
-        return Views(
-            blocks,
-            kernels=self.kernels,
-            scales=self.scales,
-            products=self.products,
-            families=self.families,
-            absent=absent,
-            columns=self.columns,
+        return first._replace(
+            blocks=blocks, absent=absent, fingerprint=next(iter(fingerprints), None)
         )
+
+    def _replace(self, **changes: Any) -> "Views":
+        arguments = {name: getattr(self, name) for name in (*_PER_BLOCK, *_PER_VIEW, "fingerprint")}
+        return Views(**arguments | changes)
 
     def _rows(self, key: Any) -> slice | np.ndarray:
         if isinstance(key, tuple):
@@ -211,6 +288,14 @@ class Views:
                     f"absent[{name!r}] must be a boolean mask of shape ({usual},), "
                     f"not {mask.dtype} of shape {mask.shape}."
                 )
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(
+                f"Two views would be named {name!r}. Leave one out, or rename it.", view=name
+            )
 
 
 def _is_full_slice(key: Any) -> bool:
