@@ -1,11 +1,11 @@
-"""The mAP that reduced and shortlisted assignment costs, by cross-validation within VOC train.
+"""Measure the mAP lost to approximate visual words, by cross-validation within VOC train.
 
 Usage: python benchmarks/assignment.py VOC_FOLDER [--images 1000] [--colours grey opponent]
 
-The SIFT views of `fast` are computed twice from the same descriptors: as they are, and with
-k-means and assignment both exact, in all dimensions. Each side's chi2 kernels are averaged and
-scored by the same SVM on the same folds. The interval comes from resampling the images; it does
-not cover the chance in k-means, so try another --seed too. Train has 2,501 images.
+The SIFT views of `fast` are computed twice from the same descriptors: once by default (fewer
+dimensions, a shortlist of words), and once with exact k-means and assignment. The chi2 kernels of
+each are averaged and scored by the same SVM on the same folds. The interval comes from resampling
+the images. It ignores the randomness of k-means, so try another --seed too. Train has 2,501 images.
 """
 
 import argparse
@@ -29,7 +29,7 @@ RESAMPLES = 200
 
 
 def read_train(voc, count):
-    """Paths, and a matrix of 1, 0 and NaN (difficult)."""
+    """Return the image paths, and a matrix of 1, 0 and NaN (difficult)."""
     lists = voc / "ImageSets/Main"
     tables = [np.loadtxt(path, str)[:count] for path in sorted(lists.glob("*_train.txt"))]
     flags = np.column_stack([table[:, 1].astype(int) for table in tables])

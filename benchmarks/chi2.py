@@ -1,4 +1,4 @@
-"""Time `chi2_distances` beside scikit-learn's `additive_chi2_kernel`.
+"""Time `chi2_distances` against scikit-learn's `additive_chi2_kernel`.
 
     python benchmarks/chi2.py [--peer-rows N]
 
@@ -25,7 +25,7 @@ def timed(function, *arguments, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--peer-rows", type=int, default=N_ROWS, help="time the peer on fewer rows and scale up"
+        "--peer-rows", type=int, default=N_ROWS, help="time scikit-learn on fewer rows"
     )
     peer_rows = min(parser.parse_args().peer_rows, N_ROWS)
     rng = np.random.default_rng(0)

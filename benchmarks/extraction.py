@@ -1,12 +1,12 @@
-"""Images a second: ImageFeatures against OpenCV's dense SIFT with faiss.
+"""Measure images per second: ImageFeatures against OpenCV's dense SIFT with faiss.
 
 Usage: python benchmarks/extraction.py VOC_FOLDER [--features fast|paper] [--images N] [--jobs 2]
 
-The peer computes SIFT at one scale on a 6 px grid, once a channel, and counts 4,000 words of each
+The peer computes SIFT at one scale on a 6 px grid, once per channel, and counts 4,000 words per
 colour set under three tilings, in `jobs` processes: the grey and opponent sets against `fast`, and
 all five (the 15 BoW-S views) against `paper`. It searches every word in full dimension.
 Ours computes all its views in `jobs` threads, without the cache. Fitting is not timed, so the
-peer's words are sampled descriptors, which take an exact search as long as any others.
+peer's words are just sampled descriptors: an exact search takes the same time for any words.
 """
 
 import argparse
@@ -48,7 +48,7 @@ indexes = []
 
 
 def peer_descriptors(path, colour_sets):
-    """Positions as fractions of the image, and the descriptors of each colour set."""
+    """Return positions as fractions of the image, and the descriptors of each colour set."""
     blue, green, red = cv2.split(cv2.imread(str(path)).astype(np.float32))
     height, width = red.shape
     grid = [(x, y) for y in range(8, height - 8, STEP) for x in range(8, width - 8, STEP)]

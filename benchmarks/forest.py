@@ -1,10 +1,10 @@
-"""The kernel forest on AWA-ATTR, beside the tree's k-NN, logistic regression and plain MKL.
+"""Compare the kernel forest on AWA-ATTR with the tree of metrics, logistic regression and MKL.
 
     python benchmarks/forest.py DATA/awa
 
 Every method has the same 18,285 training rows. The forest's exact kernels would take 40 GB, so it
 approximates them. Plain MKL gets the same solver. Logistic regression's C is picked on the test
-rows, in its favour.
+rows, which favours it.
 """
 
 import argparse

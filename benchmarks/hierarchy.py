@@ -1,11 +1,11 @@
-"""The default model with a taxonomy, beside logistic regression at its best C.
+"""Compare the default model, given a taxonomy, with logistic regression at its best C.
 
     python benchmarks/hierarchy.py awa DATA/awa
     python benchmarks/hierarchy.py photos DATA/imagenet-animals [--novelty]
 
-AwA trains on 4,000 random rows and tests on 6,000 others. A folder of photos, named for WordNet,
+AwA trains on 4,000 random rows and tests on 6,000 others. A folder of photos, with WordNet names,
 is pooled and split 70/30 at random, with dinov2 features. `--novelty` holds 12 classes out of
-training. The peer's C is picked on the test rows, in its favour.
+training. Logistic regression's C is picked on the test rows, which favours it.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def photos(folder):
 
 
 def linear_probe(X, y, X_test, y_test):
-    """Each view is centred and scaled to the same total variance. Returns test probabilities."""
+    """Return test probabilities, with each view centred and scaled to the same total variance."""
     train, test = [], []
     for name in X.names:
         block = X[name].astype(np.float32)
@@ -59,7 +59,7 @@ def right_and_depth(tree, answers, truth):
 
 
 def flat_depth(tree, answers, truth, accuracy):
-    """The best mean depth of "leaf or nothing" at this accuracy, with a threshold set on test."""
+    """Return the best mean depth of "leaf or root" answers at this accuracy, tuned on test rows."""
     order = np.argsort(-answers.leaf_probability.to_numpy())
     leaves = answers.leaf.to_numpy()[order]
     errors = np.cumsum(leaves != truth[order]) / len(truth)
@@ -113,7 +113,7 @@ def main():
     arguments = parser.parse_args()
     X, y, taxonomy, sizes = {"awa": awa, "photos": photos}[arguments.kind](arguments.folder)
     study, results = novelty if arguments.novelty else compare, {}
-    for seed in range(1, arguments.seeds + 1):  # seed 0 served to develop the rules
+    for seed in range(1, arguments.seeds + 1):  # seed 0 was used in development
         train, test = train_test_split(np.arange(len(y)), stratify=y, random_state=seed, **sizes)
         results[seed] = study(X[train], y[train], X[test], y[test], taxonomy, seed)
         table = pd.DataFrame(results)

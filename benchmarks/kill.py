@@ -1,4 +1,4 @@
-"""Kill `taxokern fit` at random moments while it overwrites a model, and look at what is left.
+"""Kill `taxokern fit` at random moments while it overwrites a model, and check what is left.
 
     python benchmarks/kill.py [--kills 20] [--images 60]
 
@@ -64,7 +64,7 @@ def started(*arguments):
 
 
 def killed(process, moment, folder):
-    """Kill at this CPU time, or with None once a draft is in `folder`. False if it ended first."""
+    """Kill at this CPU time or, for None, once saving starts. Return False if it ended first."""
     clock = psutil.Process(process.pid)
     while process.is_alive():
         if any(folder.glob(".*.part")) if moment is None else sum(clock.cpu_times()[:2]) >= moment:

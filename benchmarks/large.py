@@ -1,7 +1,7 @@
-"""Fits under a memory budget, each in its own process, so that its peak is its own.
+"""Fit under a memory budget. Each fit runs in its own process, to measure its peak memory.
 
     python benchmarks/large.py awa DATA/awa     # 24,380 rows in 4 GB
-    python benchmarks/large.py close DATA/awa   # 8,000 rows: landmarks beside the exact kernels
+    python benchmarks/large.py close DATA/awa   # 8,000 rows: landmarks against exact kernels
     python benchmarks/large.py classes          # 2,000 synthetic classes in 8 GB
     python benchmarks/large.py fashion [FOLDER] # 6,000 and 60,000 images in 8 GB
 

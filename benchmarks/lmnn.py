@@ -1,4 +1,4 @@
-"""`LMNN` beside mlpack's, on 3,000 Fashion-MNIST rows and 50 principal components.
+"""Compare `LMNN` with mlpack's, on 3,000 Fashion-MNIST rows and 50 principal components.
 
 python benchmarks/lmnn.py [FOLDER]     # default: that of Debian's dataset-fashion-mnist
 """
@@ -49,8 +49,8 @@ def main():
         start = time.perf_counter()
         components = learn()
         seconds[name] = time.perf_counter() - start
-        voters = KNeighborsClassifier(3).fit(X @ components.T, y)
-        accuracy = voters.score(X_test @ components.T, y_test)
+        knn = KNeighborsClassifier(3).fit(X @ components.T, y)
+        accuracy = knn.score(X_test @ components.T, y_test)
         print(f"{name:<10} {seconds[name]:6.2f} s   3-NN accuracy {accuracy:.1%}")
     print(f"{seconds['mlpack'] / seconds['taxokern']:.1f}x the speed of mlpack")
 

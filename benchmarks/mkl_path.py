@@ -1,4 +1,4 @@
-"""The cost of one grid point of `mkl_path`, in fits of SVC on the average kernel.
+"""Time one grid point of `mkl_path`, relative to one fit of SVC on the average kernel.
 
 python benchmarks/mkl_path.py awa DATA/awa/views.npz
 python benchmarks/mkl_path.py views voc.npz          # a file from `taxokern features`
@@ -18,7 +18,7 @@ CLASSES = 10
 
 
 def awa_problem(path, n_rows=3473, n_kernels=32):
-    """Gaussian kernels on slices of the views, multiplicatively normalised."""
+    """Return Gaussian kernels on slices of the views, multiplicatively normalised."""
     data = np.load(path)
     rows = np.random.default_rng(0).choice(len(data["label"]), n_rows, replace=False)
     columns = np.hstack([data[name][rows] for name in data if data[name].ndim == 2])
@@ -66,7 +66,7 @@ def main():
             path = mkl_path(stack, labels, ps=ps, Cs=CS, tol=1e-3, n_jobs=n_jobs)
             each = (time.perf_counter() - start) / path.gap.size
             print(
-                f"p={np.round(ps, 3).tolist()} n_jobs={n_jobs}: {1e3 * each:.0f} ms a point = "
+                f"p={np.round(ps, 3).tolist()} n_jobs={n_jobs}: {1e3 * each:.0f} ms per point = "
                 f"{each / peer:.2f} SVC fits; largest gap {path.gap.max():.1e}; "
                 f"{np.mean(path.dual_coef != 0):.0%} support vectors; "
                 f"{np.mean(path.kernel_weights == 0):.0%} of weights 0"

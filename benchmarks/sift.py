@@ -1,9 +1,9 @@
-"""dense_sift against VLFeat and OpenCV: agreement, and time a descriptor on one thread.
+"""Compare dense_sift with VLFeat and OpenCV: agreement, and time per descriptor on one thread.
 
 Usage: python benchmarks/sift.py VOC_FOLDER [--images 50]
 
 Needs VLFeat's C library (Debian: libvlfeat1). All three describe the same 16 px patches, 6 px
-apart, in photos resized to 500 x 375. A patch that either side finds flat has no cosine.
+apart, in photos resized to 500 x 375. Patches whose descriptor is 0 are left out of the cosines.
 """
 
 import argparse
@@ -26,7 +26,7 @@ OPENCV_SIGMA = 1.6  # OpenCV smooths to this scale first, taking the photo to be
 
 
 class VLFeatFilter(ctypes.Structure):
-    """The head of VlDsiftFilter. Its accessors are inline functions, so the library lacks them."""
+    """The first fields of VlDsiftFilter. The library does not export its inline accessors."""
 
     _fields_ = (
         ("size_steps_bounds", ctypes.c_int * 8),
@@ -41,7 +41,7 @@ class VLFeatFilter(ctypes.Structure):
 
 
 def vlfeat_sift(flat_window):
-    """A function from a photo to its descriptors, which reuses one filter."""
+    """Return a function that computes a photo's descriptors, reusing one filter."""
     library = ctypes.CDLL(ctypes.util.find_library("vl") or sys.exit("Install VLFeat first."))
     library.vl_dsift_new_basic.restype = ctypes.POINTER(VLFeatFilter)
     handle = library.vl_dsift_new_basic(*SHAPE[::-1], STEP, BIN_SIZE)
@@ -67,7 +67,7 @@ def ours(grey):
 
 
 def ours_as_opencv(grey):
-    """With OpenCV's smoothing, and its orientations, which turn the other way."""
+    """Compute our descriptors with OpenCV's smoothing and its reversed order of orientations."""
     smooth = cv2.GaussianBlur(np.float32(grey), (0, 0), (OPENCV_SIGMA**2 - 0.5**2) ** 0.5)
     return ours(smooth).reshape(-1, 16, 8)[..., -np.arange(8)].reshape(-1, 128)
 
@@ -81,7 +81,7 @@ def mean_cosine(first, second, photos):
     return np.concatenate(cosines).mean()
 
 
-def seconds_a_photo(describe, photos):
+def seconds_per_photo(describe, photos):
     start = time.perf_counter()
     for grey in photos:
         describe(grey)
@@ -108,12 +108,12 @@ def main():
     ):
         print(f"mean cosine with {name:24} {mean_cosine(first, second, photos):.4f}")
     timed = {"taxokern": ours, "OpenCV": opencv, "VLFeat, flat window": flat}
-    rounds = [[seconds_a_photo(f, photos) for f in timed.values()] for _ in range(REPEATS)]
+    rounds = [[seconds_per_photo(f, photos) for f in timed.values()] for _ in range(REPEATS)]
     best = np.min(rounds, axis=0)
     for name, seconds in zip(timed, best, strict=True):
         print(
-            f"{name:20} {1e3 * seconds:5.1f} ms a photo, "
-            f"{1e6 * seconds / len(positions):5.2f} us a descriptor, {seconds / best[0]:4.1f} x"
+            f"{name:20} {1e3 * seconds:5.1f} ms per photo, "
+            f"{1e6 * seconds / len(positions):5.2f} us per descriptor, {seconds / best[0]:4.1f} x"
         )
 
 

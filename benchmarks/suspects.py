@@ -1,4 +1,4 @@
-"""How many of the 50 most suspect training images are ones whose label was flipped.
+"""Count the flipped labels among the 50 most suspect training images.
 
     python benchmarks/suspects.py DATA/imagenet-animals
 

@@ -1,4 +1,4 @@
-"""Fit and predict the whole AWA-PCA tree, beside a default RBF SVC.
+"""Time fit and predict of the whole AWA-PCA tree, against a default RBF SVC.
 
 python benchmarks/tree.py DATA/awa
 """

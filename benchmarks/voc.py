@@ -1,4 +1,4 @@
-"""The main job on PASCAL VOC: fit on train, evaluate on val, each in its own process.
+"""Fit on PASCAL VOC train and evaluate on val, each in its own process.
 
     python benchmarks/voc.py path/to/voc2007 [options for fit, such as --jobs 2]
 
@@ -34,7 +34,7 @@ def run(*arguments):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("voc", type=Path, help="folder with JPEGImages and ImageSets")
-    parser.add_argument("--cache", type=Path, help="a feature cache; the times are then not cold")
+    parser.add_argument("--cache", type=Path, help="a feature cache; times then omit cached work")
     parser.add_argument("--device", default="cpu", help="where backbones run")
     arguments, fit_options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
@@ -46,8 +46,8 @@ def main():
 
     result = json.loads(scores)
     print(views)
-    for name, concept in result["classes"].items():
-        print(f"{name:<14}{100 * concept['ap']['11-point']:5.1f}")
+    for name, class_scores in result["classes"].items():
+        print(f"{name:<14}{100 * class_scores['ap']['11-point']:5.1f}")
     print()
     for definition, mean in result["mean_ap_by_definition"].items():
         print(f"mAP, {definition}: {100 * mean:.1f} on {result['rows']} images")

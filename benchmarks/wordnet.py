@@ -1,4 +1,4 @@
-"""Count how often the automatic choice of WordNet senses is right, beside WordNet's first sense.
+"""Count how often the automatic choice of WordNet senses is right, against WordNet's first sense.
 
     python benchmarks/wordnet.py DATA
 
@@ -19,7 +19,7 @@ from taxokern.taxonomy._wordnet_words import matching_words, normalised
 
 
 def report(title, right):
-    """`right` maps each name to its acceptable synsets, none if WordNet lacks it."""
+    """Print the accuracy. `right` maps each name to its acceptable synsets, if it has any."""
     wordnet = load_wordnet()
     senses = choose_senses(right)
     guessed = [s.name for s in senses if s.synset and not right[s.name]]
@@ -38,7 +38,7 @@ def report(title, right):
 
 
 def groups(paths):
-    """The set of leaves below each inner node of the compact tree, with that node's name."""
+    """Map the set of leaves below each inner node of the compact tree to that node's name."""
     below = defaultdict(set)
     for *above, leaf in paths:
         for node in above:

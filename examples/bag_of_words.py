@@ -2,7 +2,7 @@
 
     python examples/bag_of_words.py [FOLDER] [--words 200]
 
-FOLDER holds a folder of images for each class. Without it, the script weaves three noisy
+FOLDER holds a folder of images for each class. Without it, the script generates three noisy
 textures. `ImageFeatures` and `MKLClassifierCV` do the same in two lines, and faster.
 """
 
@@ -21,13 +21,13 @@ from taxokern.kernels import chi2_distances
 rng = np.random.default_rng(0)
 
 
-def weave(kind):
+def make_texture(kind):
     y, x = np.mgrid[:64, :64] * rng.uniform(0.3, 0.6) + rng.uniform(0, 7, (2, 1, 1))
     patterns = {"stripes": np.sin(x), "checks": np.sin(x) * np.sin(y), "twill": np.sin(x + y)}
     return patterns[kind] + rng.normal(0, 1, x.shape)
 
 
-def grey(path):
+def read_grey(path):
     with Image.open(path) as image:
         return np.asarray(ImageOps.contain(ImageOps.exif_transpose(image).convert("F"), (160, 160)))
 
@@ -39,10 +39,10 @@ args = parser.parse_args()
 
 if args.folder:
     data = read_dataset(args.folder)
-    images, y = map(grey, data.X), data.y
+    images, y = map(read_grey, data.X), data.y
 else:
     y = np.repeat(["stripes", "checks", "twill"], 40)
-    images = map(weave, y)
+    images = map(make_texture, y)
 train, test = train_test_split(np.arange(len(y)), random_state=0)
 
 # 1. Describe the patches on a grid by their gradients.

@@ -1,9 +1,9 @@
-"""Name photos as deeply as can be trusted, and write a page of images to review.
+"""Give each photo the most specific reliable name, and write a page of images to review.
 
     python examples/catalogue.py [FOLDER] [--taxonomy FILE] [--features dinov2] [-o DIR]
 
-FOLDER holds a folder for each class, nested as in shell/spiral/tight/ or beside a taxonomy file.
-Without it, the script draws shells. A quarter of the images stand in for new photos.
+FOLDER holds a folder for each class, nested as in shell/spiral/tight/ unless --taxonomy is given.
+Without FOLDER, the script draws shells. A quarter of the images are held out as new photos.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from taxokern.report import write_report
 
 
 def draw_shells(folder):
-    """Two genera that are easy to tell apart, each of two species whose colours overlap."""
+    """Draw two genera that are easy to tell apart, each with two species of similar colour."""
     rng, (y, x) = np.random.default_rng(0), np.mgrid[-1:1:40j, -1:1:40j]
     for genus, pattern in {"ribbed": 7 * np.arctan2(y, x), "ringed": 14 * np.hypot(x, y)}.items():
         for species, blue in {"rufa": 0.45, "grisea": 0.65}.items():

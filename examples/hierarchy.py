@@ -3,7 +3,7 @@
     python examples/hierarchy.py [embeddings.csv --taxonomy edges.csv|wordnet]
 
 The table, or .npz, has a column `label`. With "wordnet", the labels are WordNet ids or nouns.
-Without a table, the script generates embeddings in which each branch has features of its own.
+Without a table, the script generates embeddings in which each branch has its own features.
 """
 
 import argparse

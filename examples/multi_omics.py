@@ -1,4 +1,4 @@
-"""Does weighing the modalities beat their plain average, and which ones matter?
+"""Test whether learned weights beat equal weights for the modalities, and show which matter.
 
     python examples/multi_omics.py [rna.csv protein.csv ...] [--labels FILE] [--id-column NAME]
 

@@ -1,4 +1,4 @@
-"""What the studies of Binder et al. (2012) share: arguments, data and tables."""
+"""Arguments, data and tables for the studies of Binder et al. (2012)."""
 
 import argparse
 from pathlib import Path
@@ -30,18 +30,18 @@ def command_line(description: str | None, *, features: bool = True) -> argparse.
 def read(args: argparse.Namespace) -> Dataset:
     data = read_dataset(args.folder, split=args.split, labels=args.labels)
     if not isinstance(data.y, pd.DataFrame):
-        raise SystemExit(f"{args.folder} has one label an image. Use `taxokern compare` for it.")
+        raise SystemExit(f"{args.folder} has one label per image. Use `taxokern compare` for it.")
     args.output.mkdir(parents=True, exist_ok=True)
     return data
 
 
 def extract(data: Dataset, args: argparse.Namespace) -> Views:
-    """As in the paper, all splits share the codebooks. Those of k-means see no label."""
+    """Extract features once for all splits, as in the paper. k-means codebooks use no labels."""
     return ImageFeatures(args.features, n_jobs=args.jobs).fit_transform(data.X, data.y)
 
 
 def regroup(X: Views, views: dict[str, list[str]]) -> Views:
-    """New views, each the product of some views of `X`, and in the family of the first."""
+    """Return new views, each a product of views of `X`, in the family of its first factor."""
     parts = {
         name: [block for view in members for block in X.products.get(view, [view])]
         for name, members in views.items()

@@ -1,4 +1,4 @@
-"""What the studies of Hwang, Grauman and Sha (2011) share: splits, methods and tables."""
+"""Splits, methods and tables for the studies of Hwang, Grauman and Sha (2011)."""
 
 import argparse
 import sys
@@ -47,7 +47,7 @@ def command_line(description: str | None, folder: str | None) -> argparse.Argume
 
 
 def split(X: Any, y: np.ndarray, seed: int) -> Split:
-    """A stratified 60/20/20 split."""
+    """Return a stratified 60/20/20 split."""
     train, rest = train_test_split(np.arange(len(y)), train_size=0.6, stratify=y, random_state=seed)
     validation, test = train_test_split(rest, train_size=0.5, stratify=y[rest], random_state=seed)
     return Split(*(Part(X[rows], y[rows]) for rows in (train, validation, test)))
@@ -59,7 +59,7 @@ def awa_pca(folder: Path, seed: int) -> Split:
 
 
 def awa_attr(folder: Path, seed: int) -> Split:
-    """Attributes are learned from the training part alone, whose outputs are out-of-fold."""
+    """Return a split of predicted attributes. The training part gets out-of-fold predictions."""
     with np.load(folder / "views.npz") as arrays:
         views = Views({name: arrays[name] for name in arrays if name != "label"})
         train, *others = split(views, arrays["label"], seed)
@@ -69,7 +69,7 @@ def awa_attr(folder: Path, seed: int) -> Split:
 
 
 def paper_trees(taxonomy: Taxonomy, data: Split, **options: Any) -> Iterator[tuple[str, Any]]:
-    """The paper's three variants, fitted, with weights picked on the validation part."""
+    """Fit the paper's three variants, choosing the penalties on the validation part."""
     options = PAPER | options
     held_out = {"X_val": data.validation.X, "y_val": data.validation.y}
     yield "ToM", TreeOfMetrics(taxonomy, sparsity=0, disjoint=0, **options).fit(*data.train)
@@ -104,7 +104,7 @@ def compare(taxonomy: Taxonomy, splits: Iterable[Split], methods: Collection[str
 
 
 def _nearest_neighbours(taxonomy: Taxonomy, data: Split, project: Any) -> tuple[Any, Any]:
-    """Flat 3-NN predictions, and the accuracy of the paper's vote at each node."""
+    """Return flat 3-NN predictions, and the accuracy of the paper's vote at each node."""
     train, test = project(data.train.X), project(data.test.X)
     flat, tree = (
         TreeOfMetrics(shape, metric="euclidean", rule="paper").fit(train, data.train.y)
@@ -116,7 +116,7 @@ def _nearest_neighbours(taxonomy: Taxonomy, data: Split, project: Any) -> tuple[
 def _methods(
     taxonomy: Taxonomy, data: Split, methods: Collection[str]
 ) -> Iterator[tuple[str, np.ndarray, pd.DataFrame | None]]:
-    """Each method's name, its test predictions and, where the paper has it, per-node accuracy."""
+    """Yield each method's name, test predictions and, if the paper has it, per-node accuracy."""
     yield "Euclidean", *_nearest_neighbours(taxonomy, data, np.asarray)
     if "lmnn" in methods:
         yield "Global LMNN", *_nearest_neighbours(taxonomy, data, LMNN().fit(*data.train).transform)
@@ -141,7 +141,7 @@ def _logistic_regression(data: Split) -> np.ndarray:
 
 
 def interval(fractions: Any) -> str:
-    """The mean in percent, with the half-width of Student's 95% interval."""
+    """Format the mean in percent, with the half-width of Student's 95% interval."""
     values = 100 * np.asarray(fractions)
     if len(values) < 2:
         return f"{values.mean():.2f}"

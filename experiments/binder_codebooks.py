@@ -1,7 +1,7 @@
 """Table 6 of Binder et al. (2012): ten kernels that differ only in their random codebook.
 
-A clustering forest (ERCF) sees labels, so both kinds of codebook are learned from images that no
-split trains or tests on.
+A clustering forest (ERCF) uses labels, so both kinds of codebook are learned from images that are
+left out of every split.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ CODEBOOKS, WORDS, CODEBOOK_IMAGES = 10, 512, 240
 
 
 def deviations(stack, Y):
-    """Eq. 10 over the classes: its mean for the single kernels, and that of their average."""
+    """Return the mean of eq. 10 over classes, for the single kernels and for their average."""
     kernels = stack, stack.mean(axis=2, keepdims=True)
     single, average = (np.nanmean(conditional_deviations(K, Y)) for K in kernels)
     return {BEST_SINGLE: single, AVERAGE: average}

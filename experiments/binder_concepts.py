@@ -1,6 +1,6 @@
-"""Figures 3 and 4 of Binder et al. (2012): a concept's best images and weights, by p.
+"""Figures 3 and 4 of Binder et al. (2012): a class's top images and weights, for each p.
 
-The figures hold the data set's photos, so mind its terms before passing them on.
+The figures contain the data set's photos, so check its licence before sharing them.
 """
 
 import numpy as np
@@ -19,7 +19,7 @@ VERDICTS = {1: "right", 0: "wrong"}
 
 
 def draw(panel, title, paths, labels, weights):
-    """A row of photos above the kernels' weights."""
+    """Draw a row of photos above the kernel weights."""
     panel.suptitle(title, parse_math=False)
     grid = panel.add_gridspec(2, SHOWN)
     for place, (path, label) in enumerate(zip(paths, labels, strict=True)):
@@ -28,13 +28,13 @@ def draw(panel, title, paths, labels, weights):
             ax.imshow(ImageOps.exif_transpose(photo).convert("RGB"))
         ax.set_title(VERDICTS.get(label, "unknown"), size=9)
         ax.set_axis_off()
-    weights.plot.bar(ax=panel.add_subplot(grid[1, :]), ylabel="share", fontsize=7)
+    weights.plot.bar(ax=panel.add_subplot(grid[1, :]), ylabel="relative weight", fontsize=7)
 
 
 def main():
     parser = command_line(__doc__)
     parser.add_argument("--concepts", nargs="+", default=["bottle", "cow"])
-    parser.add_argument("--C", type=float, default=1.0, help="the cost, for every p")
+    parser.add_argument("--C", type=float, default=1.0, help="the SVM's C, used for every p")
     args = parser.parse_args()
     data = read(args)
     if unknown := set(args.concepts) - set(data.y):

@@ -1,4 +1,4 @@
-"""Figures 1 and 5 of Binder et al. (2012): alignment and diversity, with the split of eq. 12."""
+"""Figures 1 and 5 of Binder et al. (2012): alignment and diversity, and the terms of eq. 12."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from taxokern.report import plot_alignment, plot_diversity
 
 
 def between_families(table, families):
-    """The means of a view-by-view table over pairs of different views."""
+    """Average a view-by-view table for each pair of families, leaving out its diagonal."""
     pairs = table.mask(np.eye(len(table), dtype=bool))
     return pairs.groupby(families, sort=False).mean().T.groupby(families, sort=False).mean()
 
@@ -23,10 +23,10 @@ def main():
     data = read(args)
     result = analyze(extract(data, args), data.y, max_rows=args.rows, n_jobs=args.jobs)
     # The paper scales each class's alignments to add up to 1.
-    shares = result.class_alignment.div(result.class_alignment.sum(axis=1), axis=0)
+    scaled = result.class_alignment.div(result.class_alignment.sum(axis=1), axis=0)
     figures = {
         "kernel-alignment": plot_alignment(result),
-        "class-alignment": plot_alignment(replace(result, class_alignment=shares), classes=True),
+        "class-alignment": plot_alignment(replace(result, class_alignment=scaled), classes=True),
         "diversity-mean": plot_diversity(result),
         "diversity-max": plot_diversity(result, maximum=True),
     }
@@ -40,7 +40,7 @@ def main():
     split = result.split.groupby("view")[["equal", "opposite"]].mean()
     views = {
         "AP alone": 100 * result.single_scores.mean(),
-        "% of class alignment": 100 * shares.mean(),
+        "% of class alignment": 100 * scaled.mean(),
         "eq. 12, equal labels": split["equal"],
         "eq. 12, opposite labels": split["opposite"],
         "eq. 12, difference": split["equal"] - split["opposite"],

@@ -17,7 +17,7 @@ def sift_alone(X):
 
 
 def sift_folded(X):
-    """The tilings of each SIFT codebook as one product, which leaves 22 of the paper's 32."""
+    """Multiply the tilings of each SIFT codebook into one kernel, which leaves 22 of the 32."""
     views = defaultdict(list)
     for view in X.view_names:
         views[view.rpartition("-")[0] if X.families.get(view) == "BoW-S" else view].append(view)

@@ -1,7 +1,7 @@
 """The studies of Binder et al. (2012) that need no refit: they read what binder_norms.py saved.
 
 AP per class with the Wilcoxon test, fewer candidates for p, cross-validated against held-out AP,
-the weights and their histograms, and the other sets of kernels. All scores are in points.
+the weights and their histograms, and the other sets of kernels. Scores are percentages.
 """
 
 import argparse
@@ -25,13 +25,13 @@ CANDIDATES = {
 
 
 def by_method(long, values):
-    """A row a split and class, and a column a method."""
+    """Pivot to one row per split and class, and one column per method."""
     wide = long.pivot(index=["split", "class"], columns="method", values=values)
     return 100 * wide[long["method"].unique()]
 
 
 def gains(scores, baseline):
-    """Each column's mean AP, and its gain with an interval that allows for overlapping splits."""
+    """Return each column's mean AP and gain, with an interval corrected for overlapping splits."""
     rows = {}
     for method, ap in scores.items():
         by_split = (ap - baseline).groupby("split").mean().to_numpy()
@@ -42,7 +42,7 @@ def gains(scores, baseline):
 
 
 def class_table(scores):
-    """Mean AP, marked + or - where Wilcoxon's test tells it from the average kernel's."""
+    """Return mean AP, marked + or - where it differs from the average kernel's (Wilcoxon)."""
 
     def cell(ap):
         gain = ap - scores.loc[ap.index, AVERAGE]
@@ -57,31 +57,31 @@ def best(table):
     return table.dropna().idxmax(axis=1)
 
 
-def choose(merits, scores):
-    """Each row's score under the method of its greatest merit. Ties go to the p nearest 2."""
-    order = sorted(merits, key=lambda method: abs(1 / FIXED_P[method] - 0.5))
-    winners = merits[order].fillna(0).to_numpy().argmax(axis=1)
+def choose(cv_scores, scores):
+    """Return each row's score for the method with the best CV score. Ties go to p nearest 2."""
+    order = sorted(cv_scores, key=lambda method: abs(1 / FIXED_P[method] - 0.5))
+    winners = cv_scores[order].fillna(0).to_numpy().argmax(axis=1)
     return pd.Series(scores[order].to_numpy()[np.arange(len(scores)), winners], scores.index)
 
 
-def own_merits(merits):
-    """Takes the mean over classes back out. That is exact if they all chose the same C."""
-    return 2 * merits - merits.groupby("split").transform("mean")
+def unblended(cv_scores):
+    """Undo the blending with the mean over classes. This is exact if all chose the same C."""
+    return 2 * cv_scores - cv_scores.groupby("split").transform("mean")
 
 
-def selections(merits, scores):
-    """Held-out AP under each way of choosing p. The last one cheats, and bounds the others."""
-    rules = {name: merits[methods] for name, methods in CANDIDATES.items()}
-    rules["by the class's own AP alone"] = own_merits(merits)
-    rules["one p for all classes"] = merits.groupby("split").transform("mean")
+def selections(cv_scores, scores):
+    """Return held-out AP for each way of choosing p. The last peeks at the test scores."""
+    rules = {name: cv_scores[methods] for name, methods in CANDIDATES.items()}
+    rules["by the class's own AP alone"] = unblended(cv_scores)
+    rules["one p for all classes"] = cv_scores.groupby("split").transform("mean")
     rules["each class's best p, in hindsight"] = (
-        scores[list(merits)].groupby("class").transform("mean")
+        scores[list(cv_scores)].groupby("class").transform("mean")
     )
     return pd.DataFrame({name: choose(rule, scores) for name, rule in rules.items()})
 
 
-def inner_against_held_out(merits, scores):
-    inner, outer = own_merits(merits), scores[list(merits)]
+def inner_against_held_out(cv_scores, scores):
+    inner, outer = unblended(cv_scores), scores[list(cv_scores)]
     inner_gain, outer_gain = (ap[LEARNED].sub(ap[AVERAGE], axis=0) for ap in (inner, outer))
     columns = {
         "cross-validated AP": inner.mean(),
@@ -89,17 +89,17 @@ def inner_against_held_out(merits, scores):
         "cross-validated gain": inner_gain.mean(),
         "held-out gain": outer_gain.mean(),
         "correlation of the gains": inner_gain.corrwith(outer_gain),
-        "% chosen": 100 * best(merits).value_counts(normalize=True),
+        "% chosen": 100 * best(cv_scores).value_counts(normalize=True),
     }
-    return pd.DataFrame(columns, index=merits.columns)
+    return pd.DataFrame(columns, index=cv_scores.columns)
 
 
 def weight_table(weights, by):
-    """The percentage of weights that are 0, and each family's percentage of the weight."""
+    """Return the percentage of zero weights, and each family's percentage of the weight."""
     groups = weights.groupby(by, sort=False)["weight"]
     table = weights.pivot_table("weight", by, "family", aggfunc="sum", sort=False)
     table = table.div(groups.sum(), axis=0)
-    table.insert(0, "exactly 0", groups.agg(lambda shares: np.mean(shares == 0)))
+    table.insert(0, "exactly 0", groups.agg(lambda values: np.mean(values == 0)))
     return 100 * table
 
 
@@ -109,7 +109,7 @@ def weight_histograms(weights):
     for ax, method in zip(axes.flat, LEARNED, strict=True):
         ax.hist(weights.loc[weights["method"] == method, "weight"], bins, log=True)
         ax.set_title(method)
-    figure.supxlabel("a kernel's share of a class's weight")
+    figure.supxlabel("relative weight of a kernel for a class")
     return figure
 
 
@@ -127,12 +127,12 @@ def main():
     )
     names = {round(p, 3): method for method, p in FIXED_P.items()}
     choices["method"] = choices["p"].round(3).map(names)
-    merits = by_method(choices, "inner_score")
+    cv_scores = by_method(choices, "inner_score")
 
     show(gains(scores, scores[AVERAGE]), output / "norms.csv")
     show(class_table(scores), output / "classes.csv")
-    show(gains(selections(merits, scores), scores[AVERAGE]), output / "candidates.csv")
-    show(inner_against_held_out(merits, scores), output / "cross-validated.csv")
+    show(gains(selections(cv_scores, scores), scores[AVERAGE]), output / "candidates.csv")
+    show(inner_against_held_out(cv_scores, scores), output / "cross-validated.csv")
     show(pd.crosstab(choices["method"], choices["C"].round(2)), output / "costs.csv")
     show(weight_table(weights, "method"), output / "families.csv")
     weight_table(weights, ["class", "method"]).to_csv(output / "families-by-class.csv")

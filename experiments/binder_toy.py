@@ -18,7 +18,7 @@ from taxokern.kernels._view_kernels import ViewKernels
 from taxokern.mkl import mkl_path
 from taxokern.selection import average_precision
 
-POSITIVE_SHARE = 0.25
+POSITIVE_FRACTION = 0.25
 DIMENSIONS = 6
 NOISE = 0.5
 CS = np.logspace(-2, 0.5, 6)
@@ -36,12 +36,12 @@ EXPERIMENTS = {1: FIRST, 2: [*FIRST, Block(200, 0.2, 0.4), Block(500, 0.2, 0.4)]
 
 
 def draw(blocks, rng):
-    """A view for each block. On other blocks' rows it is a wider mixture that ignores the label."""
+    """Draw one view per block. On the rows of other blocks it is noise that ignores the label."""
     owner = np.repeat(np.arange(len(blocks)), [block.rows for block in blocks])
-    y = rng.random(len(owner)) < POSITIVE_SHARE
+    y = rng.random(len(owner)) < POSITIVE_FRACTION
     views = {}
     for number, block in enumerate(blocks):
-        by_chance = rng.random((DIMENSIONS, len(y))) < POSITIVE_SHARE
+        by_chance = rng.random((DIMENSIONS, len(y))) < POSITIVE_FRACTION
         shifted = np.where(owner == number, y, by_chance)
         deviation = np.where(owner == number, block.deviation, NOISE)
         values = rng.normal(block.shift * shifted, deviation)
@@ -50,14 +50,14 @@ def draw(blocks, rng):
 
 
 def repeat(blocks, rng, n_jobs):
-    """The test AP of each method. C and the best single kernel are chosen on a validation set."""
+    """Return each method's test AP. C and the best single kernel are chosen on validation rows."""
     (X, y), *held_out = (draw(blocks, rng) for _ in range(3))
     kernels = ViewKernels(kernel="gaussian", scale="none", n_jobs=n_jobs)
     stack = kernels.fit_stack(X, y[:, None].astype(float))
     held_out = [(np.concatenate(list(kernels.stacks(views))), truth) for views, truth in held_out]
 
     def solve(used, ps):
-        """For each p, the validation and test AP at its best C."""
+        """Yield the validation and test AP of each p, at its best C."""
         path = mkl_path(stack[..., used], y, ps=ps, Cs=CS, n_jobs=n_jobs)
         for coef, weights in zip(path.dual_coef[0], path.kernel_weights[0], strict=True):
             aps = []
@@ -74,7 +74,7 @@ def repeat(blocks, rng, n_jobs):
 
 
 def summarise(scores):
-    """From AP by repeat and method: means and gains in points, and two paired t-tests."""
+    """Return means, gains in points and two paired t-tests, from AP by repeat and method."""
     gains = 100 * scores.sub(scores[AVERAGE], axis=0)
     table = pd.DataFrame({"AP": 100 * scores.mean(), "deviation": 100 * scores.std()})
     table["gain"] = gains.mean()

@@ -21,15 +21,15 @@ for seed in range(args.splits):
 rows = []
 for disjoint, fitted in trees.items():
     counts = pd.concat(tree.feature_overlap() for tree in fitted)
-    shared = counts["shared"].sum() / counts["selected"].sum()
+    overlap = counts["shared"].sum() / counts["selected"].sum()
     selected = counts["selected"].mean()
-    rows.append([disjoint, f"{selected:.1f}", f"{shared:.0%}", interval(accuracies[disjoint])])
-print_table(["disjoint", "Attributes a node", "Shared with an ancestor", "Accuracy"], rows)
+    rows.append([disjoint, f"{selected:.1f}", f"{overlap:.0%}", interval(accuracies[disjoint])])
+print_table(["disjoint", "Attributes per node", "Shared with an ancestor", "Accuracy"], rows)
 
 rows = []
 for node in taxonomy.compact().internal_nodes:
-    shares = pd.concat([tree.selected_features(node) for tree in trees[0.1]], axis=1)
-    largest = shares.sum(axis=1).nlargest(SHOWN).index
-    named = ", ".join(f"{name} ({shares.loc[name].count()})" for name in largest)
+    contributions = pd.concat([tree.selected_features(node) for tree in trees[0.1]], axis=1)
+    largest = contributions.sum(axis=1).nlargest(SHOWN).index
+    named = ", ".join(f"{name} ({contributions.loc[name].count()})" for name in largest)
     rows.append([node, ", ".join(taxonomy.compact().children(node)), named])
-print_table(["Node", "Children", "Heaviest at disjoint=0.1 (splits that select it)"], rows)
+print_table(["Node", "Children", "Main attributes at disjoint=0.1 (splits that select it)"], rows)

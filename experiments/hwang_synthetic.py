@@ -9,7 +9,7 @@ from _study import PAPER, command_line, interval, paper_trees, print_table, spli
 from taxokern import Taxonomy, TreeOfMetrics
 
 MEANS = {"a": (2, 2, 2, 0), "b": (2, 2, 0, 2), "c": (0, 0, 2, 0), "d": (0, 0, 0, 2)}
-ROWS_A_CLASS = 2000
+ROWS_PER_CLASS = 2000
 TAXONOMY = Taxonomy.from_edges([("root", "A"), ("root", "B"), *zip("AABB", MEANS, strict=True)])
 
 
@@ -28,7 +28,7 @@ parser = command_line(__doc__, folder=None)
 parser.add_argument("--noise", type=int, default=0, help="how many columns of noise to add")
 args = parser.parse_args()
 
-y = np.repeat(list(MEANS), ROWS_A_CLASS)
+y = np.repeat(list(MEANS), ROWS_PER_CLASS)
 centres = np.pad([MEANS[label] for label in y], [(0, 0), (0, args.noise)])
 accuracies, diagonals = {}, {}
 for seed in range(args.splits):
@@ -38,15 +38,15 @@ for seed in range(args.splits):
         diagonals.setdefault(name, []).append([np.diag(tree.metrics_[n]) for n in ("root", "A")])
 
 
-def written(diagonal):
-    """Only an exact zero is written as 0."""
+def format_diagonal(diagonal):
+    """Format the weights, so that only an exact zero appears as 0."""
     return " ".join(f"{weight:.3f}" if weight else "0" for weight in diagonal)
 
 
 print_table(
     ["Method", "Accuracy", "Mean diagonal at the root", "Mean diagonal at A"],
     [
-        [name, interval(accuracies[name]), *map(written, np.mean(runs, axis=0))]
+        [name, interval(accuracies[name]), *map(format_diagonal, np.mean(runs, axis=0))]
         for name, runs in diagonals.items()
     ],
 )

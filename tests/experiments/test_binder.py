@@ -76,13 +76,13 @@ def test_only_steady_differences_are_marked(script):
     assert tables.class_table(scores)["p = 2"].tolist() == ["49.0 -", "51.0", "51.0 +"]
 
 
-def test_a_choice_follows_the_merits_of_its_candidates(script):
+def test_a_choice_follows_the_cv_scores_of_its_candidates(script):
     tables, methods = script("tables"), ["p = 1", "p = 1.125", "p = 4/3", "p = 2", AVERAGE]
     own = by_split_and_class({}, 1, ["a", "b"])
     own[methods] = [[9, 5, 3, 2, 1], [1, 2, 4, 3, 8]]
-    merits, scores = (own + own.mean()) / 2, 0 * own + [10, 20, 30, 40, 50]
-    pd.testing.assert_frame_equal(tables.own_merits(merits), own, check_dtype=False)
-    chosen = tables.selections(merits, scores)
+    cv_scores, scores = (own + own.mean()) / 2, 0 * own + [10, 20, 30, 40, 50]
+    pd.testing.assert_frame_equal(tables.unblended(cv_scores), own, check_dtype=False)
+    chosen = tables.selections(cv_scores, scores)
     assert chosen["every p"].tolist() == [10, 50]
     assert chosen["without either"].tolist() == [20, 30]
     assert chosen["one p for all classes"].tolist() == [10, 10]
