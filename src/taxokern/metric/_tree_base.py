@@ -180,10 +180,10 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         return Voters(self.X_[rows], self.rule, self.n_neighbors)
 
     def _assess(self, X: Any) -> Assessment:
-        if self.rule != "soft":
-            raise InputError("The paper's rule gives no probabilities to decide by. Use 'soft'.")
         queries = self._queries(X)
         shares = self._leaf_shares(queries)
+        if self.rule != "soft":
+            return Assessment.of_scores(shares)
         return Assessment(shares, shares, self._voters().strangeness(queries, self.n_jobs))
 
     def _leaf_shares(self, queries: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from taxokern.exceptions import InputError
 from taxokern.metric._neighbours import nearest
 from taxokern.metric._nodes import diagonal, inner_nodes, project
 from taxokern.metric._tree_base import BaseTree
+from taxokern.selection._internal import Summary
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
@@ -93,6 +94,23 @@ class ExplainedTree(BaseTree):
         """Each node's feature shares added up per view. A table is the one view "all"."""
         shares = pd.DataFrame(self._feature_shares().T, self.feature_views_, self._index())
         return shares.groupby(level=0, sort=False).sum().T
+
+    def _summarize(self) -> Summary:
+        families = {} if self.reducer_ is None else self.reducer_.families_
+        return Summary(
+            "a tree of metrics",
+            self.classes_,
+            has_scores=self.rule == "soft",
+            has_probabilities=self.rule == "soft",
+            decider=self.decider_,
+            taxonomy=self.taxonomy_,
+            view_weights=self.view_weights(),
+            view_families={view: families.get(view, view) for view in self.feature_views_},
+            feature_weights=pd.DataFrame(
+                self._feature_shares(), self._index(), self.feature_names_
+            ),
+            node_accuracy=self.node_accuracy,
+        )
 
     def _feature_shares(self) -> np.ndarray:
         """(n_nodes, d): a feature's weight times its variance below the node, adding up to 1."""

@@ -19,7 +19,7 @@ from taxokern.mkl._plan import Plan, Sizes, choose_landmarks, plan_fit
 from taxokern.mkl._problems import Problems
 from taxokern.mkl._training import Cell, Task, Training
 from taxokern.selection import mean_ap_scorer
-from taxokern.selection._internal import check_sample_weight, node_index
+from taxokern.selection._internal import Assessment, Summary, check_sample_weight, node_index
 from taxokern.views import Views
 from taxokern.views._internal import estimator_views
 
@@ -82,6 +82,18 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     @property
     def _precomputed(self) -> bool:
         return isinstance(self.views, str) and self.views == "precomputed"
+
+    def _assess(self, X: Any) -> Assessment:
+        return Assessment.of_scores(self.decision_function(X))
+
+    def _summarize(self) -> Summary:
+        return Summary(
+            "multiple kernel learning",
+            self.classes_,
+            self.multilabel_,
+            view_weights=self.view_weights(),
+            view_families=dict(zip(self.view_names_, self.view_families_, strict=True)),
+        )
 
     def _view_scores(self, X: Any) -> Iterator[np.ndarray]:
         """Each view's term in each problem's score, (n_chunk, k, M), chunk by chunk."""

@@ -1,6 +1,7 @@
 """lp-norm MKL that chooses p and C, and gives probabilities."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from taxokern.selection._internal import (
     Assessment,
     ConceptDecider,
     DecidingMixin,
+    Summary,
+    background_of,
     encode_targets,
     lifted,
     make_folds,
@@ -212,6 +215,17 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         """
         check_is_fitted(self)
         return self.suspects_.frame(top)
+
+    def _summarize(self) -> Summary:
+        nodes = node_index(self.problem_names_, "node")
+        return replace(
+            super()._summarize(),
+            has_probabilities=True,
+            decider=self.decider_,
+            taxonomy=self.taxonomy_,
+            background=background_of(self),
+            view_importances=pd.DataFrame(self.view_importances_, nodes, self.view_names_),
+        )
 
     def _log_odds(self, scores: np.ndarray) -> np.ndarray:
         if isinstance(self.decider_, ConceptDecider):

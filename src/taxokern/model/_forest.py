@@ -1,6 +1,7 @@
 """The kernel forest: the metrics of one or more taxonomies as views for MKL."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -19,7 +20,13 @@ from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, checked_grid
 from taxokern.model._sphering import Sphering
 from taxokern.model._taxonomies import as_list
-from taxokern.selection._internal import Assessment, DecidingMixin, background_of, split_stages
+from taxokern.selection._internal import (
+    Assessment,
+    DecidingMixin,
+    Summary,
+    background_of,
+    split_stages,
+)
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
@@ -159,6 +166,9 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
     def _assess(self, X: Any) -> Assessment:
         inputs = self._inputs(X)
         return self.learner_._assess(inputs)
+
+    def _summarize(self) -> Summary:
+        return replace(self.learner_._summarize(), method="a kernel forest")
 
     def _inputs(self, X: Any) -> Views:
         check_is_fitted(self)

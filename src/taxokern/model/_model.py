@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,8 +20,9 @@ from taxokern.features._internal import list_images
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
-from taxokern.selection._internal import background_of
+from taxokern.selection._internal import Summary, background_of, summary_of
 from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 
 
@@ -228,6 +230,12 @@ class Model(ClassifierMixin, BaseEstimator):
         """The learner's own score."""
         inputs = self.inputs(X)
         return self.learner_.score(inputs, y, sample_weight=sample_weight)
+
+    def _summarize(self) -> Summary:
+        summary = summary_of(self.learner_)
+        if summary.taxonomy is None and self.taxonomy_ is not None:
+            return replace(summary, taxonomy=fit_labels(self.taxonomy_, self.classes_)[0])
+        return summary
 
 
 def takes_kernels(learner: Any) -> bool:

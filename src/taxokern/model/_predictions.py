@@ -14,7 +14,7 @@ from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.features._internal import UnreadableImageWarning
 from taxokern.model._model import Model, rows_with_features
-from taxokern.selection._internal import Assessment, Policy
+from taxokern.selection._internal import Assessment, Policy, assess, summary_of
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
@@ -52,6 +52,31 @@ class Predictions:
     probabilities: np.ndarray | None
     errors: dict[int, str]
     answers: pd.DataFrame | None = None
+
+    def table(self, scores: bool = False, lists: bool = False) -> pd.DataFrame:
+        """Return the columns that `taxokern predict` writes, indexed by `rows`.
+
+        `scores` adds a column per class. With `lists`, a row's several labels stay a list.
+        """
+        if self.answers is not None:
+            frame = self.answers.astype({"training_rows": "Int64"})  # whole beside empty cells
+            for name in frame.filter(regex=r"^(label|leaf|leaf_\d+)$"):
+                frame[name] = frame[name].map(node_text)
+            columns = {str(name): column.array for name, column in frame.items()}
+        else:
+            columns = {"label": self._picked(self.classes, "{}", lists)}
+            if self.probabilities is not None:
+                columns["probability"] = self._picked(self.probabilities, "{:.4f}", lists)
+        if scores:
+            columns |= {f"score:{n}": s for n, s in zip(self.classes, self.scores.T, strict=True)}
+        return pd.DataFrame(columns, index=self.rows)
+
+    def _picked(self, values: np.ndarray, cell: str, lists: bool) -> Any:
+        values = np.broadcast_to(values, self.chosen.shape)
+        if not self.multilabel:
+            return values[self.chosen]
+        picked = [row[mask].tolist() for row, mask in zip(values, self.chosen, strict=True)]
+        return picked if lists else [";".join(map(cell.format, row)) for row in picked]
 
 
 def batch_size(model: Model) -> int:
@@ -99,16 +124,15 @@ def predict_in_batches(
 ) -> Predictions:
     """Predict `Views` or images. `visit` is called with the rows and inputs of each batch."""
     learner: Any = model.learner_
-    decides, policy = hasattr(model, "decide"), policy or Policy()
-    multilabel = getattr(learner, "multilabel_", False)
-    names = learner.decider_.names if decides and multilabel else model.classes_
-    classes = np.array([node_text(name) for name in names])
+    summary, policy = summary_of(model), policy or Policy()
+    decides, multilabel = summary.decides, summary.multilabel
+    classes = np.array([node_text(name) for name in summary.outputs])
 
     errors: dict[int, str] = {}
     no_rows = np.empty((0, len(classes)))
     parts = [Assessment(no_rows, no_rows, np.empty(0))]
     for rows, inputs in batches(model, X, errors):
-        parts.append(learner._assess(inputs) if decides else _assess_plainly(learner, inputs))
+        parts.append(assess(learner, inputs))
         if visit is not None:
             visit(rows, inputs)
     scores, probabilities, strangeness = map(np.concatenate, zip(*parts, strict=True))
@@ -124,7 +148,7 @@ def predict_in_batches(
         chosen = answers["leaf"].to_numpy()[:, None] == model.classes_.astype(object)
         if len(classes) == 2 and hasattr(learner, "decision_function"):
             scores = scores - scores[:, ::-1]  # the log-odds of each against the other
-    given = probabilities if hasattr(model, "predict_proba") else None
+    given = probabilities if summary.has_probabilities else None
     return Predictions(classes, multilabel, rows, scores, chosen, given, errors, answers)
 
 
@@ -141,19 +165,6 @@ def batches(model: Model, X: Any, errors: dict[int, str]) -> Iterator[tuple[np.n
         errors.update({part.start + row: reason for row, reason in reasons.items()})
         if len(readable := np.flatnonzero(rows_with_features(views))):
             yield part.start + readable, model.inputs(views[readable])
-
-
-def _assess_plainly(learner: Any, inputs: Views) -> Assessment:
-    """For a learner without `decide`: a score for each class, and NaN for what it cannot tell."""
-    probabilities = np.full((len(inputs), len(learner.classes_)), np.nan)
-    if hasattr(learner, "predict_proba"):
-        scores = probabilities = learner.predict_proba(inputs)
-    if hasattr(learner, "decision_function"):
-        scores = learner.decision_function(inputs)
-        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    elif not hasattr(learner, "predict_proba"):
-        scores = learner.predict(inputs)[:, None] == learner.classes_
-    return Assessment(scores, probabilities, np.full(len(inputs), np.nan))
 
 
 def _views_and_errors(model: Model, images: list[Any]) -> tuple[Views, dict[int, str]]:

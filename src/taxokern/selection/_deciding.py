@@ -1,25 +1,19 @@
 """The methods by which every learner with probabilities gives its answers."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern.exceptions import InputError
 from taxokern.selection._concepts import ConceptDecider, node_index
 from taxokern.selection._decider import Decider, Policy
+from taxokern.selection._learner import Assessment
 from taxokern.selection._targets import background_of, check_sample_weight
 from taxokern.taxonomy import Taxonomy
-
-
-class Assessment(NamedTuple):
-    """A learner's opinion of n rows. Columns are its classes; for concepts, then inner nodes."""
-
-    scores: np.ndarray
-    probabilities: np.ndarray
-    strangeness: np.ndarray  # (n,), larger for a row that is less like any class
 
 
 class DecidingMixin:
@@ -60,7 +54,7 @@ class DecidingMixin:
         With one label a row, children add up to their parent. With multi-label data, a parent is
         never below its child.
         """
-        probabilities = self._assess(X).probabilities
+        probabilities = self._assess_to_decide(X).probabilities
         if isinstance(self.decider_, ConceptDecider):
             return pd.DataFrame(probabilities, columns=node_index(self.decider_.names))
         by_node = self.decider_.node_probabilities(probabilities)
@@ -107,10 +101,15 @@ class DecidingMixin:
             precision reached `target_accuracy`.
         """
         policy = Policy(choose, min_confidence, target_accuracy, unknown_rate, top)
-        _, probabilities, strangeness = self._assess(X)
+        _, probabilities, strangeness = self._assess_to_decide(X)
         if isinstance(self.decider_, ConceptDecider):
             return self.decider_.decide(probabilities, policy)
         return self.decider_.decide(probabilities, strangeness, policy)
+
+    def _assess_to_decide(self, X: Any) -> Assessment:
+        if not hasattr(self, "predict_proba"):
+            raise InputError("The paper's rule gives no probabilities to decide by. Use 'soft'.")
+        return self._assess(X)
 
 
 def _nodes_of(labels: set[Any], tree: Taxonomy) -> dict[Any, Any]:

@@ -3,7 +3,8 @@
 from taxokern.selection._calibration import fit_sigmoid, fit_temperature
 from taxokern.selection._concepts import ConceptDecider, lifted, node_index
 from taxokern.selection._decider import Decider, Policy
-from taxokern.selection._deciding import Assessment, DecidingMixin
+from taxokern.selection._deciding import DecidingMixin
+from taxokern.selection._learner import Assessment, Summary, assess, summary_of
 from taxokern.selection._scores import DEFINITIONS
 from taxokern.selection._splits import Fold, make_folds, thinned
 from taxokern.selection._stages import split_stages
