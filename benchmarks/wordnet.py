@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from taxokern.taxonomy._wordnet import choose_senses, wordnet_paths
-from taxokern.taxonomy._wordnet_table import load_wordnet
-from taxokern.taxonomy._wordnet_words import matching_words, normalised
+from taxokern.taxonomy.wordnet._database import load_wordnet
+from taxokern.taxonomy.wordnet._paths import choose_senses, wordnet_paths
+from taxokern.taxonomy.wordnet._spelling import matching_words, normalised
 
 
 def report(title, right):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from taxokern import MKLClassifierCV, Views
 from taxokern.cli import main
-from taxokern.datasets._npz import write_npz
+from taxokern.datasets.arrays._npz import write_npz
 from taxokern.model import Model, _predictions, load, save
 
 N = 130

@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from taxokern.datasets import read_dataset
-from taxokern.datasets._npz import dataset_in, write_npz
-from taxokern.datasets._npz_parts import archive_parts
+from taxokern.datasets.arrays._npz import dataset_in, write_npz
+from taxokern.datasets.arrays._npz_batches import archive_parts
 from taxokern.exceptions import InputError
 from taxokern.views import Views
 

@@ -17,7 +17,7 @@ from taxokern.datasets import read_dataset
 from taxokern.features._attribute_table import attributes_of
 from taxokern.features._specs import specs_from
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._senses import read_senses
+from taxokern.taxonomy.wordnet._senses import read_senses
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 seeded = partial(

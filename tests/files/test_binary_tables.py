@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from taxokern.files import _workbook
-from taxokern.files._table import read_table
+from taxokern.files.tables import _workbook
+from taxokern.files.tables._table import read_table
 from taxokern.taxonomy import Taxonomy
 
 

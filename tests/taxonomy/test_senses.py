@@ -1,6 +1,6 @@
 import pytest
 
-from taxokern.taxonomy._senses import choose_senses, read_senses, write_senses
+from taxokern.taxonomy.wordnet._senses import choose_senses, read_senses, write_senses
 
 
 def synsets(names, overrides=None):

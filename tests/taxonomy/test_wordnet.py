@@ -5,8 +5,8 @@ from importlib.resources import files
 import pytest
 
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._wordnet import choose_senses, wordnet_paths
-from taxokern.taxonomy._wordnet_table import load_wordnet
+from taxokern.taxonomy.wordnet._database import load_wordnet
+from taxokern.taxonomy.wordnet._paths import choose_senses, wordnet_paths
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*doubtful")
 

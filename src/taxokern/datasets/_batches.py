@@ -6,13 +6,13 @@ from itertools import chain
 from pathlib import Path
 
 from taxokern.datasets._dataset import Dataset
-from taxokern.datasets._joining import find_ids
-from taxokern.datasets._label_file import match_ids
-from taxokern.datasets._npz import dataset_in
-from taxokern.datasets._npz_parts import archive_parts
 from taxokern.datasets._options import Options, list_file, listed_items
 from taxokern.datasets._sources import Source, kind_of, name_and_path
-from taxokern.datasets._tables import read_feature_tables
+from taxokern.datasets.arrays._npz import dataset_in
+from taxokern.datasets.arrays._npz_batches import archive_parts
+from taxokern.datasets.labels._label_file import match_ids
+from taxokern.datasets.tables._joining import find_ids
+from taxokern.datasets.tables._read import read_feature_tables
 from taxokern.files._internal import Table, composed, read_names, table_parts
 from taxokern.views import Views
 from taxokern.views._internal import levels_of, source_column

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from taxokern._messages import listed
-from taxokern.datasets._annotations import read_label_file
 from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._label_file import Matcher, attach_labels, match_ids
 from taxokern.datasets._sources import Source, expanded
+from taxokern.datasets.images._annotations import read_label_file
+from taxokern.datasets.labels._label_file import Matcher, attach_labels, match_ids
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, read_names
 

@@ -9,13 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from taxokern._messages import listed
-from taxokern.datasets import _folders, _voc
 from taxokern.datasets._dataset import Dataset, Labels, stack_labels
-from taxokern.datasets._folders import Found
-from taxokern.datasets._labels import DEFAULT_LABEL_COLUMN, missing_column
-from taxokern.datasets._layout import check_dropped, without_dropped
-from taxokern.datasets._names import match_images
-from taxokern.datasets._npz import read_npz
 from taxokern.datasets._options import (
     Options,
     list_file,
@@ -25,7 +19,13 @@ from taxokern.datasets._options import (
     with_labels,
 )
 from taxokern.datasets._sources import Source, kind_of, name_and_path
-from taxokern.datasets._tables import read_feature_tables
+from taxokern.datasets.arrays._npz import read_npz
+from taxokern.datasets.images import _folders, _voc
+from taxokern.datasets.images._folders import Found
+from taxokern.datasets.images._names import match_images
+from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
+from taxokern.datasets.tables._layout import check_dropped, without_dropped
+from taxokern.datasets.tables._read import read_feature_tables
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, read_table
 from taxokern.views import Views

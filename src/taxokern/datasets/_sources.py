@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taxokern._messages import listed
-from taxokern.datasets._folders import IMAGE_SUFFIXES
+from taxokern.datasets.images._folders import IMAGE_SUFFIXES
 from taxokern.exceptions import InputError
 
 Source = str | os.PathLike[str]

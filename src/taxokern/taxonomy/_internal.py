@@ -4,4 +4,4 @@ from taxokern.taxonomy._arrays import depths, lineage
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.taxonomy._names import name_key, new_root, node_text, parse_node, plain
 from taxokern.taxonomy._tree import Tree, shared_share
-from taxokern.taxonomy._wordnet import Sense, choose_senses, read_senses, write_senses
+from taxokern.taxonomy.wordnet._paths import Sense, choose_senses, read_senses, write_senses

@@ -18,9 +18,9 @@ from taxokern.files._internal import warn_of_twins
 from taxokern.taxonomy._edges import Graph, graph_of, tree_of
 from taxokern.taxonomy._finder import Finder
 from taxokern.taxonomy._names import Node, name_key, node_text, plain
-from taxokern.taxonomy._read import read_taxonomy
 from taxokern.taxonomy._tree import Tree, children_of, shared_share
-from taxokern.taxonomy._write import drawing, write_tree
+from taxokern.taxonomy.formats._read import read_taxonomy
+from taxokern.taxonomy.formats._write import drawing, write_tree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,8 +119,8 @@ class Taxonomy:
         `senses` sets the synsets of some names, as ``{name: synset}`` or the path of such a table.
         A name that WordNet lacks is an error or, with ``unmatched="root"``, a child of the root.
         """
-        from taxokern.taxonomy._senses import choose_senses, read_senses
-        from taxokern.taxonomy._wordnet import wordnet_paths
+        from taxokern.taxonomy.wordnet._paths import wordnet_paths
+        from taxokern.taxonomy.wordnet._senses import choose_senses, read_senses
 
         overrides = read_senses(senses) if isinstance(senses, str | os.PathLike) else senses
         chosen = choose_senses(names, overrides)

@@ -8,7 +8,7 @@ import numpy as np
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
-from taxokern.datasets._label_file import ID_COLUMNS
+from taxokern.datasets.labels._label_file import ID_COLUMNS
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_number
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from taxokern.exceptions import InputError
-from taxokern.files._numbers import DecimalMarks, as_float, is_word
-from taxokern.files._parquet import parquet_columns
-from taxokern.files._records import Record, find_delimiter, header_and_body, split_records
 from taxokern.files._text import composed, read_text
-from taxokern.files._workbook import workbook_rows
+from taxokern.files.tables._numbers import DecimalMarks, as_float, is_word
+from taxokern.files.tables._parquet import parquet_columns
+from taxokern.files.tables._records import Record, find_delimiter, header_and_body, split_records
+from taxokern.files.tables._workbook import workbook_rows
 
 _WORKBOOKS = (".xlsx", ".xlsm")
 _PARQUET = (".parquet", ".pq")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._labels import ENOUGH_ROWS
+from taxokern.datasets.labels._cells import ENOUGH_ROWS
 from taxokern.exceptions import InputError
 from taxokern.views import Views
 from taxokern.views._internal import levels_of, source_column

@@ -10,9 +10,9 @@ import pandas as pd
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.files._internal import atomic_write, read_table, write_csv
-from taxokern.taxonomy._senses_score import Scores, add_overlap, prior_scores
-from taxokern.taxonomy._wordnet_table import Synset, load_wordnet
-from taxokern.taxonomy._wordnet_words import matching_words, normalised, similar_words
+from taxokern.taxonomy.wordnet._database import Synset, load_wordnet
+from taxokern.taxonomy.wordnet._scores import Scores, add_overlap, prior_scores
+from taxokern.taxonomy.wordnet._spelling import matching_words, normalised, similar_words
 
 _CLEAR_LEAD = 1.5  # In log odds. With less over the runner-up, a choice is doubtful.
 _N_SUGGESTIONS = 3

@@ -6,11 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from taxokern._messages import listed
-from taxokern.datasets._columns import features_as_in_training, new_features
-from taxokern.datasets._copies import without_copies
 from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._joining import ID_LIKE, find_ids, join, refuse_other_orders, shared_column
-from taxokern.datasets._labels import (
+from taxokern.datasets._options import Options, select_rows
+from taxokern.datasets.labels._cells import (
     DEFAULT_LABEL_COLUMN,
     ENOUGH_ROWS,
     find_label_column,
@@ -18,8 +16,16 @@ from taxokern.datasets._labels import (
     parse_groups,
     parse_labels,
 )
-from taxokern.datasets._layout import arranged, without_dropped
-from taxokern.datasets._options import Options, select_rows
+from taxokern.datasets.tables._columns import features_as_in_training, new_features
+from taxokern.datasets.tables._copies import without_copies
+from taxokern.datasets.tables._joining import (
+    ID_LIKE,
+    find_ids,
+    join,
+    refuse_other_orders,
+    shared_column,
+)
+from taxokern.datasets.tables._layout import arranged, without_dropped
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_number
 from taxokern.views import Views

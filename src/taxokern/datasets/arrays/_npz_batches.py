@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from taxokern.datasets._npz import LAYOUT, OURS, load_arrays
+from taxokern.datasets.arrays._npz import LAYOUT, OURS, load_arrays
 from taxokern.exceptions import InputError
 from taxokern.files._internal import DAMAGE, read_header
 

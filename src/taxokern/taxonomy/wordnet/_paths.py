@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
-from taxokern.taxonomy._senses import Sense, choose_senses, read_senses, write_senses
-from taxokern.taxonomy._wordnet_table import Synset, load_wordnet
-from taxokern.taxonomy._wordnet_words import normalised
+from taxokern.taxonomy.wordnet._database import Synset, load_wordnet
+from taxokern.taxonomy.wordnet._senses import Sense, choose_senses, read_senses, write_senses
+from taxokern.taxonomy.wordnet._spelling import normalised
 
 __all__ = ["Sense", "choose_senses", "read_senses", "wordnet_paths", "write_senses"]
 

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
-from taxokern.datasets._joining import ID_LIKE, find_ids
-from taxokern.datasets._labels import find_label_column
 from taxokern.datasets._options import Options
+from taxokern.datasets.labels._cells import find_label_column
+from taxokern.datasets.tables._joining import ID_LIKE, find_ids
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, is_number
 from taxokern.views._internal import source_column

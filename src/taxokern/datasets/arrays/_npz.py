@@ -12,7 +12,7 @@ import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, Labels, notify
-from taxokern.datasets._labels import parse_groups, reject_measurements
+from taxokern.datasets.labels._cells import parse_groups, reject_measurements
 from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     DAMAGE,

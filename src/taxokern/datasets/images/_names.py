@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taxokern._messages import listed
-from taxokern.datasets._folders import Found
+from taxokern.datasets.images._folders import Found
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed
 

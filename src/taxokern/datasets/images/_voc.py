@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed
-from taxokern.datasets._annotations import read_voc_xml, xml_files
 from taxokern.datasets._dataset import notify
-from taxokern.datasets._folders import Found
+from taxokern.datasets.images._annotations import read_voc_xml, xml_files
+from taxokern.datasets.images._folders import Found
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed, read_text
 

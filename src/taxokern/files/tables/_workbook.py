@@ -13,7 +13,7 @@ from taxokern._memory import size_text
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.files._archive import TooLargeError, unpacked_size
-from taxokern.files._records import Record
+from taxokern.files.tables._records import Record
 
 MAX_UNPACKED_BYTES = 2 * 10**9
 MAX_CELLS = 10**8

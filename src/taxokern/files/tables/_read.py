@@ -7,10 +7,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
-from taxokern.files._numbers import DecimalMarks
-from taxokern.files._records import SAMPLE_ROWS, Record, find_delimiter, split_records
-from taxokern.files._table import Table, from_records, without_totals
 from taxokern.files._text import read_text
+from taxokern.files.tables._numbers import DecimalMarks
+from taxokern.files.tables._records import SAMPLE_ROWS, Record, find_delimiter, split_records
+from taxokern.files.tables._table import Table, from_records, without_totals
 
 
 def table_parts(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:

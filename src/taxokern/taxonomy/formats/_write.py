@@ -11,8 +11,8 @@ import pandas as pd
 from taxokern.exceptions import InputError
 from taxokern.files._internal import atomic_write, write_csv
 from taxokern.taxonomy._names import STEP, Node, node_text, parse_node
-from taxokern.taxonomy._nested import NEWICK_SUFFIXES
 from taxokern.taxonomy._tree import Tree, children_of
+from taxokern.taxonomy.formats._nested import NEWICK_SUFFIXES
 
 
 def write_tree(tree: Tree, path: Path) -> None:

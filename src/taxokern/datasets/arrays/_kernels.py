@@ -9,10 +9,10 @@ import numpy as np
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._joining import find_ids
-from taxokern.datasets._npz import read_npz
 from taxokern.datasets._options import Options, select_rows
 from taxokern.datasets._sources import Source, name_and_path
+from taxokern.datasets.arrays._npz import read_npz
+from taxokern.datasets.tables._joining import find_ids
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed, read_table
 from taxokern.views import Views

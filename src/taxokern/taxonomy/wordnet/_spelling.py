@@ -6,7 +6,7 @@ from bisect import bisect
 from difflib import get_close_matches
 from string import ascii_lowercase
 
-from taxokern.taxonomy._wordnet_table import joined, load_wordnet
+from taxokern.taxonomy.wordnet._database import joined, load_wordnet
 
 # Shortest first: "axes" is more likely "axe" than "ax", and "skis" is no "sky".
 _PLURAL_ENDINGS = (

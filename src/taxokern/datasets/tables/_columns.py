@@ -9,8 +9,8 @@ import numpy as np
 
 from taxokern._messages import listed
 from taxokern.datasets._dataset import notify
-from taxokern.datasets._joining import ID_LIKE
-from taxokern.datasets._labels import ENOUGH_ROWS
+from taxokern.datasets.labels._cells import ENOUGH_ROWS
+from taxokern.datasets.tables._joining import ID_LIKE
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_missing, is_number, is_word, warn_of_twins
 from taxokern.views._internal import level_name, levels_of, source_column, warn_of_unseen

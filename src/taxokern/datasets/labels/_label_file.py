@@ -7,10 +7,10 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from taxokern._messages import listed
-from taxokern.datasets._annotations import Annotations
 from taxokern.datasets._dataset import Dataset, Labels, notify, take_labels
-from taxokern.datasets._folders import IMAGE_SUFFIXES
-from taxokern.datasets._labels import (
+from taxokern.datasets.images._annotations import Annotations
+from taxokern.datasets.images._folders import IMAGE_SUFFIXES
+from taxokern.datasets.labels._cells import (
     DEFAULT_LABEL_COLUMN,
     find_label_column,
     missing_column,
@@ -18,7 +18,7 @@ from taxokern.datasets._labels import (
     parse_indicator_columns,
     parse_labels,
 )
-from taxokern.datasets._long_form import VALUE_COLUMNS, gathered
+from taxokern.datasets.labels._long_form import VALUE_COLUMNS, gathered
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table
 

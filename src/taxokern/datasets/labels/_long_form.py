@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern.datasets._dataset import Labels, notify
-from taxokern.datasets._labels import parse_marks, says_absent
+from taxokern.datasets.labels._cells import parse_marks, says_absent
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table
 

@@ -12,9 +12,9 @@ from taxokern.exceptions import InputError
 from taxokern.files._internal import BINARY_SUFFIXES, Table, composed, read_table, read_text
 from taxokern.taxonomy._edges import Graph, graph_of
 from taxokern.taxonomy._names import STEP, Node, name_key, parse_node
-from taxokern.taxonomy._nested import NEWICK_SUFFIXES, read_json, read_newick
-from taxokern.taxonomy._ranks import read_ranks
 from taxokern.taxonomy._tree import Tree
+from taxokern.taxonomy.formats._nested import NEWICK_SUFFIXES, read_json, read_newick
+from taxokern.taxonomy.formats._ranks import read_ranks
 
 Edges: TypeAlias = tuple[Graph, dict[Node, str]]  # With the ranks of the nodes.
 

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from taxokern.taxonomy._wordnet_table import Synset, load_wordnet
+from taxokern.taxonomy.wordnet._database import Synset, load_wordnet
 
 Scores = dict[Synset, float]  # Log odds, up to a constant.
 

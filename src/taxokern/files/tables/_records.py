@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from taxokern.exceptions import InputError
-from taxokern.files._numbers import is_word
 from taxokern.files._text import is_number
+from taxokern.files.tables._numbers import is_word
 
 SAMPLE_ROWS = 25
 # In order of preference: commas also occur inside the numbers of tables split by the others.

@@ -32,7 +32,7 @@ class WordNet:
     """Look-ups in the table. A row is parsed when first needed, which keeps loading short."""
 
     def __init__(self) -> None:
-        table = files(__package__) / "wordnet" / "nouns.zip"
+        table = files(__package__) / "nouns.zip"
         with table.open("rb") as file, zipfile.ZipFile(file) as archive:
             self._rows, self._senses, self.singulars = (
                 dict(line.split("\t", 1) for line in archive.read(name).decode().split("\n"))

@@ -1,0 +1,1 @@
+"""Reading and writing ``.npz`` archives of views, and reading precomputed kernels."""

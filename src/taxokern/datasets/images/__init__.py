@@ -1,0 +1,1 @@
+"""Finding images, and reading their labels from folders and annotation files."""

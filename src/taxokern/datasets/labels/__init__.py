@@ -1,0 +1,1 @@
+"""Reading labels from the cells of tables, and attaching them to items."""

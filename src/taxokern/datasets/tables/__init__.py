@@ -1,0 +1,1 @@
+"""Reading feature tables as views."""

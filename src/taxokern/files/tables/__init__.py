@@ -1,0 +1,1 @@
+"""Reading delimited text, Excel workbooks and Parquet files as one kind of `Table`."""
