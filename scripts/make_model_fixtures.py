@@ -2,9 +2,12 @@
 
     python scripts/make_model_fixtures.py
 
-They hold the promise that a released model file loads and predicts alike in later versions. So
-run this once for a new format version, and never again after that version is released.
-It needs the extra `deep`.
+They hold the promise that a released model file loads and predicts alike in later versions. Run
+this when a format version is released. It refuses to touch a folder that exists, and needs the
+extra `deep`.
+
+A new class needs no new folder. Add it to `estimators`, from which the tests of the schemas fit,
+save and load one of each.
 """
 
 import datetime
@@ -22,7 +25,7 @@ from sklearn.pipeline import make_pipeline
 import taxokern as tk
 from taxokern.features import FeatureSpec
 from taxokern.model import KernelForest, Model
-from taxokern.model._file import FORMAT_VERSION
+from taxokern.model.format._values import FORMAT_VERSION
 from taxokern.selection import MultilabelKFold
 
 FIXTURES = Path(__file__).parents[1] / "tests" / "fixtures"
@@ -124,22 +127,30 @@ def estimators():
     }
 
 
-def main():
+def fit_models():
+    """Return the fitted `estimators` by name, and new inputs for them."""
     rng = np.random.default_rng(0)
     (train, codes), (test, _) = make_arrays(N_TRAIN, rng), make_arrays(N_TEST, rng)
     for arrays in train, test:
         products = arrays["table"] @ train["table"].T
         arrays["precomputed"] = np.dstack([products, (1 + products / 8) ** 2])
-    concepts = pd.DataFrame({"pet": codes < 2, "loud": codes % 2}, dtype=float)
-    concepts.iloc[:3, 1] = np.nan
+    indicators = pd.DataFrame({"pet": codes < 2, "loud": codes % 2}, dtype=float)
+    indicators.iloc[:3, 1] = np.nan
 
-    models = {"backbone": tk.ImageFeatures("dinov2", cache=False).fit(train["images"])}
+    models = {}
     for name, estimator in estimators().items():
-        y = concepts if name == "multi-label" else CLASSES[codes]
+        y = indicators if name == "multi-label" else CLASSES[codes]
         models[name] = estimator.fit(input_for(name, train), y)
+    return models, test
 
-    folder = FIXTURES / f"format-{FORMAT_VERSION}"
-    folder.mkdir(exist_ok=True)
+
+def main(folder=FIXTURES / f"format-{FORMAT_VERSION}"):
+    if folder.exists():
+        raise SystemExit(f"{folder} exists, and the files of a released format must never change.")
+    models, test = fit_models()
+    models["backbone"] = tk.ImageFeatures("dinov2", cache=False).fit(test["images"])
+
+    folder.mkdir()
     expected = {}
     for name, model in models.items():
         tk.save(model, folder / f"{name}.tk")

@@ -20,7 +20,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
-from taxokern.model._encoding import decode, encode
+from taxokern.model.format._values import decode, encode
 
 RNG = np.random.default_rng(0)
 CODES = np.arange(36) % 3
@@ -73,6 +73,10 @@ def replacing(old, new):
         members["manifest.json"] = members["manifest.json"].replace(old, new)
 
     return edit
+
+
+def with_field(name, value):
+    return replacing(b'"tol"', f'"{name}": {json.dumps(encode(value, []))}, "tol"'.encode())
 
 
 @pytest.mark.parametrize(
@@ -219,11 +223,15 @@ def test_a_changed_byte_is_refused_or_harmless(saved):
 @pytest.mark.parametrize(
     ("edit", "sign", "message"),
     [
-        (replacing(b'"format_version": 1', b'"format_version": 2'), False, "Upgrade taxokern"),
+        (replacing(b'"format_version": 2', b'"format_version": 3'), False, "Upgrade taxokern"),
         (replacing(b'"missing": "error"', b'"missing": "impute"'), False, "checksum"),
         (lambda members: members.pop("arrays/0.npy"), False, "damaged"),
         (replacing(b'"MKLClassifier"', b'"pathlib.Path"'), True, "unknown kind 'pathlib.Path'"),
-        (replacing(b'"tol"', b'"__class__"'), True, "special attribute"),
+        (replacing(b'"tol"', b'"__class__"'), True, "unknown field '__class__'.*Upgrade taxokern"),
+        (replacing(b'{"array"', b'{"tensor"'), True, "unknown kind 'tensor'.*Upgrade taxokern"),
+        (with_field("user attributes", {"__class__": 1}), True, "special attribute"),
+        (with_field("user attributes", {"predict": 1}), True, "special attribute"),
+        (with_field("scikit-learn settings", {"fit": {}}), True, "unknown setting 'fit'"),
     ],
 )
 def test_edited_files_are_refused(edit, sign, message, saved):

@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import re
 import runpy
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +16,7 @@ from scipy import sparse
 
 from taxokern import TreeOfMetrics, load, save
 from taxokern.model import Model
-from taxokern.model._classes import CLASSES
-from taxokern.model._encoding import _KINDS, decode, encode
+from taxokern.model.format._values import decode, encode
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "tests" / "fixtures" / "format-1"
@@ -64,10 +62,7 @@ def test_stored_values_and_splitters_still_work():
         assert len(folds[0]) == len(folds[1])
 
 
-def test_the_fixtures_hold_every_class_and_kind_of_value():
-    text = b"".join(members_of(name)["manifest.json"] for name in NAMES).decode()
-    assert set(re.findall(r'\{"object": \["(\w+)"', text)) == set(CLASSES)
-    assert [kind for kind in _KINDS if f'{{"{kind}": ' not in text] == []
+def test_the_fixtures_are_small():
     assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 10**6
 
 
@@ -114,7 +109,6 @@ def codebook(model, number):
         ("exact", lambda m: setattr(m.kernels_.views_[1], "shares", np.ones(999))),
         ("exact", lambda m: setattr(m.kernels_.intakes_["counts"], "n_columns", 3)),
         ("exact", lambda m: put(m.kernels_.views_[2].factors["words"].rows.indices, 0, 12)),
-        ("exact", lambda m: setattr(m, "predict", 1)),
         ("images", lambda m: put(codebook(m, 0).starts, 1, 0)),
         ("images", lambda m: put(codebook(m, 0).starts, -1, 999)),
         ("images", lambda m: setattr(codebook(m, 0), "words", codebook(m, 0).words[:, :2])),
@@ -134,6 +128,14 @@ def test_parts_that_do_not_fit_are_refused(name, spoil, tmp_path):
     save(model, tmp_path / "spoilt.tk")
     with pytest.raises(ValueError, match=r"spoilt\.tk is damaged"):
         load(tmp_path / "spoilt.tk")
+
+
+@pytest.mark.parametrize("attribute", [b'"predict"', b'"__class__"'])
+def test_a_format_1_file_cannot_replace_parts_of_the_class(attribute, tmp_path):
+    members = members_of("exact")
+    members["manifest.json"] = members["manifest.json"].replace(b'"tol"', attribute)
+    with pytest.raises(ValueError, match="special attribute"):
+        load(signed(members, tmp_path / "edited.tk"))
 
 
 def test_positions_that_scipy_and_numpy_leave_unchecked_are_refused():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from taxokern import Taxonomy
-from taxokern.model._encoding import decode, encode
+from taxokern.model.format._values import decode, encode
 from taxokern.taxonomy._labels import fit_labels
 from taxokern.taxonomy._names import node_text
 

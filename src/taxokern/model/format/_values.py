@@ -9,7 +9,6 @@ import datetime
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path, PurePath
@@ -21,18 +20,18 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from taxokern.exceptions import InputError
-from taxokern.features import ImageFeatures
+from taxokern.exceptions import FallbackWarning, InputError
 from taxokern.files._internal import checked_csr
-from taxokern.model._classes import CLASSES
-from taxokern.model._consistency import require_consistent
+from taxokern.model.format._schema import Fields, UnknownContentError
+from taxokern.model.format._schemas import SCHEMAS
 
-_NAME_OF = {cls: name for name, cls in CLASSES.items()}
+# New classes and fields need no new version, as a release refuses the ones that it does not know.
+FORMAT_VERSION = 2
 
-# Parameters that steer only training. One that cannot be stored gives way to this value.
+_SCHEMA_BY_NAME = {schema.name: schema for schema in SCHEMAS}
+_SCHEMA_BY_CLASS = {schema.cls: schema for schema in SCHEMAS}
+# Prediction does not use these parameters, so a value that cannot be stored is replaced.
 _TRAINING_ONLY = {"cv": 3, "random_state": None}
-# Parameters that describe one machine. A file always holds these values instead.
-_MACHINE_BOUND: dict[type, dict[str, Any]] = {ImageFeatures: {"cache": True, "device": "cpu"}}
 
 
 def _object_array(shape: tuple[int, ...], items: list[Any]) -> np.ndarray:
@@ -90,9 +89,10 @@ _KINDS: dict[str, tuple[Any, Callable[[Any], Sequence[Any]], Callable[..., Any]]
 
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:
-    """`value` as JSON data. Its arrays are appended to `arrays` and referred to by position."""
-    if type(value) in _NAME_OF:
-        return {"object": [_NAME_OF[type(value)], _encode_attributes(value, arrays)]}
+    """Return `value` as JSON data that refers to its arrays, which are appended to `arrays`."""
+    if schema := _SCHEMA_BY_CLASS.get(type(value)):
+        fields = _encode_fields(schema.extract(value), arrays, isinstance(value, BaseEstimator))
+        return {"object": [schema.name, fields]}
     if _is_json_scalar(value):
         return value
     if isinstance(value, list):
@@ -111,27 +111,25 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     )
 
 
-def decode(node: Any, arrays: Sequence[np.ndarray]) -> Any:
-    """The value that `encode` turned into `node` and `arrays`."""
+def decode(node: Any, arrays: Sequence[np.ndarray], version: int = FORMAT_VERSION) -> Any:
+    """Return the value that was encoded as `node` and `arrays`, in this format version."""
     if isinstance(node, list):
-        return [decode(item, arrays) for item in node]
+        return [decode(item, arrays, version) for item in node]
     if not isinstance(node, dict):
         return node
     ((kind, content),) = node.items()
     if kind == "array":
         return arrays[content]
+    if kind in _KINDS:
+        _, _, put_together = _KINDS[kind]
+        return put_together(*decode(content, arrays, version))
     if kind != "object":
-        return _KINDS[kind][2](*decode(content, arrays))
-    name, attributes = content
-    if name not in CLASSES:
-        raise InputError(f"it holds an object of the unknown kind {name!r}")
-    instance: Any = object.__new__(CLASSES[name])
-    for attribute, value in attributes.items():
-        if attribute.startswith("__") or callable(getattr(CLASSES[name], attribute, None)):
-            raise InputError(f"it sets the special attribute {attribute!r}")
-        object.__setattr__(instance, attribute, decode(value, arrays))
-    require_consistent(instance)
-    return instance
+        raise UnknownContentError(f"a value of the unknown kind {kind!r}")
+    name, encoded = content
+    if name not in _SCHEMA_BY_NAME:
+        raise UnknownContentError(f"an object of the unknown kind {name!r}")
+    fields = {field: decode(value, arrays, version) for field, value in encoded.items()}
+    return _SCHEMA_BY_NAME[name].rebuild(fields, version)
 
 
 def _is_json_scalar(value: Any) -> bool:
@@ -142,22 +140,21 @@ def _is_json_scalar(value: Any) -> bool:
     return value is None or isinstance(value, int | str)
 
 
-def _encode_attributes(instance: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
-    names = [field.name for field in fields(instance)] if is_dataclass(instance) else vars(instance)
-    encoded, neutral = {}, _MACHINE_BOUND.get(type(instance), {})
-    for name in names:
-        value, n_arrays = neutral.get(name, getattr(instance, name)), len(arrays)
+def _encode_fields(fields: Fields, arrays: list[np.ndarray], is_estimator: bool) -> Fields:
+    encoded = {}
+    for name, value in fields.items():
+        n_arrays = len(arrays)
         try:
             encoded[name] = encode(value, arrays)
         except TypeError:
-            if not (isinstance(instance, BaseEstimator) and name in _TRAINING_ONLY):
+            if not (is_estimator and name in _TRAINING_ONLY):
                 raise
             del arrays[n_arrays:]
             encoded[name] = _TRAINING_ONLY[name]
             warnings.warn(
                 f"The {type(value).__name__} given as {name} cannot be stored, so the saved "
                 f"model has {name}={encoded[name]}. Its predictions are the same.",
-                UserWarning,
+                FallbackWarning,
                 stacklevel=2,
             )
     return encoded

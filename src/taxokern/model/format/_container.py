@@ -21,16 +21,16 @@ import taxokern
 from taxokern._memory import size_text
 from taxokern.exceptions import InputError
 from taxokern.files._internal import DAMAGE, TooLargeError, atomic_write, read_array, unpacked_size
-from taxokern.model._encoding import decode, encode
+from taxokern.model.format._schema import UnknownContentError
+from taxokern.model.format._values import FORMAT_VERSION, decode, encode
 from taxokern.taxonomy import Taxonomy
 
 FORMAT = "taxokern-model"
-FORMAT_VERSION = 1
 
 _MANIFEST = "manifest.json"
 _CHECKSUM = "sha256"
 _PROBE_BYTES = 1 << 16
-# Models deflate severalfold. A large file that deflates this much is padding.
+# Real models compress by a small factor. A large file that compresses this much is not one.
 _LARGE_BYTES, _MOST_EXPANSION = 10**9, 200
 # What zipfile, json, numpy and `decode` raise on bytes that `save` did not write.
 _DAMAGE = (*DAMAGE, ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError)
@@ -91,12 +91,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
-            raise _foreign(path)
+            raise _not_a_model(path)
         try:
             with ZipFile(file) as archive:
                 _check_size(archive, path, os.fstat(file.fileno()).st_size)
                 return _read(archive, path)
-        except (_Refusal, TooLargeError):
+        except (_UnsupportedError, TooLargeError):
             raise
         except _DAMAGE as error:
             raise InputError(
@@ -105,12 +105,12 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
 
 
-class _Refusal(InputError):
-    """The file is whole, but not one that this version reads."""
+class _UnsupportedError(InputError):
+    """The file is undamaged, but not one that this version reads."""
 
 
-def _foreign(path: str | os.PathLike[str]) -> _Refusal:
-    return _Refusal(
+def _not_a_model(path: str | os.PathLike[str]) -> _UnsupportedError:
+    return _UnsupportedError(
         f"{path} is not a taxokern model file. Give a file written by `taxokern fit` or `save`."
     )
 
@@ -142,24 +142,25 @@ def _members(manifest: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[tup
 
 
 def _write_member(archive: ZipFile, name: str, data: bytes) -> None:
-    # Counts and indices shrink severalfold. Dense floats hardly do, and would only load slower.
+    # Counts and indices compress well. Dense floats do not, and would only load more slowly.
     probe = memoryview(data)[len(data) // 2 :][:_PROBE_BYTES]
-    pays = len(zlib.compress(probe, 1)) < 0.8 * len(probe)
+    compresses = len(zlib.compress(probe, 1)) < 0.8 * len(probe)
     # ZipInfo's date is fixed, so that equal models give equal files.
-    archive.writestr(ZipInfo(name), data, ZIP_DEFLATED if pays else ZIP_STORED, compresslevel=3)
+    method = ZIP_DEFLATED if compresses else ZIP_STORED
+    archive.writestr(ZipInfo(name), data, method, compresslevel=3)
 
 
 def _check_size(archive: ZipFile, path: str | os.PathLike[str], packed: int) -> None:
     size = unpacked_size(archive, path)
     if size > max(_LARGE_BYTES, _MOST_EXPANSION * packed):
         raise TooLargeError(
-            f"{path} would unpack from {size_text(packed)} to {size_text(size)}, which no model "
-            "does. Copy the file again, or fit the model again."
+            f"{path} would unpack from {size_text(packed)} to {size_text(size)}, far more than "
+            "a model does. Copy the file again, or fit the model again."
         )
 
 
 def _read_member(archive: ZipFile, name: str) -> bytes:
-    """Never unpacks more than the size that was checked, as `ZipFile.read` could."""
+    """Read a member, but no more than its declared size, which `ZipFile.read` could exceed."""
     info = archive.getinfo(name)
     if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise InputError(f"{name} is neither stored nor deflated")
@@ -169,13 +170,13 @@ def _read_member(archive: ZipFile, name: str) -> bytes:
 
 def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Taxonomy:
     if _MANIFEST not in archive.namelist():
-        raise _foreign(path)
+        raise _not_a_model(path)
     text = _read_member(archive, _MANIFEST)
     manifest = json.loads(text)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise _foreign(path)
+        raise _not_a_model(path)
     if manifest["format_version"] > FORMAT_VERSION:
-        raise _Refusal(
+        raise _UnsupportedError(
             f"{path} has format version {manifest['format_version']}, and taxokern "
             f"{taxokern.__version__} reads up to version {FORMAT_VERSION}. Upgrade taxokern."
         )
@@ -189,7 +190,13 @@ def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Tax
     while members:  # frees each member's bytes as its array appears
         data = members.popleft()
         arrays.append(read_array(io.BytesIO(data), len(data)))
-    estimator = decode(manifest["estimator"], arrays)
+    try:
+        estimator = decode(manifest["estimator"], arrays, manifest["format_version"])
+    except UnknownContentError as error:
+        raise _UnsupportedError(
+            f"{path} holds {error}. It was written by taxokern {manifest['written_by']}, and this "
+            f"is taxokern {taxokern.__version__}. Upgrade taxokern."
+        ) from None
     if not isinstance(estimator, BaseEstimator | Taxonomy):
         raise InputError("it holds no estimator")
     return estimator

@@ -1,0 +1,12 @@
+"""The stored classes of `taxokern.selection`."""
+
+from taxokern.model.format._schema import Schema
+from taxokern.selection import MultilabelKFold
+from taxokern.selection._internal import ConceptDecider, Decider, Suspects
+
+SCHEMAS = [
+    Schema("Decider", Decider, "tree class_nodes rows_below accuracies strangeness"),
+    Schema("ConceptDecider", ConceptDecider, "names above thresholds precisions"),
+    Schema("Suspects", Suspects, "names rows labels label_probabilities predicted probabilities"),
+    Schema("MultilabelKFold", MultilabelKFold, "n_splits shuffle random_state"),
+]
