@@ -33,7 +33,7 @@ def awa_problem(path, n_rows=3473, n_kernels=32):
 
 def views_problem(path):
     from taxokern.datasets import read_dataset
-    from taxokern.kernels._view_kernels import ViewKernels
+    from taxokern.kernels._internal import ViewKernels
 
     dataset = read_dataset([path])
     labels = dataset.y.to_numpy()

@@ -11,8 +11,7 @@ from _binder import AVERAGE, BEST_SINGLE, TEST_SIZE, command_line, read, regroup
 from taxokern import ImageFeatures
 from taxokern.evaluation import compare
 from taxokern.features import FeatureSpec
-from taxokern.kernels._alignment import conditional_deviations
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels._internal import ViewKernels, conditional_deviations
 
 KINDS = {"k-means": "kmeans", "ERCF": "forest"}
 CODEBOOKS, WORDS, CODEBOOK_IMAGES = 10, 512, 240

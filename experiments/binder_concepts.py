@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from PIL import Image, ImageOps
 
 from taxokern import MKLClassifier
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels._internal import ViewKernels
 from taxokern.selection import MultilabelKFold, average_precision
 
 METHODS = ("p = 1", "p = 4/3", AVERAGE)

@@ -14,7 +14,7 @@ from _binder import AVERAGE, BEST_SINGLE, FIXED_P, show
 from scipy import stats
 
 from taxokern import Views
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels._internal import ViewKernels
 from taxokern.mkl import mkl_path
 from taxokern.selection import average_precision
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from taxokern import MKLClassifier, MKLClassifierCV, Views
-from taxokern.kernels._precomputed import as_coordinates
+from taxokern.kernels._internal import as_coordinates
 from taxokern.model import load
 
 RNG = np.random.default_rng(0)

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from taxokern.datasets import read_dataset
-from taxokern.features._attribute_table import attributes_of
-from taxokern.features._specs import specs_from
+from taxokern.features._attributes.table import attributes_of
+from taxokern.features._classical.specs import specs_from
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy.wordnet._senses import read_senses
 

@@ -9,7 +9,7 @@ from taxokern import MKLClassifier, MKLClassifierCV, Views
 from taxokern.evaluation import analyze
 from taxokern.evaluation._findings import findings
 from taxokern.evaluation._outlook import Outlook, _jackknife_margin
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels._internal import ViewKernels
 from taxokern.selection._splits import make_folds
 from taxokern.selection._targets import encode_targets
 

@@ -140,7 +140,7 @@ def test_histogram_distances_are_computed_once(monkeypatch):
         calls.append(len(sides[0]))
         return pairs(*sides, chi2=chi2)
 
-    for module in "evaluation._compare_kernels", "kernels._block_kernel":
+    for module in "evaluation._compare_kernels", "kernels._from_views.block":
         monkeypatch.setattr(f"taxokern.{module}.HistogramPairs", counted)
     X, y = data()
     compare(X, y, methods=[], n_splits=3, kernel={"counts": "chi2"}, scale="none", **SMALL)

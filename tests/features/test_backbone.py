@@ -14,9 +14,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from taxokern.features import FeatureSpec, ImageFeatures
-from taxokern.features._backbone import Backbone
-from taxokern.features._backbone_files import current_revision
-from taxokern.features._images import UnreadableImageError
+from taxokern.features._backbones.extractor import Backbone
+from taxokern.features._backbones.files import current_revision
+from taxokern.features._images.reading import UnreadableImageError
 
 DINOV2 = "facebook/dinov2-small"
 IMAGES = list(np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8))
@@ -260,7 +260,7 @@ def test_without_the_extra(monkeypatch):
 
 
 def test_torch_is_imported_only_when_needed():
-    code = "import sys, taxokern.features._backbone; sys.exit('torch' in sys.modules)"
+    code = "import sys, taxokern.features._backbones.extractor; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -12,10 +12,10 @@ from PIL import Image
 from scipy import sparse
 
 from taxokern import ImageFeatures, load, save
-from taxokern.features import FeatureCache, FeatureSpec, _cache_store
-from taxokern.features._cache_store import Store, cache_key
-from taxokern.features._content import content_hash
-from taxokern.features._handcrafted import Handcrafted
+from taxokern.features import FeatureCache, FeatureSpec, _cache
+from taxokern.features._cache import Store, cache_key
+from taxokern.features._classical.extractor import Handcrafted
+from taxokern.features._images.hashing import content_hash
 
 WORDS = FeatureSpec("BoW-C", "rgb", ["1x1"], words=8)
 SPECS = [WORDS, FeatureSpec("HoC", "grey", ["2x2"])]
@@ -159,9 +159,9 @@ def test_a_faulty_cache_costs_a_notice(fault, cache_folder, monkeypatch):
         cache_folder.touch()
     else:  # SQLite's own limits, because permissions do not hold back root
         pragma = {"read-only": "query_only = ON", "full": "max_page_count = 1"}[fault]
-        connect = _cache_store._connect
+        connect = _cache._connect
         monkeypatch.setattr(
-            _cache_store,
+            _cache,
             "_connect",
             lambda path: connect(path).execute(f"PRAGMA {pragma}").connection,
         )
@@ -191,7 +191,7 @@ def test_threads_share_a_new_cache():
 
 WRITER = """
 import itertools, sys, time, numpy as np
-from taxokern.features._cache_store import FeatureCache, Store, cache_key
+from taxokern.features._cache import FeatureCache, Store, cache_key
 with Store(FeatureCache()) as store:
     for n in itertools.count():
         store.write(cache_key(sys.argv[1], str(n % 50)), {"a": np.full(9000, n % 50)})

@@ -3,7 +3,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from taxokern.features._codebook import fit_codebook
+from taxokern.features._classical.codebook import fit_codebook
 
 
 def cloud(n, seed=0):

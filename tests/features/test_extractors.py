@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from taxokern.features import FeatureSpec
+from taxokern.features._classical.specs import FEATURE_SETS
 from taxokern.features._extractors import extractors_for
-from taxokern.features._specs import FEATURE_SETS
 
 
 def test_every_form_of_features(tmp_path):

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.tree import ExtraTreeClassifier
 
-from taxokern.features._forest import draw_labels, fit_forest
+from taxokern.features._classical.forest import draw_labels, fit_forest
 
 
 def rng(seed=0):

@@ -4,10 +4,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import taxokern
-from taxokern.features import FeatureSpec, ImageFeatures, _photo
-from taxokern.features._handcrafted import Handcrafted
-from taxokern.features._images import UnreadableImageError
-from taxokern.features._specs import specs_from
+from taxokern.features import FeatureSpec, ImageFeatures
+from taxokern.features._classical import photo
+from taxokern.features._classical.extractor import Handcrafted
+from taxokern.features._classical.specs import specs_from
+from taxokern.features._images.reading import UnreadableImageError
 
 IMAGES = list(np.random.default_rng(0).integers(256, size=(4, 32, 40, 3), dtype=np.uint8))
 LABELS = ["a", "b", "a", "b"]
@@ -48,8 +49,8 @@ def test_every_tiling_of_paper_counts_the_same_features(paper):
 
 
 def test_each_channel_is_described_once(paper, monkeypatch):
-    calls, sift = [], _photo.sift_on_grid
-    monkeypatch.setattr(_photo, "sift_on_grid", lambda *a: calls.append(a) or sift(*a))
+    calls, sift = [], photo.sift_on_grid
+    monkeypatch.setattr(photo, "sift_on_grid", lambda *a: calls.append(a) or sift(*a))
     views_of(paper, IMAGES[:1])
     assert len(calls) == 11 * 2  # channels x patch sizes
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from taxokern.features._histograms import count_features, stack_records
-from taxokern.features._photo import Photo
-from taxokern.features._specs import COLOUR_SETS, FeatureSpec
+from taxokern.features._classical.histograms import count_features, stack_records
+from taxokern.features._classical.photo import Photo
+from taxokern.features._classical.specs import COLOUR_SETS, FeatureSpec
 
 
 def block(pixels, spec):

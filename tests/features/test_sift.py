@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import gaussian_filter
 
 from taxokern.features import dense_sift
-from taxokern.features._sift import sift_on_grid
+from taxokern.features._classical.sift import sift_on_grid
 
 
 def texture(shape, seed=0):

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from taxokern.features import FeatureSpec
-from taxokern.features._specs import require_distinct_names, specs_from
+from taxokern.features._classical.specs import require_distinct_names, specs_from
 
 
 def test_paper_has_32_kernels():

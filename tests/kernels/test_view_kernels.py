@@ -8,8 +8,9 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 from sklearn.preprocessing import normalize
 
 from taxokern import Views
-from taxokern.kernels import _auto, _tiles
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels import _strips
+from taxokern.kernels._from_views import auto
+from taxokern.kernels._from_views.stack import ViewKernels
 
 N = 140
 KERNELS = ["chi2", "gaussian", "linear", "intersection"]
@@ -105,7 +106,7 @@ def test_a_row_does_not_depend_on_its_batch(kernel, monkeypatch):
     kernels, _ = fit(X, kernel={"a": kernel, "b": "gaussian"})
     together = predict(kernels, X)
     np.testing.assert_array_equal(predict(kernels, X[[77]]), together[[77]])
-    monkeypatch.setattr(_tiles, "_CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(_strips, "_CHUNK_BYTES", 50_000)
     assert max(chunk.nbytes for chunk in kernels.stacks(X)) <= 50_000
     np.testing.assert_array_equal(predict(kernels, X), together)
 
@@ -235,7 +236,7 @@ def test_later_changes_to_the_training_data_do_not_reach_the_model():
 def test_auto_samples_by_content_not_by_position_or_format():
     block = np.random.default_rng(1).poisson(1, (2000, 30))
     shares, order = np.full(2000, 1 / 2000), np.random.default_rng(2).permutation(2000)
-    rows = _auto._sample(block, block[:, :1], shares)[0]
-    shuffled = _auto._sample(sparse.csr_array(block[order] * 1.0), block[order, :1], shares)[0]
-    assert len(rows) == _auto._SAMPLE_ROWS
+    rows = auto._sample(block, block[:, :1], shares)[0]
+    shuffled = auto._sample(sparse.csr_array(block[order] * 1.0), block[order, :1], shares)[0]
+    assert len(rows) == auto._SAMPLE_ROWS
     np.testing.assert_array_equal(order[shuffled], rows)

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from taxokern import MKLClassifier, MKLClassifierCV, Taxonomy, Views, load, save
 from taxokern._memory import budget_bytes
-from taxokern.kernels._nystrom import Nystrom
+from taxokern.kernels._internal import Nystrom
 from taxokern.mkl._linear import LinearSolver
 
 QUICK = {"ps": [1, 2], "Cs": [0.3, 3]}

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from taxokern.exceptions import InputError
-from taxokern.features._backbone import Backbone
-from taxokern.features._handcrafted import Handcrafted
-from taxokern.features._specs import FEATURE_SETS, FeatureSpec, specs_from
+from taxokern.features._backbones.extractor import Backbone
+from taxokern.features._classical.extractor import Handcrafted
+from taxokern.features._classical.specs import FEATURE_SETS, FeatureSpec, specs_from
 
 Extractor = Handcrafted | Backbone
 

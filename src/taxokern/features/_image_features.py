@@ -13,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.exceptions import InputError
-from taxokern.features._cache import FeatureCache, chosen_cache
-from taxokern.features._cache_store import Record, Store, cache_key
-from taxokern.features._content import content_hash, content_hashes
+from taxokern.features._cache import FeatureCache, Record, Store, cache_key, chosen_cache
+from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._extractors import Extractor, extractors_for
-from taxokern.features._handcrafted import Handcrafted
-from taxokern.features._images import (
+from taxokern.features._images.hashing import content_hash, content_hashes
+from taxokern.features._images.reading import (
     UnreadableImageError,
     UnreadableImageWarning,
     list_images,

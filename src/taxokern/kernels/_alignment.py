@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taxokern.kernels._tiles import strips
+from taxokern.kernels._strips import strips
 
 _STRIP_CELLS = 2**21
 _ROUNDING = 1e-12

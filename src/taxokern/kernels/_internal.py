@@ -6,12 +6,7 @@ from taxokern.kernels._alignment import (
     kernel_alignment,
     target_alignment,
 )
-from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel, Pairs
-from taxokern.kernels._histograms import HistogramPairs, Histograms
-from taxokern.kernels._intake import BlockValidator
-from taxokern.kernels._nystrom import Nystrom
-from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
-from taxokern.kernels._rows import (
+from taxokern.kernels._blocks import (
     column_moments,
     has_negatives,
     row_factors,
@@ -20,6 +15,11 @@ from taxokern.kernels._rows import (
     times_rows,
     with_values,
 )
-from taxokern.kernels._tiles import fill_symmetric, interleave, map_strips
-from taxokern.kernels._view_kernel import ViewKernel
-from taxokern.kernels._view_kernels import ViewKernels
+from taxokern.kernels._distances.histograms import HistogramPairs, Histograms
+from taxokern.kernels._from_views.block import HISTOGRAM_KERNELS, BlockKernel, Pairs
+from taxokern.kernels._from_views.stack import ViewKernels
+from taxokern.kernels._from_views.view import ViewKernel
+from taxokern.kernels._nystrom import Nystrom
+from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
+from taxokern.kernels._strips import fill_symmetric, interleave, map_strips
+from taxokern.kernels._validation import BlockValidator

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from taxokern.exceptions import InputError
-from taxokern.kernels._notices import warn_of_constant
-from taxokern.kernels._tiles import chunks, strips
+from taxokern.kernels._strips import chunks, strips
+from taxokern.kernels._warnings import warn_of_constant
 from taxokern.views import Views
 from taxokern.views._internal import match_columns, require_same_names
 

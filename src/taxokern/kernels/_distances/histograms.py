@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from taxokern.kernels import _sweep
+from taxokern.kernels._distances import loops
 from taxokern.views._internal import Block
 
 _TILE_CELLS = 2**23
@@ -36,7 +36,7 @@ class Histograms:
             starts = np.zeros(len(block) + 1, np.int64)
             bins: np.ndarray = np.empty(size + 1, bin_type)
             values = np.empty(size + 1, block.dtype)
-            _sweep.compress(block, starts, bins, values)
+            loops.compress(block, starts, bins, values)
             bins, values = bins[:size], values[:size]
         else:
             starts, values = block.indptr.astype(np.int64), block.data.copy()
@@ -49,7 +49,7 @@ class Histograms:
     def bins(self) -> np.ndarray:
         """The bin of each value."""
         bins = np.empty_like(self.steps)
-        _sweep.running_sum(self.steps, bins)
+        loops.running_sum(self.steps, bins)
         return bins
 
     def __len__(self) -> int:
@@ -68,7 +68,7 @@ class HistogramPairs:
         self._left, self._right, self._chi2 = left, right, chi2
         largest = max(left.masses.max(initial=0), right.masses.max(initial=0), 1e-290)
         # A power of two changes no digit, so a row's result does not depend on its batch.
-        self._unit = np.ldexp(_sweep.LIMIT, -np.frexp(largest)[1])
+        self._unit = np.ldexp(loops.LIMIT, -np.frexp(largest)[1])
         self._right_entries = self._entries(right)
         self._left_entries = self._right_entries if left is right else self._entries(left)
 
@@ -84,7 +84,7 @@ class HistogramPairs:
         masses = self._left.masses[rows, None] + self._right.masses[:n_columns]
         distances = masses - totals * (4 / self._unit)
         # Rows that are minute beside the largest drown in the stand-in for 1/0.
-        floor = 1e7 * self._left.n_bins / _sweep.LIMIT / self._unit
+        floor = 1e7 * self._left.n_bins / loops.LIMIT / self._unit
         close = distances < _CLOSE * masses + floor
         if self._left is self._right:
             np.fill_diagonal(distances[:, rows], 0)
@@ -95,21 +95,21 @@ class HistogramPairs:
 
     def _entries(self, side: Histograms) -> tuple[np.ndarray, np.ndarray]:
         terms = np.empty(len(side.values), np.float32)
-        _sweep.fill_terms(side.starts, side.values, side.factors * self._unit, self._chi2, terms)
+        loops.fill_terms(side.starts, side.values, side.factors * self._unit, self._chi2, terms)
         return side.bins(), terms
 
     def _swept(self, first: int, n_rows: int, n_columns: int) -> np.ndarray:
         tile = _aligned(self._left.n_bins, n_rows)
-        tile.fill(_sweep.LIMIT if self._chi2 else 0)
-        _sweep.scatter(self._left.starts[first:], *self._left_entries, tile)
+        tile.fill(loops.LIMIT if self._chi2 else 0)
+        loops.scatter(self._left.starts[first:], *self._left_entries, tile)
         totals = np.zeros((n_columns, n_rows))
-        _sweep.sweep(tile, self._right.starts, *self._right_entries, self._chi2, totals)
+        loops.sweep(tile, self._right.starts, *self._right_entries, self._chi2, totals)
         return totals
 
     def _exact(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         left, right = self._left, self._right
         distances = np.empty(len(rows))
-        _sweep.exact_chi2(
+        loops.exact_chi2(
             (left.starts, self._left_entries[0], left.values, left.factors),
             (right.starts, self._right_entries[0], right.values, right.factors),
             rows,

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.kernels._rows import column_moments, has_negatives, stored, with_values
+from taxokern.kernels._blocks import column_moments, has_negatives, stored, with_values
+from taxokern.kernels._from_views.block import HISTOGRAM_KERNELS, BlockKernel
 from taxokern.views._internal import Block
 
 _SAMPLE_ROWS = 384

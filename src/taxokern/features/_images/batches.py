@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from taxokern._cluster import cluster_map
-from taxokern.features._images import UnreadableImageError, pixels_or_error, unreadable
+from taxokern.features._images.reading import UnreadableImageError, pixels_or_error, unreadable
 
 R = TypeVar("R")
 Pixels = np.ndarray | UnreadableImageError

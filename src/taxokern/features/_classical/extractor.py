@@ -13,14 +13,14 @@ from taxokern._cluster import on_cluster
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
-from taxokern.features._cache_store import Record
-from taxokern.features._codebook import Codebook, fit_codebook
-from taxokern.features._forest import ClusteringForest, draw_labels, fit_forest
-from taxokern.features._histograms import count_features, stack_records
-from taxokern.features._images import UnreadableImageError, note_unreadable
-from taxokern.features._photo import Photo
-from taxokern.features._specs import FeatureSpec, require_distinct_names
-from taxokern.features._travelling import map_batches
+from taxokern.features._cache import Record
+from taxokern.features._classical.codebook import Codebook, fit_codebook
+from taxokern.features._classical.forest import ClusteringForest, draw_labels, fit_forest
+from taxokern.features._classical.histograms import count_features, stack_records
+from taxokern.features._classical.photo import Photo
+from taxokern.features._classical.specs import FeatureSpec, require_distinct_names
+from taxokern.features._images.batches import map_batches
+from taxokern.features._images.reading import UnreadableImageError, note_unreadable
 from taxokern.views import Views
 
 R = TypeVar("R")

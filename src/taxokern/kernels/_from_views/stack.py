@@ -12,12 +12,12 @@ from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
-from taxokern.kernels._auto import choose
-from taxokern.kernels._block_kernel import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.kernels._intake import BlockValidator
-from taxokern.kernels._notices import warn_of_constant, warn_of_telling_absence
-from taxokern.kernels._tiles import chunks, interleave, strips, worth_sending
-from taxokern.kernels._view_kernel import ViewKernel
+from taxokern.kernels._from_views.auto import choose
+from taxokern.kernels._from_views.block import HISTOGRAM_KERNELS, BlockKernel
+from taxokern.kernels._from_views.view import ViewKernel
+from taxokern.kernels._strips import chunks, interleave, strips, worth_sending
+from taxokern.kernels._validation import BlockValidator
+from taxokern.kernels._warnings import warn_of_constant, warn_of_telling_absence
 from taxokern.views import Views
 from taxokern.views._internal import KERNELS, SCALES, Block, require_known, require_same_names
 

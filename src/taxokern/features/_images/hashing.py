@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from taxokern._threads import thread_map
-from taxokern.features._images import (
+from taxokern.features._images.reading import (
     DECODING_ERRORS,
     UnreadableImageError,
     load_once,

@@ -7,7 +7,14 @@ import numpy as np
 
 from taxokern._messages import TallyWarning
 from taxokern.exceptions import InputError
-from taxokern.kernels._rows import computable, has_negatives, locate, per_value, stored, with_values
+from taxokern.kernels._blocks import (
+    computable,
+    has_negatives,
+    locate,
+    per_value,
+    stored,
+    with_values,
+)
 from taxokern.views import Views
 from taxokern.views._internal import Block, match_columns
 

@@ -7,8 +7,7 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from taxokern.kernels._histograms import HistogramPairs, Histograms
-from taxokern.kernels._rows import (
+from taxokern.kernels._blocks import (
     column_moments,
     row_factors,
     row_sums,
@@ -16,7 +15,8 @@ from taxokern.kernels._rows import (
     times_columns,
     times_rows,
 )
-from taxokern.kernels._tiles import fill_symmetric, map_strips, row_means
+from taxokern.kernels._distances.histograms import HistogramPairs, Histograms
+from taxokern.kernels._strips import fill_symmetric, map_strips, row_means
 from taxokern.views._internal import Block
 
 HISTOGRAM_KERNELS = ("chi2", "intersection")

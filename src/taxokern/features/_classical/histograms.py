@@ -6,11 +6,11 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from taxokern.features._cache_store import Record
-from taxokern.features._codebook import Codebook
-from taxokern.features._forest import ClusteringForest
-from taxokern.features._photo import SYMBOL_COUNTS, Photo
-from taxokern.features._specs import FeatureSpec
+from taxokern.features._cache import Record
+from taxokern.features._classical.codebook import Codebook
+from taxokern.features._classical.forest import ClusteringForest
+from taxokern.features._classical.photo import SYMBOL_COUNTS, Photo
+from taxokern.features._classical.specs import FeatureSpec
 from taxokern.views import Views
 
 Codebooks = Mapping[str, Codebook | ClusteringForest]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from taxokern.kernels._block_kernel import BlockKernel
-from taxokern.kernels._tiles import map_strips, row_means
+from taxokern.kernels._from_views.block import BlockKernel
+from taxokern.kernels._strips import map_strips, row_means
 from taxokern.views._internal import Block
 
 

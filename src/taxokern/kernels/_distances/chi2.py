@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from taxokern.exceptions import InputError
-from taxokern.kernels._histograms import HistogramPairs, Histograms
-from taxokern.kernels._rows import computable, has_negatives, locate, row_sums
-from taxokern.kernels._tiles import fill_symmetric, map_strips
+from taxokern.kernels._blocks import computable, has_negatives, locate, row_sums
+from taxokern.kernels._distances.histograms import HistogramPairs, Histograms
+from taxokern.kernels._strips import fill_symmetric, map_strips
 from taxokern.views._internal import as_block
 
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from taxokern._messages import listed
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
-from taxokern.features._attribute_table import attributes_of
+from taxokern.features._attributes.table import attributes_of
 from taxokern.features._reduction import ViewReducer
 from taxokern.selection._internal import Fold, Targets, encode_targets, group_codes, make_folds
 from taxokern.views import Views

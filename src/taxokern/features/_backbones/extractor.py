@@ -1,4 +1,4 @@
-"""Views from a pretrained image model. Only `_backbone_network` imports torch."""
+"""Views from a pretrained image model. Only `torch_network` imports torch."""
 
 import threading
 from collections.abc import Callable, Generator, Sequence
@@ -11,18 +11,18 @@ import numpy as np
 
 from taxokern._cluster import cluster_map
 from taxokern.exceptions import InputError
-from taxokern.features._backbone_files import (
+from taxokern.features._backbones.files import (
     current_revision,
     read_preprocessing,
     require_revision,
 )
-from taxokern.features._cache_store import Record
-from taxokern.features._images import UnreadableImageError
-from taxokern.features._travelling import map_batches
+from taxokern.features._cache import Record
+from taxokern.features._images.batches import map_batches
+from taxokern.features._images.reading import UnreadableImageError
 from taxokern.views import Views
 
 if TYPE_CHECKING:
-    from taxokern.features._backbone_network import Network
+    from taxokern.features._backbones.torch_network import Network
 
 T = TypeVar("T")
 
@@ -81,7 +81,7 @@ class Backbone:
             return
         _require_extra()
         require_revision(self.name, self.revision, self.is_folder)
-        from taxokern.features._backbone_network import Network
+        from taxokern.features._backbones.torch_network import Network
 
         def embed(pixels: list[np.ndarray], _: list[int]) -> list[Record]:
             with Network.serial():  # once more, for a worker of a cluster
@@ -113,7 +113,7 @@ class Backbone:
 
     def _network(self, device: str) -> "Network":
         _require_extra()
-        from taxokern.features._backbone_network import load_network
+        from taxokern.features._backbones.torch_network import load_network
 
         with _loading:
             _require_revision_once(self.name, self.revision, self.is_folder)

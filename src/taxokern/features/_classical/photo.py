@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numba import njit
 
-from taxokern.features._sift import grid_positions, sift_on_grid
+from taxokern.features._classical.sift import grid_positions, sift_on_grid
 
 # Weights of R, G and B, a divisor, and the range that histograms resolve. Few pixels are saturated
 # enough to leave the middle half of an opponent channel's range; the end bins take those.

@@ -1,0 +1,1 @@
+"""Named attributes, learned from a class-by-attribute table."""

@@ -1,0 +1,1 @@
+"""Classical features: bags of visual words, and gradient and colour histograms."""

@@ -1,0 +1,1 @@
+"""Reading and hashing images, and passing them to threads or workers."""

@@ -1,0 +1,1 @@
+"""Distances and inner products between rows, dense or sparse."""

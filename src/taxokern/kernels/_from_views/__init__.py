@@ -1,0 +1,1 @@
+"""Kernels computed from features: per block, per view, and stacked."""
