@@ -1,4 +1,4 @@
-"""A real scheduler and two worker processes on loopback. The last test kills the workers."""
+"""A real scheduler and two worker processes on loopback. The last tests kill them."""
 
 import gc
 import os
@@ -47,7 +47,7 @@ def cluster(tmp_path_factory):
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         options = ["--no-nanny", "--nthreads", "2", "--memory-limit", "0", "--local-directory", "."]
         workers = [start("worker", *options) for _ in range(2)]
         wait_until((folder / "scheduler.json").exists)
@@ -56,6 +56,7 @@ def cluster(tmp_path_factory):
         yield SimpleNamespace(
             client=client,
             address=client.scheduler.address,
+            scheduler=scheduler,
             workers=workers,
             active=lambda **more: parallel_config(backend="dask", client=client, **more),
         )
@@ -283,3 +284,11 @@ def test_a_fit_outlives_one_worker_and_says_when_the_last_is_gone(cluster, rows)
     impatient = cluster.active(wait_for_workers_timeout=0.2)
     with impatient, killing(cluster.workers[1]), pytest.raises(OSError, match="had no worker"):
         probabilities(rows)
+
+
+def test_a_lost_scheduler_is_named_without_waiting_for_workers(cluster):
+    cluster.scheduler.kill()
+    wait_until(lambda: cluster.client.status != "running")
+    patient = cluster.active(wait_for_workers_timeout=3600)
+    with patient, pytest.raises(ConnectionError, match="scheduler is lost"):
+        list(cluster_map(abs, [1]))

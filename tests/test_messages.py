@@ -1,8 +1,23 @@
 import numpy as np
+import pytest
 
-from taxokern._messages import listed
+from taxokern._messages import listed, require_choice, warn
+from taxokern.exceptions import InputError, InputWarning
 
 
 def test_text_is_quoted_and_long_lists_are_cut():
     assert listed([np.str_("1"), np.int64(1), "c", "d"], 2) == "'1', 1 and 2 more"
     assert listed([]) == "none"
+
+
+def test_a_warning_points_at_the_caller():
+    with pytest.warns(InputWarning, match="odd") as caught:
+        warn("odd")
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(("what", "option"), [("missing", "missing"), ("The kernel", None)])
+def test_a_wrong_choice_names_its_parameter(what, option):
+    with pytest.raises(InputError, match="must be one of 'a'; got 'b'") as caught:
+        require_choice(what, "b", ["a"])
+    assert caught.value.option == option

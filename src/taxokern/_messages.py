@@ -1,5 +1,6 @@
-"""Wording that errors and notices share."""
+"""Helpers for errors and warnings."""
 
+import inspect
 import warnings
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -10,20 +11,29 @@ from taxokern.exceptions import InputError, InputWarning
 
 
 def listed(names: Iterable[object], limit: int = 8) -> str:
-    """The first few names. Only text is quoted, so that 1 and '1' can be told apart."""
+    """Join the first `limit` names. Only text is quoted, so that 1 and '1' can be told apart."""
     spelled = [str(name) if isinstance(name, Number) else f"'{name}'" for name in names]
     more = f" and {len(spelled) - limit} more" if len(spelled) > limit else ""
     return (", ".join(spelled[:limit]) or "none") + more
 
 
 def require_choice(what: str, value: Any, choices: Collection[str]) -> None:
-    """Raise unless `value` is one of `choices`."""
+    """Check that `value` is one of `choices`. `what` is a parameter's name, or a phrase."""
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{what} must be one of {listed(choices, len(choices))}; got {value!r}.")
+        message = f"{what} must be one of {listed(choices, len(choices))}; got {value!r}."
+        raise InputError(message, option=what if what.isidentifier() else None)
+
+
+def warn(message: str, category: type[Warning] = InputWarning) -> None:
+    """Issue a warning that points at the nearest caller outside taxokern."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("taxokern."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 class TallyWarning(InputWarning):
-    """A notice made of some text, a count or a set of names, and more text."""
+    """A warning that `tallied` can add up. Its arguments are text, a count or a set, and text."""
 
     def __str__(self) -> str:
         before, amount, after = self.args
@@ -32,7 +42,7 @@ class TallyWarning(InputWarning):
 
 @contextmanager
 def tallied() -> Iterator[None]:
-    """Hold back each `TallyWarning` until the end, and then give it once for all batches."""
+    """Delay each `TallyWarning` until the block ends, and issue it once with its total."""
     show, totals = warnings.showwarning, dict[tuple[str, str], Any]()
 
     def add_or_show(message: Warning | str, *details: Any, **more: Any) -> None:

@@ -1,4 +1,4 @@
-"""The one way to use several cores: threads over functions that release the GIL."""
+"""Parallel work on one machine: a thread pool for functions that release the GIL."""
 
 import threading
 from collections import deque
@@ -29,7 +29,7 @@ _worker = _Worker()
 
 
 def stop_if_cancelled() -> None:
-    """End a task of `thread_map` that nobody waits for any more. Long loops call this often.
+    """Raise if this thread's `thread_map` was interrupted. Long loops call this often.
 
     Ctrl-C reaches only the main thread, which has to wait for the tasks that are running.
     """
@@ -39,13 +39,13 @@ def stop_if_cancelled() -> None:
 
 
 def dask_backend() -> Any:
-    """joblib's Dask backend if it is active in this thread, or else None."""
+    """Return joblib's Dask backend if it is active in this thread, or else None."""
     backend = get_active_backend()[0]
     return backend if type(backend).__name__ == "DaskDistributedBackend" else None
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Threads for `n_jobs`, which counts as in joblib: -1 is every core of this machine."""
+    """Return the number of threads for `n_jobs`. As in joblib, -1 is every local core."""
     if dask_backend() is None:
         return int(effective_n_jobs(n_jobs))
     with parallel_config(backend="threading"):  # Dask's would count the whole cluster
@@ -57,8 +57,8 @@ def thread_map(
 ) -> Generator[R, None, None]:
     """Yield `function(item)` in order, with only a few results waiting at any time.
 
-    A loop that may stop early wraps this in `contextlib.closing`. Otherwise a traceback can keep
-    the threads alive, and BLAS on one thread.
+    Wrap this in `contextlib.closing` if the loop may stop early. Otherwise a traceback can keep
+    the threads alive and BLAS limited to one thread.
     """
     threads = thread_count(n_jobs)
 
@@ -89,39 +89,31 @@ def thread_map(
 
 
 def _result(future: Future[R]) -> R:
-    """Ctrl-C does not end an untimed wait on Windows, or when another thread gets the signal."""
+    """Wait in short steps, as Ctrl-C does not always interrupt a wait without a timeout."""
     while not future.done():
         with suppress(TimeoutError):
             future.exception(_WAKE_SECONDS)
     return future.result()
 
 
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+_controller = cache(ThreadpoolController)
+_blas_lock = threading.RLock()  # re-entered if the garbage collector closes a `thread_map`
+_blas_limit = ExitStack()
+_blas_users = 0
 
 
-class _SerialBlas:
-    """Keeps BLAS on one thread until the last of several overlapping users has left."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()  # the garbage collector may close a `thread_map` here
-        self._users = 0
-        self._limit = ExitStack()
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with self._lock:
-            if self._users == 0:
-                self._limit.enter_context(_controller().limit(limits=1, user_api="blas"))
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._limit.close()
-
-
-serial_blas = _SerialBlas().held
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Limit BLAS to one thread, until the last of any overlapping callers has finished."""
+    global _blas_users
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.close()

@@ -1,4 +1,4 @@
-"""The one way to use several machines: Dask, while joblib's Dask backend is active."""
+"""Parallel work on several machines, through Dask, while joblib's Dask backend is active."""
 
 from taxokern._cluster._entry import cluster_map, connected, on_cluster
 

@@ -1,6 +1,8 @@
-"""Handing tasks to workers, and to others when those are lost.
+"""Submitting tasks to workers, and again to others if those are lost.
 
-Tasks are tied to a worker here, not left to the scheduler, so that large arrays never move again.
+Each worker gets its own copy of the data, and tasks are pinned to it. `Client.map` over a broadcast
+is not enough: Dask's memory manager drops all copies but one whenever no task needs them. Tasks
+then crowd on that one worker, and are cancelled if it dies.
 """
 
 import operator
@@ -15,12 +17,12 @@ from typing import Any
 
 from distributed import Future, KilledWorker
 
-from taxokern._cluster._parcel import Parcel, place, unpack
+from taxokern._cluster._payload import Copies, Payload, scatter_once, unpack
 from taxokern._cluster._workers import REFRESH_SECONDS, Workers
 from taxokern._threads import serial_blas
 
-_TASKS_AHEAD = 4  # a thread
-_MOST_LOSSES = 3
+_TASKS_AHEAD = 4  # per thread
+_MAX_LOSSES = 3
 
 
 @dataclass
@@ -35,23 +37,26 @@ class Dispatch:
     """One function, mapped over the workers."""
 
     def __init__(self, workers: Workers, function: Callable[[Any], Any]) -> None:
-        self._workers, self._client = workers, workers.client
-        self._function = Parcel(function)
-        self._sent: dict[str, tuple[Future, list[Future]]] = {}
+        self._workers = workers
+        self._function = Payload(function)
+        self._runners: Copies = {}
         self._pending: deque[_Task] = deque()
         self._progress = threading.Event()
 
     def results(self, items: Iterable[Any]) -> Generator[Any, None, None]:
-        """Yield the results in order. Until its turn, each stays on its worker."""
+        """Yield the results in order. Each stays on its worker until it is the next."""
         items, pending = iter(items), self._pending
         try:
             while True:
                 self._progress.clear()
-                room = _TASKS_AHEAD * sum(self._workers.threads().values()) - len(pending)
+                threads = self._workers.threads().copy()
+                room = _TASKS_AHEAD * sum(threads.values()) - len(pending)
                 pending.extend(map(_Task, islice(items, max(room, 0))))
                 if not pending:
                     return
-                self._take_back_lost()
+                for task in pending:
+                    if task.future and (task.worker not in threads or task.future.cancelled()):
+                        self._requeue(task)
                 self._fill_workers()
                 first = pending[0]
                 if first.future is None or not first.future.done():
@@ -60,7 +65,7 @@ class Dispatch:
                 try:
                     result = pickle.loads(first.future.result())
                 except (CancelledError, KilledWorker):
-                    self._take_back(first)
+                    self._requeue(first)
                 else:
                     pending.popleft()
                     yield result
@@ -68,50 +73,38 @@ class Dispatch:
             for task in pending:
                 if task.future is not None:
                     task.future.release()
-            self._sent.clear()
 
-    def _take_back_lost(self) -> None:
-        alive = set(self._workers.threads())
-        for task in self._pending:
-            if task.future is not None and (task.worker not in alive or task.future.cancelled()):
-                self._take_back(task)
-
-    def _take_back(self, task: _Task) -> None:
+    def _requeue(self, task: _Task) -> None:
         self._workers.drop(task.worker)
-        self._sent.pop(task.worker, None)
         if task.future is not None:
             task.future.release()
         task.future, task.losses = None, task.losses + 1
-        if task.losses > _MOST_LOSSES:
+        if task.losses > _MAX_LOSSES:
             raise OSError(
-                f"Dask workers were lost {task.losses} times over one task, at last {task.worker}. "
+                f"One task lost its Dask worker {task.losses} times; the last was {task.worker}. "
                 "If their logs say that memory ran out, give each more of it, or fewer threads."
             )
 
     def _fill_workers(self) -> None:
-        """Give each worker a task a thread, and one more to go on with."""
+        """Give each worker one task per thread, and one more in reserve."""
         busy = Counter(t.worker for t in self._pending if t.future and not t.future.done())
         for task in [task for task in self._pending if task.future is None]:
             threads = self._workers.threads()
             worker = min(threads, key=lambda address: busy[address] / threads[address])
             if busy[worker] > threads[worker]:
                 return
-            self._start(task, worker)
+            self._submit(task, worker)
             busy[worker] += 1
 
-    def _start(self, task: _Task, worker: str) -> None:
-        client, item, task.worker = self._client, Parcel(task.item), worker
+    def _submit(self, task: _Task, worker: str) -> None:
+        client, item, task.worker = self._workers.client, Payload(task.item), worker
         try:
-            if worker not in self._sent:
-                # Even `_run` goes as data, so that the scheduler need not import taxokern.
-                self._sent[worker] = (
-                    place(_run, client, worker),
-                    self._function.send(client, worker),
-                )
-            arguments = (*self._sent[worker], item.send(client, worker))
+            # Even `_run` is sent as data, so that the scheduler need not import taxokern.
+            run = scatter_once(_run, self._runners, client, worker)
+            arguments = run, self._function.send(client, worker), item.send(client, worker)
             task.future = client.submit(operator.call, *arguments, workers=[worker], pure=False)
-        except (CancelledError, KeyError, OSError):  # KeyError: the scheduler has struck it off
-            self._take_back(task)
+        except (CancelledError, KeyError, OSError):  # KeyError: the worker has left the cluster
+            self._requeue(task)
             self._progress.set()
         else:
             progress = self._progress

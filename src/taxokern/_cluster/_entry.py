@@ -17,7 +17,7 @@ _CONNECT_SECONDS = 5
 
 
 def on_cluster() -> bool:
-    """Whether `cluster_map` would use Dask now."""
+    """Return whether `cluster_map` would use Dask now."""
     if dask_backend() is None:
         return False
     from distributed import get_worker
@@ -26,16 +26,16 @@ def on_cluster() -> bool:
         get_worker()
     except ValueError:
         return True
-    return False  # A search's fits fill the workers, and would wait for their own tasks for ever.
+    return False  # Fits that run on the workers would deadlock, waiting for their own tasks.
 
 
 def cluster_map(
     function: Callable[[T], R], items: Iterable[T], n_jobs: int | None = -1
 ) -> Generator[R, None, None]:
-    """`thread_map`, or the same on the cluster if there is one.
+    """Yield `function(item)` in order, computed on the cluster if there is one, or in threads.
 
-    There `function` works on copies and may be called twice, so only what it returns counts.
-    A worker receives it once, and keeps each large array for as long as this process does.
+    On a cluster, `function` works on copies and may run twice, so it must not rely on side effects.
+    A worker receives it once, and keeps each large array in it for as long as this process does.
     """
     if not on_cluster():
         return thread_map(function, items, n_jobs)
@@ -51,7 +51,8 @@ def connected(address: str) -> Iterator[None]:
     if find_spec("distributed") is None:
         raise InputError(
             "A cluster needs Dask, which is not installed. In the taxokern checkout, run: "
-            'pip install ".[cluster]"'
+            'pip install ".[cluster]"',
+            option="scheduler",
         )
     from distributed import Client
 

@@ -1,4 +1,4 @@
-"""Which workers there are. They may come and go during a run."""
+"""The list of usable workers, which may change during a run."""
 
 import pkgutil
 import time
@@ -15,20 +15,20 @@ class Workers:
 
     def __init__(self, backend: Any) -> None:
         self.client = backend.client
-        self._patience = backend.wait_for_workers_timeout or 0
+        self._timeout = backend.wait_for_workers_timeout or 0
         self._threads: dict[str, int] = {}
         self._refreshed = 0.0
 
     def threads(self) -> dict[str, int]:
-        """The number of threads by worker address. Never empty."""
+        """Return the number of threads by worker address. Wait if there is no worker."""
         start = time.monotonic()
         is_stale = start > self._refreshed + REFRESH_SECONDS or self.client.status != "running"
         if is_stale or not self._threads:
             self._refresh()
         while not self._threads:
-            if time.monotonic() > start + self._patience:
+            if time.monotonic() > start + self._timeout:
                 raise TimeoutError(
-                    f"The Dask cluster has had no worker for {self._patience:g} seconds. Start "
+                    f"The Dask cluster has had no worker for {self._timeout:g} seconds. Start "
                     f"some with `dask worker {self.client.scheduler.address}`, or wait until "
                     "their jobs have left the queue."
                 )
@@ -51,7 +51,7 @@ class Workers:
         self._refreshed = time.monotonic()
 
     def _check(self, addresses: list[str]) -> list[str]:
-        """Raise unless these workers have our version, and return those that do not answer."""
+        """Check that these workers have this version, and return those that do not answer."""
         if not addresses:
             return []
         # A function of the standard library, which a worker without taxokern can run too.
