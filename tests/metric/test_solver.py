@@ -4,12 +4,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from taxokern.metric._loss import MarginLoss
 from taxokern.metric._neighbours import nearest
-from taxokern.metric._nodes import inner_nodes
-from taxokern.metric._solver import Penalty, solve
-from taxokern.metric._tree_learner import TreeLearner, Weights
-from taxokern.metric._triplets import Triplets, sample_triplets
+from taxokern.metric.solver._loss import MarginLoss
+from taxokern.metric.solver._solve import Penalty, solve
+from taxokern.metric.solver._triplets import Triplets, sample_triplets
+from taxokern.metric.tree._learner import NodePenalty, TreeLearner
+from taxokern.metric.tree._nodes import inner_nodes
 
 D, PULL = 4, 0.05
 
@@ -81,7 +81,11 @@ def test_objective_agrees_with_cvxpy(kind, n_metrics, penalty):
 def test_tree_objective_agrees_with_cvxpy(kind, joint):
     X, codes = make_rows(1)
     nodes = inner_nodes(np.array([-1, 0, 0, 1, 1, 2, 2]), codes + 3)
-    weights = {0: Weights(0.02, {}), 1: Weights(0.05, {0: 0.3}), 2: Weights(0.0, {0: 1.0})}
+    weights = {
+        0: NodePenalty(0.02, {}),
+        1: NodePenalty(0.05, {0: 0.3}),
+        2: NodePenalty(0.0, {0: 1.0}),
+    }
     learner = TreeLearner(X, nodes, kind, None, PULL, 0, 80, None, 1e-3, 1000, 7, 1)
     assert learner.fit(weights, joint)
     ours = [cp.Constant(as_matrix(learner.solutions[t].metrics[0])) for t in range(3)]

@@ -19,7 +19,7 @@ from taxokern.evaluation import analyze, compare, evaluate
 from taxokern.features import FeatureSpec
 from taxokern.model import KernelForest, Model
 from taxokern.report import write_report
-from taxokern.report._pages.studies import _class_gains
+from taxokern.report.pages._studies import _class_gains
 
 MARKUP = '<script>alert("x")</script>'
 NAMES = np.array(["cat", "car", MARKUP, "dog"])

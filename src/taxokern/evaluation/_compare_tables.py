@@ -20,7 +20,7 @@ from taxokern.evaluation._comparison import (
 )
 from taxokern.features._internal import ViewReducer
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
-from taxokern.metric._internal import centre_and_unit, default_rank, majority, unitless
+from taxokern.metric._internal import centre_and_scale, default_rank, majority_vote, rescale
 from taxokern.model._internal import with_learned
 from taxokern.selection._internal import Fold
 from taxokern.views import Views
@@ -58,10 +58,13 @@ def metric_methods(
     rank = default_rank(train.shape[1])
     lmnn: dict[str, Any] = {"n_components": rank, "n_jobs": settings["n_jobs"]}
     if KNN in methods:
-        yield KNN, majority(codes[_nearest(train, test, k)], len(classes))
+        yield KNN, majority_vote(codes[_nearest(train, test, k)], len(classes))
     if LMNN_ONE in methods:
         project = LMNN(**lmnn).fit(train, labels).transform
-        yield LMNN_ONE, majority(codes[_nearest(project(train), project(test), k)], len(classes))
+        yield (
+            LMNN_ONE,
+            majority_vote(codes[_nearest(project(train), project(test), k)], len(classes)),
+        )
     if LMNN_MANY in methods:
         model = MultiMetricLMNN(**lmnn).fit(train, labels).set_params(n_neighbors=k)
         yield LMNN_MANY, np.searchsorted(classes, model.predict(test))
@@ -82,8 +85,8 @@ def _tables(X: Views, split: Split, reducer: ViewReducer) -> tuple[np.ndarray, n
     """The training and the test rows, reduced and scaled by the former."""
     parts = reducer.fit_transform(X[split.train]), reducer.transform(X[split.test])
     train, test = (np.hstack([part[name] for name in part.names]) for part in parts)
-    centre, unit = centre_and_unit(train)
-    return unitless(train, centre, unit), unitless(test, centre, unit)
+    centre, unit = centre_and_scale(train)
+    return rescale(train, centre, unit), rescale(test, centre, unit)
 
 
 def _tuned_logistic(
@@ -125,6 +128,6 @@ def _neighbour_count(table: np.ndarray, codes: np.ndarray, folds: list[Fold]) ->
     for train, held in folds:
         votes = codes[train][_nearest(table[train], table[held], max(_NEIGHBOURS))]
         hits += [
-            np.sum(majority(votes[:, :k], codes.max() + 1) == codes[held]) for k in _NEIGHBOURS
+            np.sum(majority_vote(votes[:, :k], codes.max() + 1) == codes[held]) for k in _NEIGHBOURS
         ]
     return _NEIGHBOURS[hits.argmax()]

@@ -1,4 +1,4 @@
-"""Labels and scale, as every metric learner takes them."""
+"""Encoding the labels and rescaling the features for metric learning."""
 
 from typing import Any
 
@@ -10,19 +10,19 @@ from taxokern.selection._internal import encode_targets
 
 
 def encode_classes(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted labels, and each row's position among them."""
+    """Return the sorted labels, and each row's position among them."""
     targets = encode_targets(y)
     if targets.codes is None:
         raise InputError(
-            "Metric learning needs one label a row, but y is a matrix of concepts. "
+            "Metric learning needs one label per row, but y is multi-label. "
             "Use MKLClassifierCV for multi-label data."
         )
     check_consistent_length(X, targets.codes)
     return targets.classes, targets.codes
 
 
-def centre_and_unit(X: np.ndarray) -> tuple[np.ndarray, float]:
-    """The mean row, and the one number that brings the columns' mean variance to 1."""
+def centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the mean row, and the divisor that makes the columns' mean variance 1."""
     centre = X.mean(axis=0)
     largest = np.abs(X - centre).max()
     if not largest:
@@ -30,6 +30,6 @@ def centre_and_unit(X: np.ndarray) -> tuple[np.ndarray, float]:
     return centre, float(largest * np.sqrt(np.mean(((X - centre) / largest) ** 2)))
 
 
-def unitless(X: np.ndarray, centre: np.ndarray, unit: float) -> np.ndarray:
-    """Rounding to float32 also removes the last trace of a constant factor in X."""
-    return ((X - centre) / unit).astype(np.float32)
+def rescale(X: np.ndarray, centre: np.ndarray, scale: float) -> np.ndarray:
+    """Centre and scale X. Rounding to float32 makes the result the same for any multiple of X."""
+    return ((X - centre) / scale).astype(np.float32)

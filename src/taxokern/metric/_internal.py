@@ -1,7 +1,7 @@
 """What other packages may import beside the public names. It can change in any release."""
 
-from taxokern.metric._inputs import centre_and_unit, encode_classes, unitless
-from taxokern.metric._solver import default_rank
-from taxokern.metric._tree_base import BaseTree
-from taxokern.metric._tree_explained import ExplainedTree, _position
-from taxokern.metric._votes import majority
+from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
+from taxokern.metric._neighbours import majority_vote
+from taxokern.metric.solver._solve import default_rank
+from taxokern.metric.tree._base import BaseTree, inner_position
+from taxokern.metric.tree._nodes import as_matrix

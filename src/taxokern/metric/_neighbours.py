@@ -1,13 +1,15 @@
-"""Nearest neighbours by brute force, in tiles, so that memory stays linear in the rows."""
+"""Finding nearest neighbours by brute force, in tiles to save memory, and counting their votes."""
 
 import numpy as np
 from numba import njit
 
 from taxokern._threads import thread_map
 
-_TILE = 2**19
-_LEAST_QUERIES = 48
-_SPARE = 4  # float32 may rank the last few wrongly
+_TILE_SIZE = 2**19
+_MIN_QUERIES = 48
+_SPARE = 4  # extra candidates, because float32 may rank the last few wrongly
+_NEAREST_WEIGHT = 20  # of a vote at distance 0, where the farthest neighbour's is about 1
+_PRIOR = 0.2  # added to the votes, so that no probability is 0
 
 
 def nearest(
@@ -18,11 +20,11 @@ def nearest(
     labels: tuple[np.ndarray, np.ndarray] | None = None,
     n_jobs: int | None = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's k nearest references and their squared distances, nearest first: (n, k).
+    """Return each query's k nearest references and their squared distances, both (n, k).
 
-    With `labels` for the queries and for the references, equal labels never pair up. Row numbers
-    as labels keep a row from finding itself; classes find rivals. Places that stay empty hold -1
-    and infinity. Ties go to the earlier reference.
+    The nearest comes first, and ties go to the earlier reference. If `labels` are given for the
+    queries and the references, rows with equal labels are not neighbours: row numbers keep a row
+    from finding itself, and classes find impostors. Missing neighbours are -1, at infinity.
     """
     queries = np.ascontiguousarray(queries, np.float64)
     references = np.ascontiguousarray(references, np.float64)
@@ -48,15 +50,39 @@ def nearest(
         found[rows, :width] = np.take_along_axis(near, order, 1)
         distances[rows, :width] = np.take_along_axis(exact, order, 1)
 
-    step = max(_TILE // len(references), _LEAST_QUERIES)
+    step = max(_TILE_SIZE // len(references), _MIN_QUERIES)
     blocks = [slice(start, start + step) for start in range(0, len(queries), step)]
     list(thread_map(search, blocks, n_jobs))
     return found, distances
 
 
+def majority_vote(codes: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return the commonest of each row's (n, k) neighbours' classes. Ties go to the nearest."""
+    counts = np.take_along_axis(_count_votes(codes, np.ones(codes.shape), n_classes), codes, axis=1)
+    return codes[np.arange(len(codes)), counts.argmax(axis=1)]
+
+
+def soft_vote(codes: np.ndarray, distances: np.ndarray, n_classes: int) -> np.ndarray:
+    """Return each class's fraction of the votes, (n, n_classes), given squared `distances`.
+
+    Near neighbours count more, so that a class with fewer than k / 2 rows can win.
+    """
+    farthest = distances[:, -1:]
+    relative = np.divide(distances, farthest, out=np.ones_like(distances), where=farthest > 0)
+    votes = _count_votes(codes, 1 / (relative + 1 / _NEAREST_WEIGHT), n_classes)
+    votes = votes + 2 * _PRIOR / n_classes
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+def _count_votes(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+    cells = codes + n_classes * np.arange(len(codes))[:, None]
+    totals = np.bincount(cells.ravel(), weights.ravel(), len(codes) * n_classes)
+    return totals.reshape(-1, n_classes)
+
+
 @njit(cache=True, nogil=True)
 def _smallest(keys: np.ndarray, bounds: np.ndarray, found: np.ndarray) -> None:
-    """Fill `found` with the places of finite keys below each bound, then of those equal to it."""
+    """Fill `found` with the positions of finite keys below each bound, then of those at it."""
     ties = np.empty(keys.shape[1], np.int64)
     for i in range(len(keys)):
         row, bound, out = keys[i], min(bounds[i], np.float32(3e38)), found[i]

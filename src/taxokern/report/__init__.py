@@ -1,9 +1,9 @@
 """Pages and plots of models, comparisons and analyses."""
 
-from taxokern.report._pages.write import write_report
-from taxokern.report._plots.models import plot_metric, plot_taxonomy, plot_view_weights
-from taxokern.report._plots.predictions import plot_confusion, plot_precision_recall
-from taxokern.report._plots.studies import plot_alignment, plot_comparison, plot_diversity
+from taxokern.report.pages._write import write_report
+from taxokern.report.plots._models import plot_metric, plot_taxonomy, plot_view_weights
+from taxokern.report.plots._predictions import plot_confusion, plot_precision_recall
+from taxokern.report.plots._studies import plot_alignment, plot_comparison, plot_diversity
 
 __all__ = [
     "plot_alignment",

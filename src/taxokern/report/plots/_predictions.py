@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.report._plots.drawing import (
+from taxokern.report.plots._drawing import (
     BLUE,
     GREEN,
     ORANGE,

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern.report._pages.classes import Classes, Concepts
-from taxokern.report._pages.tables import MAX_CLASSES
-from taxokern.report._pages.thumbnails import Tile
+from taxokern.report.pages._classes import Classes, Concepts
+from taxokern.report.pages._tables import MAX_CLASSES
+from taxokern.report.pages._thumbnails import Tile
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, lineage, node_text
 

@@ -10,7 +10,7 @@ from sklearn.metrics import precision_recall_curve
 
 from taxokern.evaluation import Evaluation
 from taxokern.evaluation._internal import Truth, concept_columns
-from taxokern.report._pages.tables import MAX_CLASSES, HeatMap, Table, shades, table
+from taxokern.report.pages._tables import MAX_CLASSES, HeatMap, Table, shades, table
 
 _COMMONEST_MISTAKES = 10
 _CURVE_STEPS = 100

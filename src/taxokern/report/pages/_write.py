@@ -13,8 +13,8 @@ import pandas as pd
 from taxokern import __version__
 from taxokern.evaluation import Analysis, Comparison, Evaluation
 from taxokern.files._internal import atomic_write
-from taxokern.report._pages.model import model_page
-from taxokern.report._pages.studies import analysis_page, comparison_page
+from taxokern.report.pages._model import model_page
+from taxokern.report.pages._studies import analysis_page, comparison_page
 
 
 def write_report(

@@ -1,4 +1,4 @@
-"""The large-margin loss and its gradient, at the cost of one pass over the pairs.
+"""The large-margin loss and its gradient, computed in one pass over the pairs.
 
 Rows are projected once. Then the gradient in M of ``sum(w_ij d(i, j))`` is ``X' (Laplacian X)``,
 so no outer product of a difference is ever formed.
@@ -7,49 +7,49 @@ so no outer product of a difference is ever formed.
 import numpy as np
 from numba import njit
 
-from taxokern.metric._triplets import Triplets
+from taxokern.metric.solver._triplets import Triplets
 
 _FAR = 1e30
 
 
 class Pairs:
-    """The pairs that one metric measures, and the rows that they touch."""
+    """The pairs of rows that one metric measures, and where their distances are stored."""
 
-    def __init__(self, X: np.ndarray, ends: np.ndarray, places: np.ndarray) -> None:
+    def __init__(self, X: np.ndarray, ends: np.ndarray, slots: np.ndarray) -> None:
         used, local = np.unique(ends, return_inverse=True)
         self.X = np.ascontiguousarray(X[used], np.float32)
         self.ends = local.reshape(ends.shape).astype(np.uint32)
-        self.places = places.astype(np.uint32)
+        self.slots = slots.astype(np.uint32)
 
     def measure(self, projected: np.ndarray, distances: np.ndarray) -> None:
-        """Write the squared distances between `projected` rows into their places."""
-        _measure(projected, self.ends, self.places, distances.ravel())
+        """Write the squared distances between `projected` rows into `distances`."""
+        _measure(projected, self.ends, self.slots, distances.ravel())
 
     def laplacian_times(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         product = np.zeros_like(values)
-        _spread(values, self.ends, self.places, weights.ravel(), product)
+        _laplacian_times(values, self.ends, self.slots, weights.ravel(), product)
         return product
 
 
 class MarginLoss:
     """The mean over triplets of ``pull d(i, j) + max(0, 1 + d(i, j) - d(i, l))``.
 
-    With `metric_of`, one number a row, the distance to a row is measured in that row's metric.
+    If `metric_of` gives a metric's number per row, the distance to a row uses that row's metric.
     """
 
     def __init__(
         self, X: np.ndarray, triplets: Triplets, pull: float, metric_of: np.ndarray | None = None
     ) -> None:
         others = np.hstack([triplets.targets, triplets.impostors])
-        places = np.flatnonzero(others >= 0)
-        ends = np.column_stack([triplets.anchors[places // others.shape[1]], others.flat[places]])
+        slots = np.flatnonzero(others >= 0)
+        ends = np.column_stack([triplets.anchors[slots // others.shape[1]], others.flat[slots]])
         owners = np.zeros(len(X), int) if metric_of is None else metric_of
         owned = [owners[ends[:, 1]] == metric for metric in range(owners.max() + 1)]
-        self.pairs = [Pairs(X, ends[mine], places[mine]) for mine in owned]
+        self.pairs = [Pairs(X, ends[mine], slots[mine]) for mine in owned]
 
         self.n_targets = triplets.targets.shape[1]
         self.count = triplets.count
-        # An empty place is a target that is always near enough, or an impostor far enough.
+        # Padding is a target that is always near enough, or an impostor that is far enough.
         self.distances = np.full(others.shape, _FAR, np.float32)
         self.distances[:, : self.n_targets] = -_FAR
         self.pulls = np.zeros(others.shape, np.float32)
@@ -59,8 +59,10 @@ class MarginLoss:
     def evaluate(
         self, projected: list[np.ndarray], smoothing: float
     ) -> tuple[float, float, np.ndarray]:
-        """The loss, the loss with the hinge rounded over ±`smoothing`, and the latter's slope in
-        each distance. `projected` holds each metric's projection of its `pairs.X`."""
+        """Return the exact loss, the smoothed loss, and its derivative in each distance.
+
+        The hinge is smoothed over ±`smoothing`. `projected` has `pairs.X` under each metric.
+        """
         for pairs, rows in zip(self.pairs, projected, strict=True):
             pairs.measure(rows, self.distances)
         slopes = self.pulls.copy()
@@ -70,22 +72,22 @@ class MarginLoss:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _measure(rows: np.ndarray, ends: np.ndarray, places: np.ndarray, distances: np.ndarray) -> None:
+def _measure(rows: np.ndarray, ends: np.ndarray, slots: np.ndarray, distances: np.ndarray) -> None:
     for pair in range(len(ends)):
         first, second = rows[ends[pair, 0]], rows[ends[pair, 1]]
         total = np.float32(0)
         for column in range(len(first)):
             difference = first[column] - second[column]
             total += difference * difference
-        distances[places[pair]] = total
+        distances[slots[pair]] = total
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _spread(
-    rows: np.ndarray, ends: np.ndarray, places: np.ndarray, weights: np.ndarray, out: np.ndarray
+def _laplacian_times(
+    rows: np.ndarray, ends: np.ndarray, slots: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
     for pair in range(len(ends)):
-        weight = weights[places[pair]]
+        weight = weights[slots[pair]]
         if not weight:
             continue
         first, second = rows[ends[pair, 0]], rows[ends[pair, 1]]
@@ -100,7 +102,7 @@ def _spread(
 def _hinge(
     distances: np.ndarray, n_targets: int, smoothing: np.float32, slopes: np.ndarray
 ) -> tuple[float, float]:
-    """`slopes` comes in holding the pulls. Returns the exact sum and what smoothing adds."""
+    """Return the summed loss and what smoothing adds. `slopes` holds the pulls, and is added to."""
     exact = excess = 0.0
     zero, one, half = np.float32(0), np.float32(1), np.float32(0.5)
     ramp = half / smoothing
@@ -110,15 +112,15 @@ def _hinge(
             near = distances[anchor, target]
             if near < 0:
                 continue
-            loss = rounded = total = zero
+            loss = smoothed = total = zero
             for impostor in range(len(far)):
                 violation = one + near - far[impostor]
                 slope = min(max(violation * ramp + half, zero), one)
                 loss += max(violation, zero)
-                rounded += min(slope, one - slope) ** 2
+                smoothed += min(slope, one - slope) ** 2
                 total += slope
                 far_slopes[impostor] -= slope
             exact += loss + slopes[anchor, target] * near
-            excess += float(rounded * smoothing)
+            excess += float(smoothed * smoothing)
             slopes[anchor, target] += total
     return exact, excess

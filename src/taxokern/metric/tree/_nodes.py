@@ -1,17 +1,16 @@
-"""A taxonomy's inner nodes as small classification problems: which child does a row go to?"""
+"""Each inner node as a small classifier, whose neighbours vote for one of its children."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from taxokern.metric._neighbours import nearest
-from taxokern.metric._triplets import rows_by_class
-from taxokern.metric._votes import majority, shares
+from taxokern.metric._neighbours import majority_vote, nearest, soft_vote
+from taxokern.metric.solver._triplets import rows_by_class
 
 
 @dataclass(frozen=True)
 class Node:
-    """An inner node, and the rows below it. Nodes go by their number in the taxonomy."""
+    """An inner node and the rows below it. Nodes are numbered as in the taxonomy."""
 
     number: int
     ancestors: tuple[int, ...]
@@ -22,7 +21,7 @@ class Node:
 
 
 def inner_nodes(parents: np.ndarray, row_nodes: np.ndarray) -> list[Node]:
-    """The inner nodes from the root down. A row labelled with one counts only above it."""
+    """Return the inner nodes, root first. A row labelled with a node counts for its ancestors."""
     levels = np.ones(len(parents), int)
     for node in range(len(parents) - 1, 0, -1):
         levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
@@ -50,7 +49,7 @@ def inner_nodes(parents: np.ndarray, row_nodes: np.ndarray) -> list[Node]:
 
 
 def project(X: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    """Rows whose Euclidean distances are those of `metric`: a factor, or a diagonal."""
+    """Map X so that Euclidean distances are those of `metric`, a factor or a diagonal."""
     if metric.ndim == 2:
         return X @ metric
     kept = np.flatnonzero(metric) if metric.any() else np.zeros(1, int)
@@ -61,45 +60,47 @@ def diagonal(metric: np.ndarray) -> np.ndarray:
     return metric if metric.ndim == 1 else np.einsum("ij,ij->i", metric, metric)
 
 
+def as_matrix(metric: np.ndarray) -> np.ndarray:
+    return np.diag(metric) if metric.ndim == 1 else metric @ metric.T
+
+
 @dataclass(frozen=True)
-class Voters:
-    """Training rows `X`, and the rule by which those near a query vote."""
+class NeighbourVote:
+    """The training rows `X`, and the rule by which a query's neighbours among them vote."""
 
     X: np.ndarray
     rule: str
     n_neighbors: int | None
 
-    def vote(
+    def at_node(
         self, node: Node, metric: np.ndarray, queries: np.ndarray, n_jobs: int | None = 1
     ) -> np.ndarray:
-        """Each child's share, (n, n_children). The paper's rule gives the winner all of it."""
-        own = (
-            2 ** (node.level - 1) + 1 if self.rule == "paper" else round(len(node.rows) ** 0.5) + 1
-        )
-        k = min(self.n_neighbors or own, len(node.rows))
+        """Return each child's fraction of the votes. The paper's rule gives the winner 1."""
+        default = 2 ** (node.level - 1) if self.rule == "paper" else round(len(node.rows) ** 0.5)
+        k = min(self.n_neighbors or default + 1, len(node.rows))
         references = project(self.X[node.rows], metric)
         found, distances = nearest(project(queries, metric), references, k, n_jobs=n_jobs)
         codes, n_children = node.codes[found], len(node.children)
         if self.rule == "paper":
-            return 1.0 * (majority(codes, n_children)[:, None] == np.arange(n_children))
-        return shares(codes, distances, n_children)
+            return 1.0 * (majority_vote(codes, n_children)[:, None] == np.arange(n_children))
+        return soft_vote(codes, distances, n_children)
 
     def descend(
         self, nodes: list[Node], metrics: list[np.ndarray], queries: np.ndarray, n_jobs: int | None
     ) -> np.ndarray:
-        """The product of the shares on the way to every node, (n, n_nodes)."""
+        """Return the product of the vote fractions on the path to each node, (n, n_nodes)."""
         reached = np.ones((1 + sum(len(node.children) for node in nodes), len(queries)))
         for node, metric in zip(nodes, metrics, strict=True):
             reached[node.children] = reached[node.number]
             arrived = np.flatnonzero(reached[node.number])
             if len(node.rows):
-                votes = self.vote(node, metric, queries[arrived], n_jobs).T
+                votes = self.at_node(node, metric, queries[arrived], n_jobs).T
                 reached[np.ix_(node.children, arrived)] *= votes
             else:
                 reached[node.children] /= len(node.children)
         return reached.T
 
-    def strangeness(self, queries: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        """The Euclidean distance to the nearest rows: a metric may ignore what is new."""
+    def novelty_scores(self, queries: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """Return the Euclidean distance to the nearest rows. A metric might ignore what is new."""
         _, distances = nearest(queries, self.X, min(3, len(self.X)), n_jobs=n_jobs)
         return np.sqrt(distances.mean(axis=1))

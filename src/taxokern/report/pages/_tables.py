@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern.report._plots.drawing import family_order
+from taxokern.report.plots._drawing import family_order
 from taxokern.taxonomy._internal import node_text
 
 MAX_CLASSES = 200  # in a figure

@@ -11,10 +11,10 @@ from taxokern.metric._internal import BaseTree
 from taxokern.mkl._internal import BaseMKL
 from taxokern.model import KernelForest, Model
 from taxokern.model._internal import short_hashes
-from taxokern.report._pages.classes import Classes, Concepts, OneLabel
-from taxokern.report._pages.tables import heat_map, table, weight_map
-from taxokern.report._pages.taxonomy import branches
-from taxokern.report._pages.thumbnails import ICON_SIDE, Album, Tile, short_names
+from taxokern.report.pages._classes import Classes, Concepts, OneLabel
+from taxokern.report.pages._tables import heat_map, table, weight_map
+from taxokern.report.pages._taxonomy import branches
+from taxokern.report.pages._thumbnails import ICON_SIDE, Album, Tile, short_names
 from taxokern.taxonomy._internal import fit_labels, node_text
 
 _SUSPECTS = 48

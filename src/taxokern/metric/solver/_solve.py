@@ -1,11 +1,11 @@
-"""The large-margin solver behind LMNN and the tree of metrics.
+"""Minimising the large-margin objective.
 
 With ``d(x, z) = (x - z)' M (x - z)`` and ``v = diag(M)``, it minimises over positive semidefinite M
 
     mean over triplets of [pull d(i, j) + max(0, 1 + d(i, j) - d(i, l))]
         + linear'v + quadratic |v|^2 + ridge |M - mean(v) I|^2
 
-by L-BFGS on a hinge that is rounded less and less. A full or low-rank M is written ``L L'``. A
+by L-BFGS on a hinge that is smoothed less and less. A full or low-rank M is written ``L L'``. A
 diagonal one is v itself under ``v >= 0``, which gives exact zeros.
 """
 
@@ -17,23 +17,23 @@ from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from taxokern._threads import stop_if_cancelled
-from taxokern.metric._loss import MarginLoss
+from taxokern.metric.solver._loss import MarginLoss
 
 _SMOOTHINGS = (0.5, 0.1, 0.02, 0.004, 0.0008)
 _PATIENCE = 5  # iterations over which progress is judged
-_WIDEST_AT_FULL_RANK, _LOW_RANK = 128, 32
+_MAX_FULL_RANK, _LOW_RANK = 128, 32
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """The terms beside the loss. `linear` is one number, or one a feature."""
+    """The weights of the penalty terms. `linear` is one number, or one per feature."""
 
     linear: float | np.ndarray = 0.0
     quadratic: float = 0.0
     ridge: float = 0.0
 
     def of_diagonal(self, v: np.ndarray) -> tuple[float, np.ndarray]:
-        """Value and gradient in v of all but the ridge's ``|M|^2``."""
+        """Return the value and the gradient in v of all terms but the ridge's ``|M|^2``."""
         square = self.quadratic * v - self.ridge * v.mean()
         return float((self.linear + square) @ v), self.linear + 2 * square
 
@@ -53,8 +53,8 @@ def solve(
 ) -> Solution:
     """Minimise from `start`, whose shape says what kind of metric is wanted.
 
-    It stops when the objective falls by less than `tol`, relatively, over several iterations, and
-    rounding the hinge changes it by less than that.
+    It stops when the objective falls by less than the fraction `tol` over several iterations, and
+    smoothing the hinge changes it by less than that.
     """
     if not loss.count:
         return Solution(start, 0.0, 1, True)
@@ -63,22 +63,22 @@ def solve(
     for smoothing in _SMOOTHINGS:
         x, steps = _descend(problem, x, smoothing, tol, max_iter - n_iter)
         n_iter += steps
-        rounded, _, excess = problem.evaluate(x, smoothing)
-        if excess <= tol * rounded or n_iter >= max_iter:
+        smoothed, _, excess = problem.evaluate(x, smoothing)
+        if excess <= tol * smoothed or n_iter >= max_iter:
             break
     metrics = problem.metrics(x)
     v = metrics if metrics.ndim == 2 else np.sum(metrics**2, axis=2)
-    own_loss = rounded - excess - np.sum((penalty.linear + penalty.quadratic * v) * v)
+    own_loss = smoothed - excess - np.sum((penalty.linear + penalty.quadratic * v) * v)
     return Solution(metrics, float(own_loss), n_iter, n_iter < max_iter)
 
 
 def default_rank(n_features: int) -> int | None:
-    """A bound on the rank of a full metric, for tables too wide to do without one."""
-    return _LOW_RANK if n_features > _WIDEST_AT_FULL_RANK else None
+    """Return a limit on the rank of a full metric if the table is wide, or else None."""
+    return _LOW_RANK if n_features > _MAX_FULL_RANK else None
 
 
 def euclidean_start(X: np.ndarray, rank: int | None) -> np.ndarray:
-    """A factor for the Euclidean metric; of lower `rank`, for that on the principal components."""
+    """Return a factor of the Euclidean metric, on the first `rank` principal components if set."""
     n_features = X.shape[1]
     if rank is None or rank >= n_features:
         return np.eye(n_features) / np.sqrt(n_features)
@@ -88,7 +88,7 @@ def euclidean_start(X: np.ndarray, rank: int | None) -> np.ndarray:
 
 
 def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sums of squares, largest first, and their axes as columns; no more axes than rows."""
+    """Return the sums of squares, largest first, and their axes as columns: at most one per row."""
     if len(centred) < centred.shape[1]:
         _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
         return lengths**2, axes.T
@@ -129,8 +129,8 @@ def _descend(
     return result.x, result.nit
 
 
-def _rows(loss: MarginLoss) -> np.ndarray:
-    """A sample of the rows, centred."""
+def _sample_rows(loss: MarginLoss) -> np.ndarray:
+    """Return a centred sample of the rows, scaled so that sums of squares are variances."""
     rows = np.vstack([pairs.X for pairs in loss.pairs])
     rows = rows[:: 1 + len(rows) // 4000].astype(np.float64)
     return (rows - rows.mean(axis=0)) / np.sqrt(len(rows))
@@ -141,8 +141,8 @@ class _Diagonal:
 
     def __init__(self, loss: MarginLoss, penalty: Penalty, start: np.ndarray) -> None:
         self.loss, self.penalty = loss, penalty
-        spread = np.sum(_rows(loss) ** 2, axis=0)
-        self.unit = 1 / np.sqrt(spread**2 + penalty.quadratic + penalty.ridge + 1e-12)
+        variances = np.sum(_sample_rows(loss) ** 2, axis=0)
+        self.unit = 1 / np.sqrt(variances**2 + penalty.quadratic + penalty.ridge + 1e-12)
         self.start = start / self.unit
         self.bounds = Bounds(0, np.inf)
 
@@ -150,18 +150,18 @@ class _Diagonal:
         return x.reshape(self.start.shape) * self.unit
 
     def evaluate(self, x: np.ndarray, smoothing: float) -> tuple[float, np.ndarray, float]:
-        """The rounded objective, its gradient, and how much the rounding adds."""
+        """Return the smoothed objective, its gradient, and how much the smoothing adds."""
         both = list(zip(self.loss.pairs, self.metrics(x), strict=True))
         projected = [pairs.X * np.sqrt(v, dtype=np.float32) for pairs, v in both]
-        exact, rounded, slopes = self.loss.evaluate(projected, smoothing)
-        total, gradients = rounded, []
+        exact, smoothed, slopes = self.loss.evaluate(projected, smoothing)
+        total, gradients = smoothed, []
         for pairs, v in both:
             value, gradient = self.penalty.of_diagonal(v)
             total += value + self.penalty.ridge * (v @ v)
             gradient += 2 * self.penalty.ridge * v
             gradient += np.einsum("ij,ij->j", pairs.X, pairs.laplacian_times(pairs.X, slopes))
             gradients.append(gradient * self.unit)
-        return total, np.ravel(gradients), rounded - exact
+        return total, np.ravel(gradients), smoothed - exact
 
 
 class _Factored:
@@ -171,10 +171,10 @@ class _Factored:
 
     def __init__(self, loss: MarginLoss, penalty: Penalty, start: np.ndarray) -> None:
         self.loss, self.penalty = loss, penalty
-        spread, self.axes = _principal_axes(_rows(loss))
-        floor = 0.05 * spread.mean() + penalty.ridge**0.5 / 4 + 1e-12
+        variances, self.axes = _principal_axes(_sample_rows(loss))
+        floor = 0.05 * variances.mean() + penalty.ridge**0.5 / 4 + 1e-12
         self.rest = floor**-0.5  # the scale of the directions that the rows do not span
-        self.scales = (spread + floor)[:, None] ** -0.5
+        self.scales = (variances + floor)[:, None] ** -0.5
         self.start = self._rescaled(start, -1)
 
     def _rescaled(self, factors: np.ndarray, power: int = 1) -> np.ndarray:
@@ -185,11 +185,11 @@ class _Factored:
         return self._rescaled(x.reshape(self.start.shape))
 
     def evaluate(self, x: np.ndarray, smoothing: float) -> tuple[float, np.ndarray, float]:
-        """The rounded objective, its gradient, and how much the rounding adds."""
+        """Return the smoothed objective, its gradient, and how much the smoothing adds."""
         both = list(zip(self.loss.pairs, self.metrics(x), strict=True))
         projected = [pairs.X @ _padded(factor) for pairs, factor in both]
-        exact, rounded, slopes = self.loss.evaluate(projected, smoothing)
-        total, gradients = rounded, []
+        exact, smoothed, slopes = self.loss.evaluate(projected, smoothing)
+        total, gradients = smoothed, []
         for (pairs, factor), rows in zip(both, projected, strict=True):
             value, slope = self.penalty.of_diagonal(np.einsum("ij,ij->i", factor, factor))
             gram = factor.T @ factor
@@ -197,11 +197,11 @@ class _Factored:
             half = slope[:, None] * factor + 2 * self.penalty.ridge * factor @ gram
             half += (pairs.X.T @ pairs.laplacian_times(rows, slopes))[:, : factor.shape[1]]
             gradients.append(self._rescaled(2 * half))
-        return total, np.ravel(gradients), rounded - exact
+        return total, np.ravel(gradients), smoothed - exact
 
 
 def _padded(factor: np.ndarray) -> np.ndarray:
-    """With zero columns up to a multiple of 8, so that loops over a row have no remainder."""
+    """Add zero columns up to a multiple of 8, so that vectorised loops have no remainder."""
     padded = np.zeros((len(factor), -(-factor.shape[1] // 8) * 8), np.float32)
     padded[:, : factor.shape[1]] = factor
     return padded

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from taxokern.report._plots.drawing import (
+from taxokern.report.plots._drawing import (
     BLUE,
     GREY,
     axes_or_new,

@@ -10,9 +10,9 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern.exceptions import InputError
-from taxokern.metric._internal import ExplainedTree, _position
+from taxokern.metric._internal import BaseTree, inner_position
 from taxokern.model import KernelForest, Model
-from taxokern.report._plots.drawing import (
+from taxokern.report.plots._drawing import (
     BLUE,
     GREY,
     PLAIN,
@@ -78,11 +78,11 @@ def plot_metric(
     ax : Axes, optional
     """
     tree = _learner(model)
-    if not isinstance(tree, ExplainedTree):
+    if not isinstance(tree, BaseTree):
         raise TypeError(f"plot_metric takes a tree of metrics; got {type(tree).__name__}.")
     check_scalar(top, "top", Integral, min_val=1)
-    position = 0 if node is None else _position(tree.taxonomy_, node)
-    shares = tree._feature_shares()[position]
+    position = 0 if node is None else inner_position(tree.taxonomy_, node)
+    shares = tree._feature_weights().to_numpy()[position]
     shown = np.sort(np.argsort(-shares, kind="stable")[:top])
     factor = tree.node_metrics_[position][shown]  # all of a wide table's M would not fit in memory
     matrix = (factor @ factor.T if factor.ndim == 2 else np.diag(factor)) / tree.unit_**2
@@ -146,9 +146,11 @@ def _tree_and_notes(model: Any) -> tuple[Taxonomy, dict[int, str]]:
     tree = getattr(learner, "taxonomy_", None)
     if tree is None:
         tree, _ = fit_labels(getattr(model, "taxonomy_", None), learner.classes_)
-    if isinstance(learner, ExplainedTree):
+    if isinstance(learner, BaseTree):
         uses = pd.DataFrame(
-            learner._feature_shares(), node_index(tree.internal_nodes), learner.feature_names_
+            learner._feature_weights().to_numpy(),
+            node_index(tree.internal_nodes),
+            learner.feature_names_,
         )
     elif len(getattr(learner, "view_names_", ())) > 1 and hasattr(learner, "view_importances_"):
         nodes = node_index(learner.problem_names_)

@@ -5,23 +5,24 @@ Node t minimises the large-margin loss over its children, plus ``sparsity_t trac
 """
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from taxokern._cluster import cluster_map
 from taxokern._progress import track
-from taxokern.metric._loss import MarginLoss
-from taxokern.metric._nodes import Node, diagonal
-from taxokern.metric._solver import Penalty, Solution, euclidean_start, solve
-from taxokern.metric._triplets import sample_triplets
+from taxokern.metric.solver._loss import MarginLoss
+from taxokern.metric.solver._solve import Penalty, Solution, euclidean_start, solve
+from taxokern.metric.solver._triplets import sample_triplets
+from taxokern.metric.tree._nodes import Node, diagonal
 
-_MOST_SWEEPS = 50
+_MAX_SWEEPS = 50
 
 
 @dataclass(frozen=True)
-class Weights:
-    """One node's weights: `disjoint` has one for each node that it competes with."""
+class NodePenalty:
+    """The weights of one node's penalties. `disjoint` is keyed by the other node's number."""
 
     sparsity: float
     disjoint: dict[int, float]
@@ -29,7 +30,7 @@ class Weights:
 
 @dataclass
 class TreeLearner:
-    """Holds each node's latest solution, so that the others can keep away from its features."""
+    """Learns the metrics, and keeps each node's latest one so that others avoid its features."""
 
     X: np.ndarray
     nodes: list[Node]
@@ -45,51 +46,50 @@ class TreeLearner:
     n_jobs: int | None
     solutions: dict[int, Solution] = field(default_factory=dict)
 
-    def sequential(self, learn: Callable[[Node], Solution], description: str) -> None:
+    def top_down(self, learn: Callable[[Node], Solution], description: str) -> None:
         """Call `learn` on each node after its ancestors. Nodes of one depth run in parallel."""
 
         def by_depth() -> Iterator[None]:
             for depth in range(max(len(node.ancestors) for node in self.nodes) + 1):
                 layer = [node for node in self.nodes if len(node.ancestors) == depth]
-                for node, solution in zip(
-                    layer, cluster_map(learn, layer, self.n_jobs), strict=True
-                ):
+                solutions = cluster_map(learn, layer, self.n_jobs)
+                for node, solution in zip(layer, solutions, strict=True):
                     self.solutions[node.number] = solution
                     yield
 
         list(track(by_depth(), description, len(self.nodes)))
 
-    def fit(self, weights: dict[int, Weights], joint: bool) -> bool:
+    def fit(self, penalties: dict[int, NodePenalty], joint: bool) -> bool:
         """Learn every metric, and return whether that converged.
 
         The joint problem is convex and its coupling is smooth, so sweeps over the nodes, each
         with its descendants' terms too, reach its optimum.
         """
-        self.sequential(lambda node: self.learn(node, weights[node.number]), "Learning metrics")
-        settled = not joint
+        self.top_down(lambda node: self.learn(node, penalties[node.number]), "Learning metrics")
+        converged = not joint
         if joint:
-            both_ways = {t: replace(own, disjoint=dict(own.disjoint)) for t, own in weights.items()}
-            for t, own in weights.items():
+            both_ways = {t: deepcopy(own) for t, own in penalties.items()}
+            for t, own in penalties.items():
                 for ancestor, weight in own.disjoint.items():
                     both_ways[ancestor].disjoint[t] = weight
-            objective = self.joint_objective(weights)
-            for _ in range(_MOST_SWEEPS):
-                self.sequential(lambda node: self.learn(node, both_ways[node.number]), "Refining")
-                last, objective = objective, self.joint_objective(weights)
-                if settled := last - objective <= self.tol * objective:
+            objective = self.joint_objective(penalties)
+            for _ in range(_MAX_SWEEPS):
+                self.top_down(lambda node: self.learn(node, both_ways[node.number]), "Refining")
+                last, objective = objective, self.joint_objective(penalties)
+                if converged := last - objective <= self.tol * objective:
                     break
-        return settled and all(solution.converged for solution in self.solutions.values())
+        return converged and all(solution.converged for solution in self.solutions.values())
 
-    def joint_objective(self, weights: dict[int, Weights]) -> float:
+    def joint_objective(self, penalties: dict[int, NodePenalty]) -> float:
         total = 0.0
-        for t, own in weights.items():
+        for t, own in penalties.items():
             v = self._diagonal(t)
             total += self.solutions[t].loss + own.sparsity * v.sum()
             total += sum(w * np.sum((v + self._diagonal(a)) ** 2) for a, w in own.disjoint.items())
         return total
 
-    def learn(self, node: Node, weights: Weights) -> Solution:
-        """One node's metric, given those it competes with. A constant column gets weight 0."""
+    def learn(self, node: Node, own: NodePenalty) -> Solution:
+        """Learn one node's metric, with the others fixed. A constant column gets weight 0."""
         n_features = self.X.shape[1]
         if self.metric == "euclidean" or len(np.unique(node.codes)) < 2:
             return Solution(np.ones((1, n_features)), 0.0, 1, True)
@@ -99,10 +99,10 @@ class TreeLearner:
             return Solution(np.zeros((1, n_features)), 0.0, 1, True)
         X = X[:, varying]
 
-        linear = np.full(n_features, float(weights.sparsity))
-        for other, weight in weights.disjoint.items():
+        linear = np.full(n_features, float(own.sparsity))
+        for other, weight in own.disjoint.items():
             linear += 2 * weight * self._diagonal(other)
-        penalty = Penalty(linear[varying], sum(weights.disjoint.values()), self.ridge)
+        penalty = Penalty(linear[varying], sum(own.disjoint.values()), self.ridge)
         rng = np.random.default_rng([self.seed, node.number])
         triplets = sample_triplets(X, node.codes, self.n_triplets, self.n_candidates, rng)
         if self.metric == "diagonal":
