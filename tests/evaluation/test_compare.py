@@ -6,10 +6,11 @@ import pytest
 from scipy import sparse
 
 from taxokern import MKLClassifierCV, Taxonomy, Views
-from taxokern.evaluation import _compare_kernels, _compare_tables, compare
+from taxokern.evaluation import _compare_tables, compare
 from taxokern.evaluation._compare_ledger import Ledger
 from taxokern.evaluation._compare_splits import make_splits
 from taxokern.evaluation._compare_summary import summarize
+from taxokern.kernels._distances.histograms import HistogramPairs
 from taxokern.selection import average_precision
 from taxokern.selection._targets import encode_targets
 
@@ -134,13 +135,13 @@ def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, r
 
 
 def test_histogram_distances_are_computed_once(monkeypatch):
-    calls, pairs = [], _compare_kernels.HistogramPairs
+    calls, pairs = [], HistogramPairs
 
     def counted(*sides, chi2):
         calls.append(len(sides[0]))
         return pairs(*sides, chi2=chi2)
 
-    for module in "evaluation._compare_kernels", "kernels._from_views.block":
+    for module in "kernels._from_views.distance_cache", "kernels._from_views.block":
         monkeypatch.setattr(f"taxokern.{module}.HistogramPairs", counted)
     X, y = data()
     compare(X, y, methods=[], n_splits=3, kernel={"counts": "chi2"}, scale="none", **SMALL)

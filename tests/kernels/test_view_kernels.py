@@ -8,9 +8,12 @@ from sklearn.metrics.pairwise import additive_chi2_kernel, rbf_kernel
 from sklearn.preprocessing import normalize
 
 from taxokern import Views
+from taxokern.exceptions import InputError
 from taxokern.kernels import _strips
 from taxokern.kernels._from_views import auto
 from taxokern.kernels._from_views.stack import ViewKernels
+from taxokern.kernels._internal import DistanceCache
+from taxokern.views import _kernel_types
 
 N = 140
 KERNELS = ["chi2", "gaussian", "linear", "intersection"]
@@ -235,8 +238,67 @@ def test_later_changes_to_the_training_data_do_not_reach_the_model():
 
 def test_auto_samples_by_content_not_by_position_or_format():
     block = np.random.default_rng(1).poisson(1, (2000, 30))
-    shares, order = np.full(2000, 1 / 2000), np.random.default_rng(2).permutation(2000)
-    rows = auto._sample(block, block[:, :1], shares)[0]
-    shuffled = auto._sample(sparse.csr_array(block[order] * 1.0), block[order, :1], shares)[0]
+    row_weights, order = np.full(2000, 1 / 2000), np.random.default_rng(2).permutation(2000)
+    rows = auto._sample(block, block[:, :1], row_weights)[0]
+    shuffled = auto._sample(sparse.csr_array(block[order] * 1.0), block[order, :1], row_weights)[0]
     assert len(rows) == auto._SAMPLE_ROWS
     np.testing.assert_array_equal(order[shuffled], rows)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("width", [None, 3.0])
+def test_a_new_kernel_is_one_entry_in_the_table(monkeypatch, form, width):
+    laplace = _kernel_types.KernelType(histograms=False, distance=True, transform=np.sqrt)
+    monkeypatch.setitem(_kernel_types.KERNEL_TYPES, "laplace", laplace)
+    monkeypatch.setattr(_kernel_types, "KERNELS", (*_kernel_types.KERNELS, "laplace"))
+    X = Views({"a": form(REAL)}, kernels={"a": "laplace"})
+    kernels, stack = fit(X[:100], scale="none", width=width, normalize=False)
+    distances = cdist(REAL, REAL[:100])
+    expected = np.exp(-distances / (width or distances[:100].mean()))
+    np.testing.assert_allclose(stack[..., 0], expected[:100], atol=1e-6)
+    np.testing.assert_allclose(predict(kernels, X)[..., 0], expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:.*missing values were filled")
+@pytest.mark.parametrize("landmarks", [None, np.arange(0, 90, 3)])
+@pytest.mark.parametrize(
+    ("options", "max_bytes", "n_tables"),
+    [
+        ({}, 1e9, 2),
+        ({}, 4 * N**2, 1),
+        ({}, 0, 0),
+        ({"scale": "standard"}, 1e9, 0),
+        ({"width": 2.0}, 1e9, 0),
+        ({"normalize": False}, 1e9, 0),
+    ],
+)
+def test_cached_distances_give_the_same_kernels(options, max_bytes, n_tables, landmarks):
+    X = Views(
+        {"a": COUNTS, "b": 3.0 * COUNTS, "gaps": with_value(COUNTS, (5, 2), np.nan), "c": REAL},
+        kernels={"a": "chi2", "b": "intersection", "gaps": "chi2"},
+        scales={"a": "l1", "b": "none"},
+        products={"bc": ["b", "c"]},
+        absent={"a": np.arange(N) % 11 == 0},
+    )
+    train, test = np.split(np.random.default_rng(0).permutation(N), [90])
+    plain, fast = (ViewKernels(missing="impute", **options) for _ in range(2))
+    cache = DistanceCache(X, fast, max_bytes)
+    arguments = X[train], Y[train], np.linspace(1, 2, 90), landmarks
+    stack = fast.fit_stack(*arguments, cached=cache.rows(train))
+    np.testing.assert_allclose(stack, plain.fit_stack(*arguments), atol=1e-5)
+    assert len(cache.tables) == n_tables
+    for kernels in (plain, fast):
+        kernels.keep(np.arange(0, 30, 2))
+    found = np.concatenate(list(fast.stacks(X[test], cache.rows(test))))
+    np.testing.assert_allclose(found, predict(plain, X[test]), atol=1e-5)
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -1])
+def test_a_bad_cell_is_named_as_data(value):
+    X = Views({"a": with_value(COUNTS, (7, 2), value)}, kernels={"a": "chi2"})
+    for check in (fit, lambda X: DistanceCache(X, ViewKernels(), 0)):
+        with pytest.raises(InputError, match="in row 7, column 2") as caught:
+            check(X)
+        assert (caught.value.row, caught.value.view) == (7, "a")
+        caught.value.row += 100
+        assert "in row 107, column 2" in str(caught.value)

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
-from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import (
-    HISTOGRAM_KERNELS,
-    BlockValidator,
     column_moments,
+    make_validators,
+    read_blocks,
     row_factors,
     stored,
     times_columns,
@@ -20,7 +19,7 @@ from taxokern.kernels._internal import (
     with_values,
 )
 from taxokern.views import Views
-from taxokern.views._internal import Block, require_same_names
+from taxokern.views._internal import Block, needs_histograms, to_dense
 
 # A wide view's components come from this many rows, which bounds time and memory.
 _SAMPLE_ROWS = 4000
@@ -56,7 +55,7 @@ class Projection:
             rows = slice(start, start + step)
             parts = [_scale_rows(blocks[b][rows], scale) for b, scale in self.row_scales.items()]
             values = times_columns(_side_by_side(parts), self.factors)
-            output[rows] = _dense(values) if components is None else values @ components
+            output[rows] = to_dense(values) if components is None else values @ components
         output[absent] = self.centre
         return output
 
@@ -95,46 +94,33 @@ class ViewReducer:
 
     def fit_transform(self, X: Views) -> Views:
         """Learn each view's scaling and components, and reduce the same rows."""
-        return self._reduce(*self._fit(X))
-
-    def transform(self, X: Views) -> Views:
-        """One dense float64 block a view, with named columns."""
-        require_same_names("views", X.names, list(self.intakes_))
-        return self._reduce(*self._read(X))
-
-    def _fit(self, X: Views) -> tuple[dict[str, Block], dict[str, np.ndarray]]:
-        require_choice("missing", self.missing, ("error", "impute"))
+        self.validators_ = make_validators(X, self.missing)
         if not len(X):
             raise InputError("There are no rows to learn from.")
-        self.parts_ = {view: X.products.get(view, [view]) for view in X.view_names}
+        self.view_blocks_ = {view: X.products.get(view, [view]) for view in X.view_names}
         self.families_ = dict(X.families)
-        self.histograms_ = [name for name in X.names if X.kernels.get(name) in HISTOGRAM_KERNELS]
-        self.intakes_ = {
-            name: BlockValidator(
-                name, block.shape[1], X.columns.get(name), self.missing == "impute"
-            )
-            for name, block in X.blocks.items()
-        }
+        self.histograms_ = [
+            name for name in X.names if needs_histograms(X.kernels.get(name, "auto"))
+        ]
         blocks, absent = self._read(X, np.ones(len(X)))
         self.projections_ = {
             view: self._learn(view, blocks, absent[view], X.scales)
-            for view in track(self.parts_, "Reducing views", len(self.parts_))
+            for view in track(self.view_blocks_, "Reducing views", len(self.view_blocks_))
         }
-        return blocks, absent
+        return self._reduce(blocks, absent)
+
+    def transform(self, X: Views) -> Views:
+        """Return one dense float64 block per view, with named columns."""
+        return self._reduce(*self._read(X))
 
     def _read(
         self, X: Views, weights: np.ndarray | None = None
     ) -> tuple[dict[str, Block], dict[str, np.ndarray]]:
-        """The checked blocks, and for each view the mask of the rows that lack it."""
-        blocks, lacking = {}, {}
-        for name, intake in self.intakes_.items():
-            blocks[name], lacking[name] = intake.read(X, weights)
-            if name in self.histograms_:
-                blocks[name] = intake.non_negative(blocks[name], "chi2", clip=False)
-        return blocks, {
-            view: np.any([lacking[name] for name in parts], axis=0)
-            for view, parts in self.parts_.items()
-        }
+        """Return the checked blocks, and for each view the mask of the rows that lack it."""
+        blocks, absent = read_blocks(X, self.validators_, self.view_blocks_.values(), weights)
+        for name in self.histograms_:
+            blocks[name] = self.validators_[name].non_negative(blocks[name], "chi2", clip=False)
+        return blocks, dict(zip(self.view_blocks_, absent, strict=True))
 
     def _reduce(self, blocks: Mapping[str, Block], absent: Mapping[str, np.ndarray]) -> Views:
         return Views(
@@ -146,7 +132,7 @@ class ViewReducer:
     def _learn(
         self, view: str, blocks: Mapping[str, Block], absent: np.ndarray, hints: Mapping[str, str]
     ) -> Projection:
-        names = self.parts_[view]
+        names = self.view_blocks_[view]
         wide = sum(blocks[name].shape[1] for name in names) > self.max_width
         rng = np.random.default_rng(self.random_state)
         # A view that no row has is all zeros, so that one row stands for it.
@@ -162,7 +148,7 @@ class ViewReducer:
             if scale == "standard" or (scale == "auto" and _has_mixed_units(part, variance, wide)):
                 # A constant column has no spread to measure a later departure by.
                 factor = 1 / np.sqrt(np.where(variance > 0, variance, np.inf))
-            if wide or len(self.intakes_) > 1:
+            if wide or len(self.validators_) > 1:
                 factor = factor / (np.sqrt(variance @ factor**2) or np.inf) / np.sqrt(len(names))
             moments.append((factor, mean * factor))
             if wide:
@@ -176,9 +162,9 @@ class ViewReducer:
 
     def _column_names(self, names: list[str]) -> list[str]:
         columns = []
-        for intake in (self.intakes_[name] for name in names):
-            own = intake.columns or [f"x{index}" for index in range(intake.n_columns)]
-            columns += own if len(names) == 1 else [f"{intake.name} {column}" for column in own]
+        for validator in (self.validators_[name] for name in names):
+            own = validator.columns or [f"x{index}" for index in range(validator.n_columns)]
+            columns += own if len(names) == 1 else [f"{validator.name} {column}" for column in own]
         return columns
 
 
@@ -232,7 +218,3 @@ def _side_by_side(blocks: list[Block]) -> Block:
     if any(sparse.issparse(block) for block in blocks):
         return sparse.hstack([sparse.csr_array(block) for block in blocks], format="csr")
     return np.hstack(blocks)
-
-
-def _dense(block: Block) -> np.ndarray:
-    return block if isinstance(block, np.ndarray) else block.toarray()

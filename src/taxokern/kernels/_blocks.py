@@ -85,15 +85,15 @@ def times_columns(block: Block, factors: np.ndarray) -> Block:
     return with_values(block, block.data * factors[block.indices])
 
 
-def column_moments(block: Block, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(block: Block, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's mean and variance, for row weights that sum to 1.
 
     A variance that is only rounding comes back as 0.
     """
-    mean = shares @ block
+    mean = row_weights @ block
     if isinstance(block, np.ndarray):
-        variance, rounding = shares @ np.square(block - mean), 1e-24
+        variance, rounding = row_weights @ np.square(block - mean), 1e-24
     else:
         squares = with_values(block, np.square(block.data, dtype=np.float64))
-        variance, rounding = shares @ squares - mean**2, 1e-12
+        variance, rounding = row_weights @ squares - mean**2, 1e-12
     return mean, np.where(variance > rounding * mean**2, variance, 0)

@@ -8,18 +8,18 @@ from taxokern.kernels._alignment import (
 )
 from taxokern.kernels._blocks import (
     column_moments,
-    has_negatives,
     row_factors,
     stored,
     times_columns,
     times_rows,
     with_values,
 )
-from taxokern.kernels._distances.histograms import HistogramPairs, Histograms
-from taxokern.kernels._from_views.block import HISTOGRAM_KERNELS, BlockKernel, Pairs
+from taxokern.kernels._distances.histograms import Histograms
+from taxokern.kernels._from_views.block import BlockKernel
+from taxokern.kernels._from_views.distance_cache import CachedRows, DistanceCache
 from taxokern.kernels._from_views.stack import ViewKernels
 from taxokern.kernels._from_views.view import ViewKernel
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
-from taxokern.kernels._strips import fill_symmetric, interleave, map_strips
-from taxokern.kernels._validation import BlockValidator
+from taxokern.kernels._strips import interleave
+from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks

@@ -90,9 +90,9 @@ class PrecomputedKernels:
             return f"row {{row}}, column {column}"
         return f"row {self.ids_[row]!r}, column {self.ids_[column]!r}"
 
-    def _fit_normalisation(self, K: np.ndarray, shares: np.ndarray) -> None:
-        mean = shares @ np.array([shares @ row for row in K])
-        diagonal = shares @ K.diagonal().T
+    def _fit_normalisation(self, K: np.ndarray, row_weights: np.ndarray) -> None:
+        mean = row_weights @ np.array([row_weights @ row for row in K])
+        diagonal = row_weights @ K.diagonal().T
         variance = diagonal - mean
         rounding = (1e-6 if K.dtype == np.float32 else 1e-12) * np.abs(diagonal)
         if np.any(variance < -rounding):

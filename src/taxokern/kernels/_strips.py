@@ -9,6 +9,8 @@ from taxokern._cluster import cluster_map, on_cluster
 from taxokern._threads import thread_map
 
 T = TypeVar("T")
+# Gives the values between a slice of some rows and the first so many training rows.
+Pairs = Callable[[slice, int], np.ndarray]
 
 STRIP_ROWS = 128
 _CHUNK_BYTES = 2**27
@@ -38,11 +40,7 @@ def worth_sending(n_rows: int) -> bool:
 
 
 def fill_symmetric(
-    out: np.ndarray,
-    values: Callable[[slice, int], np.ndarray],
-    n_jobs: int | None,
-    *,
-    local: bool = False,
+    out: np.ndarray, values: Pairs, n_jobs: int | None, *, local: bool = False
 ) -> None:
     """Fill square `out` from `values(rows, n_columns)`, asking for the lower triangle only."""
     dtype = out.dtype
@@ -63,9 +61,11 @@ def fill_symmetric(
         write(rows, strip)
 
 
-def row_means(matrix: np.ndarray, shares: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """``matrix @ shares`` in float64, without a float64 copy of the matrix."""
-    parts = map_strips(lambda rows: np.einsum("ij,j", matrix[rows], shares), len(matrix), n_jobs)
+def row_means(matrix: np.ndarray, row_weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """``matrix @ row_weights`` in float64, without a float64 copy of the matrix."""
+    parts = map_strips(
+        lambda rows: np.einsum("ij,j", matrix[rows], row_weights), len(matrix), n_jobs
+    )
     return np.concatenate(parts)
 
 

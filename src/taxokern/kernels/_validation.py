@@ -1,11 +1,12 @@
 """Checking a block, and dealing with what it lacks, before a kernel sees it."""
 
 import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from taxokern._messages import TallyWarning
+from taxokern._messages import TallyWarning, require_choice
 from taxokern.exceptions import InputError
 from taxokern.kernels._blocks import (
     computable,
@@ -16,7 +17,7 @@ from taxokern.kernels._blocks import (
     with_values,
 )
 from taxokern.views import Views
-from taxokern.views._internal import Block, match_columns
+from taxokern.views._internal import Block, match_columns, require_same_names
 
 _IMPUTE_HINT = 'Fill it in or drop the row, or pass missing="impute".'
 # Sums of squares of larger values would overflow.
@@ -105,6 +106,32 @@ class BlockValidator:
         column = columns[0] if self.columns is None else repr(self.columns[columns[0]])
         message = f"View {self.name!r} contains {what} in row {{row}}, column {column}. {fix}"
         return InputError(message, row=rows[0], view=self.name)
+
+
+def make_validators(X: Views, missing: str) -> dict[str, BlockValidator]:
+    """Return one validator per block of the training rows `X`."""
+    require_choice("missing", missing, ("error", "impute"))
+    return {
+        name: BlockValidator(name, block.shape[1], X.columns.get(name), missing == "impute")
+        for name, block in X.blocks.items()
+    }
+
+
+def read_blocks(
+    X: Views,
+    validators: Mapping[str, BlockValidator],
+    views: Iterable[list[str]],
+    weights: np.ndarray | None = None,
+) -> tuple[dict[str, Block], np.ndarray]:
+    """Return the checked blocks, and an (n_views, n_rows) mask of the rows that lack a view.
+
+    `views` lists the blocks of each view. `weights` is as in `BlockValidator.read`.
+    """
+    require_same_names("views", X.names, list(validators))
+    blocks, absent = {}, {}
+    for name, validator in validators.items():
+        blocks[name], absent[name] = validator.read(X, weights)
+    return blocks, np.array([np.any([absent[name] for name in view], axis=0) for view in views])
 
 
 def _known_means(

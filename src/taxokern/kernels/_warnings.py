@@ -23,7 +23,7 @@ def warn_of_constant(names: Sequence[str], constant: np.ndarray) -> None:
         )
 
 
-def warn_of_telling_absence(
+def warn_if_absence_predicts_labels(
     names: Sequence[str], absent: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> None:
     """One notice for all views whose absence, of shape (n_views, n), goes with a label."""

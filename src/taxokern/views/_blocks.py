@@ -84,6 +84,10 @@ def require_same_names(what: str, found: Sequence[str], expected: Sequence[str])
         )
 
 
+def to_dense(block: Block) -> np.ndarray:
+    return block if isinstance(block, np.ndarray) else block.toarray()
+
+
 def size_in_bytes(block: Block) -> int:
     if isinstance(block, np.ndarray):
         return block.nbytes

@@ -1,6 +1,21 @@
 """What other packages may import beside the public names. It can change in any release."""
 
-from taxokern.views._blocks import Block, as_block, match_columns, require_same_names, size_in_bytes
+from taxokern.views._blocks import (
+    Block,
+    as_block,
+    match_columns,
+    require_same_names,
+    size_in_bytes,
+    to_dense,
+)
 from taxokern.views._columns import estimator_views, split_columns
+from taxokern.views._kernel_types import (
+    KERNEL_TYPES,
+    KERNELS,
+    SCALES,
+    KernelType,
+    check_kernel_and_scale,
+    needs_histograms,
+)
 from taxokern.views._levels import level_name, levels_of, source_column, warn_of_unseen
-from taxokern.views._views import KERNELS, SCALES, require_known
+from taxokern.views._views import replace_blocks, require_known

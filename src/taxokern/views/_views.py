@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from taxokern._messages import listed, require_choice
+from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.views._blocks import Block, as_block, match_columns, require_same_names
+from taxokern.views._blocks import Block, as_block, match_columns, require_same_names, to_dense
+from taxokern.views._kernel_types import check_kernel_and_scale
 
-KERNELS = ("auto", "chi2", "gaussian", "linear", "intersection")
-SCALES = ("auto", "none", "standard", "l1", "l2")
 # The arguments of Views that are keyed by block, and those keyed by view.
 _PER_BLOCK = ("blocks", "kernels", "scales", "absent", "columns")
 _PER_VIEW = ("products", "families")
@@ -174,7 +173,7 @@ class Views:
         """Return all blocks side by side as a new dense array, with NaN where a row lacks one."""
         parts = []
         for name, block in self.blocks.items():
-            part = block if isinstance(block, np.ndarray) else block.toarray()
+            part = to_dense(block)
             if name in self.absent and self.absent[name].any():
                 part = np.where(self.absent[name][:, None], np.nan, part)
             parts.append(part)
@@ -256,10 +255,9 @@ class Views:
     def _check_names(self) -> None:
         for argument in ("kernels", "scales", "absent", "columns"):
             require_known(argument, getattr(self, argument), self.names)
-        for name, kernel in self.kernels.items():
-            require_choice(f"The kernel of view {name!r}", kernel, KERNELS)
-        for name, scale in self.scales.items():
-            require_choice(f"The scale of view {name!r}", scale, SCALES)
+        for name in self.blocks:
+            kernel, scale = self.kernels.get(name, "auto"), self.scales.get(name, "auto")
+            check_kernel_and_scale(name, kernel, scale)
         for view, factors in self.products.items():
             require_known(f"Product {view!r}", factors, self.names)
             if not factors:
@@ -288,6 +286,13 @@ class Views:
                     f"absent[{name!r}] must be a boolean mask of shape ({usual},), "
                     f"not {mask.dtype} of shape {mask.shape}."
                 )
+
+
+def replace_blocks(X: Views, blocks: Mapping[str, Any]) -> Views:
+    """Return `X` with other columns in some blocks. They keep all hints but their column names."""
+    require_known("blocks", blocks, X.names)
+    columns = {name: labels for name, labels in X.columns.items() if name not in blocks}
+    return X._replace(blocks={**X.blocks, **blocks}, columns=columns)
 
 
 def _require_distinct(names: Sequence[str]) -> None:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from taxokern.kernels._blocks import column_moments, has_negatives, stored, with_values
-from taxokern.kernels._from_views.block import HISTOGRAM_KERNELS, BlockKernel
-from taxokern.views._internal import Block
+from taxokern.kernels._from_views.block import BlockKernel
+from taxokern.views._internal import KERNEL_TYPES, Block, needs_histograms
 
 _SAMPLE_ROWS = 384
-# A later candidate must beat an earlier one by this share, so that noise does not decide.
+# A later candidate must beat an earlier one by this fraction, so that noise does not decide.
 _MARGIN = 0.02
 # Alignment flatters a kernel that sees only one good column. So where the columns' spreads
 # differ this much, as those of different units do, standardising gets a head start.
@@ -15,35 +15,37 @@ _MIXED_UNITS = 100
 _HEAD_START = 1.3
 
 
-def choose(
-    wanted: BlockKernel, block: Block, targets: np.ndarray, shares: np.ndarray
+def choose_kernel(
+    requested: BlockKernel, block: Block, targets: np.ndarray, row_weights: np.ndarray
 ) -> BlockKernel:
-    """`wanted` with every "auto" replaced. `shares` are row weights that sum to 1."""
-    counted = np.flatnonzero(shares)
+    """`requested` with every "auto" replaced. `row_weights` sum to 1."""
+    counted = np.flatnonzero(row_weights)
     signed = has_negatives(block) and has_negatives(block[counted])
-    options = _candidates(wanted.kernel, wanted.scale, signed, block.shape[1])
+    options = _candidates(requested.kernel, requested.scale, signed, block.shape[1])
     best = options[0]
     if len(options) > 1:
-        rows, sample_shares, goals = _sample(block, _centred(targets, shares), shares)
-        sample, ideal = block[rows], _centred_pairs(goals @ goals.T, sample_shares)
+        rows, sample_weights, goals = _sample(block, _centred(targets, row_weights), row_weights)
+        sample, ideal = block[rows], _centred_pairs(goals @ goals.T, sample_weights)
         matrix = np.empty(ideal.shape, np.float32)
         to_beat = -np.inf
-        mixed_units = _has_mixed_units(sample, sample_shares)
+        mixed_units = _has_mixed_units(sample, sample_weights)
         for option in options:
-            if BlockKernel(*option, wanted.width).fit(sample, sample_shares, matrix, n_jobs=1):
-                alignment = _cosine(_centred_pairs(matrix, sample_shares), ideal)
+            if BlockKernel(*option, requested.width).fit(sample, sample_weights, matrix, n_jobs=1):
+                alignment = _cosine(_centred_pairs(matrix, sample_weights), ideal)
                 if mixed_units and option[1] == "standard":
                     alignment *= _HEAD_START
                 if alignment > to_beat:
                     best, to_beat = option, alignment + _MARGIN * abs(alignment) + 1e-6
-    return BlockKernel(*best, wanted.width)
+    return BlockKernel(*best, requested.width)
 
 
 def _candidates(kernel: str, scale: str, signed: bool, n_columns: int) -> list[tuple[str, str]]:
     """Pairs of kernel and scale, the plainest first."""
     kernels = [kernel]
     if kernel == "auto":
-        kernels = ["gaussian"] if signed or scale == "standard" else ["gaussian", "chi2"]
+        kernels = [name for name, kind in KERNEL_TYPES.items() if kind.automatic]
+        if signed or scale == "standard":
+            kernels = [name for name in kernels if not needs_histograms(name)]
     if scale != "auto":
         return [(name, scale) for name in kernels]
     # Dividing a few columns by their sum would throw away much of what they say.
@@ -51,39 +53,39 @@ def _candidates(kernel: str, scale: str, signed: bool, n_columns: int) -> list[t
     return [
         (name, option)
         for name in kernels
-        for option in (for_histograms if name in HISTOGRAM_KERNELS else ["none", "standard"])
+        for option in (for_histograms if needs_histograms(name) else ["none", "standard"])
     ]
 
 
-def _has_mixed_units(block: Block, shares: np.ndarray) -> bool:
-    spreads = np.sqrt(column_moments(block, shares)[1])
+def _has_mixed_units(block: Block, row_weights: np.ndarray) -> bool:
+    spreads = np.sqrt(column_moments(block, row_weights)[1])
     spreads = spreads[spreads > 0]
     return bool(spreads.size and spreads.max() > _MIXED_UNITS * np.quantile(spreads, 0.25))
 
 
-def _centred(targets: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _centred(targets: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
     """Targets less their mean, with 0 for an unknown label."""
     known = ~np.isnan(targets)
-    totals = shares @ known
-    means = shares @ np.nan_to_num(targets) / np.where(totals > 0, totals, 1)
+    totals = row_weights @ known
+    means = row_weights @ np.nan_to_num(targets) / np.where(totals > 0, totals, 1)
     return np.where(known, targets - means, 0)
 
 
 def _sample(
-    block: Block, targets: np.ndarray, shares: np.ndarray
+    block: Block, targets: np.ndarray, row_weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Some distinct rows, with the summed shares and mean targets of their copies.
+    """Some distinct rows, with the summed weights and mean targets of their copies.
 
     Rows are drawn by a checksum of their content. So their order does not matter, and a
     repeated row is the same as a heavier one.
     """
-    counted = np.flatnonzero(shares)
+    counted = np.flatnonzero(row_weights)
     checksums = _checksums(block)[counted]
     _, first, group = np.unique(checksums, return_index=True, return_inverse=True)
     members, group = counted[group < _SAMPLE_ROWS], group[group < _SAMPLE_ROWS]
-    totals = np.bincount(group, shares[members])
+    totals = np.bincount(group, row_weights[members])
     goals = np.zeros((len(totals), targets.shape[1]))
-    np.add.at(goals, group, targets[members] * (shares[members] / totals[group])[:, None])
+    np.add.at(goals, group, targets[members] * (row_weights[members] / totals[group])[:, None])
     return counted[first[:_SAMPLE_ROWS]], totals / totals.sum(), goals
 
 
@@ -96,15 +98,15 @@ def _checksums(block: Block) -> np.ndarray:
     return with_values(block, bits) @ keys
 
 
-def _centred_pairs(matrix: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _centred_pairs(matrix: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
     """The centred, weighted matrix without its diagonal, which would flatter any noisy view."""
     matrix = matrix.astype(np.float64)
     np.fill_diagonal(matrix, 0)
-    means = matrix @ shares / np.maximum(1 - shares, 1e-12)
+    means = matrix @ row_weights / np.maximum(1 - row_weights, 1e-12)
     matrix -= means
-    matrix -= (means - shares @ means)[:, None]
+    matrix -= (means - row_weights @ means)[:, None]
     np.fill_diagonal(matrix, 0)
-    roots = np.sqrt(shares)
+    roots = np.sqrt(row_weights)
     matrix *= roots
     matrix *= roots[:, None]
     return matrix

@@ -1,38 +1,30 @@
 """The kernel of one block: its scaling, its width and the training rows it compares with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from taxokern.kernels._blocks import (
     column_moments,
     row_factors,
     row_sums,
-    squared_norms,
     times_columns,
     times_rows,
 )
+from taxokern.kernels._distances.euclidean import euclidean_pairs
 from taxokern.kernels._distances.histograms import HistogramPairs, Histograms
-from taxokern.kernels._strips import fill_symmetric, map_strips, row_means
-from taxokern.views._internal import Block
-
-HISTOGRAM_KERNELS = ("chi2", "intersection")
-_DISTANCE_KERNELS = ("chi2", "gaussian")
-
-# Values between a slice of some rows and the first so many training rows.
-Pairs = Callable[[slice, int], np.ndarray]
+from taxokern.kernels._strips import Pairs, fill_symmetric, map_strips, row_means
+from taxokern.views._internal import KERNEL_TYPES, Block, KernelType
 
 
 @dataclass
 class BlockKernel:
-    """A kernel on finite rows, which for a histogram kernel are non-negative too.
+    """A kernel on finite rows, which for a histogram kernel must be non-negative too.
 
     `magnitude` is the typical size of a distance or product. Values are divided by it before
-    they are rounded to float32, so that the features' unit cannot overflow them. Linear and
-    intersection kernels stay divided; `unit` gives their true size back.
+    they are rounded to float32, so that features in large units cannot overflow. A kernel of
+    products stays divided, and `unit` restores its true size.
     """
 
     kernel: str
@@ -41,56 +33,69 @@ class BlockKernel:
     magnitude: float = 1.0
     column_factors: np.ndarray | None = None
     centre: np.ndarray | None = None
-    rows: Histograms | Block | None = None
+    rows: Any = None  # the training rows: Histograms, or a block
 
-    _local: ClassVar[bool] = False  # whether values are cheaper to compute than to fetch
+    _local: ClassVar[bool] = False  # whether its values are too cheap to send to a cluster
+
+    @property
+    def kind(self) -> KernelType:
+        """The kernel's entry in the table."""
+        return KERNEL_TYPES[self.kernel]
 
     @property
     def unit(self) -> float:
-        """What the values must be multiplied by to be the textbook kernel's."""
-        return 1.0 if self.kernel in _DISTANCE_KERNELS else self.magnitude
+        """The factor that turns the computed values into those of the kernel's definition."""
+        return 1.0 if self.kind.distance else self.magnitude
 
-    def fit(self, block: Block, shares: np.ndarray, out: np.ndarray, n_jobs: int | None) -> bool:
-        """Write the training kernel to `out`, and say whether the rows differ at all.
+    def fit(
+        self, block: Block, row_weights: np.ndarray, out: np.ndarray, n_jobs: int | None
+    ) -> bool:
+        """Write the training kernel to `out`, and return whether the rows differ at all.
 
-        `shares` are row weights that sum to 1. If the rows are all alike, `out` is meaningless.
+        `row_weights` sum to 1. If the rows are all alike, `out` is meaningless.
         """
-        self._fit_scaling(block, shares)
+        self._fit_scaling(block, row_weights)
         if self.magnitude == 0:
             return False
-        pairs, magnitude = self._pairs(self.rows), self.magnitude
-        fill_symmetric(out, lambda rows, n: pairs(rows, n) / magnitude, n_jobs, local=self._local)
-        if self.kernel not in _DISTANCE_KERNELS:
+        if self.kind.transform:
+            self.magnitude = float(self.kind.transform(np.array(self.magnitude)))
+        fill_symmetric(out, self._relative_pairs(self.rows), n_jobs, local=self._local)
+        if not self.kind.distance:
             return True
         np.fill_diagonal(out, 0)  # Rounding leaves Euclidean distances a little off.
-        mean = 2.0 if self.kernel == "gaussian" else shares @ row_means(out, shares, n_jobs)
+        if self.kind.histograms or self.kind.transform:
+            mean = row_weights @ row_means(out, row_weights, n_jobs)
+        else:
+            mean = 2.0  # The mean squared distance is twice the total variance.
         if mean < 1e-13:
             return False
         if self.width is None:
             self.width = float(mean * self.magnitude)
-        map_strips(lambda rows: self._finish(out[rows]), len(out), n_jobs)
+        map_strips(lambda rows: self._to_kernel(out[rows]), len(out), n_jobs)
         return True
 
     def against_training(self, block: Block) -> Pairs:
-        """Float32 kernel values between the rows of `block` and the training rows."""
-        pairs = self._pairs(self._packed(block) if self.kernel in HISTOGRAM_KERNELS else block)
-        return lambda rows, n: self._finish((pairs(rows, n) / self.magnitude).astype(np.float32))
+        """Return the float32 kernel between the rows of `block` and the training rows."""
+        pairs = self._relative_pairs(self.packed(block) if self.kind.histograms else block)
+        return lambda rows, n: self._to_kernel(pairs(rows, n).astype(np.float32, copy=False))
 
-    def keep(self, rows: np.ndarray) -> None:
-        """Forget all other training rows."""
-        assert self.rows is not None
-        self.rows = self.rows[rows]
+    def packed(self, block: Block) -> Histograms:
+        """Return the scaled rows of `block` as histograms."""
+        if self.column_factors is not None:
+            block = times_columns(block, self.column_factors)
+        factors = row_factors(block, self.scale)
+        return Histograms.pack(block, factors, factors * row_sums(block))
 
-    def _fit_scaling(self, block: Block, shares: np.ndarray) -> None:
+    def _fit_scaling(self, block: Block, row_weights: np.ndarray) -> None:
         if self.scale == "standard":
-            deviations = np.sqrt(column_moments(block, shares)[1])
+            deviations = np.sqrt(column_moments(block, row_weights)[1])
             self.column_factors = 1 / np.where(deviations > 0, deviations, np.inf)
-        if self.kernel in HISTOGRAM_KERNELS:
-            self.rows = self._packed(block)
-            self.magnitude = float(shares @ self.rows.masses)
+        if self.kind.histograms:
+            self.rows = self.packed(block)
+            self.magnitude = float(row_weights @ self.rows.masses)
         else:
             self.rows = block.copy()
-            self.centre, variances = column_moments(self._scaled(block), shares)
+            self.centre, variances = column_moments(self._scaled(block), row_weights)
             self.magnitude = float(variances.sum())
 
     def _scaled(self, block: Block) -> Block:
@@ -98,63 +103,31 @@ class BlockKernel:
             return times_columns(block, self.column_factors)
         return times_rows(block, row_factors(block, self.scale))
 
-    def _packed(self, block: Block) -> Histograms:
-        if self.column_factors is not None:
-            block = times_columns(block, self.column_factors)
-        factors = row_factors(block, self.scale)
-        return Histograms.pack(block, factors, factors * row_sums(block))
+    def _relative_pairs(self, left: Any) -> Pairs:
+        """Return the distances or products with the training rows, divided by `magnitude`."""
+        pairs, kind, magnitude = self._pairs(left), self.kind, self.magnitude
 
-    def _pairs(self, left: Histograms | Block | None) -> Pairs:
-        right = self.rows
-        assert left is not None
-        assert right is not None
-        if isinstance(right, Histograms):
-            assert isinstance(left, Histograms)
-            return HistogramPairs(left, right, chi2=self.kernel == "chi2")
+        def relative(rows: slice, n_columns: int) -> np.ndarray:
+            values = pairs(rows, n_columns)
+            if kind.transform:  # Rounding can make a distance negative.
+                values = kind.transform(values.clip(0) if kind.distance else values)
+            return values / magnitude
+
+        return relative
+
+    def _pairs(self, left: Any) -> Pairs:
+        if self.kind.histograms:
+            return HistogramPairs(left, self.rows, chi2=self.kind.distance)
         assert self.centre is not None
-        assert not isinstance(left, Histograms)
-        scaled = self._scaled(right)
-        pair = (scaled if left is right else self._scaled(left), scaled)
-        products = _sparse_products if sparse.issparse(right) else _dense_products
-        return products(*pair, self.centre, self.kernel == "gaussian")
+        right = self._scaled(self.rows)
+        left = right if left is self.rows else self._scaled(left)
+        return euclidean_pairs(left, right, self.centre, distance=self.kind.distance)
 
-    def _finish(self, values: np.ndarray) -> np.ndarray:
-        if self.kernel in _DISTANCE_KERNELS:
+    def _to_kernel(self, values: np.ndarray) -> np.ndarray:
+        """Turn relative distances into kernel values, in place. Products stay as they are."""
+        if self.kind.distance:
             assert self.width is not None
             values *= np.float32(-min(self.magnitude / self.width, 1e20))
             # Smaller results would be subnormal, which slows every later product.
             np.exp(np.clip(values, -50, 0, out=values), out=values)
         return values
-
-
-def _dense_products(left: Block, right: np.ndarray, centre: np.ndarray, distances: bool) -> Pairs:
-    """Centred inner products, or squared distances."""
-    right = right - centre
-    right_norms = squared_norms(right)
-
-    def pairs(rows: slice, n_columns: int) -> np.ndarray:
-        part = left[rows]
-        part = (part if isinstance(part, np.ndarray) else part.toarray()) - centre
-        if not distances:
-            return part @ right[:n_columns].T
-        values = (-2 * part) @ right[:n_columns].T
-        values += squared_norms(part)[:, None]
-        values += right_norms[:n_columns]
-        return values
-
-    return pairs
-
-
-def _sparse_products(left: Block, right: Block, centre: np.ndarray, distances: bool) -> Pairs:
-    """As `_dense_products`, but centred after multiplying, so that the rows stay sparse."""
-    left, transposed = sparse.csr_array(left), sparse.csr_array(right.T)
-    if distances:
-        factor, left_terms, right_terms = -2, squared_norms(left), squared_norms(right)
-    else:
-        factor, left_terms, right_terms = 1, centre @ centre - left @ centre, -(right @ centre)
-
-    def pairs(rows: slice, n_columns: int) -> np.ndarray:
-        products = (left[rows] @ transposed).toarray()[:, :n_columns]
-        return factor * products + left_terms[rows, None] + right_terms[:n_columns]
-
-    return pairs

@@ -12,21 +12,22 @@ from taxokern.views._internal import Block
 
 @dataclass
 class ViewKernel:
-    """The product of `factors`, which are keyed by block. A constant view has none left.
+    """The product of `factors`, which are keyed by block. A constant view has none after `fit`.
 
-    A row that lacks the view stands at the mean of the training rows in the kernel's feature
-    space, so that its centred kernel values are zero.
+    A row that lacks the view is placed at the mean of the training rows in the kernel's feature
+    space, so that its centred kernel values are zero. To compute that mean, the factors may store
+    more training rows than were kept.
 
     Attributes
     ----------
-    shares : (n_stored,) weights of the rows that the factors store; they sum to 1 or are unused
-    columns : (n_kept,) where each kept training row is among the stored ones
+    row_weights : (n_stored,) the weights of the stored rows, which sum to 1 until rows are dropped
     absent : (n_kept,) whether a kept row lacks the view
+    columns : (n_kept,) the position of each kept row among the stored ones
     means : (n_kept,) the kernel between the mean and each kept row, before the multiplier
     """
 
     factors: dict[str, BlockKernel]
-    shares: np.ndarray
+    row_weights: np.ndarray
     absent: np.ndarray
     multiplier: float = 1.0
     columns: np.ndarray = field(default_factory=lambda: np.empty(0, np.intp))
@@ -39,8 +40,8 @@ class ViewKernel:
         self._multiply_factors(blocks, out, n_jobs)
         if self.factors:
             self.columns = np.arange(len(out))
-            self.means = row_means(out, self.shares, n_jobs)
-            mean, diagonal = self.shares @ self.means, self.shares @ out.diagonal()
+            self.means = row_means(out, self.row_weights, n_jobs)
+            mean, diagonal = self.row_weights @ self.means, self.row_weights @ out.diagonal()
             if diagonal - mean <= 1e-6 * diagonal:
                 self.factors = {}
         if not self.factors:
@@ -62,8 +63,11 @@ class ViewKernel:
         self.means = self.means[rows]
         if not self.absent.any():
             for factor in self.factors.values():
-                factor.keep(self.columns)
-            self.shares, self.columns = self.shares[self.columns], np.arange(len(self.columns))
+                factor.rows = factor.rows[self.columns]
+            self.row_weights, self.columns = (
+                self.row_weights[self.columns],
+                np.arange(len(self.columns)),
+            )
 
     def against_training(
         self, blocks: Mapping[str, Block], absent: np.ndarray
@@ -72,11 +76,11 @@ class ViewKernel:
         first, *others = [f.against_training(blocks[name]) for name, f in self.factors.items()]
 
         def kernel(rows: slice) -> np.ndarray:
-            values = first(rows, len(self.shares))
+            values = first(rows, len(self.row_weights))
             for other in others:
-                values *= other(rows, len(self.shares))
+                values *= other(rows, len(self.row_weights))
             if self.absent.any():
-                with_mean = np.einsum("ij,j", values, self.shares)
+                with_mean = np.einsum("ij,j", values, self.row_weights)
                 values = values[:, self.columns]
                 values[:, self.absent] = with_mean[:, None]
             values[absent[rows]] = self.means
@@ -90,7 +94,7 @@ class ViewKernel:
         varying: dict[str, BlockKernel] = {}
         for name, factor in self.factors.items():
             target = np.empty(out.shape, np.float32) if varying else out
-            if factor.fit(blocks[name], self.shares, target, n_jobs):
+            if factor.fit(blocks[name], self.row_weights, target, n_jobs):
                 if varying:
                     out *= target
                 varying[name] = factor

@@ -94,7 +94,7 @@ SCHEMAS = [
         "ViewReducer",
         ViewReducer,
         parameters="max_width n_components missing random_state",
-        attributes="parts_ families_ histograms_ intakes_ projections_",
+        attributes="parts_->view_blocks_ families_ histograms_ intakes_->validators_ projections_",
     ),
     Schema("Projection", Projection, "row_scales columns factors components centre"),
 ]

@@ -32,9 +32,9 @@ def _check_view_kernels(kernels: ViewKernels) -> bool:
     for view in kernels.views_:
         for name, factor in view.factors.items():
             rows: Any = factor.rows
-            n_columns, scaling = kernels.intakes_[name].n_columns, factor.column_factors
+            n_columns, scaling = kernels.validators_[name].n_columns, factor.column_factors
             shape = (len(rows), rows.n_bins) if isinstance(rows, Histograms) else rows.shape
-            if shape != (len(view.shares), n_columns):
+            if shape != (len(view.row_weights), n_columns):
                 return False
             if scaling is not None and not is_array(scaling, "f", n_columns):
                 return False
@@ -46,10 +46,11 @@ SCHEMAS = [
         "ViewKernels",
         ViewKernels,
         parameters="kernel scale width normalize missing n_jobs",
-        attributes="names_ families_ parts_ automatic_ intakes_ n_kept_ views_ constant_",
+        attributes="""names_ families_ parts_->view_blocks_ automatic_ intakes_->validators_
+            n_kept_ views_ constant_""",
         check=_check_view_kernels,
     ),
-    Schema("ViewKernel", ViewKernel, "factors shares absent multiplier columns means"),
+    Schema("ViewKernel", ViewKernel, "factors shares->row_weights absent multiplier columns means"),
     Schema("BlockKernel", BlockKernel, "kernel scale width magnitude column_factors centre rows"),
     Schema(
         "Histograms",
