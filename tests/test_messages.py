@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from taxokern._messages import listed, require_choice, warn
+from taxokern._messages import check_number, listed, require_choice, warn
 from taxokern.exceptions import InputError, InputWarning
 
 
@@ -21,3 +21,10 @@ def test_a_wrong_choice_names_its_parameter(what, option):
     with pytest.raises(InputError, match="must be one of 'a'; got 'b'") as caught:
         require_choice(what, "b", ["a"])
     assert caught.value.option == option
+
+
+def test_a_number_out_of_range_names_its_parameter():
+    check_number(1, "cv", int, min_val=1)
+    with pytest.raises(InputError, match="cv == 0, must be >= 1") as caught:
+        check_number(0, "cv", int, min_val=1)
+    assert caught.value.option == "cv"

@@ -24,6 +24,16 @@ def require_choice(what: str, value: Any, choices: Collection[str]) -> None:
         raise InputError(message, option=what if what.isidentifier() else None)
 
 
+def check_number(value: Any, name: str, kind: Any, **bounds: Any) -> None:
+    """Run scikit-learn's `check_scalar`, with an `InputError` for a value out of range."""
+    from sklearn.utils import check_scalar
+
+    try:
+        check_scalar(value, name, kind, **bounds)
+    except ValueError as error:
+        raise InputError(str(error), option=name) from None
+
+
 def warn(message: str, category: type[Warning] = InputWarning) -> None:
     """Issue a warning that points at the nearest caller outside taxokern."""
     frame, level = inspect.currentframe(), 1
