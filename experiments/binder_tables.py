@@ -12,7 +12,7 @@ import pandas as pd
 from _binder import AVERAGE, FIXED_P, PER_CLASS, TEST_SIZE, show
 from matplotlib import pyplot
 
-from taxokern.evaluation._significance import corrected_t, wilcoxon
+from taxokern.evaluation._comparing._significance import corrected_t, wilcoxon
 
 LEVEL = 0.05
 LEARNED = [method for method in FIXED_P if method != AVERAGE]

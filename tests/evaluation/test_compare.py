@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import numpy as np
@@ -6,13 +7,16 @@ import pytest
 from scipy import sparse
 
 from taxokern import MKLClassifierCV, Taxonomy, Views
-from taxokern.evaluation import _compare_tables, compare
-from taxokern.evaluation._compare_ledger import Ledger
-from taxokern.evaluation._compare_splits import make_splits
-from taxokern.evaluation._compare_summary import summarize
+from taxokern.evaluation import compare
+from taxokern.evaluation._comparing import _table_methods
+from taxokern.evaluation._comparing._score_table import ScoreTable
+from taxokern.evaluation._comparing._splits import make_splits
+from taxokern.evaluation._comparing._summary import summarize
+from taxokern.exceptions import FallbackWarning
 from taxokern.kernels._distances.histograms import HistogramPairs
+from taxokern.mkl._internal import Plan
 from taxokern.selection import average_precision
-from taxokern.selection._targets import encode_targets
+from taxokern.selection._internal import encode_targets
 
 TREE = Taxonomy.from_paths(["pet > cat", "pet > dog", "ride > bus", "ride > car"])
 NAMES = np.array(["bus", "car", "cat", "dog"])
@@ -28,8 +32,8 @@ def quick_metrics(monkeypatch):
         "TreeOfMetrics": rough,
         "TreeOfMetricsCV": rough | {"sparsities": [0, 0.1], "disjoints": [0.1]},
     }.items():
-        learner = partial(getattr(_compare_tables, name), **settings)
-        monkeypatch.setattr(_compare_tables, name, learner)
+        learner = partial(getattr(_table_methods, name), **settings)
+        monkeypatch.setattr(_table_methods, name, learner)
 
 
 def data(n=96, n_classes=4, strength=1.5, seed=0):
@@ -78,15 +82,15 @@ def test_no_answer_depends_on_a_test_label(monkeypatch):
     splits, answers = splits_of(y, cv=2), []
     altered = y.copy()
     altered[splits[0].test] = np.roll(y[splits[0].test], 1)
-    add = Ledger.add
+    add = ScoreTable.add
 
     def same_rows(targets, *_):
         (split,) = splits
         np.testing.assert_array_equal(targets.codes[split.train], split.targets.codes)
         return splits
 
-    monkeypatch.setattr("taxokern.evaluation._compare.make_splits", same_rows)
-    monkeypatch.setattr(Ledger, "add", lambda *args: (answers.append(args[2]), add(*args)))
+    monkeypatch.setattr("taxokern.evaluation._comparing._compare.make_splits", same_rows)
+    monkeypatch.setattr(ScoreTable, "add", lambda *args: (answers.append(args[2]), add(*args)))
     for labels in y, altered:
         compare(X, labels, taxonomy="learn", **SMALL)
     half = len(answers) // 2
@@ -109,7 +113,9 @@ def test_the_line_of_fit_is_what_the_estimator_does(n_classes):
 @pytest.mark.filterwarnings("ignore:View .* missing values")
 @pytest.mark.parametrize("room", [0, 1e9])
 def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, room):
-    monkeypatch.setattr("taxokern.evaluation._compare._spare_memory", lambda *_: room)
+    monkeypatch.setattr(
+        "taxokern.evaluation._comparing._compare._plan", lambda *_: Plan(None, 96, room)
+    )
     plain, labels = data()
     rng, y = np.random.default_rng(1), concepts(labels)
     holed = np.where(rng.random((96, 9)) < 0.05, np.nan, plain["counts"])
@@ -132,6 +138,21 @@ def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, r
     importances = result.stability["importance"][model.view_names_]
     np.testing.assert_allclose(importances, model.view_importances_.mean(axis=0), atol=1e-3)
     assert any("computed once" in line for line in result.shared) == bool(room)
+
+
+def test_data_beyond_the_budget_are_compared_on_landmarks_as_fit_would():
+    X, y = data(800, strength=3)
+    with pytest.warns(FallbackWarning, match="approximated from") as caught:
+        result = compare(X, y, n_splits=1, max_memory="5MB", **SMALL)
+    assert len(caught) == 1
+    assert (result.summary["mean"] > 0.9).all()
+    assert result.stability["importance"].idxmax() == "signal"
+
+    (split,), landmarks = splits_of(y), int(re.search(r"from (\d+) landmark", result.shared[-1])[1])
+    model = MKLClassifierCV(landmarks=landmarks, **SMALL).fit(X[split.train], y[split.train])
+    weights = result.weights.query("method == 'one p for all'")["weight"].to_numpy().reshape(-1, 3)
+    np.testing.assert_allclose(weights, model.view_weights(), atol=1e-3)
+    assert result.summary.loc["one p for all", "mean"] == model.score(X[split.test], y[split.test])
 
 
 def test_histogram_distances_are_computed_once(monkeypatch):
@@ -240,12 +261,12 @@ def test_rows_of_an_inner_node_are_left_out():
     ("settings", "message"),
     [
         ({"methods": ["tree"]}, "no method 'tree' .* 'p = 4/3'.* A taxonomy adds"),
-        ({"max_memory": "10kB"}, "exact kernels of 72 training rows .* Raise it"),
+        ({"max_memory": "10kB"}, "exact kernels of 72 rows .* Even 32 landmarks do not fit"),
         ({"test_size": 1}, "test_size"),
         ({"test_size": 0.99, "n_splits": 1}, "test size of 0.99 must leave some to train on"),
         ({"taxonomy": "wordnet"}, "Taxonomy.from_wordnet"),
         ({"groups": np.arange(96) % 4}, "No groups can be held out"),
-        ({"y": np.eye(96)[:, :2], "taxonomy": TREE}, "one label a row"),
+        ({"y": np.eye(96)[:, :2], "taxonomy": TREE}, "one label per row"),
         ({"y": [0, 1]}, "X has 96 rows, but y has 2"),
     ],
 )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from taxokern.evaluation._significance import corrected_t, holm, wilcoxon
+from taxokern.evaluation._comparing._significance import corrected_t, holm, wilcoxon
 
 
 def test_corrected_t_on_paper():

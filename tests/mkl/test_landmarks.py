@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from taxokern import MKLClassifier, MKLClassifierCV, Taxonomy, Views, load, save
 from taxokern._memory import budget_bytes
 from taxokern.kernels._internal import Nystrom
-from taxokern.mkl._linear import LinearSolver
+from taxokern.mkl.solvers._linear import LinearSolver
 
 QUICK = {"ps": [1, 2], "Cs": [0.3, 3]}
 
@@ -73,7 +73,7 @@ def test_landmarks_come_near_the_exact_fit_and_survive_the_model_file(tmp_path):
 
 
 def test_a_pilot_chooses_for_concepts_with_unknown_labels(monkeypatch):
-    monkeypatch.setattr("taxokern.mkl._pilot.PILOT_ROWS", 240)
+    monkeypatch.setattr("taxokern.mkl.engine._search.PILOT_ROWS", 240)
     X, y, X_test, y_test = digits()
     concepts, truth = (np.column_stack([d < 5, d % 2, d == 8]) * 1.0 for d in (y, y_test))
     concepts[::7, 0] = np.nan
@@ -145,7 +145,7 @@ def test_a_view_that_few_rows_have_is_not_lost(form):
 
 
 def test_a_pilot_chooses_for_more_classes_than_it_looks_at(monkeypatch):
-    monkeypatch.setattr("taxokern.mkl._pilot.PILOT_ROWS", 200)
+    monkeypatch.setattr("taxokern.mkl.engine._search.PILOT_ROWS", 200)
     rng, y = np.random.default_rng(0), np.arange(700) % 70
     X = rng.normal(size=(70, 20))[y] + rng.normal(size=(700, 20)) / 2
     model = MKLClassifierCV(landmarks=50, **QUICK).fit(X[:420], y[:420])

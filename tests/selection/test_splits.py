@@ -4,8 +4,8 @@ from numpy.testing import assert_array_equal
 from sklearn import model_selection
 
 from taxokern.selection import MultilabelKFold
+from taxokern.selection._internal import encode_targets
 from taxokern.selection._splits import make_folds
-from taxokern.selection._targets import encode_targets
 
 
 def folds_of(cv, y, groups=None, seed=0):

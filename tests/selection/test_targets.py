@@ -6,9 +6,13 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.class_weight import compute_sample_weight
 
-from taxokern.selection._targets import encode_targets, row_costs
+from taxokern.selection._internal import encode_targets
 
 CONCEPTS = np.array([[1, 0], [0, np.nan], [0, 1], [0, 1]])
+
+
+def row_costs(targets, sample_weight, class_weight):
+    return targets.task.make_problems(targets, sample_weight, class_weight).costs
 
 
 @pytest.mark.parametrize(
@@ -30,7 +34,7 @@ def test_two_classes_of_any_type_make_one_problem(y):
     targets = encode_targets(y)
     assert targets.classes[targets.codes].tolist() == list(y)
     assert_array_equal(targets.matrix, [[1], [0], [1]])
-    assert not targets.multilabel
+    assert not targets.task.multilabel
 
 
 def test_column_vector():
@@ -44,7 +48,7 @@ def test_table_of_concepts(dtype):
     targets = encode_targets(pd.DataFrame(CONCEPTS, columns=["dog", "cat"]).astype(dtype))
     assert targets.classes.tolist() == ["dog", "cat"]
     assert_array_equal(targets.matrix, CONCEPTS)
-    assert targets.multilabel
+    assert targets.task.multilabel
     assert targets.codes is None
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from taxokern.exceptions import InputError
 from taxokern.mkl._base import BaseMKL
-from taxokern.mkl._problems import make_binary_problems
+from taxokern.mkl.engine._refit import refit
+from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.selection._internal import encode_targets
 
 
@@ -16,7 +17,7 @@ class MKLClassifier(BaseMKL):
     Parameters
     ----------
     p : float, default=4/3
-        The norm that bounds the weights. 1 drops views; ``inf`` is `SVC` on their average.
+        The norm that bounds the weights. 1 can drop views; ``inf`` is `SVC` on their average.
     C : float, default=1.0
         The cost of a margin error. It means about the same for every p and number of views.
     views : dict, "precomputed" or None
@@ -32,20 +33,22 @@ class MKLClassifier(BaseMKL):
     normalize : bool, default=True
         Divide each kernel by its variance in feature space, so that weights are comparable.
     missing : {"error", "impute"}, default="error"
-        What to do about NaN, and about rows that lack a view.
+        Whether NaN, and rows that lack a view, raise an error or are filled in.
     class_weight : dict, "balanced" or None
-        Multiplies C for a class's rows; with multi-label data, for a concept's positives.
+        Multiplies C for a class's rows; with multi-label data, for a label's positives.
     tol : float, default=1e-3
         The relative duality gap to reach.
     max_iter : int, default=200
-        The most weight updates on one working set.
+        The maximum number of weight updates on one working set.
     max_memory : str, int or None
         The budget for a fit, as bytes or "4GB". None is half of the machine's memory. Where the
         exact kernels do not fit, they are approximated from landmark rows, with a warning.
     landmarks : int or None
         Approximate from this many rows, whether or not the exact kernels would fit.
+    random_state : int, RandomState or None, default=0
+        Seeds the sample of landmarks.
     n_jobs : int, default=-1
-        Threads; -1 is every core.
+        The number of threads; -1 is every core.
 
     Attributes
     ----------
@@ -90,6 +93,7 @@ class MKLClassifier(BaseMKL):
         max_iter: int = 200,
         max_memory: float | str | None = None,
         landmarks: int | None = None,
+        random_state: Any = 0,
         n_jobs: int | None = -1,
     ) -> None:
         self.p = p
@@ -105,13 +109,17 @@ class MKLClassifier(BaseMKL):
         self.max_iter = max_iter
         self.max_memory = max_memory
         self.landmarks = landmarks
+        self.random_state = random_state
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to one label a row, or to an (n, k) matrix of 0, 1 and NaN (unknown)."""
+        """Fit to one label per row, or to an (n, k) matrix of 0, 1 and NaN (unknown)."""
         if np.ndim(self.p) or np.ndim(self.C):
             raise InputError("p and C are single numbers. MKLClassifierCV chooses among several.")
-        problems = make_binary_problems(encode_targets(y), sample_weight, self.class_weight)
-        training, _ = self._begin(X, problems, sample_weight, self.p, self.C)
-        self._finish(training, [(0, 0)] * len(problems.names))
+        targets = encode_targets(y)
+        problems = targets.task.make_problems(targets, sample_weight, self.class_weight)
+        del targets  # with many classes, its matrix is large
+        solver = HingeSolver.of(self.p, self.C, self.tol, self.max_iter)
+        training, _ = self._make_training(X, problems, sample_weight, solver)
+        self._set_fitted(training, *refit(training, [(0, 0)] * len(problems.names)))
         return self

@@ -11,13 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.mkl import _choice
 from taxokern.mkl._base import BaseMKL
-from taxokern.mkl._held_out import hold_out
-from taxokern.mkl._path import DEFAULT_CS, DEFAULT_PS, warn_unless_converged
-from taxokern.mkl._pilot import choose_by_pilot, fewer_held_out
-from taxokern.mkl._problems import make_binary_problems
-from taxokern.mkl._readout import fit_decider, fit_readout, strangeness
+from taxokern.mkl.engine._refit import refit
+from taxokern.mkl.engine._search import search
+from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.selection._internal import (
     Assessment,
     ConceptDecider,
@@ -28,6 +25,7 @@ from taxokern.selection._internal import (
     lifted,
     make_folds,
     node_index,
+    novelty_score,
 )
 from taxokern.taxonomy import Taxonomy
 
@@ -35,9 +33,9 @@ from taxokern.taxonomy import Taxonomy
 class MKLClassifierCV(DecidingMixin, BaseMKL):
     """`MKLClassifier` with p and C chosen by cross-validation, and calibrated probabilities.
 
-    With multi-label data each concept gets its own p and C, by its average precision and the
-    mean of all concepts'. Classes that compete for a row share one p and C, those of the least
-    held-out log loss. `decision_function` gives calibrated log-odds.
+    With one label per row, all classes get the p and C with the lowest held-out log loss. With
+    multi-label data each label gets its own, chosen by its average precision and the mean over all
+    labels. `decision_function` gives calibrated log-odds.
 
     Parameters
     ----------
@@ -46,12 +44,12 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
     cv : int, splitter or iterable of (train, test), default=3
         A number gives shuffled, stratified folds that keep `groups` whole.
     taxonomy : Taxonomy, optional
-        Its inner nodes are learned too, and a leaf's score takes in its ancestors'. A row's label
-        may then be an inner node.
+        Its inner nodes are learned too, and their scores are added to those of their leaves. A
+        row's label may then be an inner node.
     background : label or list of labels, optional
-        Rows so labelled are negatives for every class and node, and are no class themselves.
+        Rows with these labels are negatives for every class and node, and are never predicted.
     random_state : int, RandomState or None, default=0
-        Seeds the folds.
+        Seeds the folds and the sample of landmarks.
     views, kernel, scale, width, normalize, missing, class_weight, tol, max_iter
         As in `MKLClassifier`.
     max_memory, landmarks, n_jobs
@@ -69,7 +67,7 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
     cv_scores_ : ndarray of shape (k, n_ps, n_Cs)
         Held-out average precision, or negative log loss.
     view_importances_ : ndarray of shape (k, M)
-        How much the held-out log loss rises without a view, as a share of the class's entropy.
+        How much the held-out log loss rises without a view, divided by the class's entropy.
         About 0 for a view that the class does not rely on; NaN if the class was never tested.
 
     The attributes of `MKLClassifier` are there too.
@@ -127,55 +125,44 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Fit to one label a row, or to an (n, k) matrix of 0, 1 and NaN (unknown).
+        """Fit to one label per row, or to an (n, k) matrix of 0, 1 and NaN (unknown).
 
         Rows with the same value in `groups`, such as one patient's, are held out together.
         """
         targets = encode_targets(y)
-        folds = make_folds(self.cv, targets, groups, self.random_state)
-        problems = make_binary_problems(
+        task, folds = targets.task, make_folds(self.cv, targets, groups, self.random_state)
+        problems = task.make_problems(
             targets, sample_weight, self.class_weight, self.taxonomy, self.background
         )
         del targets  # with many classes, its matrix is large
-        training, plan = self._begin(X, problems, sample_weight, self.ps, self.Cs, len(folds))
-        ps, Cs = training.solver.ps, np.array(self.Cs, dtype=float, ndmin=1)
-        if plan.landmarks is None:
-            held_out = hold_out(training, folds)
-            warn_unless_converged(held_out.gaps, self.tol)
-            self.cv_scores_ = _choice.grid_scores(held_out)
-            cells = _choice.best_cells(self.cv_scores_, ps, Cs)
-            held_out = held_out.at(cells)
-        else:
-            self.cv_scores_, cells = choose_by_pilot(training, folds, Cs)
-            held_out = hold_out(training, fewer_held_out(folds, plan.held_out_rows), cells)
-        held_out.warn_of_skipped()
-        self.p_ = np.array([ps[i] for i, _ in cells])
-        self.C_ = np.array([Cs[j] for _, j in cells])
+        solver = HingeSolver.of(self.ps, self.Cs, self.tol, self.max_iter)
+        training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
 
-        scores = held_out.scores[0, 0]
-        slopes, offsets = _choice.sigmoids(held_out, scores)
-        self.view_importances_ = np.full((len(cells), len(self.view_names_)), np.nan)
-        if folds:
-            self.view_importances_ = _choice.view_importances(held_out, slopes, offsets)
-        self.taxonomy_ = problems.tree
-        self.readout_, self.blend_ = fit_readout(held_out, scores, slopes, offsets)
-        self.decider_, self.suspects_ = fit_decider(held_out, scores, self.readout_)
-        self._finish(training, cells)
+        searched = search(training, folds)
+        self.cv_scores_, cells = searched.cv_scores, searched.best_cells()
+        held_out = searched.at(cells, plan.held_out_rows)
+        del searched  # it holds the whole grid
+        held_out.warn_of_skipped()
+        self.p_, self.C_ = solver.ps[[i for i, _ in cells]], solver.Cs[[j for _, j in cells]]
+        self.view_importances_, self.taxonomy_ = held_out.view_importances(), problems.tree
+        self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
+        self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
+        self._set_fitted(training, *refit(training, cells))
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
+        """Return log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
         log_odds = self._log_odds(self._problem_scores(X))[:, : len(self.classes_)]
         if self.multilabel_ or len(self.classes_) > 2:
             return log_odds
         return log_odds[:, 1] - log_odds[:, 0]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (n, n_classes). Rows add up to 1, except for multi-label data."""
+        """Return probabilities, (n, n_classes). Rows sum to 1, except for multi-label data."""
         return self._assess(X).probabilities[:, : len(self.classes_)]
 
     def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
-        """What each view adds to one class's log-odds, beyond its mean on the training rows.
+        """Return what each view adds to one class's log-odds, beyond its mean on the training rows.
 
         The class is `label`, or else each row's best, and it indexes the result. The last column,
         "baseline", holds the rest, so that a row adds up to that class's `decision_function`.
@@ -197,19 +184,19 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
             picked = np.eye(own.shape[1])[np.where(contained, own, -np.inf).argmax(axis=1)]
         elif len(classes) == 2:
             picked = 2 * picked - 1
-        shares = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms - self.view_means_)
+        by_view = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms - self.view_means_)
         return pd.DataFrame(
-            np.column_stack([shares, np.sum(picked * own, axis=1) - shares.sum(axis=1)]),
+            np.column_stack([by_view, np.sum(picked * own, axis=1) - by_view.sum(axis=1)]),
             node_index([classes[code] for code in chosen], "label"),
             [*self.view_names_, "baseline"],
         )
 
     def suspects(self, top: int = 50) -> pd.DataFrame:
-        """Up to `top` training rows whose held-out prediction contradicts their label.
+        """Return up to `top` training rows whose held-out prediction contradicts their label.
 
         The columns are `row` (from 0), `label`, `label_probability`, `predicted` and
         `probability`. The widest gap between the two probabilities comes first, and the model
-        keeps the first 1,000. With multi-label data a line is about one concept of a row: "cat"
+        keeps the first 1,000. With multi-label data a line is about one label of a row: "cat"
         against "not cat", or the reverse. Only rows that were held out can be listed, and none
         that is labelled as background or with an inner node.
         """
@@ -236,4 +223,4 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         scores = self._problem_scores(X)
         log_odds = self._log_odds(scores)
         probabilities = expit(log_odds) if self.multilabel_ else softmax(log_odds, axis=1)
-        return Assessment(log_odds, probabilities, strangeness(scores, len(self.classes_)))
+        return Assessment(log_odds, probabilities, novelty_score(scores, len(self.classes_)))

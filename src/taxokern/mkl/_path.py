@@ -1,21 +1,16 @@
-"""The lp-norm MKL solver's public face: arrays in, arrays out."""
+"""Solving lp-norm MKL on arrays, without an estimator."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
-from taxokern.mkl._grid import GridSolution, GridSolver
-
-DEFAULT_PS = (1.0, 1.125, 4 / 3, 2.0, np.inf)
-DEFAULT_CS = (0.1, 10**-0.5, 1.0, 10**0.5, 10.0)
+from taxokern.mkl.solvers._grid import GridSolution, GridSolver
+from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +64,7 @@ def mkl_path(
     max_iter : int
         The most weight updates for one grid point on one working set.
     n_jobs : int
-        Threads, one problem each. -1 is every core.
+        The number of threads, each of which solves one problem at a time. -1 is every core.
 
     Examples
     --------
@@ -80,9 +75,9 @@ def mkl_path(
     array([1., 0.])
     """
     stack, labels = _checked_problem(K, Y)
-    p_grid, C_grid = checked_grid(ps, Cs, tol, max_iter)
-    costs = np.tile(C_grid, (len(p_grid), 1))
-    solver = GridSolver(stack, p_grid, costs, tol=tol, max_iter=max_iter, n_jobs=n_jobs)
+    grid = HingeSolver.of(ps, Cs, tol, max_iter)
+    costs = np.tile(grid.Cs, (len(grid.ps), 1))
+    solver = GridSolver(stack, grid.ps, costs, tol=tol, max_iter=max_iter, n_jobs=n_jobs)
     if not np.isfinite(solver.total).all():
         raise InputError("K contains NaN or infinity.")
 
@@ -102,51 +97,8 @@ def mkl_path(
         path.dual_coef[k][..., solution.rows] = solution.coef
         path.intercept[k] = solution.intercept
         path.gap[k] = solution.gap
-    warn_unless_converged(path.gap, tol)
+    grid.warn_unless_converged(path.gap)
     return path
-
-
-def checked_grid(
-    ps: ArrayLike, Cs: ArrayLike, tol: float, max_iter: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The values of p and C as arrays, once all the solver's settings are known to be sound."""
-    p_grid, C_grid = _numbers(ps, "p"), _numbers(Cs, "C")
-    if not np.all(p_grid >= 1):
-        raise InputError(f"p must be from 1 to inf; got {ps!r}.")
-    if not np.all((C_grid > 0) & np.isfinite(C_grid)):
-        raise InputError(f"C must be positive and finite; got {Cs!r}.")
-    if not isinstance(tol, Real) or not 0 < tol < 1:
-        raise InputError(f"tol must be between 0 and 1; got {tol!r}.")
-    if not isinstance(max_iter, Integral) or max_iter < 1:
-        raise InputError(f"max_iter must be a positive integer; got {max_iter!r}.")
-    return p_grid, C_grid
-
-
-def scaled_costs(ps: np.ndarray, Cs: np.ndarray, n_kernels: int) -> np.ndarray:
-    """The solver's costs, (n_ps, n_Cs), at which equal weights are the average kernel at C.
-
-    Equal weights of unit p-norm add up to M^(1 - 1/p), for M kernels that are not constant.
-    """
-    return Cs / max(n_kernels, 1) ** (1 - 1 / ps[:, None])
-
-
-def warn_unless_converged(gaps: np.ndarray, tol: float) -> None:
-    missed = ~(gaps <= tol)
-    if missed.any():
-        warnings.warn(
-            f"{missed.sum()} of {missed.size} MKL problems did not converge: the duality gap is "
-            f"up to {gaps.max():.2g}, above tol={tol:g}. Raise max_iter or tol, lower C, and "
-            "check that every kernel is symmetric and positive semidefinite.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-
-
-def _numbers(values: ArrayLike, name: str) -> np.ndarray:
-    array = np.atleast_1d(values)
-    if array.ndim != 1 or not array.size or array.dtype.kind not in "iuf":
-        raise InputError(f"Expected one or more numbers for {name}; got {values!r}.")
-    return array.astype(np.float64)
 
 
 def _checked_problem(K: ArrayLike, Y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

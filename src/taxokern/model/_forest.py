@@ -17,7 +17,7 @@ from taxokern.kernels._internal import BlockValidator
 from taxokern.metric import TreeOfMetrics
 from taxokern.metric._internal import encode_classes
 from taxokern.mkl import MKLClassifierCV
-from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, checked_grid
+from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.model._sphering import Sphering
 from taxokern.model._taxonomies import as_list
 from taxokern.selection._internal import (
@@ -108,7 +108,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
             landmarks=self.landmarks,
             **shared,
         )
-        checked_grid(self.ps, self.Cs, learner.tol, learner.max_iter)  # before the slow part
+        HingeSolver.of(self.ps, self.Cs)  # before the slow part
 
         known = self._known_labels(taxonomies, labels)
         stages = split_stages(codes, groups, self.cv, self.random_state)

@@ -12,7 +12,7 @@ from taxokern.exceptions import InputError
 from taxokern.selection._concepts import ConceptDecider, node_index
 from taxokern.selection._decider import Decider, Policy
 from taxokern.selection._learner import Assessment
-from taxokern.selection._targets import background_of, check_sample_weight
+from taxokern.selection.tasks._labels import background_of, check_sample_weight
 from taxokern.taxonomy import Taxonomy
 
 

@@ -10,12 +10,14 @@ from taxokern.selection._splits import Fold, make_folds, thinned
 from taxokern.selection._stages import split_stages
 from taxokern.selection._stratify import check_fold_count, group_codes
 from taxokern.selection._suspects import Suspects
-from taxokern.selection._targets import (
-    Targets,
+from taxokern.selection.tasks._encode import encode_targets
+from taxokern.selection.tasks._labels import (
     background_of,
     check_sample_weight,
-    encode_targets,
     indicator_matrix,
     label_array,
-    row_costs,
 )
+from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty_score
+from taxokern.selection.tasks._multilabel import MULTILABEL
+from taxokern.selection.tasks._sigmoids import fit_sigmoids, log_loss
+from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task

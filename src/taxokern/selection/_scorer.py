@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
 from taxokern.selection import _confidence, _hierarchical
-from taxokern.selection._targets import background_of
+from taxokern.selection.tasks._labels import background_of
 from taxokern.taxonomy import Taxonomy
 
 _OF_ANSWERS = {

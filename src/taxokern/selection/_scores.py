@@ -7,7 +7,7 @@ import pandas as pd
 
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
-from taxokern.selection._targets import check_sample_weight, indicator_matrix, label_array
+from taxokern.selection.tasks._labels import check_sample_weight, indicator_matrix, label_array
 
 DEFINITIONS = ("11-point", "envelope", "step")
 

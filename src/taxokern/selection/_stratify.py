@@ -11,7 +11,7 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
 from taxokern.exceptions import InputError
-from taxokern.selection._targets import indicator_matrix
+from taxokern.selection.tasks._labels import indicator_matrix
 
 
 class MultilabelKFold(BaseCrossValidator):

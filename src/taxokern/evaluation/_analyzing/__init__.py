@@ -1,0 +1,1 @@
+"""`analyze`: what each view knows, and where views overlap."""

@@ -1,0 +1,107 @@
+"""Each view on its own: its held-out scores, and whether they are noise or repeat another's."""
+
+import numpy as np
+from scipy import sparse, stats
+
+from taxokern._progress import shown_by, track
+from taxokern.mkl._internal import Training, search
+from taxokern.selection._internal import Fold
+
+_LEVEL = 0.005  # of each of the two tests against chance
+_SAME = 0.9
+
+
+def single_view_scores(training: Training, folds: list[Fold]) -> np.ndarray:
+    """Return out-of-fold scores of an SVM on each kernel, (n, k, M); NaN where there is none."""
+    n_views, svm = len(training.kernels().views), training.solver.with_grid([np.inf], [1])
+    scores = np.full((*training.problems.matrix.shape, n_views), np.nan, np.float32)
+    for view in track(range(n_views), "Testing each view", n_views):
+        with shown_by(lambda items, *_: items):  # one bar is enough
+            found = search(training.variant(svm, view), folds)
+        held_out = found.at([(0, 0)] * scores.shape[1], len(scores)).scores
+        scores[held_out.rows, :, view] = held_out.scores
+    scores[np.isinf(scores)] = np.nan
+    return scores
+
+
+def looks_like_noise(
+    scores: np.ndarray, Y: np.ndarray, folds: list[Fold], group_of: np.ndarray
+) -> np.ndarray:
+    """Flag the views that rank held-out rows no better than chance, for any class or overall.
+
+    `scores` is (n, k, M), and `Y` (n, k) is NaN wherever they are. The tests are on rank sums.
+    """
+    labels = _centred_in_folds(Y, folds)
+    label_products = labels.T @ labels
+    known = ~np.isnan(Y)
+    counts = np.maximum(known.sum(axis=0), 1)
+    noise = np.empty(scores.shape[2], bool)
+    for view in range(len(noise)):
+        ranks = np.where(np.isnan(Y), np.nan, scores[:, :, view])
+        for _, test in folds:
+            ranks[test] = stats.rankdata(ranks[test], axis=0, nan_policy="omit")
+        ranks = _centred_in_folds(ranks, folds)
+        # Twice the variance under shuffling: each pair of rows meets twice, in swapped roles.
+        covariance = 2 * (ranks.T @ ranks) * label_products / np.sqrt(np.outer(counts, counts))
+        units = _divide(1, np.sqrt(covariance.diagonal()))
+        together = units * _divide(1, np.sqrt(max(units @ covariance @ units, 0)))
+        terms, between, within = (
+            np.column_stack([products * units, products @ together])
+            for products in (ranks * labels, *_by_group(ranks, labels, known, group_of))
+        )
+        # What a group's rows have in common counts once, and their differences count per row.
+        spread = np.sum(between**2, axis=0) + np.sum(within**2, axis=0)
+        inflation = _divide(spread, np.sum(terms**2, axis=0))
+        p_values = stats.norm.sf(terms.sum(axis=0) / np.sqrt(np.maximum(inflation, 1)))
+        noise[view] = min(p_values[:-1].min() * Y.shape[1], p_values[-1]) > _LEVEL
+    return noise
+
+
+def repeated_views(
+    alignment: np.ndarray, scores: np.ndarray, best_first: np.ndarray
+) -> dict[int, int]:
+    """Map each view in `best_first` that repeats a better one to that view.
+
+    Both their kernels and their held-out scores must agree. Alignment alone is high for two
+    views that share a batch effect, whatever else they know.
+    """
+    centred = np.nan_to_num(scores)
+    tested = ~np.isnan(scores)
+    centred -= tested * _divide(centred.sum(axis=0), tested.sum(axis=0))
+    columns = centred.reshape(-1, scores.shape[2])
+    products = columns.T @ columns
+    correlation = _divide(products, np.sqrt(np.outer(products.diagonal(), products.diagonal())))
+    similarity = np.minimum(alignment, correlation)
+    kept: list[int] = []
+    repeats = {}
+    for view in best_first.tolist():
+        if kept and similarity[view, kept].max() >= _SAME:
+            repeats[view] = kept[similarity[view, kept].argmax()]
+        else:
+            kept.append(view)
+    return repeats
+
+
+def _by_group(
+    a: np.ndarray, b: np.ndarray, known: np.ndarray, group_of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The products of `a` and `b` in two parts: of each group's means, and of each row's rest."""
+    membership = sparse.csr_array((np.ones(len(a)), (group_of, np.arange(len(a)))))
+    sizes = membership @ known
+    mean_a, mean_b = (_divide(membership @ values, sizes) for values in (a, b))
+    rest = known * (a - mean_a[group_of]) * (b - mean_b[group_of])
+    return sizes * mean_a * mean_b, rest * np.sqrt(_divide(sizes, sizes - 1))[group_of]
+
+
+def _centred_in_folds(values: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Each column less its mean in the row's fold, with 0 for NaN."""
+    centred = np.zeros(values.shape)
+    for _, test in folds:
+        part = values[test].astype(np.float64)
+        means = _divide(np.nansum(part, axis=0), np.sum(~np.isnan(part), axis=0))
+        centred[test] = np.nan_to_num(part - means)
+    return centred
+
+
+def _divide(top: float | np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    return np.where(bottom > 0, top / np.where(bottom > 0, bottom, 1), 0)

@@ -1,0 +1,1 @@
+"""`compare`: a table of methods, scored on the same repeated splits."""

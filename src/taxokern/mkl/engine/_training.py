@@ -1,0 +1,127 @@
+"""A source of kernels joined with a solver, and solving many problems on them at once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from taxokern._cluster import cluster_map
+from taxokern._progress import track
+from taxokern.mkl.engine._source import KernelSource, TrainingKernels
+from taxokern.mkl.solvers._grid import GridSolution, GridSolver
+from taxokern.mkl.solvers._hinge import HingeSolver
+from taxokern.mkl.solvers._linear import LinearSolver
+from taxokern.selection._internal import Problems
+
+Cell = tuple[int, int]  # a position in the grid of p and C
+BoundSolver = GridSolver | LinearSolver
+
+
+class Job(NamedTuple):
+    """One binary problem to solve."""
+
+    problem: int
+    cell: Cell | None  # None is the whole grid
+    train: np.ndarray  # the rows to learn from; one that is named twice counts twice
+    test: np.ndarray  # the rows to score
+
+
+class Training:
+    """What `search` and `refit` work on. It keeps one set of kernels in memory at a time.
+
+    Without transformers, all folds and the final fit use the same kernels.
+    """
+
+    def __init__(self, source: KernelSource, solver: HingeSolver, n_jobs: int | None) -> None:
+        self.source, self.problems, self.solver = source, source.problems, solver
+        self.n_jobs = n_jobs
+        self._build: Callable[[np.ndarray], TrainingKernels] = self._from_source
+        self._transformers: dict[bytes, dict] = {}
+        self._kernels: dict[bytes, TrainingKernels] = {}
+        self._solvers: dict[bytes, BoundSolver] = {}
+
+    def variant(self, solver: HingeSolver, view: int | None = None) -> "Training":
+        """Return a training with another grid on the same kernels, or on one of them."""
+        other = Training(self.source, solver, self.n_jobs)
+        other._build = self.kernels if view is None else lambda rows: self.kernels(rows).only(view)
+        return other
+
+    def kernels(self, train: np.ndarray | None = None) -> TrainingKernels:
+        """Return the kernels of all rows, under transformers that saw only the rows `train`."""
+        train = np.arange(len(self.problems.matrix)) if train is None else train
+        if (key := self._key(train)) not in self._kernels:
+            self._kernels, self._solvers = {}, {}
+            self._kernels[key] = self._build(train)
+        return self._kernels[key]
+
+    def bound_solver(self, train: np.ndarray) -> BoundSolver:
+        """Return the solver on `kernels(train)`."""
+        kernels = self.kernels(train)
+        if (key := self._key(train)) not in self._solvers:
+            self._solvers[key] = self.solver.bind(
+                kernels.values, kernels.varying.sum(), self.n_jobs
+            )
+        return self._solvers[key]
+
+    def solve(self, jobs: Sequence[Job], title: str) -> list[GridSolution]:
+        """Return a solution per job. Jobs that use the same kernels are solved together."""
+        solutions = {}
+        for group in _positions_by([self._key(job.train) for job in jobs]):
+            some = [jobs[number] for number in group]
+            solver = self.bound_solver(some[0].train)
+            solved = solve_jobs(solver, self.problems, some, title, self.n_jobs)
+            solutions.update(zip(group, solved, strict=True))
+            del solver  # its kernels make way for the next fold's
+        return [solutions[number] for number in range(len(jobs))]
+
+    def _key(self, train: np.ndarray) -> bytes:
+        return train.tobytes() if self.source.transformers else b""
+
+    def _from_source(self, train: np.ndarray) -> TrainingKernels:
+        if (key := self._key(train)) not in self._transformers:
+            self._transformers[key] = self.source.fit_transformers(train)
+        return self.source.build(self._transformers[key], self.n_jobs)
+
+
+def solve_jobs(
+    solver: BoundSolver, problems: Problems, jobs: Sequence[Job], title: str, n_jobs: int | None
+) -> list[GridSolution]:
+    """Return a solution per job, with the scores of its test rows."""
+    size = solver.batch_size(len(jobs))
+    by_cell = _positions_by([job.cell for job in jobs])
+    batches = [group[i : i + size] for group in by_cell for i in range(0, len(group), size)]
+    work = [[jobs[number] for number in batch] for batch in batches]
+    solved = cluster_map(partial(_solve_batch, solver, problems), work, n_jobs)
+    solutions: dict[int, GridSolution] = {}
+    for found, batch in zip(track(solved, title, len(work)), batches, strict=True):
+        solutions.update(zip(batch, found, strict=True))
+    return [solutions[number] for number in range(len(jobs))]
+
+
+def dual_coefficients(solutions: Sequence[GridSolution], n_rows: int) -> np.ndarray:
+    """Return ``y * alpha`` of all rows, (k, n), from solutions at one grid point each."""
+    coef = np.zeros((len(solutions), n_rows), solutions[0].coef.dtype)
+    for row, solution in zip(coef, solutions, strict=True):
+        row[solution.rows] = solution.coef[0, 0]
+    return coef
+
+
+def _positions_by(keys: list) -> list[list[int]]:
+    positions = defaultdict(list)
+    for position, key in enumerate(keys):
+        positions[key].append(position)
+    return list(positions.values())
+
+
+def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> list[GridSolution]:
+    columns, cell = [job.problem for job in jobs], jobs[0].cell
+    labels, costs = problems.matrix.T[columns], problems.costs.T[columns]
+    copies = [np.bincount(job.train, minlength=labels.shape[1]) for job in jobs]
+    solutions = (solver if cell is None else solver.at(*cell)).solve_batch(labels, costs * copies)
+    return [
+        replace(solution, scores=solution.scores[..., job.test].astype(np.float32))
+        for solution, job in zip(solutions, jobs, strict=True)
+    ]

@@ -1,0 +1,257 @@
+"""One binary problem over a whole grid of p and C.
+
+The SVM on the plain sum of the kernels tells which rows matter. The grid is solved on those
+rows alone, each point starting from its neighbours. One pass over the stack then checks every
+point on all rows; rows that break a margin join the working set, and the rest repeats.
+"""
+
+from copy import copy
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from taxokern._threads import thread_map
+from taxokern.mkl.solvers import _weights
+from taxokern.mkl.solvers._point import Point, solve_point, solve_svm
+from taxokern.mkl.solvers._smo import times_sparse
+from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores
+
+_NEAR_MARGIN = 0.15  # rows outside the margin that are kept, per support vector
+_SAFETY = 0.9  # of tol, so that a gap recomputed in float64 is within it too
+
+
+@dataclass
+class GridSolution:
+    """Arrays whose first two axes are p and C."""
+
+    rows: np.ndarray  # the rows that `coef` covers
+    coef: np.ndarray
+    weights: np.ndarray
+    intercept: np.ndarray
+    gap: np.ndarray
+    n_iter: np.ndarray
+    scores: np.ndarray  # on all rows of the stack, also those that were held out
+
+    def at(self, i: int, j: int) -> "GridSolution":
+        """A copy of the grid point (i, j)."""
+        grids = {name: value for name, value in vars(self).items() if name != "rows"}
+        return replace(self, **{name: value[[[i]], [[j]]] for name, value in grids.items()})
+
+
+class GridSolver:
+    """Solves binary problems that share a stack (n, n, M), `ps`, and `Cs` (len(ps), n_Cs)."""
+
+    def __init__(
+        self,
+        stack: np.ndarray,
+        ps: np.ndarray,
+        Cs: np.ndarray,
+        *,
+        tol: float,
+        max_iter: int,
+        n_jobs: int | None,
+    ) -> None:
+        self.stack = stack
+        self.ps = ps
+        self.Cs = Cs
+        self.tol = tol
+        self.max_iter = max_iter
+        self.dtype = self._precision()
+        self.total = np.empty(stack.shape[:2], self.dtype)
+        ones = np.ones(stack.shape[2], self.dtype)
+
+        def add_up(rows: slice) -> None:
+            np.matmul(stack[rows], ones, out=self.total[rows])
+
+        list(thread_map(add_up, [slice(i, i + 64) for i in range(0, len(stack), 64)], n_jobs))
+
+    def _precision(self) -> np.dtype:
+        """float32, unless its rounding of the scores would be felt at `tol`."""
+        diagonals = np.abs(self.stack.diagonal()).max(axis=1).astype(np.float64)
+        reach = max(
+            Cs.max() * _weights.p_norm(diagonals, _weights.conjugate(p))
+            for p, Cs in zip(self.ps, self.Cs, strict=True)
+        )
+        enough = self.tol >= 5e-4 and reach <= 1e6 * self.tol
+        return self.stack.dtype if enough else np.dtype(np.float64)
+
+    def at(self, i: int, j: int) -> "GridSolver":
+        """A solver for the single grid point (i, j)."""
+        narrowed = copy(self)
+        narrowed.ps, narrowed.Cs = self.ps[i : i + 1], self.Cs[i : i + 1, j : j + 1]
+        return narrowed
+
+    def solve(self, labels: np.ndarray, row_costs: np.ndarray) -> GridSolution:
+        """Solve for 0/1 `labels`. C is multiplied by `row_costs`; a cost of 0 holds a row out."""
+        problem = _Problem(self, np.where(labels == 1, 1.0, -1.0), row_costs)
+        if len(np.unique(problem.signs[row_costs > 0])) < 2:
+            problem.solve_one_sided()
+        else:
+            problem.solve()
+        return problem.solution()
+
+    def batch_size(self, n_problems: int) -> int:
+        return 1
+
+    def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
+        return list(map(self.solve, labels, row_costs))
+
+    def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """Each view's score on `test`, less its mean on `train`: (k, t, M), for `coef` (k, n)."""
+        scores = kernel_scores(self.stack, np.arange(len(self.stack)), coef.astype(np.float32))
+        return scores[:, test] - scores[:, train].mean(axis=1, keepdims=True)
+
+    def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The support vectors, their columns of `coef`, and the mean kernel with them (s, M)."""
+        # Row 0 stands in when no concept can be learned, so that there is a kernel to compute.
+        support = np.flatnonzero(coef.any(axis=0)) if coef.any() else np.zeros(1, int)
+        shares = np.full(len(self.stack), 1 / len(self.stack), self.stack.dtype)
+        return support, coef[:, support], np.array([shares @ self.stack[row] for row in support])
+
+
+class _Problem:
+    def __init__(self, solver: GridSolver, signs: np.ndarray, row_costs: np.ndarray) -> None:
+        self.solver = solver
+        self.signs = signs
+        self.row_costs = row_costs
+        self.tol = _SAFETY * solver.tol
+        self.n_kernels = solver.stack.shape[2]
+        self.points: dict[tuple[int, int], Point] = {}
+        self.scores = np.zeros((*solver.Cs.shape, len(signs)), solver.dtype)
+
+    def _uniform(self, i: int) -> np.ndarray:
+        return np.full(self.n_kernels, self.n_kernels ** (-1 / self.solver.ps[i]))
+
+    def _costs(self, cell: tuple[int, int]) -> np.ndarray:
+        return self.solver.Cs[cell] * self.row_costs
+
+    def solve_one_sided(self) -> None:
+        """Without positives or without negatives, the optimum is a constant."""
+        side = 1.0 if self.signs @ self.row_costs > 0 else -1.0
+        for i, j in np.ndindex(*self.solver.Cs.shape):
+            coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
+            self.points[i, j] = Point(self._uniform(i), coef, norms, side, gap=0.0)
+
+    def solve(self) -> None:
+        ps = self.solver.ps
+        by_p = np.argsort(-ps, kind="stable").tolist()
+        by_C = np.argsort(self.solver.Cs[0], kind="stable").tolist()
+        learned = [i for i in by_p if ps[i] < np.inf and self.n_kernels > 1]
+        for i in {by_p[0]} | (set(by_p) - set(learned)):
+            self._solve_uniform(i, by_C)
+        if not learned:
+            return
+
+        rows = self._near_margin([(by_p[0], j) for j in by_C])
+        pending = [(i, j) for i in learned for j in by_C]
+        larger_p = dict(zip(by_p, by_p[:1] + by_p, strict=False))
+        smaller_C = dict(zip(by_C[1:], by_C, strict=False))
+        first_pass = True
+        while pending:
+            kernels = WorkingSet(self.solver.stack, rows, self.solver.dtype)
+            for i, j in pending:
+                # Only a neighbour solved on these very rows can be taken over.
+                before = self.points[i, smaller_C[j]] if (i, smaller_C.get(j)) in pending else None
+                if before is not None and self._is_hard_margin((i, smaller_C[j])):
+                    self.points[i, j] = replace(before)
+                    continue
+                if first_pass:
+                    start = self._warm_start(i, self.points[larger_p[i], j], before)
+                else:
+                    start = self.points[i, j].weights, self.points[i, j].coef
+                self.points[i, j] = self._solve_cell(kernels, rows, (i, j), *start)
+            del kernels
+            pending = self._check(pending, rows)
+            grown = np.union1d(rows, self._near_margin(pending))
+            if len(grown) == len(rows):
+                return
+            rows, first_pass = grown, False
+
+    def _solve_uniform(self, i: int, by_C: list[int]) -> None:
+        """Equal weights: the answer at p = infinity, and a start for any other p."""
+        total, weights = self.solver.total, self._uniform(i)
+        coef = np.zeros(len(self.signs))
+        for j in by_C:
+            costs = self._costs((i, j)) * weights[0]
+            coef, intercept = solve_svm(total, self.signs, costs, coef, self.tol)
+            scores = self.scores[i, j] = times_sparse(total, coef)
+            norm = np.array([max(coef @ scores, 0)])
+            gap = Point(np.ones(1), coef, norm, intercept).relative_gap(
+                1, self.signs, costs, scores
+            )
+            unknown = np.ones(self.n_kernels)
+            self.points[i, j] = Point(weights, coef / weights[0], unknown, intercept, gap)
+
+    def _is_hard_margin(self, cell: tuple[int, int]) -> bool:
+        """Whether no row is at its bound, so that a larger C changes nothing."""
+        coef = self.points[cell].coef
+        return not np.any((np.abs(coef) >= self._costs(cell)) & (coef != 0))
+
+    def _warm_start(
+        self, i: int, larger_p: Point, smaller_C: Point | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        p = self.solver.ps[i]
+        if smaller_C is not None:
+            weights = smaller_C.weights
+        else:
+            weights = _weights.scalar_step(larger_p.weights, larger_p.norms, p, 0.5)
+        return weights, larger_p.coef * larger_p.weights.sum() / weights.sum()
+
+    def _solve_cell(
+        self,
+        kernels: WorkingSet,
+        rows: np.ndarray,
+        cell: tuple[int, int],
+        weights: np.ndarray,
+        coef: np.ndarray,
+    ) -> Point:
+        p, costs = self.solver.ps[cell[0]], self._costs(cell)[rows]
+        point = solve_point(
+            kernels, self.signs[rows], costs, p, weights, coef[rows], self.tol, self.solver.max_iter
+        )
+        on_rows, point.coef = point.coef, np.zeros(len(self.signs))
+        point.coef[rows] = on_rows
+        if cell in self.points:
+            point.n_iter += self.points[cell].n_iter
+        return point
+
+    def _check(self, cells: list[tuple[int, int]], rows: np.ndarray) -> list[tuple[int, int]]:
+        """Score `cells` on all rows, and return those whose gap is too wide there."""
+        dtype = self.solver.dtype
+        coef = np.array([self.points[cell].coef[rows] for cell in cells], dtype)
+        for cell, scores in zip(cells, kernel_scores(self.solver.stack, rows, coef), strict=True):
+            point, p = self.points[cell], self.solver.ps[cell[0]]
+            self.scores[cell] = scores @ point.weights.astype(dtype)
+            point.gap = point.relative_gap(p, self.signs, self._costs(cell), self.scores[cell])
+        allowed = (self.tol + self.solver.tol) / 2
+        return [cell for cell in cells if self.points[cell].gap > allowed]
+
+    def _near_margin(self, cells: list[tuple[int, int]]) -> np.ndarray:
+        """The rows on or inside any of these margins, and the nearest rows outside."""
+        chosen = np.zeros(len(self.signs), bool)
+        for cell in cells:
+            point = self.points[cell]
+            margins = self.signs * (self.scores[cell] + point.intercept)
+            margins[point.coef != 0] = -np.inf
+            margins[self.row_costs == 0] = np.inf
+            count = int(np.sum(margins < 1) * (1 + _NEAR_MARGIN)) + 16
+            chosen[np.argsort(margins)[:count]] = True
+        return np.flatnonzero(chosen & (self.row_costs > 0))
+
+    def solution(self) -> GridSolution:
+        def gathered(field: str) -> np.ndarray:
+            values = np.array([getattr(self.points[cell], field) for cell in sorted(self.points)])
+            return values.reshape(self.solver.Cs.shape + values.shape[1:])
+
+        coef, intercept = gathered("coef"), gathered("intercept")
+        rows = np.flatnonzero(coef.any(axis=(0, 1)))
+        scores = self.scores + intercept[..., None]
+        return GridSolution(
+            rows=rows,
+            coef=coef[..., rows],
+            weights=gathered("weights"),
+            intercept=intercept,
+            gap=gathered("gap"),
+            n_iter=gathered("n_iter"),
+            scores=scores,
+        )

@@ -1,0 +1,98 @@
+"""Steps on the kernel weights b, which minimise the SVM's optimum J(b) over ``|b|_p <= 1``.
+
+With ``s_m = coef' K_m coef``, the squared norms below, the gradient of J is ``-s / 2``. For p > 1
+the optimum has ``log s = (p - 1) log b + constant``. Steps solve that equation under a linear
+model of how log s falls as log b rises: its *response*. A response of 2 is the update of Kloft
+et al., which is always safe and often ten times too short.
+"""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from taxokern.mkl.solvers._smo import minimise_quadratic
+
+SAFE_RESPONSE = 2.0
+_SMALLEST = 1e-12  # keeps logarithms finite, and float32 products clear of slow subnormals
+
+
+def p_norm(values: np.ndarray, p: float) -> float:
+    """The p-norm of non-negative values, without overflow at large p."""
+    top = float(values.max())
+    if top == 0 or p == np.inf:
+        return top
+    return top * float(np.sum((values / top) ** p)) ** (1 / p)
+
+
+def conjugate(p: float) -> float:
+    """The q with 1/p + 1/q = 1."""
+    return np.inf if p == 1 else 1 / (1 - 1 / p)
+
+
+def _log(values: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(values / (values.max() or 1), _SMALLEST))
+
+
+def _from_log(log_weights: np.ndarray, p: float) -> np.ndarray:
+    weights = np.maximum(np.exp(log_weights - log_weights.max()), _SMALLEST)
+    return weights / p_norm(weights, p)
+
+
+def scalar_step(weights: np.ndarray, norms: np.ndarray, p: float, response: float) -> np.ndarray:
+    """The next weights if every kernel had the same `response`."""
+    return _from_log((_log(norms) + response * _log(weights)) / (p - 1 + response), p)
+
+
+def secant_response(
+    weights: np.ndarray, norms: np.ndarray, old_weights: np.ndarray, old_norms: np.ndarray
+) -> float:
+    """The response seen between two points, giving most say to the kernels that weigh most."""
+    share = weights * norms + _SMALLEST
+    share /= share.sum()
+    moved = _log(weights) - _log(old_weights)
+    moved -= share @ moved
+    fell = _log(old_norms) - _log(norms)
+    response = (share * moved) @ fell / ((share * moved) @ moved + _SMALLEST)
+    return float(np.clip(response, 0.1, SAFE_RESPONSE))
+
+
+def objective_hessian(free_kernel: np.ndarray, free_scores: np.ndarray, tol: float) -> np.ndarray:
+    """The Hessian of J, from the kernel (f, f) and scores (M, f) of the rows on the margin."""
+    n_kernels, n_free = free_scores.shape
+    if n_free < 2:
+        return np.zeros((n_kernels, n_kernels))
+    # A low-rank kernel makes the block singular and J kinked. The ridge rounds the kink off, so
+    # that steps stay long enough for an SVM solved to `tol` to feel them.
+    rounding = 10 * np.finfo(free_kernel.dtype).eps * np.sqrt(n_free)
+    ridge = max(tol, rounding) * np.abs(free_kernel).max()
+    block = free_kernel.astype(np.float64)
+    block.flat[:: n_free + 1] += ridge
+    try:
+        factor = np.linalg.cholesky(block)
+    except np.linalg.LinAlgError:
+        return np.zeros((n_kernels, n_kernels))  # damping alone then sets the step
+    columns = np.vstack([free_scores, np.ones(n_free)]).T
+    whitened = solve_triangular(factor, columns, lower=True, check_finite=False)
+    scores, ones = whitened[:, :-1], whitened[:, -1]
+    scores -= np.outer(ones, ones @ scores / (ones @ ones))  # the intercept absorbs constants
+    return scores.T @ scores
+
+
+def newton_step(
+    weights: np.ndarray, norms: np.ndarray, hessian: np.ndarray, p: float, damping: float
+) -> np.ndarray:
+    """A damped Newton step. At p = 1 it is a small QP, whose solution has exact zeros."""
+    identity = np.eye(len(weights))
+    scale = norms.max() or 1.0
+    if p == 1:
+        model = hessian / scale + damping * identity
+        linear = norms / (2 * scale) + model @ weights
+        bounds = np.zeros_like(weights), np.ones_like(weights)
+        stepped, _ = minimise_quadratic(model, linear, *bounds, weights, 1e-12)
+        stepped[stepped < _SMALLEST] = 0  # what rounding leaves of a dropped weight
+        return stepped / stepped.sum()
+    response = 2 * hessian * weights / np.maximum(norms, _SMALLEST * scale)[:, None]
+    system = response + (p - 1 + SAFE_RESPONSE * damping) * identity
+    residual = _log(norms) - (p - 1) * _log(weights)
+    step, shift = np.linalg.solve(system, np.column_stack([residual, np.ones_like(weights)])).T
+    mass = weights**p
+    return _from_log(_log(weights) + step - shift * (mass @ step) / (mass @ shift), p)

@@ -1,0 +1,269 @@
+"""One label per row. The classes compete for it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.utils import check_random_state, column_or_1d
+
+from taxokern._messages import listed
+from taxokern.exceptions import InputError
+from taxokern.selection._calibration import fit_sigmoid, fit_temperature
+from taxokern.selection._decider import Decider
+from taxokern.selection._splits import Fold
+from taxokern.selection._stratify import MultilabelKFold, deal_groups, index_pairs
+from taxokern.selection._suspects import Suspects
+from taxokern.selection.tasks._labels import (
+    balancing_factors,
+    check_sample_weight,
+    label_list,
+    named_weights,
+)
+from taxokern.selection.tasks._sigmoids import fit_sigmoids, log_loss
+from taxokern.selection.tasks._task import (
+    NEGATIVE_SCORE,
+    HeldOutScores,
+    Problems,
+    Readout,
+    Targets,
+    Task,
+)
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._internal import fit_labels, lineage
+
+_BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+# In fewer rows than this, numbers can all differ without being measurements.
+_ROWS_TO_JUDGE_UNIQUENESS = 21
+
+
+class Multiclass(Task):
+    multilabel = False
+    score_name = "accuracy"
+
+    def encode(self, y: Any, values: np.ndarray) -> Targets:
+        classes, codes = _encode_classes(column_or_1d(values, warn=True))
+        matrix = np.zeros((len(codes), len(classes)), np.float32)
+        matrix[np.arange(len(codes)), codes] = 1
+        return Targets(self, classes, matrix[:, 1:].copy() if len(classes) == 2 else matrix, codes)
+
+    def make_problems(
+        self,
+        targets: Targets,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        taxonomy: Taxonomy | None = None,
+        background: Any = None,
+    ) -> Problems:
+        """A row labelled with an inner node is unknown below it. A background row is a negative."""
+        labels, codes = targets.classes, targets.class_codes()
+        inside = ~_is_background(labels.tolist(), background)
+        tree, nodes = fit_labels(taxonomy, labels[inside])
+        leaves = set(tree.leaves)
+        is_class = np.array([label in leaves for label in labels[inside].tolist()])
+        classes, class_nodes = labels[inside][is_class], nodes[is_class]
+        if len(classes) < 2:
+            raise InputError(
+                f"Of the labels {listed(labels.tolist())}, fewer than two are leaves of the "
+                "taxonomy outside the background, so there is nothing to tell apart. Add another "
+                "class."
+            )
+        inner = np.setdiff1d(np.arange(1, len(tree.nodes)), class_nodes)
+        names = [*classes.tolist(), *(tree.nodes[node] for node in inner)]
+        own, ancestry = np.r_[class_nodes, inner], lineage(tree.parents)
+        above = ancestry[own][:, own]
+
+        by_label = np.zeros((len(labels), len(own)), np.float32)
+        lies_in, contains = ancestry[nodes][:, own].toarray(), ancestry[own][:, nodes].T.toarray()
+        by_label[inside] = np.where(contains > lies_in, np.nan, lies_in)
+        if len(own) == 2 and inside.all():
+            by_label, names, above = by_label[:, 1:], names[1:], above[1:, 1:]
+        code_of, node_of = np.full((2, len(labels)), -1)
+        code_of[np.flatnonzero(inside)[is_class]], node_of[inside] = range(len(classes)), nodes
+
+        matrix, weights = by_label[codes], _row_weights(targets, sample_weight, class_weight)
+        costs = np.broadcast_to(weights[:, None], matrix.shape)
+        return Problems(
+            self,
+            classes,
+            matrix,
+            code_of[codes],
+            names=names,
+            costs=costs * ~np.isnan(matrix) if np.isnan(by_label).any() else costs,
+            above=above,
+            tree=tree,
+            class_nodes=class_nodes,
+            row_nodes=node_of[codes[inside[codes]]],
+            excluded=~(by_label[np.unique(codes[weights > 0])] == 1).any(axis=0),
+            compete=len(names) > 1,
+        )
+
+    def make_folds(
+        self, targets: Targets, n_folds: int, group_of: np.ndarray, random_state: Any
+    ) -> list[Fold]:
+        codes, sizes = targets.class_codes(), np.bincount(group_of)
+        counts = sparse.csr_array((np.ones(len(codes)), (group_of, codes)))
+        # Holding a group out tests nothing unless one of its classes also occurs in another group.
+        spread = np.bincount(counts.indices) > 1
+        order = check_random_state(random_state).permutation(np.unique(group_of[spread[codes]]))
+        if len(sizes) < len(codes):
+            return index_pairs(deal_groups(counts, sizes, order, n_folds)[group_of])
+        fold_of = np.full(len(codes), -1)
+        fold_of[order[np.argsort(codes[order], kind="stable")]] = np.arange(len(order)) % n_folds
+        return index_pairs(fold_of)
+
+    def strata(self, targets: Targets, splitter: Any) -> np.ndarray:
+        return targets.matrix if isinstance(splitter, MultilabelKFold) else targets.class_codes()
+
+    def cv_scores(self, held_out: HeldOutScores) -> np.ndarray:
+        """The negative log loss after calibration. It is the same for all problems."""
+        if held_out.problems.compete:
+            scores, codes, weights = _rows_of_classes(held_out)
+            _, loss = fit_temperature(scores[:, : len(held_out.problems.classes)], codes, weights)
+            return np.full(scores.shape[1], -loss)
+        positions, scores, labels, costs = held_out.of_problem(0)
+        if not len(positions):
+            return np.array([np.nan])
+        slope, offset = fit_sigmoid(scores, labels, costs)
+        return np.array([-log_loss(slope * scores + offset, labels, costs)])
+
+    def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
+        """All classes get one temperature, because a sigmoid per class would bury the rare ones."""
+        problems = held_out.problems
+        if not problems.compete:
+            (slopes, offsets), halves = fit_sigmoids(held_out, n_jobs), np.array([-0.5, 0.5])
+            return Readout(sparse.csr_array(halves[:, None] * slopes), halves * offsets), 0.0
+        scores, codes, weights = _rows_of_classes(held_out)
+        has_inner_nodes = len(problems.names) > len(problems.classes)
+        fits = {
+            blend: fit_temperature(_blending(problems, blend).of_held_out(scores), codes, weights)
+            for blend in (_BLENDS if has_inner_nodes else _BLENDS[:1])
+        }
+        blend = min(fits, key=lambda blend: fits[blend][1])
+        readout, sharpness = _blending(problems, blend), fits[blend][0]
+        return Readout(readout.weights * sharpness, readout.offsets * sharpness), blend
+
+    def fit_decider(self, held_out: HeldOutScores, readout: Readout) -> tuple[Decider, Suspects]:
+        problems, log_odds = held_out.problems, readout.of_held_out(held_out.scores)
+        all_codes = problems.class_codes()
+        codes = all_codes[held_out.rows]
+        tested = (codes >= 0) & (held_out.costs[:, 0] > 0)
+        tested &= np.isfinite(log_odds[np.arange(len(codes)), codes])
+        probabilities = softmax(log_odds[tested], axis=1)
+        novelty = novelty_score(held_out.scores[tested], len(problems.classes))
+        decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
+        decider.learn(probabilities, novelty, problems.class_nodes[codes[tested]])
+        rows = held_out.rows[tested]
+        return decider, Suspects.of_classes(problems.classes, rows, all_codes, probabilities)
+
+    def score(
+        self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
+    ) -> tuple[float, np.ndarray]:
+        """Accuracy, and each class's recall."""
+        codes, n_classes = targets.class_codes(), len(targets.classes)
+        right, sizes = best_class(scores) == codes, np.bincount(codes, minlength=n_classes)
+        recalls = np.bincount(codes, right, n_classes) / np.where(sizes, sizes, np.nan)
+        return float(right.mean()), recalls
+
+
+MULTICLASS = Multiclass()
+
+
+def best_class(scores: np.ndarray) -> np.ndarray:
+    """Return each row's class from (n, k) scores. A single column is the second class's score."""
+    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)
+
+
+def novelty_score(scores: np.ndarray, n_classes: int) -> np.ndarray:
+    """Probabilities sum to 1 even when every class scores low, so use the raw scores."""
+    return -(np.abs(scores) if scores.shape[1] == 1 else scores[:, :n_classes]).max(axis=1)
+
+
+def _rows_of_classes(held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the scores, codes and weights of the held-out rows that are labelled with a class."""
+    codes = held_out.problems.class_codes()[held_out.rows]
+    rows = codes >= 0
+    return held_out.scores[rows], codes[rows], held_out.problems.costs[held_out.rows[rows], 0]
+
+
+def _blending(problems: Problems, blend: float) -> Readout:
+    """Add to a leaf's score `blend` times how far its ancestors' scores are above a negative's.
+
+    Measuring from there keeps a leaf from losing because of its depth alone.
+    """
+    own = sparse.eye_array(len(problems.classes), len(problems.names))
+    ancestors = blend * (problems.above[: len(problems.classes)] - own)
+    return Readout((own + ancestors).tocsr(), -NEGATIVE_SCORE * ancestors.sum(axis=1))
+
+
+def _is_background(labels: list[Any], background: Any) -> np.ndarray:
+    named = label_list(background)
+    if absent := [label for label in named if label not in labels]:
+        raise InputError(
+            f"No row has the background label {listed(absent)}. The labels are {listed(labels)}.",
+            option="background",
+        )
+    return np.array([label in named for label in labels])
+
+
+def _row_weights(targets: Targets, sample_weight: Any, class_weight: Any) -> np.ndarray:
+    """Return each row's own weight times that of its class."""
+    codes = targets.class_codes()
+    weights = check_sample_weight(sample_weight, len(codes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        weights *= balancing_factors(np.bincount(codes, weights))[codes]
+    else:
+        weights *= named_weights(class_weight, targets.classes)[codes]
+    if len(np.unique(codes[weights > 0])) < 2:
+        raise InputError(
+            "Fewer than 2 classes have any weight. Give the rows of at least 2 classes a "
+            "sample_weight and a class_weight above zero."
+        )
+    return weights
+
+
+def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    missing = np.flatnonzero(pd.isna(labels))
+    if missing.size:
+        raise InputError(
+            f"y has no label (NaN or None) in {missing.size} of {len(labels)} rows, first at row "
+            f"{missing[0]}. Label those rows or leave them out."
+        )
+    if labels.dtype == object:
+        kind = pd.api.types.infer_dtype(labels)
+        if kind in ("integer", "floating", "mixed-integer-float", "boolean"):
+            labels = np.array(labels.tolist())
+        elif kind != "string":
+            raise InputError(
+                f"Unknown label type: y holds {kind} values. Use only strings or only whole "
+                "numbers, or a 0/1 matrix for several labels per row."
+            )
+    if labels.dtype.kind == "f":
+        wrong = np.flatnonzero(np.isinf(labels) | (labels != np.floor(labels)))
+        if wrong.size:
+            raise InputError(
+                f"Unknown label type: continuous. y holds {labels[wrong[0]]} at row {wrong[0]}, "
+                "but classes are names or whole numbers. Cut a measurement into classes first."
+            )
+
+    classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if len(classes) == 1:
+        raise InputError(
+            f"y has only 1 class, {classes.item(0)!r}. Add rows of at least one other class."
+        )
+    if _looks_measured(classes, sizes):
+        raise InputError(
+            f"y holds {len(classes)} different numbers in {len(labels)} rows, so it looks like a "
+            "continuous measurement or an id. Check that it is the label column. If they really "
+            "are classes, give them names that are not numbers, such as 'class 7'."
+        )
+    return classes, codes
+
+
+def _looks_measured(classes: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether the labels are numbers, even as text, that mostly occur once."""
+    rows = sizes.sum()
+    if rows < _ROWS_TO_JUDGE_UNIQUENESS or 2 * len(classes) <= rows or np.median(sizes) > 1:
+        return False
+    return bool(pd.to_numeric(pd.Series(classes), errors="coerce").notna().all())

@@ -1,0 +1,189 @@
+"""The contract of a task, and the data that passes through it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from taxokern.exceptions import InputError
+from taxokern.selection._concepts import ConceptDecider
+from taxokern.selection._decider import Decider
+from taxokern.selection._splits import Fold
+from taxokern.selection._suspects import Suspects
+from taxokern.taxonomy import Taxonomy
+
+NEGATIVE_SCORE = -1.0  # what an SVM gives a negative row on its margin
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Checked and encoded labels.
+
+    Attributes
+    ----------
+    task : Task
+    classes : ndarray of shape (n_classes,)
+        The sorted labels, or the columns of multi-label data in their order.
+    matrix : ndarray of shape (n, k)
+        0, 1, or NaN for unknown. Two classes give one column, which is 1 for ``classes[1]``.
+    codes : ndarray of shape (n,), or None for multi-label data
+        Each row's position in `classes`.
+    """
+
+    task: "Task"
+    classes: np.ndarray
+    matrix: np.ndarray
+    codes: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return the labels of these rows. All classes are kept."""
+        codes = None if self.codes is None else self.codes[rows]
+        return replace(self, matrix=self.matrix[rows], codes=codes)
+
+    def class_codes(self, needed_by: str = "This method") -> np.ndarray:
+        """Return `codes`, or raise an error that says what needs one label per row."""
+        if self.codes is None:
+            raise InputError(f"{needed_by} needs one label per row, but the data are multi-label.")
+        return self.codes
+
+
+@dataclass(frozen=True)
+class Problems(Targets):
+    """Labels as k binary problems: one per class, then one per inner node of the taxonomy.
+
+    Two classes and nothing else are one problem. `codes` is -1 for a row that is labelled as
+    background or with an inner node.
+    """
+
+    names: list[Any]  # (k,)
+    costs: np.ndarray  # (n, k) multipliers of C, 0 where the label is unknown
+    above: sparse.csr_array  # (k, k): the column is the row's problem, or one above it
+    tree: Taxonomy
+    class_nodes: np.ndarray
+    row_nodes: np.ndarray  # the nodes of the rows that are in the tree
+    excluded: np.ndarray  # (k,): the classes without any weight, which must never be predicted
+    compete: bool  # whether the highest score wins a row, so that scores must be comparable
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(super().take(rows), costs=self.costs[rows])
+
+    def take_classes(self, columns: np.ndarray) -> Self:
+        """Return only the problems of the classes at these sorted positions."""
+        codes = self.codes
+        if self.compete:
+            codes = self.class_codes()
+            codes = np.where(np.isin(codes, columns), np.searchsorted(columns, codes), -1)
+        return replace(
+            self,
+            classes=self.classes[columns],
+            names=[self.names[k] for k in columns],
+            matrix=self.matrix[:, columns],
+            costs=self.costs[:, columns],
+            codes=codes,
+        )
+
+
+@dataclass(frozen=True)
+class HeldOutScores:
+    """The scores of every fold's test rows, one fold after another. A row may come up twice."""
+
+    problems: Problems
+    rows: np.ndarray  # (t,)
+    fold_of: np.ndarray  # (t,)
+    scores: np.ndarray  # (t, k); -inf where a fold had no positives or no negatives to learn from
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.problems.matrix[self.rows]
+
+    @cached_property
+    def costs(self) -> np.ndarray:
+        return self.problems.costs[self.rows]
+
+    def take(self, positions: np.ndarray) -> Self:
+        """Return some of the t held-out rows."""
+        parts = self.rows[positions], self.fold_of[positions], self.scores[positions]
+        return type(self)(self.problems, *parts)
+
+    def of_problem(self, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Return the positions, scores, labels and costs of the rows that can test problem `k`.
+
+        There are none unless they have both positives and negatives.
+        """
+        scores, labels, costs = self.scores[:, k], self.problems.matrix, self.problems.costs
+        labels, costs = labels[self.rows, k], costs[self.rows, k]
+        usable = np.isfinite(scores) & (costs > 0)
+        positions = np.flatnonzero(usable & (0 < labels[usable].sum() < usable.sum()))
+        return positions, scores[positions], labels[positions], costs[positions]
+
+
+@dataclass(frozen=True)
+class Readout:
+    """A linear map from the problems' scores to log-odds."""
+
+    weights: sparse.csr_array
+    offsets: np.ndarray
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return scores @ self.weights.T + self.offsets
+
+    def of_held_out(self, scores: np.ndarray) -> np.ndarray:
+        """Like a call, but a class that a fold could not learn stays at -inf."""
+        learned = np.isfinite(scores)
+        outputs = self(np.where(learned, scores, NEGATIVE_SCORE))
+        return np.where(learned[:, : outputs.shape[1]], outputs, -np.inf)
+
+
+class Task(ABC):
+    """Everything that depends on the kind of outcome. A task has no state."""
+
+    multilabel: bool
+    score_name: str  # what `score` measures
+
+    @abstractmethod
+    def encode(self, y: Any, values: np.ndarray) -> Targets:
+        """Check and encode the user's `y`, of which `values` is the array."""
+
+    @abstractmethod
+    def make_problems(
+        self,
+        targets: Targets,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        taxonomy: Taxonomy | None = None,
+        background: Any = None,
+    ) -> Problems:
+        """Return the problems that a solver has to solve."""
+
+    @abstractmethod
+    def make_folds(
+        self, targets: Targets, n_folds: int, group_of: np.ndarray, random_state: Any
+    ) -> list[Fold]:
+        """Return up to `n_folds` shuffled, stratified folds that keep groups whole."""
+
+    @abstractmethod
+    def strata(self, targets: Targets, splitter: Any) -> np.ndarray:
+        """Return the labels in a form that the user's `splitter` accepts."""
+
+    @abstractmethod
+    def cv_scores(self, held_out: HeldOutScores) -> np.ndarray:
+        """Return the (k,) scores by which p and C are chosen; NaN for an untested problem."""
+
+    @abstractmethod
+    def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
+        """Return the map from scores to log-odds, and the weight of the ancestors' scores in it."""
+
+    @abstractmethod
+    def fit_decider(
+        self, held_out: HeldOutScores, readout: Readout
+    ) -> tuple[Decider | ConceptDecider, Suspects]:
+        """Return the rule that turns probabilities into answers, and the doubtful labels."""
+
+    @abstractmethod
+    def score(
+        self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
+    ) -> tuple[float, np.ndarray]:
+        """Score a method's (n, k) `scores` of test rows: overall, and per class or else NaN."""

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from taxokern import MKLClassifier, MKLClassifierCV, Views
+from taxokern.kernels._internal import ViewKernels
+from taxokern.mkl._internal import HingeSolver, KernelSource, Training, refit, search
+from taxokern.selection._internal import encode_targets, make_folds
+
+N = 120
+
+
+class BestColumns(TransformerMixin, BaseEstimator):
+    """Keeps the columns that follow the label best, which flatters the rows that it has seen."""
+
+    def fit(self, X, y):
+        self.rows_ = len(X)
+        self.columns_ = np.argsort(-np.abs((y[:, 0] - y.mean()) @ X))[:20]
+        return self
+
+    def transform(self, X):
+        return X[:, self.columns_]
+
+
+def noise(seed=0):
+    rng = np.random.default_rng(seed)
+    return Views({"wide": rng.normal(size=(N, 3000)), "narrow": rng.normal(size=(N, 3))})
+
+
+def training_of(X, y, **source):
+    targets = encode_targets(y)
+    source = KernelSource(X, targets.task.make_problems(targets), ViewKernels(), **source)
+    return Training(source, HingeSolver.of([2], [1, 10]), 1), make_folds(3, targets, None, 0)
+
+
+def held_out_accuracy(training, folds):
+    found = search(training, folds)
+    held_out = found.at(found.best_cells(), N).scores
+    return np.mean((held_out.scores > 0) == held_out.labels)
+
+
+@pytest.mark.parametrize("landmarks", [None, 60])
+def test_a_transformer_never_sees_the_rows_that_it_is_tested_on(landmarks):
+    X, y = noise(), np.arange(N) % 2
+    inside = training_of(X, y, landmarks=landmarks, transformers={"wide": BestColumns()})
+    assert held_out_accuracy(*inside) == pytest.approx(0.5, abs=0.14)  # 3 standard errors
+
+    chosen = BestColumns().fit_transform(X["wide"], y[:, None])
+    before = training_of(Views({"wide": chosen, "narrow": X["narrow"]}), y, landmarks=landmarks)
+    assert held_out_accuracy(*before) > 0.75
+
+
+def test_a_refit_with_a_transformer_is_the_estimator_on_transformed_views():
+    X, new, y = noise(), noise(1), np.arange(N) % 2
+    X["wide"][:, :5] += 2 * y[:, None]
+    training, folds = training_of(X, y, transformers={"wide": BestColumns()})
+    found = search(training, folds)
+    (importances,) = found.at([(0, 0)], N).view_importances()
+    assert importances[0] > 0.5 > 0.1 > importances[1]
+
+    (expansion,) = refit(training, [(0, 0)])
+    step = training.kernels().transformers["wide"]
+    assert step.rows_ == N
+    model = MKLClassifier(2).fit(Views(X.blocks | {"wide": step.transform(X["wide"])}), y)
+    expected = model.decision_function(Views(new.blocks | {"wide": step.transform(new["wide"])}))
+    (stack,) = training.kernels().stacks(new)
+    assert_allclose(expansion.scores(stack)[:, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [MKLClassifier, MKLClassifierCV])
+def test_random_state_seeds_the_landmarks(kind):
+    X, y = noise()["narrow"], np.arange(N) % 2
+    first, again, other = (kind(landmarks=20, random_state=s).fit(X, y).support_ for s in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert set(first) != set(other)
