@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 from taxokern.datasets import read_dataset
 from taxokern.features._attributes.table import attributes_of
-from taxokern.features._classical.specs import specs_from
+from taxokern.features._classical.specs import read_specs
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy.wordnet._senses import read_senses
 
@@ -173,7 +173,7 @@ TEXTS = {
         "class,fur,legs\nx,1,4\ny,0,2\n",
         partial(attributes_of, classes=np.array(["x"])),
     ),
-    "specs.toml": ('[[features]]\nfamily = "HoC"\ntilings = [[1, 2], "3x1"]\n', specs_from),
+    "specs.toml": ('[[features]]\nfamily = "HoC"\ntilings = [[1, 2], "3x1"]\n', read_specs),
 }
 
 

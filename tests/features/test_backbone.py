@@ -17,6 +17,7 @@ from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.features._backbones.extractor import Backbone
 from taxokern.features._backbones.files import current_revision
 from taxokern.features._images.reading import UnreadableImageError
+from taxokern.features._protocol import FitOptions
 
 DINOV2 = "facebook/dinov2-small"
 IMAGES = list(np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8))
@@ -81,8 +82,8 @@ def dinov2(transformers):
 
 
 def fitted(name, device="cpu"):
-    backbone = Backbone(str(name))
-    backbone.fit(device)
+    backbone = Backbone(str(name), "dinov2" if name == DINOV2 else None)
+    backbone.fit([], None, FitOptions(device=device))
     return backbone
 
 
@@ -194,7 +195,6 @@ def test_unreadable_images_keep_their_rows(folder, tmp_path):
     assert isinstance(error, UnreadableImageError)
     assert (error.row, "cut.jpg" in str(error)) == (0, True)
     X = backbone.views([None, record])
-    assert_array_equal(X.absent["tiny-class"], [True, False])
     assert_array_equal(X["tiny-class"], [np.zeros(16), extract(backbone, IMAGES[1:2])[0]["class"]])
     assert backbone.views([None]).shape == (1, 80)
 

@@ -30,7 +30,7 @@ def extracted(images=IMAGES, y=None, features=SPECS, **parameters):
 @pytest.fixture
 def work(monkeypatch):
     """Call it for the fits of codebooks and the images extracted since the last call."""
-    done, fit, extract = [], Handcrafted.fit, Handcrafted.extract
+    done, fit, extract = [], Handcrafted._fit_codebooks, Handcrafted.extract
 
     def counted_fit(*arguments, **options):
         done.append("fit")
@@ -44,7 +44,7 @@ def work(monkeypatch):
         since, done[:] = done[:], []
         return since
 
-    monkeypatch.setattr(Handcrafted, "fit", counted_fit)
+    monkeypatch.setattr(Handcrafted, "_fit_codebooks", counted_fit)
     monkeypatch.setattr(Handcrafted, "extract", counted_extract)
     return work
 

@@ -7,8 +7,9 @@ import taxokern
 from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.features._classical import photo
 from taxokern.features._classical.extractor import Handcrafted
-from taxokern.features._classical.specs import specs_from
+from taxokern.features._classical.specs import FAST, PAPER
 from taxokern.features._images.reading import UnreadableImageError
+from taxokern.features._protocol import FitOptions
 
 IMAGES = list(np.random.default_rng(0).integers(256, size=(4, 32, 40, 3), dtype=np.uint8))
 LABELS = ["a", "b", "a", "b"]
@@ -17,7 +18,7 @@ FOREST = FeatureSpec("BoW-S", "rgb", ["1x1"], words=30, codebook="forest")
 
 def fitted(specs, images=IMAGES, y=LABELS, seed=0, **options):
     extractor = Handcrafted(specs)
-    extractor.fit(images, *extractor.sample(len(images), y, seed), seed, **options)
+    extractor.fit(images, y, FitOptions(seed, **options))
     return extractor
 
 
@@ -31,7 +32,7 @@ def dense(block):
 
 @pytest.fixture(scope="module")
 def paper():
-    return fitted(specs_from("paper"))
+    return fitted(PAPER)
 
 
 def test_every_tiling_of_paper_counts_the_same_features(paper):
@@ -55,12 +56,11 @@ def test_each_channel_is_described_once(paper, monkeypatch):
     assert len(calls) == 11 * 2  # channels x patch sizes
 
 
-def test_unreadable_images_give_absent_rows(paper, tmp_path):
+def test_unreadable_images_give_rows_of_zeros(paper, tmp_path):
     error, record = paper.extract([tmp_path / "gone.jpg", IMAGES[1]], [0, 1])
     assert isinstance(error, UnreadableImageError)
     X, whole = paper.views([None, record]), views_of(paper)
     for name in X.names:
-        assert X.absent[name].tolist() == [True, False]
         assert_array_equal(dense(X[name]), dense(whole[name])[[1, 1]] * [[0], [1]])
     assert paper.views([None]).shape == (1, X.shape[1])
 
@@ -90,7 +90,7 @@ def test_the_sample_is_bounded_and_labelled_only_for_a_forest():
     rows, labels = Handcrafted([FOREST]).sample(5000, y, 0)
     assert len(rows) == 240
     assert_array_equal(labels == labels[0], y[rows] == y[rows[0]])
-    assert Handcrafted(specs_from("fast")).sample(5000, y, 0)[1] is None
+    assert Handcrafted(FAST).sample(5000, y, 0)[1] is None
     assert len(Handcrafted([FeatureSpec("HoG")]).sample(5000, y, 0)[0]) == 0
 
 

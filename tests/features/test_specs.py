@@ -3,11 +3,11 @@ from collections import Counter
 import pytest
 
 from taxokern.features import FeatureSpec
-from taxokern.features._classical.specs import require_distinct_names, specs_from
+from taxokern.features._classical.specs import PAPER, read_specs, require_distinct_names
 
 
 def test_paper_has_32_kernels():
-    families = Counter(spec.family for spec in specs_from("paper") for _ in spec.view_names)
+    families = Counter(spec.family for spec in PAPER for _ in spec.view_names)
     assert families == {"BoW-S": 15, "BoW-C": 8, "HoG": 4, "HoC": 5}
 
 
@@ -16,7 +16,7 @@ def test_toml_gives_the_same_specs_as_python(tmp_path, encoding):
     path = tmp_path / "mine.toml"
     text = '[[features]]\nfamily = "BoW-S"\ncolours = "rgb"\ntilings = ["3x1", [2, 2]]\nwords = 9\n'
     path.write_text(text + '[[features]]\nfamily = "HoG"\nproduct = true\n', encoding, None, "\r\n")
-    assert specs_from(path) == (
+    assert read_specs(path) == (
         FeatureSpec("BoW-S", "rgb", [(3, 1), (2, 2)], words=9),
         FeatureSpec("HoG", "grey", ["4x4", "8x8"], product=True),
     )
@@ -34,7 +34,7 @@ def test_toml_gives_the_same_specs_as_python(tmp_path, encoding):
 def test_bad_toml_names_the_file(tmp_path, text, message):
     (tmp_path / "mine.toml").write_text(text)
     with pytest.raises(ValueError, match=f"mine.toml.*{message}"):
-        specs_from(tmp_path / "mine.toml")
+        read_specs(tmp_path / "mine.toml")
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def cache_key(*parts: str | bytes) -> bytes:
 class Store:
     """One thread's connection to a cache. Without a cache, it finds and keeps nothing."""
 
-    def __init__(self, cache: FeatureCache | None) -> None:
+    def __init__(self, cache: FeatureCache | None = None) -> None:
         self._connection: sqlite3.Connection | None = None
         self.writable = False
         if cache is not None:

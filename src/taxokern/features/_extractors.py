@@ -1,69 +1,77 @@
-"""From the `features` argument to extractors."""
+"""The table of named features, and the parsing of the `features` argument."""
 
 import os
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from taxokern.exceptions import InputError
 from taxokern.features._backbones.extractor import Backbone
 from taxokern.features._classical.extractor import Handcrafted
-from taxokern.features._classical.specs import FEATURE_SETS, FeatureSpec, specs_from
+from taxokern.features._classical.specs import FAST, PAPER, FeatureSpec, read_specs
+from taxokern.features._protocol import Extractor
 
-Extractor = Handcrafted | Backbone
+# Specs are kept apart from extractors because all specs are extracted together.
+Part = FeatureSpec | Extractor
 
-_BACKBONES = {"dinov2": "facebook/dinov2-small"}
+NAMED_FEATURES: dict[str, Sequence[Part]] = {
+    "fast": FAST,
+    "paper": PAPER,
+    "dinov2": [Backbone("facebook/dinov2-small", family="dinov2")],
+}
 _HUB = "hf:"
 
 
 def extractors_for(features: Any) -> list[Extractor]:
-    """Unfitted extractors: one for all hand-crafted features, and then one for each backbone."""
-    parts = list(dict.fromkeys(_parts(features)))
+    """Return unfitted extractors: one for all specs, and then the others in the given order."""
+    parts = list(_parse(features))
     if not parts:
-        raise InputError("features is empty. Give at least one set, such as 'fast'.")
-    specs = tuple(part for part in parts if isinstance(part, FeatureSpec))
-    backbones = [Backbone(part) for part in parts if isinstance(part, str)]
-    return [Handcrafted(specs), *backbones] if specs else [*backbones]
+        message = "features is empty. Give at least one set, such as 'fast'."
+        raise InputError(message, option="features")
+    specs = list(dict.fromkeys(part for part in parts if isinstance(part, FeatureSpec)))
+    others = {part.name: deepcopy(part) for part in parts if not isinstance(part, FeatureSpec)}
+    return [Handcrafted(specs), *others.values()] if specs else [*others.values()]
 
 
-def _parts(features: Any) -> Iterator[FeatureSpec | str]:
-    """Specs, and the names or folders of backbones."""
+def _parse(features: Any) -> Iterator[Part]:
     if isinstance(features, FeatureSpec):
         yield features
     elif isinstance(features, list | tuple):
         for item in features:
-            yield from _parts(item)
+            yield from _parse(item)
     elif isinstance(features, os.PathLike):
-        yield from _at_path(os.fspath(features))
+        yield from _from_path(os.fspath(features))
     elif isinstance(features, str):
         names = [name.strip() for name in features.split("+")]
-        # A path may hold a +, but no file stands in for the names of sets.
-        if not all(map(_is_name, names)) and os.path.exists(os.path.expanduser(features)):  # noqa: PTH110, PTH111 (never raise)
+        # A path may contain a +, but a file never takes the place of a known name.
+        if not all(map(_from_name, names)) and os.path.exists(os.path.expanduser(features)):  # noqa: PTH110, PTH111 (never raise)
             names = [features]
         for name in names:
-            yield from _named(name) if _is_name(name) else _at_path(name)
+            yield from _from_name(name) or _from_path(name)
     else:
         raise TypeError(
             f"features must be a name, a path, a FeatureSpec or a list of them; got {features!r}."
         )
 
 
-def _is_name(text: str) -> bool:
-    return text in FEATURE_SETS or text in _BACKBONES or (text.startswith(_HUB) and text != _HUB)
+def _from_name(text: str) -> Sequence[Part]:
+    """Return what `text` names, or nothing if it is not a name."""
+    if not text.startswith(_HUB) or text == _HUB:
+        return NAMED_FEATURES.get(text, ())
+    # A model from the table gives its views the same names under either spelling.
+    name = text.removeprefix(_HUB)
+    short_names = {parts[0].name: short for short, parts in NAMED_FEATURES.items()}
+    return [Backbone(name, family=short_names.get(name))]
 
 
-def _named(name: str) -> Sequence[FeatureSpec | str]:
-    if name in FEATURE_SETS:
-        return specs_from(name)
-    return [_BACKBONES.get(name, name.removeprefix(_HUB))]
-
-
-def _at_path(name: str) -> Sequence[FeatureSpec | str]:
+def _from_path(name: str) -> Sequence[Part]:
     if name.lower().endswith(".toml"):
-        return specs_from(Path(name).expanduser())
+        return read_specs(Path(name).expanduser())
     if name and Path(name).expanduser().is_dir():
-        return [str(Path(name).expanduser().resolve())]
+        return [Backbone(str(Path(name).expanduser().resolve()))]
     raise InputError(
-        f"There are no features named {name!r}. Give {', '.join([*FEATURE_SETS, *_BACKBONES])}, "
-        "hf:NAME, a model's folder or a .toml file, or several joined by +."
+        f"There are no features named {name!r}. Give {', '.join(NAMED_FEATURES)}, hf:NAME, a "
+        "model's folder or a .toml file, or several joined by +.",
+        option="features",
     )

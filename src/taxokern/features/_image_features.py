@@ -14,17 +14,18 @@ from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.exceptions import InputError
 from taxokern.features._cache import FeatureCache, Record, Store, cache_key, chosen_cache
-from taxokern.features._classical.extractor import Handcrafted
-from taxokern.features._extractors import Extractor, extractors_for
+from taxokern.features._extractors import extractors_for
 from taxokern.features._images.hashing import content_hash, content_hashes
 from taxokern.features._images.reading import (
     UnreadableImageError,
     UnreadableImageWarning,
     list_images,
     note_unreadable,
-    pixels_or_error,
 )
+from taxokern.features._protocol import Extractor, FitOptions
 from taxokern.views import Views
+
+_ON_ERROR = ("raise", "absent")
 
 
 class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -85,18 +86,16 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the codebooks on a bounded sample of the images `X`. Only forests need `y`."""
-        self._check_on_error()
+        require_choice("on_error", self.on_error, _ON_ERROR)
         extractors, images = extractors_for(self.features), list_images(X)
         if y is not None and np.shape(y)[:1] != (len(images),):
             raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with Store(chosen_cache(self.cache)) as store:
-            for extractor in reversed(extractors):  # a missing backbone fails before long work
-                if isinstance(extractor, Handcrafted):
-                    self._fit_codebooks(extractor, images, y, seed, store)
-                else:
-                    extractor.fit(self.device)
-        Views.join([extractor.views([None]) for extractor in extractors])  # so do clashing names
+            options = FitOptions(seed, self.on_error, self.n_jobs, self.device, store)
+            for extractor in reversed(extractors):  # A missing backbone fails before the long work.
+                extractor.fit(images, y, options)
+        Views.join([extractor.views([None]) for extractor in extractors])  # So do repeated names.
         self.extractors_ = extractors
         self.fingerprint_ = cache_key(*(e.fingerprint() for e in extractors)).hex()[:16]
         return self
@@ -104,7 +103,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     def transform(self, X: Any) -> Views:
         """The views of the images `X`, one row an image."""
         check_is_fitted(self)
-        self._check_on_error()
+        require_choice("on_error", self.on_error, _ON_ERROR)
         images = list_images(X)
         hashes: dict[int, bytes] = {}  # of the rows that have not proved unreadable
         errors: list[UnreadableImageError] = []
@@ -126,6 +125,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 for extractor, of in zip(self.extractors_, records, strict=True)
             ]
         )
+        if errors:
+            views.absent = dict.fromkeys(views.names, ~np.isin(range(len(images)), list(hashes)))
         views.fingerprint = self.fingerprint_
         return views
 
@@ -140,42 +141,6 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         tags.input_tags.three_d_array = tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = []
         return tags
-
-    def _check_on_error(self) -> None:
-        require_choice("on_error", self.on_error, ("raise", "absent"))
-
-    def _fit_codebooks(
-        self, extractor: Handcrafted, images: list[Any], y: Any, seed: int, store: Store
-    ) -> None:
-        """Fit `extractor`, or take its codebooks from an earlier fit to the same sample."""
-        rows, labels = extractor.sample(len(images), y, seed)
-
-        def current_key() -> bytes:
-            sample = [int(row) for row in rows]
-            hashes = content_hashes(images, sample, self.n_jobs)
-            return cache_key(
-                extractor.settings(),
-                repr((seed, sample, None if labels is None else np.asarray(labels).tolist())),
-                *(content if isinstance(content, bytes) else b"" for content in hashes),
-            )
-
-        def still_skipped(row: int) -> bool:
-            # A new Pillow plugin, or a disk that is back, can make the same bytes readable.
-            readable = isinstance(pixels_or_error(images[row], row), np.ndarray)
-            return self.on_error == "absent" and not readable
-
-        key = current_key()
-        state = store.read([key]).get(key)
-        if state is not None and all(map(still_skipped, state.get("skipped", ()))):
-            extractor.restore(state)
-            return
-        skipped = extractor.fit(
-            images, rows, labels, seed, on_error=self.on_error, n_jobs=self.n_jobs
-        )
-        if store.writable and current_key() == key:  # no file has changed meanwhile
-            store.write(
-                key, extractor.state() | ({"skipped": np.array(skipped)} if skipped else {})
-            )
 
     def _records(
         self,

@@ -1,11 +1,11 @@
 """Views from a pretrained image model. Only `torch_network` imports torch."""
 
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from taxokern.features._backbones.files import (
 )
 from taxokern.features._cache import Record
 from taxokern.features._images.batches import map_batches
-from taxokern.features._images.reading import UnreadableImageError
+from taxokern.features._protocol import FitOptions, Results
 from taxokern.views import Views
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_FAMILIES = {"facebook/dinov2-small": "dinov2"}
 _VERSION = 1  # raise it whenever the same model gives other values, so that caches miss
 
 _loading = threading.Lock()
@@ -35,17 +34,17 @@ _require_revision_once = cache(require_revision)
 
 
 class Backbone:
-    """Pools the output of a pretrained model into a few views. It holds no weights.
+    """The `Extractor` that pools a pretrained model's output into a few views. It has no weights.
 
     Parameters
     ----------
     name : str
         A model's name on the Hugging Face Hub, or the absolute path of its folder.
+    family : str, optional
+        The family of the views, with which their names begin. By default the last part of `name`.
 
     Attributes
     ----------
-    family : str
-        The family of the views, with which their names begin.
     revision : str
         After `fit`: the commit on the Hub, or a digest of the folder's files.
     preprocessing : dict
@@ -54,28 +53,38 @@ class Backbone:
         After `fit`: the number of columns of each pooling.
     """
 
-    def __init__(self, name: str) -> None:
+    learns_from: Final = "nothing"
+
+    def __init__(self, name: str, family: str | None = None) -> None:
         self.name = name
         self.is_folder = Path(name).is_absolute()
-        self.family = _FAMILIES.get(name, Path(name).name)
+        self.family = family or Path(name).name
         self.revision = ""
         self.preprocessing: dict[str, Any] = {}
         self.widths: dict[str, int] = {}
 
-    def fit(self, device: str = "cpu") -> None:
+    @property
+    def pretrained(self) -> str:
+        return f"Backbone: {self.name}, revision {self.revision}"
+
+    def fit(self, images: Sequence[Any], y: Any, options: FitOptions) -> None:
         """Pin the model's revision, and try it on a blank image so that a wrong one fails now."""
         _require_extra()
         self.revision = current_revision(self.name, self.is_folder)
         self.preprocessing = read_preprocessing(self.name, self.revision, self.is_folder)
-        self.widths = self._ask(device, lambda network: network.widths(self.preprocessing))
+        self.widths = self._ask(options.device, lambda network: network.widths(self.preprocessing))
 
     def fingerprint(self) -> str:
-        """All that determines an image's record."""
         return f"backbone {_VERSION} {self.revision} {sorted(self.preprocessing.items())}"
 
     def extract(
-        self, images: Sequence[Any], rows: Any, *, n_jobs: int | None = -1, device: str = "cpu"
-    ) -> Generator[Record | UnreadableImageError, None, None]:
+        self,
+        images: Sequence[Any],
+        rows: Sequence[int],
+        *,
+        n_jobs: int | None = -1,
+        device: str = "cpu",
+    ) -> Results:
         """Yield for each of `rows` the image's poolings as float16, or why it is unreadable."""
         if len(rows) == 0:
             return
@@ -95,8 +104,7 @@ class Backbone:
             yield from map_batches(embed, images, rows, step, n_jobs, resizing)
 
     def views(self, records: Sequence[Record | None]) -> Views:
-        """One view a pooling. A record of None gives a row of zeros that is marked absent."""
-        absent = np.array([record is None for record in records], bool)
+        """Return one view per pooling."""
         blocks = {}
         for pooling, width in self.widths.items():
             block = blocks[f"{self.family}-{pooling}"] = np.zeros((len(records), width), np.float32)
@@ -108,7 +116,6 @@ class Backbone:
             kernels=dict.fromkeys(blocks, "gaussian"),
             scales=dict.fromkeys(blocks, "l2"),
             families=dict.fromkeys(blocks, self.family),
-            absent=dict.fromkeys(blocks, absent) if absent.any() else None,
         )
 
     def _network(self, device: str) -> "Network":

@@ -44,7 +44,7 @@ def count_features(photo: Photo, specs: Sequence[FeatureSpec], codebooks: Codebo
 def stack_records(
     records: Sequence[Record | None], specs: Sequence[FeatureSpec], codebooks: Codebooks
 ) -> Views:
-    """Join the records of all images. None gives zeros, marked absent."""
+    """Return the records of all images as blocks of uint16 counts. None gives zeros."""
     blocks = {}
     first_byte, first_counts = 0, np.zeros(len(records), np.int64)
     for spec in specs:
@@ -54,14 +54,12 @@ def stack_records(
             blocks[name] = block if spec.n_words else block.toarray()
             first_byte += -(-length // 8)
             first_counts += np.diff(block.indptr)
-    absent = np.array([record is None for record in records])
     return Views(
         blocks,
         kernels=dict.fromkeys(blocks, "chi2"),
         scales=dict.fromkeys(blocks, "l1"),
         products={spec.stem: spec.block_names for spec in specs if spec.stem in spec.view_names},
         families={name: spec.family for spec in specs for name in spec.view_names},
-        absent=dict.fromkeys(blocks, absent) if absent.any() else None,
     )
 
 

@@ -1,6 +1,5 @@
 """Feature sets, declared as lists of specs."""
 
-import os
 import re
 import tomllib
 from collections import Counter
@@ -181,31 +180,27 @@ def _tiling(value: Any) -> tuple[int, int]:
     return int(sides[0]), int(sides[1])
 
 
-FEATURE_SETS = {
-    "fast": (
-        FeatureSpec("BoW-S", "grey", ["1x1", "2x2"], words=2000),
-        FeatureSpec("BoW-S", "opponent", ["1x1", "3x1"], words=2000),
-        FeatureSpec("BoW-C", "opponent", ["3x1"]),
-        FeatureSpec("HoG", "grey", product=True),
-        FeatureSpec("HoC", "opponent", product=True),
+FAST = (
+    FeatureSpec("BoW-S", "grey", ["1x1", "2x2"], words=2000),
+    FeatureSpec("BoW-S", "opponent", ["1x1", "3x1"], words=2000),
+    FeatureSpec("BoW-C", "opponent", ["3x1"]),
+    FeatureSpec("HoG", "grey", product=True),
+    FeatureSpec("HoC", "opponent", product=True),
+)
+PAPER = (
+    *(FeatureSpec("BoW-S", colours) for colours in COLOUR_SETS if colours != "hue"),
+    *(FeatureSpec("BoW-C", colours) for colours in ("grey", "rgb", "opponent", "hue")),
+    *(
+        FeatureSpec(family, colours, product=colours != "grey")
+        for family in ("HoG", "HoC")
+        for colours in ("grey", "rgb", "opponent")
     ),
-    "paper": (
-        *(FeatureSpec("BoW-S", colours) for colours in COLOUR_SETS if colours != "hue"),
-        *(FeatureSpec("BoW-C", colours) for colours in ("grey", "rgb", "opponent", "hue")),
-        *(
-            FeatureSpec(family, colours, product=colours != "grey")
-            for family in ("HoG", "HoC")
-            for colours in ("grey", "rgb", "opponent")
-        ),
-    ),
-}
+)
 
 
-def specs_from(source: str | os.PathLike[str]) -> tuple[FeatureSpec, ...]:
-    """The specs of a named set, or of a TOML file with one [[features]] table a spec."""
-    if isinstance(source, str) and source in FEATURE_SETS:
-        return FEATURE_SETS[source]
-    text = composed(read_text(Path(source)))
+def read_specs(source: Path) -> tuple[FeatureSpec, ...]:
+    """Return the specs of a TOML file, which has one [[features]] table per spec."""
+    text = composed(read_text(source))
     try:
         document = tomllib.loads(text)
     except ValueError as error:
@@ -219,7 +214,7 @@ def specs_from(source: str | os.PathLike[str]) -> tuple[FeatureSpec, ...]:
     for number, table in enumerate(tables, 1):
         try:
             specs.append(_from_table(table))
-        except ValueError as error:
+        except InputError as error:
             raise InputError(f"{source}, [[features]] table {number}: {error}") from error
     return tuple(specs)
 

@@ -20,7 +20,7 @@ Pixels = np.ndarray | UnreadableImageError
 def map_batches(
     function: Callable[[list[np.ndarray], list[int]], Sequence[R]],
     images: Sequence[Any],
-    rows: Sequence[int] | np.ndarray,
+    rows: Sequence[int],
     size: int,
     n_jobs: int | None,
     resizing: tuple[Any, ...] = (),

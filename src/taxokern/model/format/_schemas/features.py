@@ -81,7 +81,7 @@ SCHEMAS = [
         check=_check_forest,
     ),
     Schema(
-        "Backbone", Backbone, "name", attributes="is_folder family revision preprocessing widths"
+        "Backbone", Backbone, "name family", attributes="is_folder revision preprocessing widths"
     ),
     Schema(
         "AttributeFeatures",
