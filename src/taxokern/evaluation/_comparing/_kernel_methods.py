@@ -12,6 +12,7 @@ from taxokern.evaluation._comparing._result import ONE_P, PER_CLASS, SINGLE, p_n
 from taxokern.mkl._internal import (
     Cell,
     CrossValidated,
+    Expansion,
     Plan,
     Search,
     Training,
@@ -83,8 +84,9 @@ class KernelTrial:
         def try_view(view: int, Cs: np.ndarray) -> tuple[float, Choice]:
             alone = self.training.variant(self.training.solver.with_grid([np.inf], Cs), view)
             found = search(alone, self.folds)
-            cells = found.best_cells()
-            return np.nansum(_at(found.cv_scores, cells)), Choice(found, cells)
+            choice = Choice(found, found.best_cells())
+            held_out = self.held_out(choice).scores
+            return np.nansum(held_out.problems.task.cv_scores(held_out)), choice
 
         if len(views) > _SHORTLIST:
             middle = Cs[[np.abs(np.log(Cs)).argmin()]]
@@ -131,7 +133,7 @@ def fit_and_score(
     trial: KernelTrial, choices: dict[str, Choice], stacks: Iterable[np.ndarray]
 ) -> dict[str, KernelFit]:
     """Refit each choice on all training rows, and score the test rows' `stacks` in one pass."""
-    expansions = {}
+    expansions: dict[str, Expansion] = {}
     for training in dict.fromkeys(choice.search.training for choice in choices.values()):
         names = [name for name, choice in choices.items() if choice.search.training is training]
         fitted = refit(training, *(choices[name].cells for name in names))

@@ -32,7 +32,7 @@ class Search:
         solver = self.training.solver
         if self.grid is not None:
             return self.grid.cv_scores(solver.shape)
-        if not self.folds:
+        if not self.folds or solver.shape == (1, 1):
             return np.full((len(self.training.problems.names), *solver.shape), np.nan)
         train, test = self._pilot_fold
         fold = np.arange(len(train)), len(train) + np.arange(len(test))

@@ -68,7 +68,7 @@ class Training:
 
     def solve(self, jobs: Sequence[Job], title: str) -> list[GridSolution]:
         """Return a solution per job. Jobs that use the same kernels are solved together."""
-        solutions = {}
+        solutions: dict[int, GridSolution] = {}
         for group in _positions_by([self._key(job.train) for job in jobs]):
             some = [jobs[number] for number in group]
             solver = self.bound_solver(some[0].train)

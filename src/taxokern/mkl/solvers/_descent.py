@@ -1,4 +1,4 @@
-"""Linear lp-norm MKL on a block of features a view, by dual coordinate descent.
+"""Linear lp-norm MKL on one block of features per view, by dual coordinate descent.
 
     minimise  sum_m |w_m|^2 / (2 b_m) + (c - c0)^2 / (2 r) + sum_i cost_i max(0, 1 - y_i f_i)^2
 
@@ -14,7 +14,7 @@ from taxokern._threads import stop_if_cancelled
 from taxokern.mkl.solvers import _weights
 
 _FIRST_ROWS = 256
-_EPOCHS_A_ROUND = 50
+_EPOCHS_PER_ROUND = 50
 _DROPPED_BELOW = 1e-3  # of the largest weight, at p = 1
 
 
@@ -29,10 +29,10 @@ class Descent:
         self.weights = np.ones(features.shape[1])
         self.rng = np.random.default_rng(0)
 
-    def aim(self, p: float, costs: np.ndarray) -> None:
-        """Set the problem. Costs of 0 must stay with the same rows from one call to the next."""
+    def set_problem(self, p: float, costs: np.ndarray) -> None:
+        """Move to another p and C. The same rows must have a cost of 0 in every call."""
         self.p, self.costs, self.n_iter = p, costs, 0
-        self.reach = len(self.weights) ** (1 - 1 / p)
+        self.intercept_variance = len(self.weights) ** (1 - 1 / p)
         # Summed by side, so that with one side only it is exactly 1 or -1, and the loss exactly 0.
         ups, downs = costs[self.signs > 0].sum(), costs[self.signs < 0].sum()
         self.constant = (ups - downs) / (ups + downs) if costs.any() else -1.0
@@ -46,14 +46,14 @@ class Descent:
 
     @property
     def intercept(self) -> float:
-        return self.constant + self.reach * (self.alpha @ self.signs)
+        return self.constant + self.intercept_variance * (self.alpha @ self.signs)
 
     @property
     def hyperplane(self) -> np.ndarray:
         return (self.directions * self.weights[:, None].astype(np.float32)).ravel()
 
     def relative_gap(self, scores: np.ndarray) -> float:
-        """(primal - dual) / primal, from the scores of all rows."""
+        """Return (primal - dual) / primal, from the scores of all rows."""
         rows = self.costs > 0
         slack, alpha, costs = 1 - (self.signs * scores)[rows], self.alpha[rows], self.costs[rows]
         gap = costs @ np.maximum(slack, 0) ** 2 + alpha @ (alpha / (4 * costs) - slack)
@@ -63,20 +63,22 @@ class Descent:
     def improve(self, scores: np.ndarray, gap: float, tol: float) -> None:
         """Narrow the relative `gap`, on the support vectors and the worst other rows."""
         slack = np.where((self.costs > 0) & (self.alpha == 0), 1 - self.signs * scores, 0)
-        rows, breaking = np.flatnonzero(self.alpha > 0), np.flatnonzero(slack > 0)
-        breaking = self.rng.permutation(breaking)  # at the start, all of one side are tied
-        breaking = breaking[np.argsort(-slack[breaking], kind="stable")]
+        rows, violating = np.flatnonzero(self.alpha > 0), np.flatnonzero(slack > 0)
+        violating = self.rng.permutation(violating)  # at the start, all of one side are tied
+        violating = violating[np.argsort(-slack[violating], kind="stable")]
         room = max(len(rows), _FIRST_ROWS, len(slack) // 64)
-        sides = [breaking[self.signs[breaking] == side][:room] for side in (1, -1)]
+        sides = [violating[self.signs[violating] == side][:room] for side in (1, -1)]
         rows = np.concatenate([rows, *sides])
         # Epochs on few rows are cheap beside the pass over all rows that follows them.
         tol = max(tol / 2, gap * min(0.1, len(rows) / len(slack)))
-        for epoch in range(_EPOCHS_A_ROUND):
+        for epoch in range(_EPOCHS_PER_ROUND):
             stop_if_cancelled()
             self.rng.shuffle(rows)
-            curvatures = self.row_norms[rows] @ self.weights + self.reach
-            intercept = self.constant + self.reach * (self.alpha[rows] @ self.signs[rows])
-            state = self.alpha, self.directions, self.weights, intercept, self.reach
+            curvatures = self.row_norms[rows] @ self.weights + self.intercept_variance
+            intercept = self.constant + self.intercept_variance * (
+                self.alpha[rows] @ self.signs[rows]
+            )
+            state = self.alpha, self.directions, self.weights, intercept, self.intercept_variance
             gap = _epoch(self.features, rows, self.signs, self.costs, curvatures, *state)
             weight_gap = self._weight_gap()
             if gap + weight_gap <= tol * self._dual(rows):
@@ -89,23 +91,23 @@ class Descent:
     def _norms(self) -> np.ndarray:
         return np.vecdot(self.directions, self.directions).astype(np.float64)
 
-    def _largest_use(self) -> float:
+    def _dual_norm(self) -> float:
         return _weights.p_norm(self._norms(), _weights.conjugate(self.p))
 
     def _weight_gap(self) -> float:
-        return (self._largest_use() - self.weights @ self._norms()) / 2
+        return (self._dual_norm() - self.weights @ self._norms()) / 2
 
     def _dual(self, rows: np.ndarray) -> float:
-        """`rows` holds every support vector."""
+        """Return the dual objective. `rows` must hold every support vector."""
         alpha = self.alpha[rows]
         balance = alpha @ self.signs[rows]
         linear = alpha.sum() - self.constant * balance - alpha @ (alpha / self.costs[rows]) / 4
-        return float(linear - (self._largest_use() + self.reach * balance**2) / 2)
+        return float(linear - (self._dual_norm() + self.intercept_variance * balance**2) / 2)
 
     def _step_weights(self) -> None:
         norms = self._norms()
         weights = _weights.scalar_step(self.weights, norms, self.p, _weights.SAFE_RESPONSE)
-        if self.p == 1:  # the step alone never reaches 0, and never leaves it
+        if self.p == 1:  # the step alone never intercept_variancees 0, and never leaves it
             least = _DROPPED_BELOW * weights.max()
             small = weights < least
             weights[small] = np.where(norms[small] > self.weights @ norms, least, 0)
@@ -124,9 +126,9 @@ def _epoch(
     directions: np.ndarray,
     weights: np.ndarray,
     intercept: float,
-    reach: float,
+    intercept_variance: float,
 ) -> float:
-    """One exact step on each of `rows`. Returns the sum of the gaps that they had when met."""
+    """Take one exact step on each of `rows`, and return the sum of their gaps before it."""
     gap = 0.0
     for place, i in enumerate(rows):
         score = intercept
@@ -140,7 +142,7 @@ def _epoch(
         step = max((slack - softness * alpha[i]) / (curvatures[place] + softness), -alpha[i])
         if step:
             alpha[i] += step
-            intercept += reach * step * signs[i]
+            intercept += intercept_variance * step * signs[i]
             factor = np.float32(step * signs[i])
             for m in range(len(weights)):
                 row, direction = features[i, m], directions[m]

@@ -33,7 +33,7 @@ class GridSolution:
     scores: np.ndarray  # on all rows of the stack, also those that were held out
 
     def at(self, i: int, j: int) -> "GridSolution":
-        """A copy of the grid point (i, j)."""
+        """Return a copy of the grid point (i, j)."""
         grids = {name: value for name, value in vars(self).items() if name != "rows"}
         return replace(self, **{name: value[[[i]], [[j]]] for name, value in grids.items()})
 
@@ -66,17 +66,17 @@ class GridSolver:
         list(thread_map(add_up, [slice(i, i + 64) for i in range(0, len(stack), 64)], n_jobs))
 
     def _precision(self) -> np.dtype:
-        """float32, unless its rounding of the scores would be felt at `tol`."""
+        """Return float32, unless its rounding of the scores would matter at `tol`."""
         diagonals = np.abs(self.stack.diagonal()).max(axis=1).astype(np.float64)
-        reach = max(
+        largest_score = max(
             Cs.max() * _weights.p_norm(diagonals, _weights.conjugate(p))
             for p, Cs in zip(self.ps, self.Cs, strict=True)
         )
-        enough = self.tol >= 5e-4 and reach <= 1e6 * self.tol
+        enough = self.tol >= 5e-4 and largest_score <= 1e6 * self.tol
         return self.stack.dtype if enough else np.dtype(np.float64)
 
     def at(self, i: int, j: int) -> "GridSolver":
-        """A solver for the single grid point (i, j)."""
+        """Return a solver for the single grid point (i, j)."""
         narrowed = copy(self)
         narrowed.ps, narrowed.Cs = self.ps[i : i + 1], self.Cs[i : i + 1, j : j + 1]
         return narrowed
@@ -97,16 +97,20 @@ class GridSolver:
         return list(map(self.solve, labels, row_costs))
 
     def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Each view's score on `test`, less its mean on `train`: (k, t, M), for `coef` (k, n)."""
+        """Return each view's score on `test` less its mean on `train`, (k, t, M)."""
         scores = kernel_scores(self.stack, np.arange(len(self.stack)), coef.astype(np.float32))
         return scores[:, test] - scores[:, train].mean(axis=1, keepdims=True)
 
     def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The support vectors, their columns of `coef`, and the mean kernel with them (s, M)."""
-        # Row 0 stands in when no concept can be learned, so that there is a kernel to compute.
+        """Return the support vectors, their columns of `coef`, and their mean kernel (s, M)."""
+        # Row 0 stands in when no label can be learned, so that there is a kernel to compute.
         support = np.flatnonzero(coef.any(axis=0)) if coef.any() else np.zeros(1, int)
-        shares = np.full(len(self.stack), 1 / len(self.stack), self.stack.dtype)
-        return support, coef[:, support], np.array([shares @ self.stack[row] for row in support])
+        row_weights = np.full(len(self.stack), 1 / len(self.stack), self.stack.dtype)
+        return (
+            support,
+            coef[:, support],
+            np.array([row_weights @ self.stack[row] for row in support]),
+        )
 
 
 class _Problem:
@@ -168,7 +172,7 @@ class _Problem:
             rows, first_pass = grown, False
 
     def _solve_uniform(self, i: int, by_C: list[int]) -> None:
-        """Equal weights: the answer at p = infinity, and a start for any other p."""
+        """Solve with equal weights: the answer at p = infinity, and a start for any other p."""
         total, weights = self.solver.total, self._uniform(i)
         coef = np.zeros(len(self.signs))
         for j in by_C:
@@ -227,7 +231,7 @@ class _Problem:
         return [cell for cell in cells if self.points[cell].gap > allowed]
 
     def _near_margin(self, cells: list[tuple[int, int]]) -> np.ndarray:
-        """The rows on or inside any of these margins, and the nearest rows outside."""
+        """Return the rows on or inside any of these margins, and the nearest rows outside."""
         chosen = np.zeros(len(self.signs), bool)
         for cell in cells:
             point = self.points[cell]

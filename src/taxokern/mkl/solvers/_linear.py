@@ -14,7 +14,7 @@ LARGEST_BATCH = 48
 
 @dataclass(frozen=True)
 class LinearSolver:
-    """Stands in for `GridSolver`, with time and memory that grow linearly with the rows."""
+    """Has the methods of `GridSolver`, with time and memory that grow linearly with the rows."""
 
     nystrom: Nystrom
     norms: np.ndarray  # (n, M): the squared lengths of the features
@@ -30,12 +30,12 @@ class LinearSolver:
         return cls(nystrom, np.vecdot(nystrom.features, nystrom.features), ps, Cs, tol, max_iter)
 
     def on(self, rows: np.ndarray) -> "LinearSolver":
-        """A solver for a copy of these rows."""
+        """Return a solver for a copy of these rows."""
         nystrom = replace(self.nystrom, features=self.nystrom.features[rows])
         return replace(self, nystrom=nystrom, norms=self.norms[rows])
 
     def at(self, i: int, j: int) -> "LinearSolver":
-        """A solver for the single grid point (i, j)."""
+        """Return a solver for the single grid point (i, j)."""
         return replace(self, ps=self.ps[i : i + 1], Cs=self.Cs[i : i + 1, j : j + 1])
 
     def batch_size(self, n_problems: int) -> int:
@@ -43,7 +43,7 @@ class LinearSolver:
         return int(np.clip(n_problems // 8, 1, LARGEST_BATCH))
 
     def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
-        """A solution for each row of 0/1 `labels` and `row_costs`, both (batch, n)."""
+        """Return a solution for each row of 0/1 `labels` and `row_costs`, both (batch, n)."""
         features, signs = self.nystrom.features, np.where(labels == 1, 1.0, -1.0)
         descents = [Descent(features, self.norms, row) for row in signs]
         solutions = [self._blank() for _ in descents]
@@ -53,7 +53,7 @@ class LinearSolver:
         for turn, i in enumerate(by_p if features.shape[1] > 1 else by_p[:1]):
             for j in by_C[:: (-1) ** turn]:
                 for descent, costs in zip(descents, row_costs, strict=True):
-                    descent.aim(self.ps[i], self.Cs[i, j] * costs)
+                    descent.set_problem(self.ps[i], self.Cs[i, j] * costs)
                 cell = (i, j) if features.shape[1] > 1 else (slice(None), j)
                 self._converge(descents, solutions, cell)
         for solution in solutions:
@@ -62,17 +62,17 @@ class LinearSolver:
         return solutions
 
     def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Each view's score on `test`, less its mean on `train`: (k, t, M), for `coef` (k, n)."""
+        """Return each view's score on `test` less its mean on `train`, (k, t, M)."""
         features = self.nystrom.features
-        shares = (np.bincount(train, minlength=len(features)) / len(train)).astype(np.float32)
+        row_weights = (np.bincount(train, minlength=len(features)) / len(train)).astype(np.float32)
         scores = np.empty((len(coef), len(test), features.shape[1]), np.float32)
         for view in range(features.shape[1]):
             on_all = (coef @ features[:, view]) @ features[:, view].T
-            scores[:, :, view] = on_all[:, test] - (on_all @ shares)[:, None]
+            scores[:, :, view] = on_all[:, test] - (on_all @ row_weights)[:, None]
         return scores
 
     def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The landmarks, their coefficients (k, L, M), and the mean kernel with them (L, M)."""
+        """Return the landmarks, their coefficients (k, L, M), and their mean kernel (L, M)."""
         features, whitening = self.nystrom.features, self.nystrom.whitening
         by_view = [(coef @ features[:, view]) @ root.T for view, root in enumerate(whitening)]
         return self.nystrom.landmarks, np.stack(by_view, axis=2), self.nystrom.mean_kernel

@@ -33,7 +33,7 @@ class Point:
     def relative_gap(
         self, p: float, signs: np.ndarray, costs: np.ndarray, scores: np.ndarray
     ) -> float:
-        """(primal - dual) / primal, from `scores` without the intercept."""
+        """Return (primal - dual) / primal, from `scores` without the intercept."""
         hinge = np.maximum(1 - signs * (scores + self.intercept), 0)
         primal = self.weights @ self.norms / 2 + costs @ hinge
         dual = np.abs(self.coef).sum() - _weights.p_norm(self.norms, _weights.conjugate(p)) / 2
@@ -43,7 +43,7 @@ class Point:
 def solve_svm(
     kernel: np.ndarray, signs: np.ndarray, costs: np.ndarray, start: np.ndarray, tol: float
 ) -> tuple[np.ndarray, float]:
-    """Coefficients and intercept of an SVM whose own relative gap is about ``tol / 4``.
+    """Return the coefficients and intercept of an SVM whose own relative gap is about ``tol / 4``.
 
     It aims just beyond the margin, so that rows left a little short pay no hinge loss. That makes
     the accuracy needed independent of C, and within reach of float32.
@@ -92,7 +92,7 @@ def solve_point(
             continue
 
         rounding = 100 * float(np.finfo(kernel.dtype).eps)
-        if point.gap > 0.8 * narrowest:  # the SVM's own error may be what hides the way down
+        if point.gap > 0.8 * narrowest:  # the SVM's own error may be what stops the descent
             svm_tol = max(svm_tol / 2, tol / 1000, rounding)
             if stepped_from and narrowest < _NEAR_OPTIMUM:
                 between = _overshot_minimum(stepped_from, point, p)
@@ -112,9 +112,9 @@ def solve_point(
 
 
 def _overshot_minimum(start: Point, end: Point, p: float) -> np.ndarray | None:
-    """The weights at which the slope along this step changes sign, if it does.
+    """Return the weights at which the slope along this step changes sign, if it does.
 
-    Newton steps can hop for ever across a narrow valley, between objectives too alike to choose by.
+    Newton steps can jump back and forth across a narrow valley, between almost equal objectives.
     """
     step = end.weights - start.weights
     before, after = start.norms @ step, end.norms @ step

@@ -5,9 +5,9 @@ from numba import njit
 
 from taxokern._threads import stop_if_cancelled
 
-_BARRED = 1e30
-_STEPS_A_CALL = 20_000  # compiled code is deaf to Ctrl-C, so it returns now and then
-_MOST_CALLS = 100
+_AT_BOUND = 1e30
+_STEPS_PER_CALL = 20_000  # compiled code cannot be interrupted, so it returns now and then
+_MAX_CALLS = 100
 
 
 def minimise_quadratic(
@@ -26,7 +26,7 @@ def minimise_quadratic(
     """
     x = start.copy()
     diagonal = hessian.diagonal().copy()
-    for _ in range(_MOST_CALLS):
+    for _ in range(_MAX_CALLS):
         stop_if_cancelled()
         residual = linear.astype(hessian.dtype) - times_sparse(hessian, x)
         if _descend(hessian, diagonal, residual, lower, upper, x, 2 * tol):
@@ -53,7 +53,7 @@ def times_sparse(symmetric: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 @njit(inline="always")
 def _ordered_bits(value: float) -> np.int32:
-    """An int32 that sorts as `value` does. LLVM vectorises integer maxima, not float ones."""
+    """Return an int32 that sorts like `value`. LLVM vectorises integer maxima, not float ones."""
     bits = np.float32(value).view(np.int32)
     return np.int32(bits ^ (np.int32(bits >> 31) & 0x7FFFFFFF))
 
@@ -76,8 +76,8 @@ def _descend(
     cannot_fall = np.empty_like(residual)
     largest = 1e-20  # keeps the gains of an all-zero kernel finite in float32
     for t in range(n):
-        cannot_rise[t] = 0 if x[t] < upper[t] else _BARRED
-        cannot_fall[t] = 0 if x[t] > lower[t] else _BARRED
+        cannot_rise[t] = 0 if x[t] < upper[t] else _AT_BOUND
+        cannot_fall[t] = 0 if x[t] > lower[t] else _AT_BOUND
         largest = max(largest, abs(diagonal[t]))
     least_curvature = real(1e-10 * largest)
 
@@ -89,7 +89,7 @@ def _descend(
 
     i = j = 0
     step = level = zero
-    for count in range(_STEPS_A_CALL):
+    for count in range(_STEPS_PER_CALL):
         row_i, row_j = hessian[i], hessian[j]
         best = np.int32(-(2**31))
         for t in range(n):
@@ -125,6 +125,6 @@ def _descend(
         x[j] = lower[j] if move == room_j else x[j] - move
         step = real(move)
         cannot_fall[i] = cannot_rise[j] = 0
-        cannot_rise[i] = 0 if x[i] < upper[i] else _BARRED
-        cannot_fall[j] = 0 if x[j] > lower[j] else _BARRED
+        cannot_rise[i] = 0 if x[i] < upper[i] else _AT_BOUND
+        cannot_fall[j] = 0 if x[j] > lower[j] else _AT_BOUND
     return False

@@ -1,4 +1,4 @@
-"""The solver's passes over a kernel stack. They are bound by memory, so each reads little."""
+"""The solver's passes over a kernel stack. Memory bandwidth limits them, so each reads little."""
 
 import numpy as np
 from numba import njit
@@ -25,7 +25,7 @@ class WorkingSet:
         self._lower = np.empty(self._padded, dtype)
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
-        """The weighted sum of the kernels, (size, size)."""
+        """Return the weighted sum of the kernels, (size, size)."""
         kernel = np.empty((self._size, self._size), self._triangles.dtype)
         _combine(self._triangles, self._starts, weights.astype(kernel.dtype), self._lower, kernel)
         return kernel

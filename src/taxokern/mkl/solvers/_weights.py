@@ -16,7 +16,7 @@ _SMALLEST = 1e-12  # keeps logarithms finite, and float32 products clear of slow
 
 
 def p_norm(values: np.ndarray, p: float) -> float:
-    """The p-norm of non-negative values, without overflow at large p."""
+    """Return the p-norm of non-negative values, without overflow at large p."""
     top = float(values.max())
     if top == 0 or p == np.inf:
         return top
@@ -24,7 +24,7 @@ def p_norm(values: np.ndarray, p: float) -> float:
 
 
 def conjugate(p: float) -> float:
-    """The q with 1/p + 1/q = 1."""
+    """Return the q with 1/p + 1/q = 1."""
     return np.inf if p == 1 else 1 / (1 - 1 / p)
 
 
@@ -38,30 +38,30 @@ def _from_log(log_weights: np.ndarray, p: float) -> np.ndarray:
 
 
 def scalar_step(weights: np.ndarray, norms: np.ndarray, p: float, response: float) -> np.ndarray:
-    """The next weights if every kernel had the same `response`."""
+    """Return the next weights if every kernel had the same `response`."""
     return _from_log((_log(norms) + response * _log(weights)) / (p - 1 + response), p)
 
 
 def secant_response(
     weights: np.ndarray, norms: np.ndarray, old_weights: np.ndarray, old_norms: np.ndarray
 ) -> float:
-    """The response seen between two points, giving most say to the kernels that weigh most."""
-    share = weights * norms + _SMALLEST
-    share /= share.sum()
+    """Estimate the response from two points, mostly from the kernels that weigh most."""
+    influence = weights * norms + _SMALLEST
+    influence /= influence.sum()
     moved = _log(weights) - _log(old_weights)
-    moved -= share @ moved
+    moved -= influence @ moved
     fell = _log(old_norms) - _log(norms)
-    response = (share * moved) @ fell / ((share * moved) @ moved + _SMALLEST)
+    response = (influence * moved) @ fell / ((influence * moved) @ moved + _SMALLEST)
     return float(np.clip(response, 0.1, SAFE_RESPONSE))
 
 
 def objective_hessian(free_kernel: np.ndarray, free_scores: np.ndarray, tol: float) -> np.ndarray:
-    """The Hessian of J, from the kernel (f, f) and scores (M, f) of the rows on the margin."""
+    """Return the Hessian of J from the kernel (f, f) and scores (M, f) of rows on the margin."""
     n_kernels, n_free = free_scores.shape
     if n_free < 2:
         return np.zeros((n_kernels, n_kernels))
     # A low-rank kernel makes the block singular and J kinked. The ridge rounds the kink off, so
-    # that steps stay long enough for an SVM solved to `tol` to feel them.
+    # that steps stay long enough for an SVM solved to `tol` to respond to them.
     rounding = 10 * np.finfo(free_kernel.dtype).eps * np.sqrt(n_free)
     ridge = max(tol, rounding) * np.abs(free_kernel).max()
     block = free_kernel.astype(np.float64)
@@ -80,7 +80,7 @@ def objective_hessian(free_kernel: np.ndarray, free_scores: np.ndarray, tol: flo
 def newton_step(
     weights: np.ndarray, norms: np.ndarray, hessian: np.ndarray, p: float, damping: float
 ) -> np.ndarray:
-    """A damped Newton step. At p = 1 it is a small QP, whose solution has exact zeros."""
+    """Take a damped Newton step. At p = 1 it is a small QP, whose solution has exact zeros."""
     identity = np.eye(len(weights))
     scale = norms.max() or 1.0
     if p == 1:
