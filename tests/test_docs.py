@@ -9,7 +9,8 @@ import taxokern
 
 ROOT = Path(__file__).parents[1]
 DOCS = sorted(ROOT.glob("docs/*.md"))
-PAGES = [*ROOT.glob("*.md"), *DOCS, ROOT / "examples" / "README.md"]
+PAPERS = sorted(ROOT.glob("experiments/*-20*.md"))
+PAGES = [*ROOT.glob("*.md"), *DOCS, *ROOT.glob("examples/*.md"), *ROOT.glob("experiments/*.md")]
 
 
 def outside_code_blocks(page):
@@ -41,7 +42,7 @@ def test_links_and_anchors_resolve():
 
 def test_the_readme_links_every_page():
     linked = {target for target, _ in relative_links(ROOT / "README.md")}
-    assert [page.name for page in DOCS if page.resolve() not in linked] == []
+    assert [page.name for page in DOCS + PAPERS if page.resolve() not in linked] == []
 
 
 def test_troubleshooting_quotes_real_messages():
