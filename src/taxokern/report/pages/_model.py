@@ -1,193 +1,139 @@
-"""The parts of a model's page."""
+"""The values on a model's page."""
 
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from taxokern.evaluation import Evaluation
-from taxokern.metric._internal import BaseTree
-from taxokern.mkl._internal import BaseMKL
-from taxokern.model import KernelForest, Model
+from taxokern.model import Model
 from taxokern.model._internal import short_hashes
-from taxokern.report.pages._classes import Classes, Concepts, OneLabel
+from taxokern.report.pages._classes import ClassResults
+from taxokern.report.pages._multiclass import MulticlassResults
+from taxokern.report.pages._multilabel import MultilabelResults
 from taxokern.report.pages._tables import heat_map, table, weight_map
-from taxokern.report.pages._taxonomy import branches
-from taxokern.report.pages._thumbnails import ICON_SIDE, Album, Tile, short_names
+from taxokern.report.pages._taxonomy import nested_nodes
+from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
+from taxokern.selection._internal import summary_of
 from taxokern.taxonomy._internal import fit_labels, node_text
 
-_SUSPECTS = 48
-_TILES = 1800  # in all galleries
-_TILES_A_STRIP = 8
-_METHODS = {
-    BaseMKL: "multiple kernel learning",
-    BaseTree: "a tree of metrics",
-    KernelForest: "a kernel forest",
-}
+_MAX_SUSPECTS = 48
+_MAX_TILES = 1800  # in all galleries together
+_MAX_TILES_PER_STRIP = 8
+_ICON_SIDE = 64
 
 
-@dataclass(frozen=True)
-class Gallery:
-    """A class's telling rows, and how many mistakes of each kind there are in all."""
-
-    name: str
-    score: float
-    best: list[Tile]
-    false_alarms: list[Tile]
-    misses: list[Tile]
-    n_false_alarms: int
-    n_misses: int
-
-
-def model_page(result: Evaluation, n_jobs: int | None) -> dict[str, Any]:
-    """What model.html shows."""
-    model, learner, album = result.model, result.model.learner_, Album()
+def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, Any]]:
+    """Return the name of the template for this task, and its values."""
+    model, summary, thumbnails = result.model, summary_of(result.model), Thumbnails()
     tree, nodes = fit_labels(model.taxonomy_, model.classes_)
     order = [node_text(name) for name in model.classes_[np.argsort(nodes, kind="stable")].tolist()]
-    classes = (OneLabel if "accuracy" in result.scores else Concepts)(result, order)
-    rows, weights = _Rows(result, classes, album), _weights(learner, order, tree.nodes)
-    shown = classes.shown()
-    strip = min(_TILES_A_STRIP, _TILES // (3 * len(shown) or 1))
-    methods = [name for kind, name in _METHODS.items() if isinstance(learner, kind)]
-    parts = {
+    classes = (MulticlassResults if "accuracy" in result.scores else MultilabelResults)(
+        result, order
+    )
+    all_nodes = [*order, *map(node_text, tree.nodes)]
+    weights = _by_node_name(summary.view_weights, all_nodes)
+    importances = _by_node_name(summary.view_importances, all_nodes)
+    values = classes.figures() | {
         "scores": result.scores,
-        "method": methods[0] if methods else type(learner).__name__,
+        "method": summary.method,
         "n_classes": len(model.classes_),
         "has_images": result._images is not None,
         "has_taxonomy": model.taxonomy_ is not None,
-        "has_metrics": isinstance(learner, BaseTree),
-        "classes": classes.table(),
-        "galleries": [rows.gallery(name, strip) for name in shown],
-        "weights": None,
-        "importances": None,
-        "root": None,
+        "has_metrics": summary.feature_weights is not None,
+        "galleries": _galleries(result, classes, thumbnails),
     }
     if weights is not None:
         groups = {name: f"{name} (group)" for name in set(weights.index) - set(order)}
-        parts["weights"] = weight_map(weights.rename(groups), _families(learner))
-        if (importances := _importances(learner, weights)) is not None:
-            parts["importances"] = heat_map(importances.rename(groups), families=_families(learner))
-            weights = importances  # a view of noise can have the largest weight
-    if isinstance(classes, OneLabel):
-        parts |= {"confusion": classes.confusion(), "mistakes": classes.commonest_mistakes()}
-    else:
-        parts["curves"] = [classes.curve(name) for name in shown]
-    if parts["has_taxonomy"] or parts["has_metrics"]:
-        node_scores = result.scores.get("nodes", {})
-        parts["root"] = branches(tree, learner, classes, node_scores, weights, rows.example)
-    parts |= _suspects(model, album, n_jobs)
-    album.develop(n_jobs)
-    return parts
+        values["weights"] = weight_map(weights.rename(groups), summary.view_families)
+        if importances is not None:
+            # Negative importances are due to chance. The tree shows importances where it can,
+            # because a view of noise can have the largest weight.
+            weights = importances.clip(0)
+            values["importances"] = heat_map(weights.rename(groups), summary.view_families)
 
-
-class _Rows:
-    """Makes tiles of the rows that were scored."""
-
-    def __init__(self, result: Evaluation, classes: Classes, album: Album) -> None:
-        self._images, self._classes, self._album = result._images, classes, album
-        self._names = result._items if self._images is None else short_names(result._items)
-        self._known = set(result._predictions.classes.tolist())
-        self._examples: dict[str, Tile] = {}
-
-    def gallery(self, name: str, size: int) -> Gallery:
-        classes, truth = self._classes, self._classes.truth(name)
-
-        def tile(row: int, missed: bool = False) -> Tile:
-            if not isinstance(classes, OneLabel):
-                caption = "missed" if missed else "right" if truth[row] else "wrong"
-            elif missed:
-                caption = f"taken for {classes.answers[row]}"
-            else:
-                caption = "right" if truth[row] else f"is {classes.labels[row]}"
-            wrong = missed or not truth[row]
-            made = Tile(self._names[row], caption, classes.probability(row, name), wrong)
-            return self._album.add(made, None if self._images is None else self._images[row])
-
-        ranked, alarms, misses = classes.telling_rows(name)
-        return Gallery(
-            name,
-            classes.score(name),
-            [tile(row) for row in ranked[:size]],
-            [tile(row) for row in alarms[:size]],
-            [tile(row, missed=True) for row in misses[:size]],
-            len(alarms),
-            len(misses),
-        )
-
-    def example(self, name: str) -> Tile | None:
-        """The best-ranked image that has the label."""
-        if self._images is None or name not in self._known:
+    @cache
+    def example(name: str) -> Tile | None:
+        """Return the image with this label that scores highest."""
+        if result._images is None or name not in classes.column_of:
             return None
-        if name not in self._examples:
-            ranked = self._classes.telling_rows(name)[0]
-            row = ranked[self._classes.truth(name)[ranked] == 1][0]
-            self._examples[name] = self._album.add(Tile(name), self._images[row], ICON_SIDE)
-        return self._examples[name]
+        ranked = classes.ranked_rows(name)
+        row = ranked[classes.truth(name)[ranked] == 1][0]
+        return thumbnails.add(Tile(name), result._images[row], _ICON_SIDE)
+
+    if values["has_taxonomy"] or values["has_metrics"]:
+        values["root"] = nested_nodes(tree, classes, weights, summary.feature_weights, example)
+    if hasattr(model, "suspects"):
+        values |= _suspects(model, thumbnails, n_jobs)
+    thumbnails.render(n_jobs)
+    return classes.template, values
 
 
-def _weights(learner: Any, classes: list[str], nodes: list[Any]) -> pd.DataFrame | None:
-    """The view weights by node name: first the classes, then the inner nodes."""
-    if not hasattr(learner, "view_weights"):
+def _by_node_name(frame: pd.DataFrame | None, order: list[str]) -> pd.DataFrame | None:
+    """Index a table of nodes by views with the nodes' names, in `order`. One view gives None."""
+    if frame is None or frame.shape[1] == 1:
         return None
-    weights = learner.view_weights()
-    if weights.shape[1] == 1:
-        return None
-    weights.index = pd.Index([node_text(node) for node in weights.index])
-    order = dict.fromkeys([*classes, *map(node_text, nodes), *weights.index])
-    return weights.loc[[name for name in order if name in weights.index]]
+    frame = frame.set_axis([node_text(node) for node in frame.index])
+    return frame.loc[[n for n in dict.fromkeys([*order, *frame.index]) if n in frame.index]]
 
 
-def _importances(learner: Any, weights: pd.DataFrame) -> pd.DataFrame | None:
-    """The held-out importances, in the order of `weights`. Those below 0 are chance."""
-    learner = learner.learner_ if isinstance(learner, KernelForest) else learner
-    if not hasattr(learner, "view_importances_"):
-        return None
-    names = [node_text(node) for node in learner.problem_names_]
-    return (
-        pd.DataFrame(learner.view_importances_, names, weights.columns).loc[weights.index].clip(0)
-    )
+def _galleries(result: Evaluation, classes: ClassResults, thumbnails: Thumbnails) -> list[dict]:
+    """Return each class's highest-scoring rows, and its worst false positives and negatives."""
+    images, predictions = result._images, classes.predictions
+    items = result._items if images is None else short_names(result._items)
+    size = min(_MAX_TILES_PER_STRIP, _MAX_TILES // (3 * len(classes.shown) or 1))
+
+    def strip(name: str, rows: np.ndarray, missed: bool = False) -> dict[str, Any]:
+        tiles, truth = [], classes.truth(name)
+        for row in rows[:size]:
+            wrong = missed or not truth[row]
+            tile = Tile(
+                items[row], classes.caption(row, missed=missed) if wrong else "correct", wrong
+            )
+            if predictions.probabilities is not None:
+                tile.probability = float(predictions.probabilities[row, classes.column_of[name]])
+            tiles.append(thumbnails.add(tile, None if images is None else images[row]))
+        return {"tiles": tiles, "total": len(rows)}
+
+    def gallery(name: str) -> dict[str, Any]:
+        ranked = classes.ranked_rows(name)
+        chosen = predictions.chosen[ranked, classes.column_of[name]]
+        has_label = classes.truth(name)[ranked] == 1
+        return {
+            "name": name,
+            "score": classes.score(name),
+            "best": strip(name, ranked),
+            "false_positives": strip(name, ranked[chosen & ~has_label]),
+            "false_negatives": strip(name, ranked[has_label & ~chosen][::-1], missed=True),
+        }
+
+    return [gallery(name) for name in classes.shown]
 
 
-def _families(learner: Any) -> dict[str, str] | None:
-    if isinstance(learner, KernelForest):
-        learner = learner.learner_
-    if isinstance(learner, BaseMKL):
-        return dict(zip(learner.view_names_, learner.view_families_, strict=True))
-    if isinstance(learner, BaseTree) and learner.reducer_ is not None:
-        return {view: learner.reducer_.families_.get(view, view) for view in learner.feature_views_}
-    return None
-
-
-def _suspects(model: Model, album: Album, n_jobs: int | None) -> dict[str, Any]:
-    """The suspect training rows as a table and, if their images are still there, as tiles."""
-    if not hasattr(model, "suspects"):
-        return {"suspects": None}
-    found = model.suspects(_SUSPECTS)
+def _suspects(model: Model, thumbnails: Thumbnails, n_jobs: int | None) -> dict[str, Any]:
+    """Return the suspect training rows as a table, and as tiles if any image is still there."""
+    found = model.suspects(_MAX_SUSPECTS)
     names = paths = [str(item) for item in found["item"]]
-    labels, answers = (list(map(node_text, found[key])) for key in ("label", "predicted"))
+    labels, predicted = (list(map(node_text, found[key])) for key in ("label", "predicted"))
     intact = np.zeros(len(paths), bool)
     if model.image_hashes_ is not None and paths:
-        # By content, since another file may have taken the place of one that moved.
-        names, intact = (
-            short_names(paths),
-            np.isin(short_hashes(paths, n_jobs), model.image_hashes_),
-        )
+        names = short_names(paths)
+        # Compare the contents, since another file may now have the same path.
+        intact = np.isin(short_hashes(paths, n_jobs), model.image_hashes_)
     tiles = [
-        (album.add(Tile(name, answer, probability), path if there else None), label)
-        for name, path, there, label, answer, probability in zip(
-            names, paths, intact, labels, answers, found["probability"], strict=True
-        )
+        thumbnails.add(Tile(names[i], predicted[i], probability=p), paths[i] if intact[i] else None)
+        for i, p in enumerate(found["probability"])
     ]
     columns = {
         "Training row": ("text", names),
-        "Labelled": ("text", labels),
-        "Looks like": ("text", answers),
-        "Probability": ("bar", found["probability"]),
+        "Label": ("text", labels),
+        "Predicted": ("text", predicted),
+        "Probability of the prediction": ("bar", found["probability"]),
         "Probability of the label": ("percent", found["label_probability"]),
     }
     return {
         "suspects": table(columns),
-        "suspect_tiles": tiles if intact.any() else [],
-        "moved": 0 if model.image_hashes_ is None else int((~intact).sum()),
+        "suspect_tiles": list(zip(tiles, labels, strict=True)) if intact.any() else [],
+        "n_moved": 0 if model.image_hashes_ is None else int((~intact).sum()),
     }

@@ -1,4 +1,4 @@
-"""Rows as a page shows them: a thumbnail inside the file, or just a name."""
+"""Single rows on a page, each shown by an embedded thumbnail or by its name."""
 
 import base64
 import io
@@ -15,36 +15,35 @@ from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.features._internal import pixels_or_error
 
-_PIXEL_BUDGET = 14_000_000  # of all thumbnails; photos take about 0.35 bytes a pixel in the page
+_PIXEL_BUDGET = 14_000_000  # for all thumbnails; photos take about 0.35 bytes per pixel
 _LONGEST_SIDE = 176
-ICON_SIDE = 64
 
 
 @dataclass
 class Tile:
-    """One row. `data` is set by `Album.develop`, unless the row has no image that can be read."""
+    """One row. `Thumbnails.render` sets `data` if the row has an image that can be read."""
 
     name: str
     caption: str = ""
-    probability: float | None = None
     wrong: bool = False
+    probability: float | None = None
     data: str | None = None
 
 
-class Album:
-    """Collects a page's tiles, so that their number can set their size."""
+class Thumbnails:
+    """Collects a page's images first, because their size depends on how many there are."""
 
     def __init__(self) -> None:
         self._waiting: list[tuple[Tile, Any, int]] = []
 
     def add(self, tile: Tile, image: Any, side: int = _LONGEST_SIDE) -> Tile:
-        """Give `tile` a thumbnail of `image` later. None is no image."""
+        """Queue a thumbnail of `image` for `tile`, unless `image` is None."""
         if image is not None:
             self._waiting.append((tile, image, side))
         return tile
 
-    def develop(self, n_jobs: int | None) -> None:
-        """Read the images."""
+    def render(self, n_jobs: int | None) -> None:
+        """Read the queued images, and give each tile its thumbnail."""
         if not self._waiting:
             return
         wanted = sum(side**2 for _, _, side in self._waiting)
@@ -58,7 +57,7 @@ class Album:
 
 
 def short_names(paths: Sequence[str]) -> list[str]:
-    """`paths` without the folders that all share, which are no business of the page's reader."""
+    """Return `paths` without their common folders, which the page should not reveal."""
     folders = [path.split(os.sep)[:-1] for path in paths]  # noqa: PTH206
     common = takewhile(lambda steps: len(set(steps)) == 1, zip(*folders, strict=False))
     shared = sum(len(steps[0]) + 1 for steps in common)

@@ -1,4 +1,4 @@
-"""One self-contained HTML file for a result."""
+"""Writing a result as one self-contained HTML file."""
 
 import base64
 import hashlib
@@ -24,18 +24,18 @@ def write_report(
     title: str | None = None,
     n_jobs: int | None = -1,
 ) -> None:
-    """Write a page that holds its own images, works offline and makes no request.
+    """Write an HTML page that includes its images, works offline and makes no network request.
 
     Parameters
     ----------
     result : Evaluation, Comparison or Analysis
-        What `evaluate`, `compare` or `analyze` of `taxokern.evaluation` returned.
+        The result of `evaluate`, `compare` or `analyze` in `taxokern.evaluation`.
     path : path
-        The HTML file. An old one is replaced only by a whole new one.
+        The HTML file. An existing file is replaced only once the new one is complete.
     title : str, optional
         The page's heading.
     n_jobs : int, default=-1
-        Threads that make the thumbnails.
+        The number of threads that make thumbnails.
 
     Examples
     --------
@@ -43,27 +43,24 @@ def write_report(
     """
     with atomic_write(path) as file:
         if isinstance(result, Evaluation):
-            html = _render("model.html", title or "How the model does", model_page(result, n_jobs))
+            html = _render(*model_page(result, n_jobs), title or "Model performance")
         elif isinstance(result, Comparison):
-            html = _render("comparison.html", title or "Methods compared", comparison_page(result))
+            html = _render("comparison.html", comparison_page(result), title or "Methods compared")
         elif isinstance(result, Analysis):
-            html = _render("analysis.html", title or "What the views hold", analysis_page(result))
+            html = _render("analysis.html", analysis_page(result), title or "Views analysed")
         else:
             raise TypeError(
-                f"Cannot make a page of a {type(result).__name__}. Give what evaluate, compare "
-                "or analyze of taxokern.evaluation returned."
+                f"Cannot make a page of a {type(result).__name__}. Give the result of evaluate, "
+                "compare or analyze in taxokern.evaluation."
             )
         file.write(html.encode("utf-8", "backslashreplace"))  # a file name need not be Unicode
 
 
-def _render(template: str, title: str, parts: dict[str, Any]) -> str:
+def _render(template: str, values: dict[str, Any], title: str) -> str:
     script = (files("taxokern.report") / "templates" / "page.js").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    return (
-        _environment()
-        .get_template(template)
-        .render(parts, title=title, version=__version__, script=script, script_hash=digest)
-    )
+    page = _environment().get_template(template)
+    return page.render(values, title=title, version=__version__, script=script, script_hash=digest)
 
 
 @cache
@@ -83,12 +80,11 @@ def _environment() -> jinja2.Environment:
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
     }
     environment.tests["missing"] = pd.isna
+    environment.globals["zip"] = zip
     return environment
 
 
 def _formatted(form: str, value: Any, factor: int = 1) -> str:
-    return (
-        "\N{EN DASH}"
-        if pd.isna(value)
-        else form.format(factor * value).replace("-", "\N{MINUS SIGN}")
-    )
+    if pd.isna(value):
+        return "\N{EN DASH}"
+    return form.format(factor * value).replace("-", "\N{MINUS SIGN}")

@@ -1,4 +1,4 @@
-"""Plots of predictions against the truth."""
+"""Plots of predictions against the true labels."""
 
 from collections.abc import Sequence
 from numbers import Real
@@ -11,18 +11,7 @@ from sklearn.utils.validation import check_consistent_length
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.report.plots._drawing import (
-    BLUE,
-    GREEN,
-    ORANGE,
-    PLAIN,
-    PURPLE,
-    VERMILION,
-    axes_or_new,
-    divide,
-    heat_map,
-    label_of,
-)
+from taxokern.report.plots import _drawing as draw
 from taxokern.selection import average_precision
 from taxokern.selection._internal import indicator_matrix, label_array, node_index
 from taxokern.taxonomy import Taxonomy
@@ -31,31 +20,25 @@ from taxokern.taxonomy._internal import plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LINES = [
-    (BLUE, "-"),
-    (VERMILION, "--"),
-    (GREEN, "-."),
-    (PURPLE, ":"),
-    (ORANGE, (0, (5, 1, 1, 1, 1, 1))),
-]
+_DASHES = "-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1))  # one per highlighted curve
 
 
 def plot_confusion(
     y_true: Any, y_pred: Any, *, taxonomy: Taxonomy | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """A confusion matrix. Colour is the share of the true class, and numbers are counts.
+    """Plot a confusion matrix. Numbers are counts, and colour is the fraction of the true class.
 
     Parameters
     ----------
     y_true, y_pred : array-like of shape (n,)
     taxonomy : Taxonomy, optional
-        Puts the classes in its order, with lines between its top branches. A label may be an
-        inner node. Labels that it lacks, such as a background, come last.
+        Sets the order of the classes, with lines between its top branches. A label may be an
+        inner node. Labels outside the taxonomy, such as a background, come last.
     ax : Axes, optional
-        By default, a new figure of a fitting size.
+        By default, a new figure of a suitable size.
     """
     check_consistent_length(y_true, y_pred)
-    truth, predicted = _one_label_a_row(y_true), _one_label_a_row(y_pred)
+    truth, predicted = _label_list(y_true), _label_list(y_pred)
     if {isinstance(name, Real) for name in truth}.isdisjoint(
         isinstance(name, Real) for name in predicted
     ):
@@ -69,12 +52,13 @@ def plot_confusion(
     code_of = {name: code for code, name in enumerate(names)}
     np.add.at(counts, ([code_of[a] for a in truth], [code_of[b] for b in predicted]), 1)
     totals = counts.sum(axis=1, keepdims=True)
-    shares = pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, index)
+    fractions = pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, index)
     texts = np.where(counts > 0, counts.astype(str), "")
-    ax = heat_map(shares, ax, "share of the true class", limit=1, texts=texts)
-    ax.set(xlabel="predicted", ylabel="true")
+    ax = draw.heat_map(fractions, ax, "fraction of the true class", limit=1, texts=texts)
+    ax.set(xlabel="predicted class", ylabel="true class")
     if taxonomy is not None:
-        divide(ax, _top_branches([paths[name] for name in names]), rows=True)
+        for rows in False, True:
+            draw.add_dividers(ax, _top_branches([paths[name] for name in names]), rows=rows)
     return ax
 
 
@@ -87,90 +71,92 @@ def plot_precision_recall(
     ap_definition: str = "step",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A precision-recall curve for each class or concept that has positives.
+    """Plot a precision-recall curve for each class that has positive rows.
 
     Parameters
     ----------
     y_true : array-like of shape (n,) or (n, k)
-        One label a row, or a matrix of 0, 1 and NaN (unknown).
+        One label per row, or a matrix of 0, 1 and NaN (unknown).
     scores : array-like of shape (n, k), or (n,) for the second of two classes
         From `decision_function` or `predict_proba`.
     labels : sequence of length k, optional
-        The columns of `scores`: the model's `classes_`. By default the sorted values of
-        `y_true`, or its columns.
+        The classes of the columns of `scores`, usually the model's `classes_`. By default, the
+        sorted values of `y_true`, or its columns.
     highlight : list of up to five classes, optional
-        These are coloured and named, and the others grey. By default, five that are spread
-        from the best average precision to the worst.
+        These are coloured and named, and the others are grey. By default, five that are evenly
+        spaced from the best average precision to the worst.
     ap_definition : {"step", "11-point", "envelope"}
     ax : Axes, optional
     """
-    names, truth, scores = _columns(y_true, np.asarray(scores, float), labels)
+    names, truth, scores = _as_matrices(y_true, np.asarray(scores, float), labels)
     precisions = average_precision(truth, scores, definition=ap_definition)
     ranked = np.argsort(-precisions, kind="stable")[: np.count_nonzero(~np.isnan(precisions))]
     if not len(ranked):
         raise InputError(f"y_true has no row of {listed(names)}. Check the type of the labels.")
     if highlight is None:
-        named = ranked[np.unique(np.linspace(0, len(ranked) - 1, len(_LINES)).round().astype(int))]
+        named = ranked[np.unique(np.linspace(0, len(ranked) - 1, len(_DASHES)).round().astype(int))]
     else:
         named = np.array([k for k in ranked if names[k] in list(highlight)], int)
-        if not len(set(highlight)) == len(named) <= len(_LINES):
+        if not len(set(highlight)) == len(named) <= len(_DASHES):
             raise InputError(
-                f"highlight takes a list of up to {len(_LINES)} of the classes that have "
-                f"positives, {listed([names[k] for k in ranked])}; got {highlight!r}."
+                f"highlight takes a list of up to {len(_DASHES)} of the classes that have "
+                f"positives, {listed([names[k] for k in ranked])}; got {highlight!r}.",
+                option="highlight",
             )
 
-    ax, lines = axes_or_new(ax, 5.5, 4.5), {}
+    ax, lines = draw.axes_or_new(ax, 5.5, 4.5), {}
     for k in ranked:
         known = ~np.isnan(truth[:, k])
         precision, recall, _ = precision_recall_curve(truth[known, k], scores[known, k])
         (lines[k],) = ax.step(recall, precision, where="post", color="0.8", linewidth=0.6)
-    for k, (colour, dashes) in zip(named, _LINES, strict=False):
+    for k, colour, dashes in zip(named, draw.COLOURS, _DASHES, strict=False):
         lines[k].set(color=colour, linestyle=dashes, linewidth=1.8, zorder=3)
     mean = 100 * np.nanmean(precisions)
     legend = ax.legend(
         [lines[k] for k in named],
-        [f"{100 * precisions[k]:.1f}  {label_of(names[k])}" for k in named],
-        title="AP" + (f" (mean of {len(ranked)}: {mean:.1f})" if len(ranked) > 1 else ""),
+        [f"{100 * precisions[k]:.1f}  {draw.label_of(names[k])}" for k in named],
+        title="average precision"
+        + (f" (mean of {len(ranked)}: {mean:.1f})" if len(ranked) > 1 else ""),
         loc="lower left" if mean > 50 else "upper right",
         fontsize=8,
         title_fontsize=8,
         handlelength=3,
     )
     for text in legend.get_texts():
-        text.set(**PLAIN)
+        text.set(**draw.LITERAL)
     ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
     return ax
 
 
-def _one_label_a_row(y: Any) -> list[Any]:
+def _label_list(y: Any) -> list[Any]:
     labels = np.asarray(y)
     if labels.ndim != 1 or not len(labels):
         raise InputError(
-            f"A confusion matrix takes one label a row; got the shape {labels.shape}. "
+            f"A confusion matrix takes one label per row; got the shape {labels.shape}. "
             "For multi-label data, use plot_precision_recall."
         )
     return labels.tolist()
 
 
 def _path(taxonomy: Taxonomy, label: Any) -> list[int]:
-    """The numbers of the nodes down to `label`; past them all if it is not in the tree."""
+    """Return the node numbers down to `label`. A label outside the tree sorts after all others."""
     try:
         return taxonomy.index([*taxonomy.ancestors(label), label]).tolist()
-    except ValueError:
+    except InputError:
         return [len(taxonomy.nodes)]
 
 
 def _top_branches(paths: list[list[int]]) -> list[list[int]]:
-    """Sorted paths, cut just below the last node that those in the tree share."""
+    """Cut sorted paths just below the deepest node that all paths in the tree have in common."""
     inside = [path for path in paths if path[0] == 0] or paths
     shared = sum(a == b for a, b in zip(inside[0], inside[-1], strict=False))
     return [path[: shared + 1] for path in paths]
 
 
-def _columns(
+def _as_matrices(
     y_true: Any, scores: np.ndarray, classes: Any
 ) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    """k names, and the truth and the scores as (n, k)."""
+    """Return the k class names, and the true labels and the scores, both as (n, k)."""
     labels = label_array(y_true)
     names = None if classes is None else [plain(name) for name in classes]
     if labels.ndim == 1:

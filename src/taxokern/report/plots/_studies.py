@@ -4,15 +4,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from taxokern.report.plots._drawing import (
-    BLUE,
-    GREY,
-    axes_or_new,
-    divide,
-    family_order,
-    heat_map,
-    name_ticks,
-)
+from taxokern.report._families import by_family
+from taxokern.report.plots import _drawing as draw
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +16,7 @@ if TYPE_CHECKING:
 def plot_alignment(
     analysis: "Analysis", *, classes: bool = False, ax: "Axes | None" = None
 ) -> "Axes":
-    """A heat map of the centred alignment between the views' kernels, grouped by family.
+    """Plot the centred alignment between the views' kernels as a heat map, grouped by family.
 
     Parameters
     ----------
@@ -32,19 +25,19 @@ def plot_alignment(
     classes : bool, default=False
         Show each kernel's alignment with each class instead.
     ax : Axes, optional
-        By default, a new figure of a fitting size.
+        By default, a new figure of a suitable size.
     """
     if classes:
-        table, meaning = analysis.class_alignment, "alignment with the class"
+        table, label = analysis.class_alignment, "alignment with the class"
     else:
-        table, meaning = analysis.kernel_alignment, "alignment between kernels"
-    return _by_view(table, analysis.families, ax, meaning, square=not classes)
+        table, label = analysis.kernel_alignment, "alignment between kernels"
+    return _by_view(table, analysis.families, ax, label, square=not classes)
 
 
 def plot_diversity(
     analysis: "Analysis", *, maximum: bool = False, ax: "Axes | None" = None
 ) -> "Axes":
-    """A heat map of how far two views differ in the rows that they get right.
+    """Plot a heat map of how much two views differ in which rows they classify correctly.
 
     Parameters
     ----------
@@ -54,22 +47,22 @@ def plot_diversity(
     ax : Axes, optional
     """
     table = analysis.diversity_max if maximum else analysis.diversity_mean
-    meaning = f"diversity, {'maximum' if maximum else 'mean'} over classes"
-    return _by_view(table, analysis.families, ax, meaning, square=True)
+    label = f"diversity, {'maximum' if maximum else 'mean'} over classes"
+    return _by_view(table, analysis.families, ax, label, square=True)
 
 
 def plot_comparison(
     comparison: "Comparison", *, gain: bool = False, ax: "Axes | None" = None
 ) -> "Axes":
-    """Each method's mean score and its 95% interval. The dashed line is the baseline's.
+    """Plot each method's mean score and its 95% interval, with a dashed line at the baseline.
 
     Parameters
     ----------
     comparison : Comparison
         From `taxokern.evaluation.compare`.
     gain : bool, default=False
-        Show the gain over the baseline instead. Its intervals are paired, so they are the ones
-        that say whether a method is better.
+        Show the gain over the baseline instead. These intervals are paired by split, so use them
+        to judge whether a method is better.
     ax : Axes, optional
     """
     summary, baseline = comparison.summary, comparison.baseline
@@ -79,21 +72,22 @@ def plot_comparison(
         points.loc[baseline] = 0.0
     middle, low, high = points.to_numpy().T
     rows = range(len(points))
-    ax = axes_or_new(ax, 6.5, 1 + 0.3 * len(points))
-    ax.axvline(points[columns[0]][baseline], color=GREY, linestyle="--", linewidth=0.8)
-    ax.hlines(rows, low, high, color=BLUE)
-    ax.plot(middle, rows, "o", color=BLUE)
-    name_ticks(ax.yaxis, points.index.tolist())
-    unit = f"points over the {baseline}" if gain else "percent"
+    ax = draw.axes_or_new(ax, 6.5, 1 + 0.3 * len(points))
+    ax.axvline(points[columns[0]][baseline], color=draw.GREY, linestyle="--", linewidth=0.8)
+    ax.hlines(rows, low, high, color=draw.BLUE)
+    ax.plot(middle, rows, "o", color=draw.BLUE)
+    draw.name_ticks(ax.yaxis, points.index.tolist())
+    unit = f"gain in points over the {baseline}" if gain else "percent"
     ax.set(xlabel=f"{comparison.metric}, {unit}", ylim=(len(points) - 0.5, -0.5))
     return ax
 
 
 def _by_view(
-    table: pd.DataFrame, families: pd.Series, ax: "Axes | None", meaning: str, *, square: bool
+    table: pd.DataFrame, families: pd.Series, ax: "Axes | None", label: str, *, square: bool
 ) -> "Axes":
-    families = families.iloc[family_order(families.tolist())]
-    table = table.loc[families.index, families.index] if square else table[families.index]
-    ax = heat_map(table, ax, meaning)
-    divide(ax, families.tolist(), rows=square)
+    family_of = families.to_dict()
+    views = by_family(families.index, family_of)
+    ax = draw.heat_map(table.loc[views] if square else table, ax, label, families=family_of)
+    if square:
+        draw.add_dividers(ax, [family_of[view] for view in views], rows=True)
     return ax

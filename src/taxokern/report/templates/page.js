@@ -32,7 +32,7 @@ for (const button of document.querySelectorAll("button[data-open]")) {
   });
 }
 
-// Naming each cell on demand keeps a large map small.
+// Tooltips are made on hover, which keeps the file small.
 for (const map of document.querySelectorAll("table.heat")) {
   const columns = map.querySelector("tr.columns").cells;
   const readout = map.closest("figure").querySelector("output");
