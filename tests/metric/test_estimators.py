@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from taxokern import LMNN, MultiMetricLMNN, Taxonomy, TreeOfMetrics, TreeOfMetricsCV, Views
+from taxokern.exceptions import InputError, InputWarning
 
 TAXONOMY = Taxonomy.from_edges(
     [("root", "A"), ("root", "B"), ("A", "a"), ("A", "b"), ("B", "c"), ("B", "d")]
@@ -163,7 +164,7 @@ def test_missing_values_take_the_training_mean():
     X, y = synthetic()
     X[::7, 0] = np.nan
     filled = np.where(np.isnan(X), np.nanmean(X, axis=0), X)
-    with pytest.warns(UserWarning, match="NaN|missing"):
+    with pytest.warns(InputWarning, match="Filled 58 missing"):
         scores = TreeOfMetrics(TAXONOMY, missing="impute").fit(X, y).predict_proba(X)
     assert_allclose(scores, TreeOfMetrics(TAXONOMY).fit(filled, y).predict_proba(filled), atol=1e-4)
 
@@ -213,5 +214,6 @@ def test_warns_when_out_of_iterations(model):
     ],
 )
 def test_bad_settings(settings, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message) as caught:
         TreeOfMetrics(TAXONOMY, **settings).fit(*synthetic())
+    assert [caught.value.option] == list(settings)

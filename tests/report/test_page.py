@@ -125,8 +125,8 @@ def test_a_model_with_a_taxonomy(show):
     assert [int(n or 0) for n in texts(page, "#confusion .heat tbody td")] == list(matrix.flat)
     assert texts(page, "#weights .columns th") == ["a1", "a2", "<i>b"]
     assert texts(page, "#weights .families th") == ["A", "<i>b"]
-    shares = (100 * model.learner_.view_weights().loc["cat", ["a1", "a2", "<i>b"]]).round()
-    assert list(map(int, texts(page, "#weights tbody tr:first-child td"))) == shares.tolist()
+    weights = (100 * model.learner_.view_weights().loc["cat", ["a1", "a2", "<i>b"]]).round()
+    assert list(map(int, texts(page, "#weights tbody tr:first-child td"))) == weights.tolist()
 
     ascending = [f"{hits / 20:.1%}" for hits in sorted(matrix.diagonal())]
     assert len(set(ascending)) > 1
@@ -145,7 +145,7 @@ def test_a_model_with_a_taxonomy(show):
     assert cat.is_displayed()
 
 
-def test_concepts(show):
+def test_multi_label_data(show):
     Y = np.random.default_rng(0).random((60, 4)) < 0.3
     y = pd.DataFrame(Y, columns=NAMES, dtype=float)
     model = Model(MKLClassifierCV(**GRID), taxonomy=TREE).fit(views(Y, 0), y)
@@ -158,7 +158,7 @@ def test_concepts(show):
     ranked = 5 + np.argsort(-model.decision_function(X)[5:, 0])[:8]
     best = ".gallery:first-of-type ul:first-of-type"
     assert texts(page, f"{best} .name") == [str(row + 1) for row in ranked]
-    assert texts(page, f"{best} p") == ["right" if Y[row, 0] else "wrong" for row in ranked]
+    assert texts(page, f"{best} p") == ["correct" if Y[row, 0] else "wrong" for row in ranked]
 
 
 def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
@@ -187,7 +187,7 @@ def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
 @pytest.mark.parametrize(
     ("learner", "selector", "expected"),
     [
-        (TreeOfMetrics(metric="diagonal", n_jobs=1), ".tree summary .relies", "led by"),
+        (TreeOfMetrics(metric="diagonal", n_jobs=1), ".tree summary .relies", "mainly"),
         (KernelForest(**GRID), "#weights .families th:last-child", "metric"),
     ],
 )
@@ -221,7 +221,7 @@ def test_thousands_of_classes_are_cut_down(tmp_path):
     write_report(many_classes(2100), tmp_path / "page.html")
     html = (tmp_path / "page.html").read_text("utf-8")
     assert len(html) < 3e6
-    assert "the 2,000 weakest of 2,100" in html
+    assert "the 2,000 lowest-scoring of 2,100" in html
     assert "200 of 2,100 rows" in html
 
 
@@ -258,6 +258,15 @@ def test_an_analysis(show):
     assert texts(page, "#overlap tbody th") == ["a1", "a2", "<i>b"]
     shown = list(map(float, texts(page, "#overlap tbody tr:first-child td")))
     assert shown == result.kernel_alignment.loc["a1", ["a1", "a2", "<i>b"]].round(2).tolist()
+
+
+def test_the_notes_on_views(show):
+    rng, codes = np.random.default_rng(0), np.arange(120) % 4
+    signal = views(codes, 0)["a1"]
+    X = Views({"signal": signal, "copy": signal, "noise": rng.normal(size=(120, 4))})
+    page = show(analyze(X, NAMES[codes], n_jobs=1))
+    notes = ["\N{EN DASH}", "redundant with signal", "looks like noise"]
+    assert texts(page, "#views td:last-child") == notes
 
 
 def test_a_failure_leaves_the_old_page(tmp_path):

@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from taxokern import MKLClassifier, MKLClassifierCV, Taxonomy, TreeOfMetrics, Views, report
 from taxokern.evaluation import analyze, compare
+from taxokern.exceptions import InputError
 from taxokern.model import KernelForest, Model
 
 MATH, VIEW = r"$5 or $\bad{", "$a_$"  # neither would parse
@@ -160,13 +161,18 @@ def test_names_stay_text_even_with_tex_turned_on():
 def test_misuse(mkl, tom, ax):
     for error, message, plot, arguments, options in [
         (NotFittedError, "not fitted", report.plot_view_weights, [Model()], {}),
-        (ValueError, "held-out", report.plot_view_weights, [tom], {"importances": True}),
+        (InputError, "held-out", report.plot_view_weights, [tom], {"importances": True}),
         (TypeError, "tree of metrics", report.plot_metric, [mkl], {}),
-        (ValueError, "has no metric", report.plot_metric, [tom, "z"], {}),
-        (ValueError, "plot_precision_recall", report.plot_confusion, [np.eye(2)] * 2, {}),
-        (ValueError, "numbers and", report.plot_confusion, [[1, 2], ["1", "2"]], {}),
-        (ValueError, "classes_", report.plot_precision_recall, [[0, 1, 1], np.eye(3)], {}),
-        (ValueError, "got", report.plot_precision_recall, [[0, 1], [0, 1]], {"highlight": [5]}),
+        (InputError, "has no metric", report.plot_metric, [tom, "z"], {}),
+        (InputError, "plot_precision_recall", report.plot_confusion, [np.eye(2)] * 2, {}),
+        (InputError, "numbers and", report.plot_confusion, [[1, 2], ["1", "2"]], {}),
+        (InputError, "classes_", report.plot_precision_recall, [[0, 1, 1], np.eye(3)], {}),
+        (InputError, "got", report.plot_precision_recall, [[0, 1], [0, 1]], {"highlight": [5]}),
     ]:
         with pytest.raises(error, match=message):
             plot(*arguments, ax=ax, **options)
+
+
+def test_a_trees_views_are_grouped_by_family(tom, ax):
+    shown = cells(report.plot_view_weights(tom, ax=ax))
+    assert shown.to_dict("split") == tom.view_weights()[BY_FAMILY].to_dict("split")

@@ -11,9 +11,10 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from taxokern._messages import check_number
 from taxokern._threads import serial_blas
 from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
 from taxokern.metric._neighbours import majority_vote, nearest
@@ -75,13 +76,13 @@ class _BaseLMNN(BaseEstimator):
 
     def _check_parameters(self, n_features: int) -> None:
         for name in "n_neighbors", "n_impostors", "max_iter":
-            check_scalar(getattr(self, name), name, Integral, min_val=1)
+            check_number(getattr(self, name), name, Integral, min_val=1)
         for name in "ridge", "tol":
-            check_scalar(getattr(self, name), name, Real, min_val=0)
+            check_number(getattr(self, name), name, Real, min_val=0)
         inside = {"min_val": 0, "max_val": 1, "include_boundaries": "left"}
-        check_scalar(self.regularization, "regularization", Real, **inside)
+        check_number(self.regularization, "regularization", Real, **inside)
         if self.n_components is not None:
-            check_scalar(self.n_components, "n_components", Integral, min_val=1, max_val=n_features)
+            check_number(self.n_components, "n_components", Integral, min_val=1, max_val=n_features)
 
 
 class LMNN(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _BaseLMNN):

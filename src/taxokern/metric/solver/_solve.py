@@ -9,13 +9,13 @@ by L-BFGS on a hinge that is smoothed less and less. A full or low-rank M is wri
 diagonal one is v itself under ``v >= 0``, which gives exact zeros.
 """
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from taxokern._messages import warn
 from taxokern._threads import stop_if_cancelled
 from taxokern.metric.solver._loss import MarginLoss
 
@@ -98,12 +98,9 @@ def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def warn_unless_converged(converged: bool, max_iter: int) -> None:
     if not converged:
-        warnings.warn(
-            f"Metric learning did not converge in max_iter={max_iter} iterations. Raise max_iter "
-            "or tol, or standardise columns whose scales differ widely.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+        problem = f"Metric learning did not converge in max_iter={max_iter} iterations."
+        fix = "Raise max_iter or tol, or standardise columns whose scales differ widely."
+        warn(f"{problem} {fix}", ConvergenceWarning)
 
 
 def _descend(

@@ -1,6 +1,5 @@
 """The base class of the two tree estimators: reading X, fitting, predicting and explaining."""
 
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
@@ -9,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taxokern._messages import listed, require_choice
-from taxokern.exceptions import InputError, InputWarning
+from taxokern._messages import check_number, listed, require_choice, warn
+from taxokern.exceptions import InputError
 from taxokern.features._internal import ViewReducer
 from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
 from taxokern.metric._neighbours import nearest
@@ -82,7 +81,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return distances and indices of the nearest training rows below `node`, in its metric."""
         queries = self._queries(X)
-        check_scalar(n_neighbors, "n_neighbors", Integral, min_val=1)
+        check_number(n_neighbors, "n_neighbors", Integral, min_val=1)
         position = 0 if node is None else inner_position(self.taxonomy_, node)
         rows, metric = np.sort(self._nodes()[position].rows), self.node_metrics_[position]
         references, k = project(self.X_[rows], metric), min(n_neighbors, len(rows))
@@ -224,10 +223,10 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
             require_choice(name, getattr(self, name), choices)
         for name in "rank", "n_neighbors", "n_candidates", "n_triplets", "max_iter":
             if getattr(self, name) is not None or name in ("n_triplets", "max_iter"):
-                check_scalar(getattr(self, name), name, Integral, min_val=1)
+                check_number(getattr(self, name), name, Integral, min_val=1)
         for name in "pull", "ridge", "tol":
             if getattr(self, name) is not None or name != "ridge":
-                check_scalar(getattr(self, name), name, Real, min_val=0)
+                check_number(getattr(self, name), name, Real, min_val=0)
 
     def _as_table(self, X: Any, *, reset: bool) -> np.ndarray:
         """Return X as one array. With `reset`, also store each column's name and view."""
@@ -253,8 +252,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
     def _rescale(self, table: np.ndarray) -> np.ndarray:
         """Centre and scale the rows. A missing value becomes the training mean."""
         if missing := np.isnan(table).sum():
-            message = f"Filled {missing} missing values with training means."
-            warnings.warn(message, InputWarning, stacklevel=2)
+            warn(f"Filled {missing} missing values with training means.")
         return np.nan_to_num(rescale(table, self.centre_, self.unit_), copy=False)
 
     def _queries(self, X: Any) -> np.ndarray:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
 
-from sklearn.utils import check_scalar
-
+from taxokern._messages import check_number
 from taxokern.exceptions import InputError
 from taxokern.metric.tree._base import BaseTree
 from taxokern.metric.tree._learner import NodePenalty
@@ -107,7 +106,8 @@ class TreeOfMetrics(BaseTree):
     def _by_node_numbers(self, name: str, setting: Any, *, pairs: bool) -> dict[tuple, float]:
         """Check a penalty's weights, and key them by tuples of node numbers; () means all nodes."""
         if not isinstance(setting, Mapping):
-            return {(): check_scalar(setting, name, Real, min_val=0)}
+            check_number(setting, name, Real, min_val=0)
+            return {(): setting}
         given = self.taxonomy or self.taxonomy_  # a fold may lack some of the given nodes
         fitted = {self.taxonomy_.path(node) for node in self.taxonomy_.internal_nodes}
         exact: dict[tuple, float] = {}
@@ -120,7 +120,8 @@ class TreeOfMetrics(BaseTree):
             numbers = tuple(self._node_number(node) for node in nodes)
             # A node with one child passes its weight to that child, unless the child has its own.
             weights = exact if fitted.issuperset(map(tree.path, nodes)) else inherited
-            weights[numbers] = check_scalar(value, name, Real, min_val=0)
+            check_number(value, name, Real, min_val=0)
+            weights[numbers] = value
         return inherited | exact
 
 

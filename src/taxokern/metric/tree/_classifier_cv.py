@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any, Self, cast
 
 import numpy as np
-from sklearn.utils import check_scalar
 
+from taxokern._messages import check_number
 from taxokern.exceptions import InputError
 from taxokern.metric.solver._solve import Solution
 from taxokern.metric.tree._base import BaseTree
@@ -113,7 +113,9 @@ def _largest_first(values: Sequence[float], name: str) -> list[float]:
     if np.ndim(values) != 1 or not len(values):
         message = f"{name} must be a list of one or more numbers; got {values!r}."
         raise InputError(message, option=name)
-    return sorted({float(check_scalar(v, name, Real, min_val=0)) for v in values}, reverse=True)
+    for value in values:
+        check_number(value, name, Real, min_val=0)
+    return sorted(set(map(float, values)), reverse=True)
 
 
 def _penalty(node: Node, sparsity: float, disjoint: float) -> NodePenalty:

@@ -47,12 +47,9 @@ class ClassResults(ABC):
         return self.scores["classes"][name]["rows"]
 
     def ranked_rows(self, name: str) -> np.ndarray:
-        """Return the rows whose truth is known, from the highest score for the class down."""
-        predictions, j = self.predictions, self.column_of[name]
-        keys = [-predictions.scores[:, j].astype(float)]
-        if predictions.probabilities is not None and not predictions.multilabel:
-            keys.append(-predictions.probabilities[:, j])  # competing classes change the order
-        order = np.lexsort(keys)
+        """Return the rows whose truth is known, by falling probability and then score."""
+        j, outputs = self.column_of[name], (self.predictions.scores, self.predictions.probabilities)
+        order = np.lexsort([-key[:, j].astype(float) for key in outputs if key is not None])
         return order[~np.isnan(self.truth(name)[order])]
 
     def _in_order(self, names: Iterable[str]) -> list[str]:

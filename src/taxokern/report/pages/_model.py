@@ -29,9 +29,8 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
     model, summary, thumbnails = result.model, summary_of(result.model), Thumbnails()
     tree, nodes = fit_labels(model.taxonomy_, model.classes_)
     order = [node_text(name) for name in model.classes_[np.argsort(nodes, kind="stable")].tolist()]
-    classes = (MulticlassResults if "accuracy" in result.scores else MultilabelResults)(
-        result, order
-    )
+    results = MulticlassResults if "accuracy" in result.scores else MultilabelResults
+    classes = results(result, order)
     all_nodes = [*order, *map(node_text, tree.nodes)]
     weights = _by_node_name(summary.view_weights, all_nodes)
     importances = _by_node_name(summary.view_importances, all_nodes)
@@ -88,9 +87,8 @@ def _galleries(result: Evaluation, classes: ClassResults, thumbnails: Thumbnails
         tiles, truth = [], classes.truth(name)
         for row in rows[:size]:
             wrong = missed or not truth[row]
-            tile = Tile(
-                items[row], classes.caption(row, missed=missed) if wrong else "correct", wrong
-            )
+            caption = classes.caption(row, missed=missed) if wrong else "correct"
+            tile = Tile(items[row], caption, wrong)
             if predictions.probabilities is not None:
                 tile.probability = float(predictions.probabilities[row, classes.column_of[name]])
             tiles.append(thumbnails.add(tile, None if images is None else images[row]))

@@ -44,15 +44,12 @@ class Thumbnails:
 
     def render(self, n_jobs: int | None) -> None:
         """Read the queued images, and give each tile its thumbnail."""
-        if not self._waiting:
+        if not (jobs := self._waiting):
             return
-        wanted = sum(side**2 for _, _, side in self._waiting)
-        scale = min(1.0, (_PIXEL_BUDGET / wanted) ** 0.5)
-        made = thread_map(
-            lambda job: _thumbnail(job[1], int(scale * job[2])), self._waiting, n_jobs
-        )
-        shown = track(made, "Making thumbnails", len(self._waiting))
-        for data, (tile, _, _) in zip(shown, self._waiting, strict=True):
+        scale = min(1.0, (_PIXEL_BUDGET / sum(side**2 for _, _, side in jobs)) ** 0.5)
+        made = thread_map(lambda job: _thumbnail(job[1], int(scale * job[2])), jobs, n_jobs)
+        made = track(made, "Making thumbnails", len(jobs))
+        for data, (tile, _, _) in zip(made, jobs, strict=True):
             tile.data = data
 
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import os
-from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -57,14 +56,6 @@ def write_report(
 
 
 def _render(template: str, values: dict[str, Any], title: str) -> str:
-    script = (files("taxokern.report") / "templates" / "page.js").read_text("utf-8")
-    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = _environment().get_template(template)
-    return page.render(values, title=title, version=__version__, script=script, script_hash=digest)
-
-
-@cache
-def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("taxokern.report"),
         autoescape=True,
@@ -80,8 +71,10 @@ def _environment() -> jinja2.Environment:
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
     }
     environment.tests["missing"] = pd.isna
-    environment.globals["zip"] = zip
-    return environment
+    script = (files("taxokern.report") / "templates" / "page.js").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals |= {"zip": zip, "version": __version__, "script": script, "digest": digest}
+    return environment.get_template(template).render(values, title=title)
 
 
 def _formatted(form: str, value: Any, factor: int = 1) -> str:

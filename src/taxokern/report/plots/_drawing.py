@@ -1,6 +1,6 @@
 """Helpers for the plots: figure sizes, labels that fit, and heat maps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import groupby
 from math import ceil
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern.report._families import by_family
+from taxokern.selection._internal import node_index
 from taxokern.taxonomy._internal import node_text
 
 if TYPE_CHECKING:
@@ -80,14 +81,17 @@ def heat_map(
     limit: float | None = None,
     signed: bool = False,
     texts: np.ndarray | None = None,
-    families: Mapping[str, str] | None = None,
+    groups: Mapping[Any, Hashable] | None = None,
+    square: bool = False,
 ) -> "Axes":
     """Draw `table` in colours from 0, or from -limit if `signed`, to `limit`. NaN is grey.
 
-    Cells that are large enough show `texts`, by default their values. `families` groups columns
-    that are views.
+    Cells that are large enough show `texts`, by default their values. Columns that `groups` maps
+    to one value stand together between lines, and so do the rows if the table is `square`.
     """
-    table = table[by_family(table, families)] if families else table
+    if groups:
+        order = node_index(by_family(table, groups))
+        table = table.reindex(index=order if square else None, columns=order)
     values, (n_rows, n_columns) = table.to_numpy(float), table.shape
     known = values[~np.isnan(values)]
     limit = limit or float((np.abs(known) if signed else known).max(initial=0)) or 1.0
@@ -123,14 +127,10 @@ def heat_map(
             dark = abs(values[row, column]) > 0.67 * limit and (signed or values[row, column] > 0)
             colour = "white" if dark else "black"
             ax.text(column, row, text, color=colour, size=7, ha="center", va="center")
-    if families:
-        add_dividers(ax, [families[view] for view in table])
-    return ax
-
-
-def add_dividers(ax: "Axes", groups: Sequence[Any], *, rows: bool = False) -> None:
-    """Draw a line wherever `groups` changes, between columns or else between `rows`."""
-    sizes = [len(list(run)) for _, run in groupby(groups)]
+    sizes = [len(list(run)) for _, run in groupby(table, groups.__getitem__)] if groups else [1]
     if max(sizes) > 1:
         for edge in np.cumsum(sizes)[:-1] - 0.5:
-            (ax.axhline if rows else ax.axvline)(edge, color=GREY, linewidth=0.7)
+            ax.axvline(edge, color=GREY, linewidth=0.7)
+            if square:
+                ax.axhline(edge, color=GREY, linewidth=0.7)
+    return ax

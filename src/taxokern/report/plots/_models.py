@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern._messages import check_number
 from taxokern.exceptions import InputError
 from taxokern.metric._internal import BaseTree, as_matrix, inner_position
 from taxokern.model import Model
@@ -44,7 +44,7 @@ def plot_view_weights(model: Any, *, importances: bool = False, ax: "Axes | None
     if summary.taxonomy is not None:
         table = table.iloc[np.argsort(summary.taxonomy.index(table.index), kind="stable")]
     label = "held-out importance" if importances else "relative weight"
-    return draw.heat_map(table, ax, label, families=summary.view_families)
+    return draw.heat_map(table, ax, label, groups=summary.view_families)
 
 
 def plot_metric(
@@ -64,7 +64,7 @@ def plot_metric(
     tree = model.learner_ if isinstance(model, Model) else model
     if not isinstance(tree, BaseTree):
         raise TypeError(f"plot_metric takes a tree of metrics; got {type(tree).__name__}.")
-    check_scalar(top, "top", Integral, min_val=1)
+    check_number(top, "top", Integral, min_val=1)
     position = 0 if node is None else inner_position(tree.taxonomy_, node)
     weights = tree._feature_weights().iloc[position]
     shown = np.sort(np.argsort(-weights.to_numpy(), kind="stable")[:top])

@@ -43,22 +43,19 @@ def plot_confusion(
         isinstance(name, Real) for name in predicted
     ):
         raise InputError("One of y_true and y_pred holds numbers and the other text. Convert one.")
-    found = {*truth, *predicted}
+    found, branches = {*truth, *predicted}, None
     names = sorted(found, key=lambda name: (0, name) if isinstance(name, Real) else (1, str(name)))
     if taxonomy is not None:
-        paths = {name: _path(taxonomy, name) for name in names}
-        names.sort(key=paths.__getitem__)
+        branches = _top_branches(taxonomy, names)
+        names = list(branches)
     index, counts = node_index(names), np.zeros((len(names), len(names)), int)
     code_of = {name: code for code, name in enumerate(names)}
     np.add.at(counts, ([code_of[a] for a in truth], [code_of[b] for b in predicted]), 1)
     totals = counts.sum(axis=1, keepdims=True)
     fractions = pd.DataFrame(counts / np.where(totals > 0, totals, np.nan), index, index)
-    texts = np.where(counts > 0, counts.astype(str), "")
-    ax = draw.heat_map(fractions, ax, "fraction of the true class", limit=1, texts=texts)
+    label, texts = "fraction of the true class", np.where(counts > 0, counts.astype(str), "")
+    ax = draw.heat_map(fractions, ax, label, limit=1, texts=texts, groups=branches, square=True)
     ax.set(xlabel="predicted class", ylabel="true class")
-    if taxonomy is not None:
-        for rows in False, True:
-            draw.add_dividers(ax, _top_branches([paths[name] for name in names]), rows=rows)
     return ax
 
 
@@ -146,11 +143,12 @@ def _path(taxonomy: Taxonomy, label: Any) -> list[int]:
         return [len(taxonomy.nodes)]
 
 
-def _top_branches(paths: list[list[int]]) -> list[list[int]]:
-    """Cut sorted paths just below the deepest node that all paths in the tree have in common."""
-    inside = [path for path in paths if path[0] == 0] or paths
+def _top_branches(taxonomy: Taxonomy, labels: list[Any]) -> dict[Any, tuple[int, ...]]:
+    """Map labels, in the taxonomy's order, to their paths down to the first fork between them."""
+    paths = sorted(((label, _path(taxonomy, label)) for label in labels), key=lambda pair: pair[1])
+    inside = [path for _, path in paths if path[0] == 0] or [[]]
     shared = sum(a == b for a, b in zip(inside[0], inside[-1], strict=False))
-    return [path[: shared + 1] for path in paths]
+    return {label: tuple(path[: shared + 1]) for label, path in paths}
 
 
 def _as_matrices(

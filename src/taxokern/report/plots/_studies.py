@@ -2,9 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import pandas as pd
-
-from taxokern.report._families import by_family
 from taxokern.report.plots import _drawing as draw
 
 if TYPE_CHECKING:
@@ -27,11 +24,9 @@ def plot_alignment(
     ax : Axes, optional
         By default, a new figure of a suitable size.
     """
-    if classes:
-        table, label = analysis.class_alignment, "alignment with the class"
-    else:
-        table, label = analysis.kernel_alignment, "alignment between kernels"
-    return _by_view(table, analysis.families, ax, label, square=not classes)
+    table = analysis.class_alignment if classes else analysis.kernel_alignment
+    label = "alignment with the class" if classes else "alignment between kernels"
+    return draw.heat_map(table, ax, label, groups=analysis.families.to_dict(), square=not classes)
 
 
 def plot_diversity(
@@ -48,7 +43,7 @@ def plot_diversity(
     """
     table = analysis.diversity_max if maximum else analysis.diversity_mean
     label = f"diversity, {'maximum' if maximum else 'mean'} over classes"
-    return _by_view(table, analysis.families, ax, label, square=True)
+    return draw.heat_map(table, ax, label, groups=analysis.families.to_dict(), square=True)
 
 
 def plot_comparison(
@@ -79,15 +74,4 @@ def plot_comparison(
     draw.name_ticks(ax.yaxis, points.index.tolist())
     unit = f"gain in points over the {baseline}" if gain else "percent"
     ax.set(xlabel=f"{comparison.metric}, {unit}", ylim=(len(points) - 0.5, -0.5))
-    return ax
-
-
-def _by_view(
-    table: pd.DataFrame, families: pd.Series, ax: "Axes | None", label: str, *, square: bool
-) -> "Axes":
-    family_of = families.to_dict()
-    views = by_family(families.index, family_of)
-    ax = draw.heat_map(table.loc[views] if square else table, ax, label, families=family_of)
-    if square:
-        draw.add_dividers(ax, [family_of[view] for view in views], rows=True)
     return ax
