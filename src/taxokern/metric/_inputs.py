@@ -5,20 +5,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_consistent_length
 
-from taxokern.exceptions import InputError
 from taxokern.selection._internal import encode_targets
 
 
 def encode_classes(X: np.ndarray, y: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted labels, and each row's position among them."""
     targets = encode_targets(y)
-    if targets.codes is None:
-        raise InputError(
-            "Metric learning needs one label per row, but y is multi-label. "
-            "Use MKLClassifierCV for multi-label data."
-        )
-    check_consistent_length(X, targets.codes)
-    return targets.classes, targets.codes
+    codes = targets.class_codes("Metric learning")
+    check_consistent_length(X, codes)
+    return targets.classes, codes
 
 
 def centre_and_scale(X: np.ndarray) -> tuple[np.ndarray, float]:
