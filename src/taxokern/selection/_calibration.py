@@ -1,18 +1,20 @@
 """From held-out scores to probabilities. A weight of w counts as w copies of a row."""
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
+from scipy import optimize
 from scipy.special import expit, logit
 
-_NEWTON_STEPS = 100
-_HALVINGS = 50
-# Saturated probabilities have no curvature; the ridge lets Newton's method step back from them.
+# Saturated probabilities have no curvature; the ridge lets the solver step back from them.
 _RIDGE = 1e-12
 # Bounds on the inverse temperature, in units of the typical lead of a row's best score.
 _SHARPNESS_RANGE = (1e-3, 1e3)
 
 
 def fit_sigmoid(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
-    """Platt's slope and offset, so that P(y = 1) = expit(slope * score + offset).
+    """Return Platt's slope and offset, so that P(y = 1) = expit(slope * score + offset).
 
     All arguments have shape (n,). Rows with an unknown label or a score that is not finite are
     left out. Scores that are constant or rank the wrong way get slope 0 and the base rate.
@@ -26,16 +28,16 @@ def fit_sigmoid(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[
     target = np.where(
         positive, 1 - 1 / (weight[positive].sum() + 2), 1 / (weight[~positive].sum() + 2)
     )
-    share = weight / weight.sum()
-    base_rate, centre = share @ target, share @ scores
+    row_weights = weight / weight.sum()
+    base_rate, centre = row_weights @ target, row_weights @ scores
     centred = scores - centre
     # The loss is convex, so its gradient at slope 0 tells the sign of the best slope.
-    if np.ptp(scores) == 0 or np.ptp(positive * 1) == 0 or share @ (centred * target) <= 0:
+    if np.ptp(scores) == 0 or np.ptp(positive * 1) == 0 or row_weights @ (centred * target) <= 0:
         return 0.0, float(logit(base_rate))
 
-    spread = np.sqrt(share @ centred**2)
+    spread = np.sqrt(row_weights @ centred**2)
     design = np.stack([centred / spread, np.ones(len(scores))])
-    slope, offset = _logistic_newton(design, target, share, np.array([0, logit(base_rate)]))
+    slope, offset = _fit_logistic(design, target, row_weights, np.array([0, logit(base_rate)]))
     slope = max(slope / spread, 0.0)
     return float(slope), float(offset - slope * centre)
 
@@ -43,7 +45,7 @@ def fit_sigmoid(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[
 def fit_temperature(
     scores: np.ndarray, codes: np.ndarray, weight: np.ndarray
 ) -> tuple[float, float]:
-    """The b > 0 for P = softmax(b * scores), and the mean log loss of that P.
+    """Return the b > 0 for P = softmax(b * scores), and the mean log loss of that P.
 
     `scores` has shape (n, k), with -inf for a class that was not learned; `codes` and `weight`
     have shape (n,). Rows of such a class are left out. With no row left the result is (1, 0).
@@ -52,69 +54,56 @@ def fit_temperature(
     if not rows.any():
         return 1.0, 0.0
     scores, codes, weight = scores[rows].astype(np.float64), codes[rows], weight[rows]
-    share = weight / weight.sum()
+    row_weights = weight / weight.sum()
     scores -= scores.max(axis=1, keepdims=True)
     learned = np.isfinite(scores)
-    finite = np.where(learned, scores, 0)
+    finite, odds = np.where(learned, scores, 0), np.empty_like(scores)
     own = scores[np.arange(len(codes)), codes]
     sums, n_learned = finite.sum(axis=1), learned.sum(axis=1)
 
-    # As in Platt's method, the rivals keep a little of the target, so b stays finite.
-    rivals = (sums - own) / np.maximum(n_learned - 1, 1)
-    target = share @ (own + (rivals - own) / (weight.sum() + 2))
+    # As in Platt's method, the other classes keep a little of the target, so b stays finite.
+    others = (sums - own) / np.maximum(n_learned - 1, 1)
+    target = row_weights @ (own + (others - own) / (weight.sum() + 2))
 
-    lead = -share @ (sums / n_learned)
-    sharpness = 1.0
-    if lead > 0:
-        sharpness = _softmax_newton(finite / lead, learned, target / lead, share) / lead
+    @cache
+    def excess(sharpness: float) -> float:
+        """Compare the expected score with the target, on a log scale that is nearly linear."""
+        np.exp(np.multiply(scores, sharpness, out=odds), out=odds)
+        expected = row_weights @ (np.vecdot(odds, finite) / odds.sum(axis=1))
+        return -np.log(max(expected / target, np.finfo(float).tiny))
+
+    lead = -row_weights @ (sums / n_learned)
+    sharpness = _clipped_root(excess, *np.divide(_SHARPNESS_RANGE, lead)) if lead > 0 else 1.0
     losses = np.log(np.exp(sharpness * scores).sum(axis=1)) - sharpness * own
-    return float(sharpness), float(share @ losses)
+    return float(sharpness), float(row_weights @ losses)
 
 
-def _logistic_newton(
-    design: np.ndarray, target: np.ndarray, share: np.ndarray, coef: np.ndarray
+def _fit_logistic(
+    design: np.ndarray, target: np.ndarray, row_weights: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
-    """Minimise the weighted cross-entropy of expit(coef @ design), starting from `coef`."""
+    """Return the coef that minimises the weighted cross-entropy of expit(coef @ design)."""
 
     def loss(coef: np.ndarray) -> float:
         margin = coef @ design
-        return share @ (np.logaddexp(0, margin) - target * margin)
+        return row_weights @ (np.logaddexp(0, margin) - target * margin)
 
-    current = loss(coef)
-    for _ in range(_NEWTON_STEPS):
-        probability = expit(coef @ design)
-        gradient = design @ (share * (probability - target))
-        hessian = (design * (share * probability * (1 - probability))) @ design.T
-        step = np.linalg.solve(hessian + _RIDGE * np.eye(len(coef)), gradient)
-        if gradient @ step <= 1e-12 * current:
-            return coef - step
-        for _ in range(_HALVINGS):
-            if (trial := loss(coef - step)) < current:
-                break
-            step /= 2
-        else:
-            break
-        coef, current = coef - step, trial
-    return coef
+    def gradient(coef: np.ndarray) -> np.ndarray:
+        return design @ (row_weights * (expit(coef @ design) - target))
+
+    def hessian(coef: np.ndarray) -> np.ndarray:
+        p = expit(coef @ design)
+        return (design * (row_weights * p * (1 - p))) @ design.T + _RIDGE * np.eye(2)
+
+    # Minimising is safe from any start, but only the gradient resolves the last digits.
+    options = {"gtol": 1e-6 * loss(start), "initial_trust_radius": 10}
+    near = optimize.minimize(loss, start, (), "dogleg", gradient, hessian, options=options)
+    return optimize.root(gradient, near.x, method="lm", jac=hessian, tol=1e-10).x
 
 
-def _softmax_newton(
-    scores: np.ndarray, learned: np.ndarray, target: float, share: np.ndarray
-) -> float:
-    """The bounded b at which the expected score under softmax(b * scores) averages `target`."""
-    low, high = _SHARPNESS_RANGE
-    sharpness = 3.0
-    squares, odds = scores**2, np.empty_like(scores)
-    for _ in range(_NEWTON_STEPS):
-        np.exp(np.multiply(scores, sharpness, out=odds), out=odds)
-        odds *= learned
-        totals = odds.sum(axis=1)
-        means = np.vecdot(odds, scores) / totals
-        gradient = share @ means - target
-        curvature = share @ (np.vecdot(odds, squares) / totals - means**2)
-        step = gradient / (curvature + _RIDGE)
-        low, high = (low, sharpness) if gradient > 0 else (sharpness, high)
-        if min(abs(step), high - low) <= 1e-7 * sharpness:
-            break
-        sharpness = sharpness - step if low < sharpness - step < high else np.sqrt(low * high)
-    return sharpness
+def _clipped_root(rising: Callable[[float], float], low: float, high: float) -> float:
+    """Return where a rising function is 0, or the bound that is nearest to that."""
+    if rising(low) >= 0:
+        return low
+    if rising(high) <= 0:
+        return high
+    return optimize.brentq(rising, low, high, xtol=1e-9 * low, rtol=1e-9)
