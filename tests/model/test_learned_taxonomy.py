@@ -56,7 +56,7 @@ def test_names_are_unique_and_survive_a_file(tmp_path, suffix):
 
 
 def test_bad_labels():
-    with pytest.raises(ValueError, match="one label a row"):
+    with pytest.raises(ValueError, match="one label per row"):
         learn_taxonomy(np.eye(4), np.eye(4))
     with pytest.raises(ValueError, match="4 rows, but y has 3"):
         learn_taxonomy(np.eye(4), [0, 1, 1])

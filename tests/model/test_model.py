@@ -4,7 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views
-from taxokern.model import Model, _predictions
+from taxokern.exceptions import InputError
+from taxokern.model import Model, _predictions, load, save
 from taxokern.model._predictions import predict_in_batches
 
 RNG = np.random.default_rng(0)
@@ -73,3 +74,28 @@ def test_one_pass_agrees_with_predict_and_predict_proba(y):
     else:
         assert_array_equal(model.classes_[result.chosen.argmax(axis=1)], model.predict(X))
         pd.testing.assert_frame_equal(result.answers, model.decide(X))
+
+
+def stamped(fingerprint):
+    return Views({"a": np.eye(2)[np.arange(12) % 2]}, fingerprint=fingerprint)
+
+
+def test_views_made_with_other_codebooks_are_refused(image_model, tmp_path):
+    other = ImageFeatures(random_state=1).fit_transform(IMAGES[:6])
+    with pytest.raises(InputError, match="other codebooks"):
+        image_model.predict(other)
+
+    save(Model(quick_cv()).fit(stamped("one"), Y), tmp_path / "model.tk")
+    model = load(tmp_path / "model.tk")
+    for fingerprint in "one", None:
+        assert_array_equal(model.predict(stamped(fingerprint)), Y)
+    for fingerprint in "two", "one+two":
+        with pytest.raises(InputError, match="other codebooks"):
+            model.predict(stamped(fingerprint))
+
+
+def test_codebooks_noted_in_the_metadata_still_guard_a_model():
+    model = Model(quick_cv(), metadata={"codebooks": ["one", "two"]}).fit(stamped(None), Y)
+    assert_array_equal(model.predict(stamped("one+two")), Y)
+    with pytest.raises(InputError, match="other codebooks"):
+        model.predict(stamped("one"))

@@ -1,4 +1,4 @@
-"""Whole recipes, from images or tables to labels, and the file that keeps them."""
+"""Whole models, from images or tables to labels, and the file that stores them."""
 
 from taxokern.model._forest import KernelForest
 from taxokern.model._learned_taxonomy import learn_taxonomy

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from taxokern.exceptions import InputWarning, ReliabilityWarning
 from taxokern.features._internal import content_hashes
 from taxokern.selection._internal import group_codes
 
 
 def short_hashes(images: Sequence[Any], n_jobs: int | None) -> np.ndarray:
-    """Eight bytes of each image's content hash, as uint64; 0 if it cannot be opened."""
+    """Return eight bytes of each image's content hash, as uint64; 0 if it cannot be opened."""
     hashes = content_hashes(images, range(len(images)), n_jobs)
     return np.array(
         [int.from_bytes(h[:8]) if isinstance(h, bytes) else 0 for h in hashes], np.uint64
@@ -21,7 +22,7 @@ def short_hashes(images: Sequence[Any], n_jobs: int | None) -> np.ndarray:
 
 
 def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
-    """`groups`, joined wherever two of them hold the same image. Warns if there are copies."""
+    """Return `groups`, merged wherever two hold the same image. Warn if there are copies."""
     n_rows = len(hashes)
     _, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
     original = first[inverse]
@@ -31,7 +32,7 @@ def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
     warnings.warn(
         f"Copies of another training image: {len(copies):,} of {n_rows:,}, such as "
         f"{names[copies[0]]}, a copy of {names[original[copies[0]]]}. Copies stay in one fold.",
-        UserWarning,
+        InputWarning,
         stacklevel=3,
     )
     codes = group_codes(groups, n_rows)
@@ -40,13 +41,13 @@ def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
 
 
 def count_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | None) -> int:
-    """How many of the test `images` have one of the hashes `trained`. Warns if any has."""
+    """Count the test `images` that have one of the hashes `trained`. Warn if there are any."""
     seen = np.flatnonzero(np.isin(short_hashes(images, n_jobs), trained))
     if len(seen):
         warnings.warn(
             f"Also in the training data: {len(seen):,} of {len(images):,} images, such as "
             f"{images[seen[0]]}. The scores are too high; leave them out.",
-            UserWarning,
+            ReliabilityWarning,
             stacklevel=3,
         )
     return len(seen)

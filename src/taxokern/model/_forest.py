@@ -10,8 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from taxokern._messages import listed
-from taxokern.exceptions import InputError
 from taxokern.features._internal import ViewReducer
 from taxokern.kernels._internal import BlockValidator
 from taxokern.metric import TreeOfMetrics
@@ -42,8 +40,8 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     taxonomy : Taxonomy, list of Taxonomy, or None
-        Each gets a `TreeOfMetrics`. The first is also MKL's, in which answers are given. None is
-        a flat one.
+        Each gets a `TreeOfMetrics`. MKL uses the first, and answers with its nodes. None is a
+        flat taxonomy.
     cv : int, default=3
         The number of folds.
     background, ps, Cs, views, class_weight, missing, max_memory, landmarks, random_state, n_jobs
@@ -92,7 +90,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
-        """Fit to `Views` or a table, and one label a row. Rows of one group stay together."""
+        """Fit to `Views` or a table, and one label per row. Rows of one group stay together."""
         self.__dict__.pop("learner_", None)
         X = self._read(X, reset=True)
         labels, codes = encode_classes(X, y)
@@ -126,31 +124,31 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """One of `classes_` a row."""
+        """Return one of `classes_` per row."""
         inputs = self._inputs(X)
         return self.learner_.predict(inputs)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities of shape (n, n_classes)."""
+        """Return calibrated probabilities of shape (n, n_classes)."""
         return self._assess(X).probabilities
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
+        """Return log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
         inputs = self._inputs(X)
         return self.learner_.decision_function(inputs)
 
     def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
-        """What each view and metric adds to a class's log-odds: see `MKLClassifierCV.explain`."""
+        """Return each view's and metric's contribution, as `MKLClassifierCV.explain` does."""
         inputs = self._inputs(X)
         return self.learner_.explain(inputs, label)
 
     def view_weights(self) -> pd.DataFrame:
-        """Each view's and metric's share of the kernel weights, with a row for each node."""
+        """Return the relative kernel weights of the views and metrics, with one row per node."""
         check_is_fitted(self)
         return self.learner_.view_weights()
 
     def suspects(self, top: int = 50) -> pd.DataFrame:
-        """As `MKLClassifierCV.suspects`, among the half of the rows that the metrics never saw."""
+        """Return `MKLClassifierCV.suspects`, among the rows that the metrics never saw."""
         check_is_fitted(self)
         return self.learner_.suspects(top)
 
@@ -184,7 +182,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         return X
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
-        """The labels that each tree learns. Only the first need have the inner nodes among them."""
+        """Return a mask of the labels for each tree. Only the first learns from inner nodes."""
         background = background_of(self)
         inside = np.array([label not in background for label in labels.tolist()])
         leaves = set(fit_labels(taxonomies[0], labels[inside])[0].leaves)
@@ -192,20 +190,11 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         return [inside] + [is_leaf] * (len(taxonomies) - 1)
 
     def _with_node_views(self, X: Views) -> Views:
-        """`X` with a view for each metric. The plain blocks are shared, not copied."""
-        added, families, table = {}, dict(X.families), self.sphering_(X)
+        """Return `X` with one more view per metric."""
+        parts, table = [X], self.sphering_(X)
         for number, tree in enumerate(self.trees_, 1):
             family = f"metric {number}" if len(self.trees_) > 1 else "metric"
-            for node, block in tree.node_views(table).blocks.items():
-                added[f"{family}: {node}"], families[f"{family}: {node}"] = block, family
-        if taken := [name for name in added if name in X]:
-            raise InputError(f"The views {listed(taken)} have the names of metrics. Rename them.")
-        return Views(
-            X.blocks | added,
-            kernels=X.kernels | dict.fromkeys(added, "gaussian"),
-            scales=X.scales | dict.fromkeys(added, "none"),
-            products=X.products,
-            families=families,
-            absent=X.absent,
-            columns=X.columns,
-        )
+            nodes = tree.node_views(table)
+            nodes.families = dict.fromkeys(nodes.names, family)
+            parts.append(nodes.rename({node: f"{family}: {node}" for node in nodes.names}))
+        return Views.join(parts)

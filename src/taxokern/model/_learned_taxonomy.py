@@ -1,4 +1,4 @@
-"""A taxonomy from the features alone: classes that look alike share a node."""
+"""A taxonomy from the features alone: classes that look alike go under one node."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ from taxokern.taxonomy._internal import Tree, name_key, new_root, parse_node
 from taxokern.views import Views
 from taxokern.views._internal import split_columns
 
-# A cluster becomes a node only if it merged below this share of its parent's height.
+# A cluster becomes a node only if it merged below this fraction of its parent's height.
 _DISTINCT = 2 / 3
 _MAX_DEPTH = 6
 
@@ -47,16 +47,11 @@ def learn_taxonomy(X: Any, y: Any) -> Taxonomy:
         └── virginica
     """
     targets = encode_targets(y)
-    if targets.codes is None:
-        raise InputError(
-            "Learning a taxonomy needs one label a row, but y is a matrix of concepts. "
-            "Write a taxonomy, or take one from WordNet."
-        )
+    codes = targets.class_codes("Learning a taxonomy")
     views = X if isinstance(X, Views) else split_columns(X, None)
-    if len(views) != len(targets.codes):
-        raise InputError(f"X has {len(views)} rows, but y has {len(targets.codes)}.")
-    reduced = ViewReducer(missing="impute").fit_transform(views)
-    centres = _class_centres(np.hstack([reduced[name] for name in reduced.names]), targets.codes)
+    if len(views) != len(codes):
+        raise InputError(f"X has {len(views)} rows, but y has {len(codes)}.")
+    centres = _class_centres(ViewReducer(missing="impute").fit_transform(views).to_table(), codes)
 
     labels = targets.classes.tolist()
     names, parents = [new_root(labels)], [-1]
@@ -77,18 +72,18 @@ def learn_taxonomy(X: Any, y: Any) -> Taxonomy:
 
 
 def _class_centres(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Class means, in which a column counts for less the more of their spread is chance."""
+    """Return the class means, with a column scaled down by how much of its spread is noise."""
     sizes = np.bincount(codes)[:, None]
     means = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes))))) @ table / sizes
     within = np.sum((table - means[codes]) ** 2, axis=0) / max(len(codes) - len(sizes), 1)
     chance, spread = np.mean(within / sizes, axis=0), means.var(axis=0, ddof=1)
     signal = (spread - chance).clip(0) / np.where(spread > 0, spread, 1)
-    # Half of the way to unit variance within classes: all of it would blow up faint columns.
+    # Scale only halfway to unit variance within classes, or faint columns would be blown up.
     return (means - means.mean(axis=0)) * signal / np.sqrt(within + (within.mean() or 1))
 
 
 def _cut(cluster: hierarchy.ClusterNode, height: float) -> list[hierarchy.ClusterNode]:
-    """The largest parts of `cluster` that merged below `height`."""
+    """Return the largest parts of `cluster` that merged below `height`."""
     parts, pending = [], [cluster.left, cluster.right]
     while pending:
         part = pending.pop()
@@ -100,7 +95,7 @@ def _cut(cluster: hierarchy.ClusterNode, height: float) -> list[hierarchy.Cluste
 
 
 def _name(labels: list[Any], centres: np.ndarray, taken: set[str]) -> str:
-    """Such as "cat and dog", or "cat & dog and 3 more", after the two nearest the middle."""
+    """Name a node after its two most central classes: "cat and dog", "cat & dog and 3 more"."""
     distances = np.linalg.norm(centres - centres.mean(axis=0), axis=1)
     typical = [parse_node(str(labels[i])) for i in np.sort(np.argsort(distances)[:2])]
     first, second = (name[-1] if isinstance(name, tuple) else name for name in typical)

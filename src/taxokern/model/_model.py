@@ -1,4 +1,4 @@
-"""The whole recipe as one estimator: image features and attributes, if any, and a learner."""
+"""One estimator that joins image features and attributes, if there are any, to a learner."""
 
 import os
 import warnings
@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
 from taxokern._messages import listed
-from taxokern.exceptions import InputError
+from taxokern.exceptions import InputError, InputWarning
 from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._internal import list_images
 from taxokern.mkl import MKLClassifierCV
@@ -27,7 +27,7 @@ from taxokern.views import Views
 
 
 def _learner_has(*methods: str) -> Callable[["Model"], bool]:
-    """The default learner has them all."""
+    """Return a check that a model's learner has these methods. The default learner has all."""
     return lambda model: model.learner is None or all(hasattr(model.learner, m) for m in methods)
 
 
@@ -38,7 +38,7 @@ class Model(ClassifierMixin, BaseEstimator):
     ----------
     learner : classifier, optional
         Learns from `Views`. The default is ``MKLClassifierCV(missing="impute")``. With
-        ``views="precomputed"``, each block is a kernel with a column a training row.
+        ``views="precomputed"``, each block is a kernel with one column per training row.
     features : ImageFeatures, optional
         Turns images into `Views`. Without it, `X` must be `Views` already. With
         ``on_error="absent"``, `fit` leaves out the images that cannot be read.
@@ -68,13 +68,13 @@ class Model(ClassifierMixin, BaseEstimator):
     folder_ : str or None
         The working directory of the fit, if `items_` holds relative paths of images.
     image_hashes_ : ndarray of uint64, or None
-        Hashes of the training images, by which `taxokern evaluate` knows them.
+        Hashes of the training images, so that `taxokern evaluate` can recognise them.
     classes_ : ndarray of shape (n_classes,)
-        The labels, or the concepts of multi-label data.
+        The classes, or the labels of multi-label data.
     block_names_ : list of str
         The blocks of features in training.
     n_features_in_ : int
-        Their columns, taken together.
+        The number of columns in all blocks.
     columns_ : dict of str to list of str
         The column names of those blocks that had any. Prediction ignores further columns.
 
@@ -105,7 +105,7 @@ class Model(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : list of image paths or arrays, or Views
-        y : array of shape (n_rows,), or of shape (n_rows, n_concepts) with 0, 1 and NaN
+        y : array of shape (n_rows,), or of shape (n_rows, n_labels) with 0, 1 and NaN
         items : list of str, optional
             The rows' names, for `items_`. By default the images' paths, or numbers from 1.
         **row_params : arrays of shape (n_rows,)
@@ -126,7 +126,7 @@ class Model(ClassifierMixin, BaseEstimator):
         background = background_of(learner)
         check_holds_labels(taxonomy, y, background)  # fails before the long work
 
-        names = np.array(_default_names(X) if items is None else items, dtype=str)
+        names = np.array(default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
         hashes, rows, folder, groups = None, None, None, row_params.get("groups")
         if features is not None:
@@ -134,9 +134,11 @@ class Model(ClassifierMixin, BaseEstimator):
             X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
             folder = str(Path.cwd()) if _are_relative_paths(names, images) else None
             if not (readable := rows_with_features(X)).all():
-                X, y = X[readable], _take(y, readable)
+                X, y = X[readable], take_rows(y, readable)
                 names, hashes, rows = names[readable], hashes[readable], np.flatnonzero(readable)
-                row_params = {name: _take(value, readable) for name, value in row_params.items()}
+                row_params = {
+                    name: take_rows(value, readable) for name, value in row_params.items()
+                }
             groups = groups_of_copies(hashes, names, row_params.get("groups"))
         taxonomy = with_learned(taxonomy, X, y, background)
         if "taxonomy" in learner.get_params():
@@ -155,7 +157,7 @@ class Model(ClassifierMixin, BaseEstimator):
         self.items_, self.rows_, self.folder_ = names, rows, folder
         self.image_hashes_ = None if hashes is None else np.unique(hashes)
         self.block_names_, self.columns_ = X.names, X.columns
-        self.n_features_in_ = X.shape[1]
+        self.n_features_in_, self._fingerprint = X.shape[1], X.fingerprint
         return self
 
     @property
@@ -163,7 +165,10 @@ class Model(ClassifierMixin, BaseEstimator):
         return self.learner_.classes_
 
     def views(self, X: Any) -> Views:
-        """The features of the images `X`, or the `Views` given, as they were in training."""
+        """Return the features of the images `X`, or the `Views` given, as in training.
+
+        `Views` that were made with other codebooks than the training data are refused.
+        """
         check_is_fitted(self)
         if not isinstance(X, Views):
             if self.features_ is None:
@@ -174,49 +179,50 @@ class Model(ClassifierMixin, BaseEstimator):
             return self.features_.transform(X)
         if self.features_ is not None and set(X.names) != set(self.block_names_):
             raise InputError("This model was fitted on images, not on tables. Give it images.")
-        if len(X.names) == len(self.block_names_) == 1:
-            X = _renamed(X, self.block_names_[0])  # train.csv then, test.csv now
+        self._check_codebooks(X)
+        if len(X.names) == len(self.block_names_) == 1:  # named after its file, such as test.csv
+            X = X.select(X.names).rename({X.names[0]: self.block_names_[0]})
         return _without_new_columns(X, self.columns_)
 
     def inputs(self, X: Any) -> Views:
-        """What `learner_` sees of `X`: its `views`, or their attributes."""
+        """Return what `learner_` is given for `X`: its `views`, or their attributes."""
         views = self.views(X)
         return views if self.attributes_ is None else self.attributes_.transform(views)
 
     @available_if(_learner_has("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of shape (n_rows, n_classes), or (n_rows,) for two classes."""
+        """Return scores of shape (n_rows, n_classes), or (n_rows,) for two classes."""
         inputs = self.inputs(X)
         return self.learner_.decision_function(inputs)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Labels of shape (n_rows,), or 0 and 1 of shape (n_rows, n_concepts)."""
+        """Return labels of shape (n_rows,), or 0 and 1 of shape (n_rows, n_labels)."""
         inputs = self.inputs(X)
         return self.learner_.predict(inputs)
 
     @available_if(_learner_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
+        """Return probabilities of shape (n_rows, n_classes), in the order of `classes_`."""
         inputs = self.inputs(X)
         return self.learner_.predict_proba(inputs)
 
     @available_if(_learner_has("decide", "predict_proba"))
     def predict_node_proba(self, X: Any) -> pd.DataFrame:
-        """A probability for every node of the taxonomy, one a column."""
+        """Return probabilities with one column per node of the taxonomy."""
         inputs = self.inputs(X)
         return self.learner_.predict_node_proba(inputs)
 
     @available_if(_learner_has("decide", "predict_proba"))
     def decide(self, X: Any, **options: Any) -> pd.DataFrame:
-        """Answers that may be inner nodes or unknown. `MKLClassifierCV.decide` has the options."""
+        """Return answers that may be inner nodes or unknown, as `MKLClassifierCV.decide` does."""
         inputs = self.inputs(X)
         return self.learner_.decide(inputs, **options)
 
     @available_if(_learner_has("suspects"))
     def suspects(self, top: int = 50) -> pd.DataFrame:
-        """Training rows that look mislabelled: `MKLClassifierCV.suspects`, with their `item`.
+        """Return training rows that look mislabelled: `MKLClassifierCV.suspects`, with `item`.
 
-        In another working directory than the fit's, the paths of images are made absolute.
+        If the working directory has changed since the fit, the paths of images are made absolute.
         """
         check_is_fitted(self)
         found = self.learner_.suspects(top)
@@ -227,9 +233,22 @@ class Model(ClassifierMixin, BaseEstimator):
         return found if self.rows_ is None else found.assign(row=self.rows_[found["row"]])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The learner's own score."""
+        """Return the learner's own score."""
         inputs = self.inputs(X)
         return self.learner_.score(inputs, y, sample_weight=sample_weight)
+
+    def _check_codebooks(self, X: Views) -> None:
+        """Two runs of k-means give features of the same names and shapes, but other meanings."""
+        trained = self._fingerprint if self.features_ is None else self.features_.fingerprint_
+        # Older models have theirs only in the metadata that the command line wrote.
+        parts = trained.split("+") if trained else (self.metadata or {}).get("codebooks")
+        if parts and X.fingerprint and set(X.fingerprint.split("+")) != set(parts):
+            raise InputError(
+                "These features were made with other codebooks than the model's training data. "
+                "Make them again with the same fitted ImageFeatures, or with `taxokern features "
+                "--model FILE`, where FILE is the image model, or the .codebooks.tk that was "
+                "written beside the training features."
+            )
 
     def _summarize(self) -> Summary:
         summary = summary_of(self.learner_)
@@ -239,17 +258,18 @@ class Model(ClassifierMixin, BaseEstimator):
 
 
 def takes_kernels(learner: Any) -> bool:
-    """Whether the blocks that `learner` is given are precomputed kernels."""
+    """Return whether the blocks that `learner` is given are precomputed kernels."""
     return getattr(learner, "_precomputed", False)
 
 
 def rows_with_features(X: Views) -> np.ndarray:
-    """False for the rows that lack every block, as an unreadable image does."""
+    """Return a mask of the rows that have any block. An unreadable image has none."""
     absent = [X.absent.get(name, np.zeros(len(X), bool)) for name in X.names]
     return ~np.all(absent, axis=0)
 
 
-def _default_names(X: Any) -> list[str]:
+def default_names(X: Any) -> list[str]:
+    """Return the images' paths, and a number from 1 for each row that has none."""
     items = [None] * len(X) if isinstance(X, Views) else X
     return [
         str(item if isinstance(item, str | os.PathLike) else number)
@@ -266,35 +286,26 @@ def _are_relative_paths(names: np.ndarray, images: list[Any]) -> bool:
 
 
 def _located(item: str, folder: str) -> str:
-    """The path from `folder`, unless the images have moved since."""
+    """Return the path of `item` in `folder`, if the image is still there."""
     path = Path(folder, item)
     return str(path) if path.exists() else item
 
 
-def _take(values: Any, rows: np.ndarray) -> Any:
+def take_rows(values: Any, rows: np.ndarray) -> Any:
+    """Return these rows of an array, a list, a Series or a DataFrame."""
     return values.iloc[rows] if hasattr(values, "iloc") else np.asarray(values)[rows]
 
 
-def _renamed(X: Views, name: str) -> Views:
-    (old,) = X.names
-    return Views(
-        {name: X[old]},
-        absent={name: X.absent[old]} if X.absent else None,
-        columns={name: X.columns[old]} if X.columns else None,
-    )
-
-
 def _without_new_columns(X: Views, trained: dict[str, list[str]]) -> Views:
-    blocks, columns = dict(X.blocks), dict(X.columns)
+    kept = {}
     for name, found in X.columns.items():
         known = set(trained.get(name, found))
         if known < set(found):
             new = [column for column in found if column not in known]
             warnings.warn(
                 f"View {name!r}: ignored {listed(new)}, as the model has no such column.",
-                UserWarning,
+                InputWarning,
                 stacklevel=3,
             )
-            blocks[name] = X[name][:, [j for j, column in enumerate(found) if column in known]]
-            columns[name] = [column for column in found if column in known]
-    return X if columns == X.columns else Views(blocks, absent=X.absent, columns=columns)
+            kept[name] = [column in known for column in found]
+    return X.select(X.names, columns=kept) if kept else X

@@ -1,4 +1,4 @@
-"""Coordinates in which the classes are about round, from which a forest's metrics start."""
+"""Whitening within classes, which gives a forest's metrics their starting point."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _FLOOR = 0.01  # of the mean variance, so that directions without any are not bl
 
 @dataclass(frozen=True)
 class Sphering:
-    """Reduces the views, and divides by the root of the covariance within classes.
+    """Reduces the views, and divides by the square root of the covariance within classes.
 
     A metric is shrunk toward the identity, which is a poor guess where columns are correlated.
     """
@@ -24,11 +24,11 @@ class Sphering:
 
     @classmethod
     def of(cls, X: Views, codes: np.ndarray, reducer: ViewReducer) -> "Sphering":
-        table = pd.DataFrame(np.hstack(list(reducer.fit_transform(X).blocks.values())))
+        table = pd.DataFrame(reducer.fit_transform(X).to_table())
         residuals = table - table.groupby(codes).transform("mean")
         variances, axes = np.linalg.eigh(ledoit_wolf(residuals, assume_centered=True)[0])
         variances += _FLOOR * variances.mean() or 1
         return cls(reducer, axes / np.sqrt(variances) @ axes.T)
 
     def __call__(self, X: Views) -> np.ndarray:
-        return np.hstack(list(self.reducer.transform(X).blocks.values())) @ self.matrix
+        return self.reducer.transform(X).to_table() @ self.matrix

@@ -1,4 +1,4 @@
-"""The trees that a model's `taxonomy` stands for, and the labels that lie outside them."""
+"""The forms of a model's `taxonomy` parameter: a tree, the word "learn", or a list of them."""
 
 from typing import Any
 
@@ -14,14 +14,14 @@ LEARN = "learn"
 
 
 def as_list(taxonomy: Any) -> list[Any]:
-    """None, one taxonomy or several, as a list."""
+    """Return None, one taxonomy or several, as a list."""
     if taxonomy is None:
         return []
     return list(taxonomy) if isinstance(taxonomy, list | tuple) else [taxonomy]
 
 
 def check_holds_labels(taxonomy: Any, y: Any, background: list[Any]) -> None:
-    """Raise unless the first tree holds all labels but the background, and others its leaves."""
+    """Check that the first tree holds all labels but the background, and the others its leaves."""
     if trees := [tree for tree in as_list(taxonomy) if tree != LEARN]:
         labels = [label for label in encode_targets(y).classes.tolist() if label not in background]
         for tree in trees:
@@ -29,7 +29,7 @@ def check_holds_labels(taxonomy: Any, y: Any, background: list[Any]) -> None:
 
 
 def with_learned(taxonomy: Any, X: Views, y: Any, background: list[Any]) -> Any:
-    """`taxonomy`, with a tree learned from `X` in place of the word "learn"."""
+    """Return `taxonomy`, with a tree learned from `X` in place of the word "learn"."""
     if isinstance(taxonomy, list | tuple):
         return [with_learned(tree, X, y, background) for tree in taxonomy]
     if taxonomy != LEARN:

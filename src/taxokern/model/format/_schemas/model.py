@@ -11,7 +11,8 @@ SCHEMAS = [
         Model,
         parameters="learner features attributes taxonomy metadata",
         attributes="""n_features_in_ learner_ features_ attributes_ taxonomy_ items_ rows_ folder_
-            image_hashes_ block_names_ columns_""",
+            image_hashes_ block_names_ columns_ fingerprint->_fingerprint""",
+        defaults={"fingerprint": None},
     ),
     Schema(
         "KernelForest",
