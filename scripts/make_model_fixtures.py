@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn import model_selection as selection
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 import taxokern as tk
@@ -56,7 +57,20 @@ def input_for(name, arrays):
         return arrays[name]
     if name in ("lmnn", "multi-metric-lmnn", "tree"):
         return arrays["table"]
+    if name.startswith("frame"):
+        return pd.DataFrame(arrays["table"], columns=list("abcd"))
     counts = sparse.csr_array(arrays["counts"])
+    if name.startswith("gaps"):
+        table, rows = arrays["table"].copy(), np.arange(len(arrays["table"]))
+        table[::7, 1] = np.nan
+        return tk.Views(
+            {"table": table, "left": counts[:, :6], "right": counts[:, 6:]},
+            kernels={"left": "chi2", "right": "intersection"},
+            products={"both": ["left", "right"]},
+            families={"both": "counts"},
+            absent={"left": rows % 5 == 0},
+            columns={"table": list("abcd")},
+        )
     return tk.Views(
         {"table": arrays["table"], "counts": counts, "words": counts},
         kernels={"counts": "chi2", "words": "linear"},
@@ -73,7 +87,7 @@ def answers(name, model, arrays):
     methods += ["predict_node_proba"] * (name in ("taxonomy", "multi-label", "tree", "forest"))
     methods += ["transform"] * (name == "lmnn")
     found = {m: np.asarray(getattr(model, m)(X)) for m in methods if hasattr(model, m)}
-    if name in ("taxonomy", "multi-label", "tree"):
+    if name in ("taxonomy", "multi-label", "tree", "gaps", "gaps-tree"):
         decided = model.decide(X).select_dtypes(exclude="floating")
         found["decide"] = np.array(decided.to_numpy().tolist(), dtype=str)
     if name == "taxonomy":
@@ -109,6 +123,19 @@ def estimators():
     grid = {"ps": [4 / 3, math.inf], "Cs": [1]}
     features = tk.ImageFeatures(SPECS, cache=False)
     metadata = {"values": plain_values(), "splitters": splitters()}
+    # A node with two parents, and a leaf without training rows.
+    graph = tk.Taxonomy.from_edges(
+        (parent, child)
+        for parent, children in [
+            ("all", "pet hunter car"),
+            ("pet", "cat dog"),
+            ("hunter", "cat owl"),
+        ]
+        for child in children.split()
+    )
+    attributes = tk.AttributeFeatures(pd.DataFrame(traits, CLASSES), missing="impute")
+    annotated = tk.MKLClassifier(views={"left": ["a", "b"], "right": slice(2, 4)})
+    annotated.note = "set by the user"
     return {
         "exact": tk.MKLClassifier(p=1),
         "landmarks": tk.MKLClassifierCV(**grid, landmarks=16),
@@ -124,6 +151,21 @@ def estimators():
         "lmnn": tk.LMNN(n_components=2),
         "multi-metric-lmnn": tk.MultiMetricLMNN(),
         "forest": KernelForest(tree, **grid),
+        "frame": annotated,
+        "frame-attributes": make_pipeline(
+            clone(attributes).set_output(transform="pandas"),
+            tk.MKLClassifierCV(**grid, views={"fur": ["fur"]}, cv=selection.ShuffleSplit(2)),
+        ),
+        "frame-lmnn": make_pipeline(tk.LMNN().set_output(transform="pandas"), tk.MultiMetricLMNN()),
+        "frame-tree": tk.TreeOfMetrics(tree, rule="paper", metric="diagonal"),
+        "frame-forest": KernelForest(**grid, landmarks=8),
+        "gaps": Model(
+            tk.MKLClassifierCV(**grid, missing="impute", background="bus", class_weight="balanced"),
+            taxonomy=graph,
+        ),
+        "gaps-tree": Model(
+            tk.TreeOfMetricsCV(sparsities=[0], disjoints=[0]), attributes=attributes, taxonomy=tree
+        ),
     }
 
 

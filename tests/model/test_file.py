@@ -3,6 +3,7 @@ import io
 import json
 import math
 import pickle
+import re
 import zipfile
 from decimal import Decimal
 from fractions import Fraction
@@ -13,13 +14,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GroupKFold, RepeatedStratifiedKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
+from taxokern import LMNN, ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
+from taxokern.exceptions import FallbackWarning
 from taxokern.model.format._values import decode, encode
 
 RNG = np.random.default_rng(0)
@@ -151,7 +154,7 @@ def test_index_lists_survive(path):
 )
 def test_a_cv_that_cannot_be_stored_is_replaced(cv, path):
     fitted = quick_cv(cv=cv).fit(X, CODES)
-    with pytest.warns(UserWarning, match="saved model has cv=3"):
+    with pytest.warns(FallbackWarning, match="saved model has cv=3"):
         assert assert_survives(fitted, X, path).cv == 3
     assert fitted.cv is cv
 
@@ -164,6 +167,26 @@ def test_pipeline_on_images(path):
     assert loaded[0].fingerprint_ == pipeline[0].fingerprint_
     save(pipeline[0], path)
     assert load(path).fingerprint_ == pipeline[0].fingerprint_
+
+
+def test_scikit_learns_settings_survive(path):
+    with config_context(enable_metadata_routing=True):
+        learner = quick_cv().set_fit_request(groups=True, sample_weight="weights")
+    pipeline = make_pipeline(LMNN().set_output(transform="pandas"), learner).fit(TABLE, CODES)
+    loaded = assert_survives(pipeline, TABLE, path)
+    assert isinstance(loaded[0].transform(TABLE), pd.DataFrame)
+    requests = loaded[1].get_metadata_routing().fit.requests
+    assert requests == {"groups": True, "sample_weight": "weights"}
+    with zipfile.ZipFile(path) as archive:
+        assert not re.search(rb'"_(sklearn|metadata)', archive.read("manifest.json"))
+
+
+def test_public_attributes_that_the_user_adds_survive(path):
+    fitted = MKLClassifier().fit(X, CODES)
+    fitted.trained_on, fitted._lock = datetime.date(2020, 1, 2), object()
+    loaded = assert_survives(fitted, X, path)
+    assert loaded.trained_on == fitted.trained_on
+    assert not hasattr(loaded, "_lock")
 
 
 def test_saving_again_gives_the_same_bytes(saved, tmp_path):

@@ -24,6 +24,8 @@ SCRIPT = runpy.run_path(str(ROOT / "scripts" / "make_model_fixtures.py"))
 CURRENT = [schema for schema in SCHEMAS if isinstance(schema.cls, type)]
 OURS = [schema for schema in CURRENT if schema.cls.__module__.startswith("taxokern")]
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*missing values", "ignore:.*several parents")
+
 
 @pytest.fixture(scope="module")
 def fitted():
@@ -75,16 +77,18 @@ def test_a_schema_lists_what_fitted_objects_have(fitted, monkeypatch):
     monkeypatch.setattr(Schema, "extract", spy)
     text = json.dumps(encode(fitted[0], []))
     assert set(unlisted) == {s.name for s in CURRENT}, "add an example to make_model_fixtures.py"
-    assert {s.name: unlisted[s.name] for s in OURS if unlisted[s.name]} == {}
+    set_by_the_user = {"note", "_sklearn_output_config"}
+    assert [(s.name, name) for s in OURS for name in unlisted[s.name] - set_by_the_user] == []
     assert [kind for kind in _KINDS if f'{{"{kind}": ' not in text] == []
     assert "_default_test_size" not in text
+    assert "_sklearn" not in text
 
 
-@pytest.mark.parametrize("name", SCRIPT["estimators"]())
-def test_a_new_model_answers_alike_after_saving(name, fitted, tmp_path):
+def test_new_models_answer_alike_after_saving(fitted, tmp_path):
     models, inputs, answers = fitted
-    save(models[name], tmp_path / "model.tk")
-    assert_equal(SCRIPT["answers"](name, load(tmp_path / "model.tk"), inputs), answers[name])
+    for name, expected in answers.items():
+        save(models[name], tmp_path / "model.tk")
+        assert_equal(SCRIPT["answers"](name, load(tmp_path / "model.tk"), inputs), expected, name)
 
 
 def test_the_script_leaves_a_released_folder_alone(tmp_path):

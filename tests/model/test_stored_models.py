@@ -1,8 +1,13 @@
-"""The models in tests/fixtures: as they are, in many threads, and with their insides changed."""
+"""The models in tests/fixtures: as they are, in many threads, and with their contents changed.
 
+The first release wrote both format-1 and format-1-variants.
+"""
+
+import inspect
 import io
 import json
 import math
+import re
 import runpy
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +17,31 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy import sparse
+from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import average_precision_score
+from sklearn.pipeline import Pipeline
 
-from taxokern import TreeOfMetrics, load, save
+from taxokern import MKLClassifier, TreeOfMetrics, Views, load, save
+from taxokern.cli import main
+from taxokern.evaluation import evaluate
 from taxokern.model import Model
+from taxokern.model.format._schema import Schema
+from taxokern.model.format._schemas import SCHEMAS
 from taxokern.model.format._values import decode, encode
+from taxokern.report import write_report
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "tests" / "fixtures" / "format-1"
+VARIANTS = FOLDER.with_name("format-1-variants")
 SCRIPT = runpy.run_path(str(ROOT / "scripts" / "make_model_fixtures.py"))
-NAMES = sorted(path.stem for path in FOLDER.glob("*.tk"))
-INPUTS, ANSWERS = (dict(np.load(FOLDER / f"{name}.npz")) for name in ("inputs", "answers"))
+INPUTS = dict(np.load(FOLDER / "inputs.npz"))
+FILES = sorted(FOLDER.parent.glob("format-*/*.tk"))
+LABELS = SCRIPT["CLASSES"][np.arange(8) % 4]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*missing values")
+each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
 def members_of(name):
@@ -38,10 +57,14 @@ def signed(members, path):
     return path
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_stored_model_answers_as_it_did(name):
-    found = SCRIPT["answers"](name, load(FOLDER / f"{name}.tk"), INPUTS)
-    expected = {k.partition(".")[2]: v for k, v in ANSWERS.items() if k.startswith(f"{name}.")}
+def inputs_of(path):
+    return dict(np.load(path.with_name("inputs.npz")))
+
+
+def assert_answers_as_released(model, path):
+    name, stored = path.stem, np.load(path.with_name("answers.npz"))
+    found = SCRIPT["answers"](name, model, inputs_of(path))
+    expected = {k.partition(".")[2]: stored[k] for k in stored if k.startswith(f"{name}.")}
     assert expected
     for key, values in expected.items():
         if values.dtype.kind == "f":
@@ -52,6 +75,148 @@ def test_a_stored_model_answers_as_it_did(name):
             assert_array_equal(found[key], values, err_msg=key)
 
 
+@each_file
+def test_a_stored_model_answers_as_it_did(path):
+    assert_answers_as_released(load(path), path)
+
+
+@each_file
+def test_a_stored_model_is_cloned_configured_and_saved_again(path, tmp_path):
+    model = load(path)
+    assert re.sub(r"0x\w+", "", repr(clone(model))) == re.sub(r"0x\w+", "", repr(model))
+    threads = {name: 1 for name in model.get_params() if name.endswith("n_jobs")}
+    assert_answers_as_released(model.set_params(**threads), path)
+    save(model, tmp_path / "again.tk")
+    again = load(tmp_path / "again.tk")
+    assert {name: again.get_params()[name] for name in threads} == threads != {}
+    assert_answers_as_released(again, path)
+
+
+def add_parameter(cls, monkeypatch):
+    init, signature = cls.__init__, inspect.signature(cls.__init__)
+
+    def new_init(self, *arguments, added="default", **options):
+        init(self, *arguments, **options)
+        vars(self)["added"] = added
+
+    added = inspect.Parameter("added", inspect.Parameter.KEYWORD_ONLY, default="default")
+    new_init.__signature__ = signature.replace(parameters=[*signature.parameters.values(), added])
+    monkeypatch.setattr(cls, "__init__", new_init)
+
+
+@each_file
+def test_a_stored_model_answers_alike_after_its_classes_gain_a_parameter(path, monkeypatch):
+    for schema in SCHEMAS:
+        if isinstance(schema.cls, type) and schema.cls.__module__.startswith("taxokern"):
+            add_parameter(schema.cls, monkeypatch)
+    model = load(path)
+    assert {v for k, v in clone(model).get_params().items() if k.endswith("added")} == {"default"}
+    assert_answers_as_released(model, path)
+
+
+@each_file
+def test_a_stored_model_has_every_attribute_of_a_new_one(path, monkeypatch):
+    """An attribute that is added to a schema needs a default or an upgrade."""
+    lacking, rebuild = set(), Schema.rebuild
+
+    def spy(schema, fields, version):
+        instance = rebuild(schema, fields, version)
+        is_template = isinstance(instance, BaseEstimator) and not any(f[-1] == "_" for f in fields)
+        if isinstance(schema.cls, type) and not is_template:
+            lacking.update(name for name in schema.fields.values() if not hasattr(instance, name))
+        return instance
+
+    monkeypatch.setattr(Schema, "rebuild", spy)
+    load(path)
+    assert lacking <= {"feature_names_in_", "n_features_in_"}  # these depend on the input's type
+
+
+def as_model(stored, X, y):
+    """Return a `Model` around a stored learner, as the command line reads nothing else."""
+    model = Model(MKLClassifier()).fit(X, y)
+    model.learner_ = stored
+    if isinstance(stored, Pipeline):
+        model.attributes_, model.learner_ = stored
+    model.taxonomy_ = getattr(stored, "taxonomy", None)
+    return model
+
+
+def evaluate_with_report(model_file, *data):
+    with pytest.raises(SystemExit) as stop:
+        main(["evaluate", *map(str, [model_file, *data]), "--json", "--report", "report.html"])
+    return stop.value.code
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "taxonomy",
+        "images",
+        "exact",
+        "landmarks",
+        "multi-label",
+        "precomputed",
+        "attributes",
+        "tree-cv",
+        "forest",
+    ],
+)
+def test_a_stored_model_is_evaluated_with_a_report(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    path, X = FOLDER / f"{name}.tk", SCRIPT["input_for"](name, INPUTS)
+    stored, answers = load(path), np.load(FOLDER / "answers.npz")
+    labels = {"label": LABELS}
+    if name == "multi-label":
+        labels = {
+            "label": np.c_[np.arange(8) % 4 < 2, np.arange(8) % 2],
+            "concepts": ["pet", "loud"],
+        }
+    if name == "images":
+        for row, label in enumerate(LABELS):
+            Path("data", label).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(X[row]).save(Path("data", label, f"{row}.png"))
+    else:
+        blocks = {"table": INPUTS["table"], "counts": INPUTS["counts"], "words": INPUTS["counts"]}
+        if name == "precomputed":
+            blocks = {f"kernel{index}": X[..., index] for index in range(2)}
+        np.savez("data.npz", **blocks, **labels)
+        if not isinstance(stored, Model):
+            save(as_model(stored, Views(blocks), LABELS), path := tmp_path / "model.tk")
+    assert evaluate_with_report(path, "data" if name == "images" else "data.npz") == 0
+    scores = json.loads(capsys.readouterr().out)
+    if name == "multi-label":
+        expected = average_precision_score(labels["label"], answers[f"{name}.decision_function"])
+        assert scores["mean_ap"] == pytest.approx(expected)
+    else:
+        assert scores["accuracy"] == pytest.approx(np.mean(answers[f"{name}.predict"] == LABELS))
+    assert all(str(label) in Path("report.html").read_text("utf-8") for label in stored.classes_)
+
+
+@pytest.mark.parametrize("name", ["gaps", "gaps-tree"])
+def test_a_stored_model_with_missing_views_gets_a_report(name, tmp_path):
+    path, X = VARIANTS / f"{name}.tk", SCRIPT["input_for"](name, INPUTS)
+    predicted = np.load(path.with_name("answers.npz"))[f"{name}.predict"]
+    result = evaluate(load(path), X, predicted)
+    write_report(result, tmp_path / "report.html")
+    assert result.scores["accuracy"] == 1
+    assert "pet" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", ["backbone", "lmnn", "multi-metric-lmnn", "tree"])
+def test_evaluate_explains_that_a_stored_part_is_not_a_model(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.savez("data.npz", table=INPUTS["table"], label=LABELS)
+    assert evaluate_with_report(FOLDER / f"{name}.tk", "data.npz") == 1
+    assert f"holds a {type(load(FOLDER / f'{name}.tk')).__name__}" in capsys.readouterr().err
+
+
+def test_settings_and_a_users_attribute_are_read_from_format_1():
+    frame = SCRIPT["input_for"]("frame", INPUTS)
+    assert list(load(VARIANTS / "frame-lmnn.tk")[0].transform(frame))[:2] == ["lmnn0", "lmnn1"]
+    annotated = load(VARIANTS / "frame.tk")
+    assert (annotated.note, list(annotated.feature_names_in_)) == ("set by the user", list("abcd"))
+
+
 def test_stored_values_and_splitters_still_work():
     metadata = load(FOLDER / "taxonomy.tk").metadata
     assert repr(metadata["values"]) == repr(SCRIPT["plain_values"]())
@@ -60,10 +225,11 @@ def test_stored_values_and_splitters_still_work():
         groups = rows // 6 if "Group" in type(fresh).__name__ else None
         folds = [list(cv.split(rows, rows % 2, groups)) for cv in (stored, fresh)]
         assert len(folds[0]) == len(folds[1])
+        assert vars(stored).keys() == vars(fresh).keys()
 
 
 def test_the_fixtures_are_small():
-    assert sum(path.stat().st_size for path in FOLDER.iterdir()) < 10**6
+    assert sum(path.stat().st_size for path in FOLDER.parent.glob("format-1*/*")) < 10**6
 
 
 @pytest.mark.parametrize(
