@@ -250,7 +250,7 @@ def test_a_changed_byte_is_refused_or_harmless(saved):
         (replacing(b'"missing": "error"', b'"missing": "impute"'), False, "checksum"),
         (lambda members: members.pop("arrays/0.npy"), False, "damaged"),
         (replacing(b'"MKLClassifier"', b'"pathlib.Path"'), True, "unknown kind 'pathlib.Path'"),
-        (replacing(b'"tol"', b'"__class__"'), True, "unknown field '__class__'.*Upgrade taxokern"),
+        (replacing(b'"tol"', b'"__class__"'), True, "field MKLClassifier.__class__.*Upgrade"),
         (replacing(b'{"array"', b'{"tensor"'), True, "unknown kind 'tensor'.*Upgrade taxokern"),
         (with_field("user attributes", {"__class__": 1}), True, "special attribute"),
         (with_field("user attributes", {"predict": 1}), True, "special attribute"),

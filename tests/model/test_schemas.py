@@ -135,7 +135,7 @@ def test_a_new_file_keeps_its_own_values_under_the_stored_names():
 
 
 def test_a_field_from_a_later_release_is_refused():
-    with pytest.raises(UnknownContentError, match="a Grown with the unknown field 'prior'"):
+    with pytest.raises(UnknownContentError, match=r"unknown field Grown\.prior"):
         GROWN.rebuild({"C": 2, "prior": "uniform"}, FORMAT_VERSION)
 
 

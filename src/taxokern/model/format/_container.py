@@ -13,7 +13,6 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -29,6 +28,7 @@ FORMAT = "taxokern-model"
 
 _MANIFEST = "manifest.json"
 _CHECKSUM = "sha256"
+_NOT_A_MODEL = "is not a taxokern model file. Give a file written by `taxokern fit` or `save`."
 _PROBE_BYTES = 1 << 16
 # Real models compress by a small factor. A large file that compresses this much is not one.
 _LARGE_BYTES, _MOST_EXPANSION = 10**9, 200
@@ -87,17 +87,20 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is no model file, is damaged or too large, or needs a newer taxokern.
+        If the file is not a model file, is damaged or too large, or needs a newer taxokern.
     """
     with Path(path).open("rb") as file:
         if file.read(2) != b"PK":
-            raise _not_a_model(path)
+            raise _NotAModelError(f"{path} {_NOT_A_MODEL}")
         try:
             with ZipFile(file) as archive:
                 _check_size(archive, path, os.fstat(file.fileno()).st_size)
                 return _read(archive, path)
-        except (_UnsupportedError, TooLargeError):
+        except (_NotAModelError, TooLargeError):
             raise
+        except UnknownContentError as error:
+            message = f"{path} {error}, which taxokern {taxokern.__version__} cannot read."
+            raise InputError(f"{message} Upgrade taxokern.") from None
         except _DAMAGE as error:
             raise InputError(
                 f"{path} is damaged, cut short or altered ({error}). "
@@ -105,14 +108,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             ) from error
 
 
-class _UnsupportedError(InputError):
-    """The file is undamaged, but not one that this version reads."""
-
-
-def _not_a_model(path: str | os.PathLike[str]) -> _UnsupportedError:
-    return _UnsupportedError(
-        f"{path} is not a taxokern model file. Give a file written by `taxokern fit` or `save`."
-    )
+class _NotAModelError(InputError):
+    """The file is of another kind."""
 
 
 def _check_fitted(estimator: Any) -> None:
@@ -120,13 +117,8 @@ def _check_fitted(estimator: Any) -> None:
         for _, step in estimator.steps:
             if isinstance(step, BaseEstimator):
                 _check_fitted(step)
-        return
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        raise NotFittedError(
-            f"This {type(estimator).__name__} is not fitted. Call fit before save."
-        ) from None
+    else:
+        check_is_fitted(estimator, msg="This %(name)s is not fitted. Call fit before save.")
 
 
 def _array_name(position: int) -> str:
@@ -170,16 +162,13 @@ def _read_member(archive: ZipFile, name: str) -> bytes:
 
 def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Taxonomy:
     if _MANIFEST not in archive.namelist():
-        raise _not_a_model(path)
+        raise _NotAModelError(f"{path} {_NOT_A_MODEL}")
     text = _read_member(archive, _MANIFEST)
     manifest = json.loads(text)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise _not_a_model(path)
+        raise _NotAModelError(f"{path} {_NOT_A_MODEL}")
     if manifest["format_version"] > FORMAT_VERSION:
-        raise _UnsupportedError(
-            f"{path} has format version {manifest['format_version']}, and taxokern "
-            f"{taxokern.__version__} reads up to version {FORMAT_VERSION}. Upgrade taxokern."
-        )
+        raise UnknownContentError(f"has format version {manifest['format_version']}")
     checksum = hashlib.sha256(text)
     members = deque(_read_member(archive, _array_name(i)) for i in range(manifest["arrays"]))
     for data in members:
@@ -190,13 +179,7 @@ def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Tax
     while members:  # frees each member's bytes as its array appears
         data = members.popleft()
         arrays.append(read_array(io.BytesIO(data), len(data)))
-    try:
-        estimator = decode(manifest["estimator"], arrays, manifest["format_version"])
-    except UnknownContentError as error:
-        raise _UnsupportedError(
-            f"{path} holds {error}. It was written by taxokern {manifest['written_by']}, and this "
-            f"is taxokern {taxokern.__version__}. Upgrade taxokern."
-        ) from None
+    estimator = decode(manifest["estimator"], arrays, manifest["format_version"])
     if not isinstance(estimator, BaseEstimator | Taxonomy):
         raise InputError("it holds no estimator")
     return estimator

@@ -91,7 +91,7 @@ class Schema:
         if version == 1:
             self._sort_format_1(fields)
         if unknown := fields.keys() - {*self.fields, _SETTINGS, _USER_ATTRIBUTES}:
-            raise UnknownContentError(f"a {self.name} with the unknown field {min(unknown)!r}")
+            raise UnknownContentError(f"holds the unknown field {self.name}.{min(unknown)}")
 
         parameters, attributes = _parse(self.parameters), _parse(self.attributes)
         values = deepcopy(dict(self.defaults)) | fields
@@ -145,6 +145,6 @@ def _settings_of(instance: Any) -> dict[str, Fields]:
 def _apply_settings(instance: Any, calls: dict[str, Fields]) -> None:
     for method, arguments in calls.items():
         if method != "set_output" and not _REQUEST_SETTER.fullmatch(method):
-            raise UnknownContentError(f"the unknown setting {method!r}")
+            raise UnknownContentError(f"holds the unknown setting {method!r}")
         with config_context(enable_metadata_routing=True):
             getattr(instance, method)(**arguments)

@@ -124,10 +124,10 @@ def decode(node: Any, arrays: Sequence[np.ndarray], version: int = FORMAT_VERSIO
         _, _, put_together = _KINDS[kind]
         return put_together(*decode(content, arrays, version))
     if kind != "object":
-        raise UnknownContentError(f"a value of the unknown kind {kind!r}")
+        raise UnknownContentError(f"holds a value of the unknown kind {kind!r}")
     name, encoded = content
     if name not in _SCHEMA_BY_NAME:
-        raise UnknownContentError(f"an object of the unknown kind {name!r}")
+        raise UnknownContentError(f"holds an object of the unknown kind {name!r}")
     fields = {field: decode(value, arrays, version) for field, value in encoded.items()}
     return _SCHEMA_BY_NAME[name].rebuild(fields, version)
 

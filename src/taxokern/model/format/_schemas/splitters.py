@@ -6,6 +6,7 @@ from taxokern.model.format._schema import Schema
 
 _K_FOLD = "n_splits shuffle random_state"
 _SHUFFLE = "n_splits test_size train_size random_state"
+_TIME = "n_splits max_train_size test_size gap"
 
 SCHEMAS = [
     Schema("KFold", splitters.KFold, _K_FOLD),
@@ -18,10 +19,5 @@ SCHEMAS = [
     Schema("LeaveOneOut", splitters.LeaveOneOut),
     Schema("LeaveOneGroupOut", splitters.LeaveOneGroupOut),
     Schema("PredefinedSplit", splitters.PredefinedSplit, "test_fold", transient="unique_folds"),
-    Schema(
-        "TimeSeriesSplit",
-        splitters.TimeSeriesSplit,
-        parameters="n_splits max_train_size test_size gap",
-        transient="shuffle random_state",
-    ),
+    Schema("TimeSeriesSplit", splitters.TimeSeriesSplit, _TIME, transient="shuffle random_state"),
 ]
