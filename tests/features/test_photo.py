@@ -33,7 +33,7 @@ def test_colour_patches_against_brute_force():
     pixels = np.random.default_rng(0).integers(256, size=(40, 50, 3), dtype=np.uint8)
     levels = (pixels.mean(axis=2) / 255 * 15 - 0.5).clip(0, 14)
     votes = np.maximum(1 - abs(levels[..., None] - np.arange(15)), 0)
-    positions, descriptors = Photo(pixels).descriptors("BoW-C", "grey")
+    positions, descriptors = Photo(pixels).features("BoW-C", "grey")
     expected = [
         votes[y - 13 : y + 14, x - 13 : x + 14].mean(axis=(0, 1)) for x, y in positions.astype(int)
     ]
@@ -44,14 +44,14 @@ def test_colour_patches_against_brute_force():
 def test_grey_pixels_have_no_colour_gradients():
     grey = np.random.default_rng(0).integers(256, size=(40, 40), dtype=np.uint8)
     photo = Photo(np.dstack([grey] * 3))
-    assert not photo.descriptors("BoW-S", "red-green")[1].any()
-    assert not photo.descriptors("BoW-S", "yellow-blue")[1].any()
+    assert not photo.features("BoW-S", "red-green")[1].any()
+    assert not photo.features("BoW-S", "yellow-blue")[1].any()
 
 
-@pytest.mark.parametrize("channel", ["red-share", "blue-share", "yellow-blue-share"])
+@pytest.mark.parametrize("channel", ["red-normalised", "blue-normalised", "yellow-blue-normalised"])
 def test_black_and_grey_are_neutral_in_normalised_channels(channel):
     grey = np.random.default_rng(0).choice(np.uint8([0, 0, 1, 200]), size=(40, 40))
-    assert not Photo(np.dstack([grey] * 3)).descriptors("BoW-S", channel)[1].any()
+    assert not Photo(np.dstack([grey] * 3)).features("BoW-S", channel)[1].any()
 
 
 def test_normalised_channels_follow_their_formulas():
@@ -64,7 +64,7 @@ def test_normalised_channels_follow_their_formulas():
 
 
 def hue_histogram(colour):
-    return Photo(np.full((32, 32, 3), colour, np.uint8)).descriptors("BoW-C", "hue")[1][0] ** 2
+    return Photo(np.full((32, 32, 3), colour, np.uint8)).features("BoW-C", "hue")[1][0] ** 2
 
 
 def test_hue_is_circular_and_weighted_by_grey():

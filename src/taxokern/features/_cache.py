@@ -1,4 +1,4 @@
-"""Named arrays in SQLite, by key. A fault of the disk costs a notice, never a wrong value.
+"""The feature cache, in SQLite. A disk fault gives a warning, never a wrong value.
 
 Every write is a transaction, so processes can share the file and a killed one leaves it whole.
 Writes do not wait for the disk; each entry's checksum catches what a power cut may then do.
@@ -10,7 +10,6 @@ import math
 import os
 import sqlite3
 import time
-import warnings
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -21,7 +20,8 @@ from typing import Any, Self
 import numpy as np
 from platformdirs import user_cache_path
 
-from taxokern.exceptions import InputError
+from taxokern._messages import warn
+from taxokern.exceptions import FallbackWarning, InputError
 
 Record = dict[str, np.ndarray]
 
@@ -72,21 +72,20 @@ class FeatureCache:
 
     @property
     def max_bytes(self) -> int:
-        """The bound on the file's size."""
-        name, value = "max_gb", self.max_gb
-        if value is None:
-            name = "TAXOKERN_CACHE_GB"
-        given = value if value is not None else os.environ.get(name) or _DEFAULT_GB
+        """The largest size that the file may have."""
+        name = "TAXOKERN_CACHE_GB" if self.max_gb is None else "max_gb"
+        given = (os.environ.get(name) or _DEFAULT_GB) if self.max_gb is None else self.max_gb
         try:
             gigabytes = float(given)
         except ValueError:
             gigabytes = math.nan
         if not 0 < gigabytes < math.inf:
-            raise InputError(f"{name} must be a positive number, such as 0.5 or 20; got {given!r}.")
+            message = f"{name} must be a positive number, such as 0.5 or 20; got {given!r}."
+            raise InputError(message, option=name)
         return round(gigabytes * 1e9)
 
     def size(self) -> int:
-        """The bytes that the cache takes now."""
+        """Return the size of the cache in bytes."""
         return self.path.stat().st_size if self.path.exists() else 0
 
     def clear(self) -> None:
@@ -96,23 +95,24 @@ class FeatureCache:
 
 
 def turned_off() -> bool:
-    """Whether the environment turns the default cache off."""
+    """Return whether the environment turns the default cache off."""
     return os.environ.get("TAXOKERN_CACHE", "").lower() == "off"
 
 
 def chosen_cache(cache: Any) -> FeatureCache | None:
-    """The cache that an estimator's `cache` parameter stands for."""
+    """Return the cache that an estimator's `cache` parameter stands for."""
     if isinstance(cache, FeatureCache):
         return cache
     if isinstance(cache, str | os.PathLike):
         return FeatureCache(cache)
     if cache not in (True, False, None):
-        raise InputError(f"cache must be True, False, a folder or a FeatureCache; got {cache!r}.")
+        message = f"cache must be True, False, a folder or a FeatureCache; got {cache!r}."
+        raise InputError(message, option="cache")
     return FeatureCache() if cache and not turned_off() else None
 
 
 def cache_key(*parts: str | bytes) -> bytes:
-    """A key that differs if any of the parts does."""
+    """Return a key that differs if any of the parts does."""
     key = hashlib.sha256()
     for part in parts:
         key.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
@@ -127,7 +127,7 @@ class Store:
         self.writable = False
         if cache is not None:
             self._path, self._max_bytes = cache.path, cache.max_bytes
-            with self._surviving("cannot be used"):
+            with self._warning_on_fault("cannot be used"):
                 self._connection = _connect(self._path)
                 self.writable = True
 
@@ -139,12 +139,12 @@ class Store:
             self._connection.close()
 
     def read(self, keys: Iterable[bytes]) -> dict[bytes, Record]:
-        """The records that are held for `keys`."""
+        """Return the records that are held for `keys`."""
         found: dict[bytes, Record] = {}
         if self._connection is None:
             return found
         damaged = 0
-        with self._surviving("cannot be read"):
+        with self._warning_on_fault("cannot be read"):
             for key in keys:
                 query = "SELECT CAST(data AS BLOB) FROM entries WHERE key = ?"
                 for (data,) in self._connection.execute(query, [key]).fetchall():
@@ -153,21 +153,21 @@ class Store:
                     else:
                         damaged += 1
         if damaged:
-            self._notify(f"has damaged entries ({damaged:,}), which are computed again.")
+            self._warn(f"has damaged entries ({damaged:,}), which are computed again.")
         if found and self.writable:
-            with self._surviving("cannot be written"), self._connection:
+            with self._warning_on_fault("cannot be written"), self._connection:
                 uses = [(time.time_ns(), key) for key in found]
                 self._connection.executemany("UPDATE uses SET used = ? WHERE key = ?", uses)
         return found
 
     def write(self, key: bytes, record: Mapping[str, np.ndarray]) -> None:
-        """Keep `record`, and drop the entries used least recently until the bound is met."""
+        """Store `record`, and drop the least recently used entries until the cache fits."""
         if self._connection is None or not self.writable:
             return
         packed = _pack(record)
         if len(packed) > self._max_bytes:
             return
-        with self._surviving("cannot be written"), self._connection as database:
+        with self._warning_on_fault("cannot be written"), self._connection as database:
             data = _checksum(key, packed) + packed
             database.execute("REPLACE INTO entries VALUES (?, ?)", [key, data])
             database.execute("REPLACE INTO uses VALUES (?, ?)", [key, time.time_ns()])
@@ -179,19 +179,19 @@ class Store:
                 database.execute("DELETE FROM uses WHERE key = ?", oldest)
 
     @contextmanager
-    def _surviving(self, fault: str) -> Iterator[None]:
+    def _warning_on_fault(self, fault: str) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
             self.writable = False
             reason = getattr(error, "strerror", None) or error
-            self._notify(
+            self._warn(
                 f"{fault} ({reason}), so new features are not kept. Clear it with "
                 "`taxokern cache --clear`, or set TAXOKERN_CACHE to another folder or to off."
             )
 
-    def _notify(self, text: str) -> None:
-        warnings.warn(f"The feature cache in {self._path.parent} {text}", UserWarning, stacklevel=2)
+    def _warn(self, text: str) -> None:
+        warn(f"The feature cache in {self._path.parent} {text}", FallbackWarning)
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -220,7 +220,7 @@ def _checksum(key: bytes, packed: bytes) -> bytes:
 
 
 def _pack(record: Mapping[str, np.ndarray]) -> bytes:
-    """A line of JSON with each array's name, type and shape, and then their bytes.
+    """Return a line of JSON with each array's name, type and shape, and then their bytes.
 
     An .npz of a few dozen small arrays takes milliseconds to read; this takes microseconds.
     """

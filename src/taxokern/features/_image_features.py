@@ -45,7 +45,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         Where codebooks and features are kept for later runs: the default folder, none, or the one
         given. It is not saved with the model.
     on_error : {"raise", "absent"}, default="raise"
-        What an unreadable image does: raise a ValueError, or give a warning and a row that is
+        Whether an unreadable image raises an `InputError`, or gives a warning and a row that is
         marked absent in every block.
     random_state : int, RandomState instance or None, default=0
         Seeds the codebooks and the sample of images they are fitted on.
@@ -101,7 +101,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         return self
 
     def transform(self, X: Any) -> Views:
-        """The views of the images `X`, one row an image."""
+        """Return the views of the images `X`, with one row per image."""
         check_is_fitted(self)
         require_choice("on_error", self.on_error, _ON_ERROR)
         images = list_images(X)
@@ -126,7 +126,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             ]
         )
         if errors:
-            views.absent = dict.fromkeys(views.names, ~np.isin(range(len(images)), list(hashes)))
+            absent = np.array([row not in hashes for row in range(len(images))])
+            views.absent = dict.fromkeys(views.names, absent)
         views.fingerprint = self.fingerprint_
         return views
 
@@ -150,7 +151,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         store: Store,
         errors: list[UnreadableImageError],
     ) -> dict[int, Record]:
-        """The features of the readable rows among `hashes`: from the cache, or else extracted."""
+        """Return the records of the readable rows in `hashes`, extracting those not cached."""
         fingerprint = extractor.fingerprint()
         keys = {row: cache_key(fingerprint, content) for row, content in hashes.items()}
         found = store.read(dict.fromkeys(keys.values()))

@@ -1,4 +1,4 @@
-"""Views to a few dense, named columns each, on scales that one metric can compare."""
+"""Reducing each view to a few dense, named columns, on scales that one metric can compare."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ _CHUNK_VALUES = 2**22
 _MIXED_UNITS = 30
 _EXTRA_DIRECTIONS = 16
 _POWER_STEPS = 3
-# Singular values below this share of the largest are single-precision rounding.
+# Singular values below this fraction of the largest are single-precision rounding.
 _NEGLIGIBLE = 1e-4
 
 
@@ -36,7 +36,7 @@ _NEGLIGIBLE = 1e-4
 class Projection:
     """How one view's blocks become its columns.
 
-    `row_scales` has an entry a block: "root" for a histogram, or else the block's scale hint.
+    `row_scales` has one entry per block: "root" for a histogram, or else the block's scale hint.
     """
 
     row_scales: dict[str, str]
@@ -46,7 +46,7 @@ class Projection:
     centre: np.ndarray
 
     def apply(self, blocks: Mapping[str, Block], absent: np.ndarray) -> np.ndarray:
-        """The (n, n_columns) output. A row that lacks the view gets the training mean."""
+        """Return the (n, n_columns) output. A row that lacks the view gets the training mean."""
         output = np.empty((len(absent), len(self.columns)))
         n_values = sum(stored(blocks[name]).size for name in self.row_scales)
         step = max(1, _CHUNK_VALUES * len(absent) // max(n_values, 1))
@@ -60,8 +60,9 @@ class Projection:
         return output
 
 
+@dataclass(kw_only=True, eq=False)
 class ViewReducer:
-    """Make each view dense and narrow, on its own.
+    """Reduce each view to a few dense columns, independently of the others.
 
     Histograms are scaled to sum to 1 and square-rooted. Columns are standardised where the scale
     hint says so, or where their spreads show different units. Several views each get a total
@@ -79,18 +80,10 @@ class ViewReducer:
         Seeds the search for components.
     """
 
-    def __init__(
-        self,
-        *,
-        max_width: int = 128,
-        n_components: int = 64,
-        missing: str = "error",
-        random_state: int | None = 0,
-    ) -> None:
-        self.max_width = max_width
-        self.n_components = n_components
-        self.missing = missing
-        self.random_state = random_state
+    max_width: int = 128
+    n_components: int = 64
+    missing: str = "error"
+    random_state: int | None = 0
 
     def fit_transform(self, X: Views) -> Views:
         """Learn each view's scaling and components, and reduce the same rows."""
@@ -135,7 +128,7 @@ class ViewReducer:
         names = self.view_blocks_[view]
         wide = sum(blocks[name].shape[1] for name in names) > self.max_width
         rng = np.random.default_rng(self.random_state)
-        # A view that no row has is all zeros, so that one row stands for it.
+        # A view that no row has is all zeros, so one row is enough.
         rows = np.zeros(1, np.intp) if absent.all() else np.flatnonzero(~absent)
         if wide and len(rows) > _SAMPLE_ROWS:
             rows = np.sort(rng.choice(rows, _SAMPLE_ROWS, replace=False))
@@ -146,13 +139,13 @@ class ViewReducer:
             mean, variance = column_moments(part, np.full(len(rows), 1 / len(rows)))
             factor = np.ones(len(mean))
             if scale == "standard" or (scale == "auto" and _has_mixed_units(part, variance, wide)):
-                # A constant column has no spread to measure a later departure by.
+                # A constant column gets a factor of 0, as it has no spread to divide by.
                 factor = 1 / np.sqrt(np.where(variance > 0, variance, np.inf))
             if wide or len(self.validators_) > 1:
                 factor = factor / (np.sqrt(variance @ factor**2) or np.inf) / np.sqrt(len(names))
             moments.append((factor, mean * factor))
             if wide:
-                parts.append(_for_products(part, mean, factor))
+                parts.append(_as_float32(part, mean, factor))
         factors, centre = (np.concatenate(values) for values in zip(*moments, strict=True))
         if not wide:
             return Projection(row_scales, self._column_names(names), factors, None, centre)
@@ -169,7 +162,7 @@ class ViewReducer:
 
 
 def _scale_rows(block: Block, scale: str) -> Block:
-    """A float64 copy, with the rows normalised where `scale` asks for it."""
+    """Return a float64 copy, with the rows normalised if `scale` asks for it."""
     scaled = times_rows(block, row_factors(block, "l1" if scale == "root" else scale))
     if scale == "root":
         np.sqrt(stored(scaled), out=stored(scaled))
@@ -184,14 +177,14 @@ def _has_mixed_units(block: Block, variance: np.ndarray, wide: bool) -> bool:
     return bool(spreads.size and spreads[-1] > _MIXED_UNITS * spreads[(spreads.size - 1) // 4])
 
 
-def _for_products(block: Block, mean: np.ndarray, factors: np.ndarray) -> Block:
-    """`block`, scaled, in single precision. Centring a dense one first keeps its digits."""
+def _as_float32(block: Block, mean: np.ndarray, factors: np.ndarray) -> Block:
+    """Return `block` scaled, in float32. A dense one is centred first, to keep its precision."""
     scaled = times_columns(block if sparse.issparse(block) else block - mean, factors)
     return with_values(scaled, stored(scaled).astype(np.float32))
 
 
 def _principal_axes(block: Block, n_components: int, rng: np.random.Generator) -> np.ndarray:
-    """(n_columns, k) axes, scaled so that the k outputs have a total variance of 1.
+    """Return (n_columns, k) axes, scaled so that the k outputs have a total variance of 1.
 
     This is subspace iteration (Halko, Martinsson and Tropp, 2011). Only the products are centred,
     so that a sparse block stays sparse.

@@ -16,7 +16,7 @@ _ROUNDING = 1e-12
 
 
 def kernel_alignment(stack: np.ndarray, *, diagonal: bool = True) -> np.ndarray:
-    """The cosine between each two centred kernels, (M, M); 0 for a constant kernel.
+    """Return the (M, M) cosines between the centred kernels; 0 for a constant kernel.
 
     Without the `diagonal`, only pairs of different rows count. Then independent views have an
     alignment near 0 however many columns they have.
@@ -34,7 +34,7 @@ def kernel_alignment(stack: np.ndarray, *, diagonal: bool = True) -> np.ndarray:
 
 
 def target_alignment(stack: np.ndarray, Y: np.ndarray, *, diagonal: bool = True) -> np.ndarray:
-    """The cosine between each centred kernel and each class's ideal kernel, (k, M).
+    """Return the (k, M) cosines between each class's ideal kernel and each centred kernel.
 
     The ideal is tt', with t = 1/n+ on positives and -1/n- on negatives. A class that lacks either
     gets NaN. `diagonal` is as in `kernel_alignment`; without it, each side needs two rows.
@@ -57,7 +57,7 @@ def target_alignment(stack: np.ndarray, Y: np.ndarray, *, diagonal: bool = True)
 
 
 def conditional_deviations(stack: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    """The standard deviation of a kernel over equal-label pairs plus that over the others, (k, M).
+    """Return a kernel's standard deviation over equal-label pairs plus that over others, (k, M).
 
     A pair is two different rows. NaN where a class has no pair of one kind.
     """
@@ -72,7 +72,7 @@ def conditional_deviations(stack: np.ndarray, Y: np.ndarray) -> np.ndarray:
 
 
 def information_split(stack: np.ndarray, dual_coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sum of alpha_i alpha_j K_ij over equal-label pairs, and over opposite-label pairs.
+    """Return the sums of alpha_i alpha_j K_ij over equal-label and over opposite-label pairs.
 
     `dual_coef` is ``y * alpha``, (k, n). Each result is (k, M), and their difference is the
     quantity from which lp-norm MKL sets a kernel's weight (eq. 12 of the paper).
@@ -123,7 +123,7 @@ def _strips(stack: np.ndarray) -> list[slice]:
 
 
 def _shifted_strips(stack: np.ndarray, diagonal: bool) -> Iterator[tuple[slice, np.ndarray]]:
-    """Strips in float64, less a typical value: that changes no result, and saves their digits."""
+    """Yield float64 strips minus a typical value, which changes no result but keeps precision."""
     typical = np.median(stack[0], axis=0).astype(np.float64)
     for rows in _strips(stack):
         strip = stack[rows] - typical
@@ -133,7 +133,7 @@ def _shifted_strips(stack: np.ndarray, diagonal: bool) -> Iterator[tuple[slice, 
 
 
 def _times(vectors: np.ndarray, strip: np.ndarray) -> np.ndarray:
-    """Each kernel's strip (s, n, M) times each of `vectors` (k, n), as (k, s, M)."""
+    """Return each kernel's strip (s, n, M) times each of `vectors` (k, n), as (k, s, M)."""
     return np.tensordot(vectors, strip, axes=(1, 1))
 
 
@@ -144,7 +144,7 @@ def _weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _centred(
     entries: np.ndarray, rows: np.ndarray, totals: np.ndarray, n: int | np.ndarray, diagonal: bool
 ) -> np.ndarray:
-    """The product of two centred matrices, from those of their entries, row sums and totals.
+    """Return the product of two centred matrices, from those of their entries, row sums and totals.
 
     Without the diagonal this is U-centring (Szekely and Rizzo, 2014), which needs four rows.
     """
@@ -154,7 +154,7 @@ def _centred(
 
 
 def _norm(centred: np.ndarray, uncentred: np.ndarray) -> np.ndarray:
-    """From squared norms. What centring leaves of a constant is rounding, and counts as 0."""
+    """Return norms from squared norms. Rounding error left by centring a constant counts as 0."""
     return np.sqrt(np.where(centred > _ROUNDING * uncentred, centred, 0))
 
 

@@ -9,12 +9,12 @@ from taxokern.views._internal import Block
 
 
 def stored(block: Block) -> np.ndarray:
-    """All values of a dense block, or the listed ones of a sparse block."""
+    """Return all values of a dense block, or the listed ones of a sparse block."""
     return block if isinstance(block, np.ndarray) else block.data
 
 
 def computable(block: Block) -> Block:
-    """`block` in a dtype that both compiled code and sparse arrays support."""
+    """Return `block` in a dtype that both compiled code and sparse arrays support."""
     if block.dtype.kind == "b":
         return block.astype(np.uint8)
     if not block.dtype.isnative or block.dtype in (np.float16, np.longdouble):
@@ -23,7 +23,7 @@ def computable(block: Block) -> Block:
 
 
 def locate(block: Block, test: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, ...]:
-    """The rows and columns of the stored values that pass `test`."""
+    """Return the rows and columns of the stored values that pass `test`."""
     if isinstance(block, np.ndarray):
         return np.nonzero(test(block))
     found = np.flatnonzero(test(block.data))
@@ -31,38 +31,38 @@ def locate(block: Block, test: Callable[[np.ndarray], np.ndarray]) -> tuple[np.n
 
 
 def has_negatives(block: Block) -> bool:
-    """Whether any value is below zero."""
+    """Return whether any value is below zero."""
     return block.dtype.kind != "u" and bool(stored(block).min(initial=0) < 0)
 
 
 def with_values(block: Block, values: np.ndarray) -> Block:
-    """A block like `block` that stores `values` instead."""
+    """Return a block with the layout of `block` and the given stored `values`."""
     if isinstance(block, np.ndarray):
         return values
     return sparse.csr_array((values, block.indices, block.indptr), shape=block.shape)
 
 
 def per_value(block: Block, per_row: np.ndarray) -> np.ndarray:
-    """One entry a row, lined up with the stored values."""
+    """Repeat one entry per row so that it lines up with the stored values."""
     if isinstance(block, np.ndarray):
         return per_row[:, None]
     return np.repeat(per_row, np.diff(block.indptr))
 
 
 def row_sums(block: Block) -> np.ndarray:
-    """The sum of each row, added in float64."""
+    """Return the sum of each row, added in float64."""
     if isinstance(block, np.ndarray):
         return block.sum(axis=1, dtype=np.float64)
     return with_values(block, block.data.astype(np.float64, copy=False)) @ np.ones(block.shape[1])
 
 
 def squared_norms(block: Block) -> np.ndarray:
-    """The sum of squares of each row, in float64."""
+    """Return the sum of squares of each row, in float64."""
     return row_sums(with_values(block, np.square(stored(block), dtype=np.float64)))
 
 
 def row_factors(block: Block, scale: str) -> np.ndarray:
-    """What each row is multiplied by under `scale`. An all-zero row stays as it is."""
+    """Return the factor of each row under `scale`. An all-zero row gets 1."""
     if scale == "l1":
         signed = has_negatives(block)
         norms = row_sums(abs(block.astype(np.float64)) if signed else block)
@@ -74,19 +74,19 @@ def row_factors(block: Block, scale: str) -> np.ndarray:
 
 
 def times_rows(block: Block, factors: np.ndarray) -> Block:
-    """A float64 copy with each row multiplied by its factor."""
+    """Return a float64 copy with each row multiplied by its factor."""
     return with_values(block, stored(block) * per_value(block, factors))
 
 
 def times_columns(block: Block, factors: np.ndarray) -> Block:
-    """A float64 copy with each column multiplied by its factor."""
+    """Return a float64 copy with each column multiplied by its factor."""
     if isinstance(block, np.ndarray):
         return block * factors
     return with_values(block, block.data * factors[block.indices])
 
 
 def column_moments(block: Block, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance, for row weights that sum to 1.
+    """Return each column's mean and variance, for row weights that sum to 1.
 
     A variance that is only rounding comes back as 0.
     """

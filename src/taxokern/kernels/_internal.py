@@ -21,5 +21,4 @@ from taxokern.kernels._from_views.stack import ViewKernels
 from taxokern.kernels._from_views.view import ViewKernel
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
-from taxokern.kernels._strips import interleave
 from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks

@@ -1,4 +1,4 @@
-"""Nystrom features: rows whose inner products stand in for each view's kernel."""
+"""Nystrom features, whose inner products approximate each view's kernel."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ from scipy.linalg import cholesky, lapack
 
 from taxokern._threads import thread_map
 
-# Added to the landmarks' kernel, as a share of its diagonal. It is singular for a linear kernel
-# or repeated rows, and its float32 rounding must not be blown up.
+# Added to the landmarks' kernel, as a fraction of its diagonal. It is singular for a linear kernel
+# or repeated rows, and its float32 rounding must not be magnified.
 _JITTER = 1e-4
 
 
 @dataclass(frozen=True)
 class Nystrom:
-    """With W the kernel among L landmarks and k(x) a row's kernel with them, W^(-1/2) k(x).
+    """The features W^(-1/2) k(x): W is the kernel among L landmarks, k(x) a row's with them.
 
-    The features are centred, which an intercept makes up for.
+    The features are centred, which the intercept compensates for.
     """
 
     landmarks: np.ndarray  # (L,) row numbers
@@ -34,7 +34,7 @@ class Nystrom:
         n_rows: int,
         n_jobs: int | None,
     ) -> "Nystrom":
-        """`among` is the landmarks' stack (L, L, M), and `stacks` all rows' with them in chunks."""
+        """Build from the landmarks' stack `among`, (L, L, M), and all rows' `stacks` with them."""
         size, _, n_kernels = among.shape
         whitening = np.zeros((n_kernels, size, size), np.float32)
         for view in range(n_kernels):
@@ -61,6 +61,6 @@ class Nystrom:
 
 
 def _inverse_root(kernel: np.ndarray) -> np.ndarray:
-    """The upper triangle R with R R' the inverse of the kernel."""
+    """Return the upper triangle R with R R' the inverse of the kernel."""
     kernel.flat[:: len(kernel) + 1] += _JITTER * kernel.diagonal().mean()
     return lapack.dtrtri(cholesky(kernel.T, overwrite_a=True), overwrite_c=True)[0]

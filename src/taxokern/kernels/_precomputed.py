@@ -1,12 +1,12 @@
 """Kernels that the user computed."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from taxokern.exceptions import InputError
+from taxokern._messages import warn
+from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.kernels._strips import chunks, strips
 from taxokern.kernels._warnings import warn_of_constant
 from taxokern.views import Views
@@ -22,11 +22,11 @@ _TILE_ROWS = 64
 class PrecomputedKernels:
     """Checks and normalises stacks of shape (n_rows, n_training_rows, n_kernels).
 
-    `Views` with a block a kernel stand for such a stack, and name the kernels.
+    `Views` with one block per kernel stand for such a stack, and name the kernels.
 
     Attributes
     ----------
-    names_, families_ : list of str, one a kernel
+    names_, families_ : list of str, one per kernel
     constant_ : bool array of shape (n_kernels,); such a kernel is all zeros
     ids_ : list of str, or None; the training rows, if the kernels' columns have names
     """
@@ -37,7 +37,7 @@ class PrecomputedKernels:
     def fit_stack(
         self, X: Any, targets: np.ndarray, sample_weight: np.ndarray | None = None
     ) -> np.ndarray:
-        """The (n, n, n_kernels) float32 training stack. `targets` has one row a training row."""
+        """Return the (n, n, n_kernels) float32 stack. Only the length of `targets` counts."""
         n = len(targets)
         self.ids_: list[str] | None = None
         if isinstance(X, Views):
@@ -59,7 +59,7 @@ class PrecomputedKernels:
         return stack
 
     def keep(self, rows: np.ndarray) -> None:
-        """Forget all training rows but these sorted ones."""
+        """Keep only these training rows, given in sorted order."""
         self.kept_ = self.kept_[rows]
 
     def stacks(self, X: Any) -> Iterator[np.ndarray]:
@@ -80,7 +80,9 @@ class PrecomputedKernels:
             if not isinstance(X[name], np.ndarray) or X[name].shape[1] != n_train:
                 raise InputError(
                     f"Kernel {name!r} must be a dense array of shape ({len(X)}, {n_train}), with "
-                    f"a column a training row, not {X[name].shape}. Leave views=None for features."
+                    f"one column per training row, not {X[name].shape}. "
+                    "Leave views=None for features.",
+                    view=name,
                 )
             blocks.append(match_columns(name, X[name], X.columns.get(name), self.ids_))
         return _as_numbers(np.stack(blocks, axis=-1))
@@ -96,14 +98,16 @@ class PrecomputedKernels:
         variance = diagonal - mean
         rounding = (1e-6 if K.dtype == np.float32 else 1e-12) * np.abs(diagonal)
         if np.any(variance < -rounding):
+            name = self.names_[np.argmax(variance < -rounding)]
             raise InputError(
-                f"{self.names_[np.argmax(variance < -rounding)]!r} is not positive semidefinite: "
-                "its diagonal is below its mean. If it holds distances, pass exp(-d / d.mean())."
+                f"{name!r} is not positive semidefinite: its diagonal is below its mean. "
+                "If it holds distances, pass exp(-d / d.mean()).",
+                view=name,
             )
         self.constant_ = variance <= rounding
         self.spreads_ = np.where(self.constant_, np.inf, variance)
         self.multipliers_ = 1 / self.spreads_ if self.normalize else 1.0 - self.constant_
-        # A large constant changes no SVM, but would use up the digits of a float32.
+        # A large constant changes no SVM, but would cost a float32 its precision.
         self.offsets_ = np.where(variance < 1e-3 * mean, mean, 0)
 
     def _normalised(self, values: np.ndarray) -> np.ndarray:
@@ -138,11 +142,10 @@ class PrecomputedKernels:
         sample -= sample.mean(axis=2, keepdims=True)
         for name, spectrum in zip(self.names_, np.linalg.eigvalsh(sample), strict=True):
             if spectrum[0] < -_NEGATIVE_EIGENVALUE * abs(spectrum[-1]):
-                warnings.warn(
+                warn(
                     f"{name!r} is indefinite, so the fit may not be the best one. Set its "
                     "negative eigenvalues to 0, or add a constant to its diagonal.",
-                    UserWarning,
-                    stacklevel=2,
+                    ReliabilityWarning,
                 )
 
     def _require_finite(self, K: np.ndarray) -> None:
@@ -158,7 +161,7 @@ class PrecomputedKernels:
 
 
 def as_coordinates(kernels: Views) -> Views:
-    """Features whose linear kernels are the square `kernels`, up to what changes no SVM.
+    """Return features whose linear kernels give the same SVMs as the square `kernels`.
 
     Negative eigenvalues become 0.
     """
@@ -192,5 +195,5 @@ def _shape_error(K: np.ndarray, expected: str, n_train: int) -> InputError:
     elif K.shape[1] != n_train and K.shape[0] == n_train:
         fix = "The training rows go on the second axis: is it transposed?"
     else:
-        fix = "Give one column a training row, and join kernels with np.stack(kernels, axis=-1)."
+        fix = "Give one column per training row, and join kernels with np.stack(kernels, axis=-1)."
     return InputError(f"Precomputed kernels must have shape {expected}, not {K.shape}. {fix}")

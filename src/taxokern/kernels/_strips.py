@@ -18,24 +18,24 @@ _LOCAL_ROWS = 4 * STRIP_ROWS
 
 
 def strips(n_rows: int, size: int = STRIP_ROWS) -> list[slice]:
-    """Consecutive slices that cover `n_rows` rows."""
+    """Return consecutive slices that cover `n_rows` rows."""
     return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
 
 def chunks(n_rows: int, cells_per_row: int) -> list[slice]:
-    """Slices of rows whose float32 cells take bounded memory."""
+    """Return slices of rows whose float32 cells fit in a fixed amount of memory."""
     size = max(1, _CHUNK_BYTES // (4 * max(1, cells_per_row)))
     return strips(n_rows, size if size < STRIP_ROWS else size - size % STRIP_ROWS)
 
 
 def map_strips(task: Callable[[slice], T], n_rows: int, n_jobs: int | None) -> list[T]:
-    """`task` on every strip. The last starts first: in a triangle it is the longest."""
+    """Run `task` on every strip, starting with the last, which in a triangle is the longest."""
     threads = n_jobs if n_rows > STRIP_ROWS else 1
     return list(thread_map(task, strips(n_rows)[::-1], threads))[::-1]
 
 
 def worth_sending(n_rows: int) -> bool:
-    """Whether there is a cluster, and the kernels of so many rows repay the trip to it."""
+    """Return whether there is a cluster, and enough rows to be worth sending to it."""
     return n_rows > _LOCAL_ROWS and on_cluster()
 
 
@@ -62,7 +62,7 @@ def fill_symmetric(
 
 
 def row_means(matrix: np.ndarray, row_weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """``matrix @ row_weights`` in float64, without a float64 copy of the matrix."""
+    """Return ``matrix @ row_weights`` in float64, without a float64 copy of the matrix."""
     parts = map_strips(
         lambda rows: np.einsum("ij,j", matrix[rows], row_weights), len(matrix), n_jobs
     )

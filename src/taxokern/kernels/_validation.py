@@ -1,4 +1,4 @@
-"""Checking a block, and dealing with what it lacks, before a kernel sees it."""
+"""Checking blocks, and imputing their missing values, before a kernel sees them."""
 
 import warnings
 from collections.abc import Iterable, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taxokern._messages import TallyWarning, require_choice
+from taxokern._messages import TallyWarning, require_choice, warn
 from taxokern.exceptions import InputError
 from taxokern.kernels._blocks import (
     computable,
@@ -26,7 +26,7 @@ _LARGEST = 1e150
 
 @dataclass
 class BlockValidator:
-    """What training taught about one block: its columns, and with `impute` their means."""
+    """Checks a block against its training columns and, with `impute`, fills in their means."""
 
     name: str
     n_columns: int
@@ -35,7 +35,7 @@ class BlockValidator:
     means: np.ndarray | None = None
 
     def read(self, X: Views, weights: np.ndarray | None = None) -> tuple[Block, np.ndarray]:
-        """The block with finite values only, and the mask of rows that lack it, which are zeroed.
+        """Return the block with only finite values, and a mask of absent rows, which are zeroed.
 
         With `weights`, these are the training rows, and the means are learned from them.
         """
@@ -60,18 +60,16 @@ class BlockValidator:
         return (self._filled(block, gap_columns) if gap_rows.size else block), absent
 
     def non_negative(self, block: Block, kernel: str, *, clip: bool) -> Block:
-        """`block` as a histogram kernel needs it. Only a kernel that `auto` chose may `clip`."""
+        """Return `block` without negative values: set them to 0 if `clip`, or else raise."""
         if not has_negatives(block):
             return block
         if not clip:
             rows, columns = locate(block, lambda value: value < 0)
             fix = f'The {kernel} kernel is for counts and histograms: use kernel="gaussian".'
             raise self._cell_error("a negative value", rows, columns, fix)
-        warnings.warn(
+        warn(
             f"View {self.name!r} had no negative values in training and got a {kernel} kernel, "
-            'so negative values count as 0. Fit with kernel="gaussian" if they matter.',
-            UserWarning,
-            stacklevel=2,
+            'so negative values count as 0. Fit with kernel="gaussian" if they matter.'
         )
         return with_values(block, np.maximum(stored(block), 0))
 
@@ -137,7 +135,7 @@ def read_blocks(
 def _known_means(
     block: Block, weights: np.ndarray, gap_rows: np.ndarray, gap_columns: np.ndarray
 ) -> np.ndarray:
-    """Weighted column means over the values that are there, and 0 where there is none."""
+    """Return weighted column means over the known values, and 0 for a column with none."""
     if gap_rows.size:
         block = with_values(block, np.nan_to_num(stored(block)))
     known = weights.sum() - np.bincount(gap_columns, weights[gap_rows], block.shape[1])

@@ -1,49 +1,46 @@
 """Warnings about the training data that do not stop a fit."""
 
-import warnings
 from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 from scipy import stats
 
-from taxokern._messages import listed
+from taxokern._messages import listed, warn
+from taxokern.exceptions import ReliabilityWarning
 
 _FALSE_ALARM_RATE = 0.01
 
 
 def warn_of_constant(names: Sequence[str], constant: np.ndarray) -> None:
-    """One notice for all views that cannot tell any two training rows apart."""
+    """Warn once of all views that cannot tell any two training rows apart."""
     if constant.any():
-        warnings.warn(
+        warn(
             f"These views are constant over the training rows, and get weight 0: "
-            f"{listed(list(compress(names, constant)))}.",
-            UserWarning,
-            stacklevel=3,
+            f"{listed(compress(names, constant))}."
         )
 
 
 def warn_if_absence_predicts_labels(
     names: Sequence[str], absent: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> None:
-    """One notice for all views whose absence, of shape (n_views, n), goes with a label."""
+    """Warn once of all views whose absence, of shape (n_views, n), is related to a label."""
     counted = weights > 0
-    telling = [
+    predictive = [
         name
         for name, mask in zip(names, absent[:, counted], strict=True)
         if mask.any() and _predicts_a_label(mask, targets[counted])
     ]
-    if telling:
-        warnings.warn(
-            f"Whether a row lacks {listed(telling)} predicts its label. The model may learn "
+    if predictive:
+        warn(
+            f"Whether a row lacks {listed(predictive)} predicts its label. The model may learn "
             "that absence, and its scores hold only for data with the same gaps.",
-            UserWarning,
-            stacklevel=3,
+            ReliabilityWarning,
         )
 
 
 def _predicts_a_label(absent: np.ndarray, targets: np.ndarray) -> bool:
-    """Fisher's exact test for each class, with Bonferroni's correction."""
+    """Apply Fisher's exact test to each class, with Bonferroni's correction."""
     targets = targets[:, ~np.isnan(targets).all(axis=0)]
     positive, known = targets == 1, ~np.isnan(targets)
     chance = stats.hypergeom(known.sum(axis=0), positive.sum(axis=0), known[absent].sum(axis=0))

@@ -18,22 +18,27 @@ _NUMERIC_KINDS = "biuf"
 
 
 def as_block(name: str, values: Any) -> Block:
-    """`values` as a block, without a copy or a change of dtype where none is needed."""
+    """Return `values` as a block, copying it or changing its dtype only if necessary."""
     if isinstance(values, pd.DataFrame):
         values = _frame_values(name, values)
     block = values if sparse.issparse(values) else np.asarray(values)
     if block.ndim != 2 or block.shape[1] == 0:
         raise InputError(
             f"View {name!r} has shape {block.shape}, but must be 2-D with at least one column: "
-            "(rows, features). Reshape a single feature with reshape(-1, 1)."
+            "(rows, features). Reshape a single feature with reshape(-1, 1).",
+            view=name,
         )
     if block.dtype == object:
         try:
             block = block.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(f"View {name!r} must hold numbers only: {error}.") from error
+            raise InputError(
+                f"View {name!r} must hold numbers only: {error}.", view=name
+            ) from error
     if block.dtype.kind not in _NUMERIC_KINDS:
-        raise InputError(f"View {name!r} holds {block.dtype} values. Encode them as real numbers.")
+        raise InputError(
+            f"View {name!r} holds {block.dtype} values. Encode them as real numbers.", view=name
+        )
     if sparse.issparse(block):
         block = sparse.csr_array(block)
         if not block.has_canonical_format:
@@ -48,7 +53,8 @@ def _frame_values(name: str, frame: pd.DataFrame) -> np.ndarray:
     if other:
         raise InputError(
             f"View {name!r} has columns that are not numbers: {listed(other)}. "
-            "Drop them, or encode them with pandas.get_dummies."
+            "Drop them, or encode them with pandas.get_dummies.",
+            view=name,
         )
     if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes) and frame.dtypes.nunique() == 1:
         return frame.to_numpy()
@@ -58,7 +64,7 @@ def _frame_values(name: str, frame: pd.DataFrame) -> np.ndarray:
 def match_columns(
     name: str, block: Block, found: Sequence[str] | None, expected: Sequence[str] | None
 ) -> Block:
-    """`block` with its columns in the expected order, where both sides name them."""
+    """Return `block` with its columns in the expected order, if both sides name them."""
     if found is None or expected is None or list(found) == list(expected):
         return block
     if isinstance(block, np.ndarray):
@@ -68,14 +74,15 @@ def match_columns(
     if repeated:
         raise InputError(
             f"The columns of view {name!r} cannot be matched by name, because {listed(repeated)} "
-            "occur more than once. Give each column its own name."
+            "occur more than once. Give each column its own name.",
+            view=name,
         )
     position = {column: index for index, column in enumerate(found)}
     return block[:, [position[column] for column in expected]]
 
 
 def require_same_names(what: str, found: Sequence[str], expected: Sequence[str]) -> None:
-    """Raise unless both hold the same names, in whatever order."""
+    """Check that `found` and `expected` hold the same names, in any order."""
     missing, extra = sorted({*expected} - {*found}), sorted({*found} - {*expected})
     if missing or extra:
         raise InputError(

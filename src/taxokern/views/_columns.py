@@ -15,11 +15,13 @@ from taxokern.views._views import Views
 
 
 def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views:
-    """`X`, or the table `X` cut by `views`. With `reset`, `estimator` notes its columns."""
+    """Return `X` as `Views`, cutting a table by `views`. `reset` records its columns."""
     if isinstance(X, Views):
         if reset:
             if views is not None:
-                raise InputError("X is a Views, which names its own views. Leave views=None.")
+                raise InputError(
+                    "X is a Views, which names its own views. Leave views=None.", option="views"
+                )
             estimator.n_features_in_ = X.shape[1]
         return X
     # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
@@ -48,7 +50,8 @@ def split_columns(
     if views is None:
         return Views({"all": whole}, columns=None if names is None else {"all": names})
     if not isinstance(views, Mapping):
-        raise InputError(f'views must be a dict such as {{"rna": columns}}, not {views!r}.')
+        message = f'views must be a dict such as {{"rna": columns}}, not {views!r}.'
+        raise InputError(message, option="views")
     chosen = {view: _positions(view, key, whole.shape[1], names) for view, key in views.items()}
     columns = None if names is None else {v: [names[i] for i in at] for v, at in chosen.items()}
     cells = getattr(whole, "iloc", whole)
@@ -72,10 +75,11 @@ def _positions(view: str, key: Any, n_columns: int, names: list[str] | None) -> 
     except (IndexError, TypeError) as error:
         raise InputError(
             f"View {view!r} must be names, positions, a slice or a mask of the {n_columns} "
-            f"columns of X: {error}."
+            f"columns of X: {error}.",
+            view=view,
         ) from error
     if positions.ndim != 1 or positions.size == 0:
-        raise InputError(f"View {view!r} selects none of the {n_columns} columns of X.")
+        raise InputError(f"View {view!r} selects none of the {n_columns} columns of X.", view=view)
     return positions
 
 
@@ -83,14 +87,16 @@ def _look_up(view: str, wanted: list[str], names: list[str] | None) -> list[int]
     if names is None:
         raise InputError(
             f"View {view!r} names its columns, but X has no column names. "
-            "Pass a DataFrame, or give positions."
+            "Pass a DataFrame, or give positions.",
+            view=view,
         )
     counts = Counter(names)
     unclear = [column for column in wanted if counts[column] != 1]
     if unclear:
         raise InputError(
             f"View {view!r} asks for {listed(unclear)}, but X has no such column, or has it "
-            f"twice. Its columns are {listed(names)}."
+            f"twice. Its columns are {listed(names)}.",
+            view=view,
         )
     position = {name: index for index, name in enumerate(names)}
     return [position[column] for column in wanted]

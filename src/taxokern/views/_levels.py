@@ -1,4 +1,4 @@
-"""Text columns as 0/1 columns, one a level. Their names, such as "sex == f", store the levels."""
+"""Text columns as one 0/1 column per level. Their names, such as "sex == f", hold the levels."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ def level_name(column: str, level: str) -> str:
 
 
 def levels_of(names: Sequence[str]) -> dict[str, dict[str, int]]:
-    """For each text column among `names`, the position of each of its levels."""
+    """Return for each text column among `names`, the position of each of its levels."""
     levels: dict[str, dict[str, int]] = {}
     for position, name in enumerate(names):
         column, mark, level = name.partition(_MARK)
@@ -25,14 +25,14 @@ def levels_of(names: Sequence[str]) -> dict[str, dict[str, int]]:
 
 
 def source_column(name: str) -> str:
-    """The column of the table from which the feature `name` was made."""
+    """Return the column of the table from which the feature `name` was made."""
     return name.partition(_MARK)[0]
 
 
 def with_levels(
     view: str, block: np.ndarray, found: Sequence[str], expected: Sequence[str]
 ) -> tuple[np.ndarray, list[str]]:
-    """`block` and its names, with the expected levels in place of those that its rows have."""
+    """Return `block` and its names, with each text column encoded by the expected levels."""
     wanted, given = levels_of(expected), levels_of(found)
     parts, names, replaced = [], [], set()
     for column, levels in wanted.items():

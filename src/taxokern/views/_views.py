@@ -99,7 +99,7 @@ class Views:
 
     @property
     def view_names(self) -> list[str]:
-        """One name a kernel. A product stands where its first block does."""
+        """The names of the views, one per kernel. A product takes its first block's place."""
         views: list[str] = []
         for name in self.blocks:
             views += [view for view, parts in self.products.items() if name in parts] or [name]
@@ -237,8 +237,9 @@ class Views:
 
     def _rows(self, key: Any) -> slice | np.ndarray:
         if isinstance(key, tuple):
-            every_column = (part is ... or _is_full_slice(part) for part in key[1:])
-            if len(key) not in (1, 2) or not all(every_column):
+            columns = key[1] if len(key) == 2 else ...
+            is_whole = columns is ... or (isinstance(columns, slice) and columns == slice(None))
+            if len(key) not in (1, 2) or not is_whole:
                 raise TypeError('Views is indexed by rows only. For columns, use X["name"][:, j].')
             key = key[0]
         if isinstance(key, slice):
@@ -261,9 +262,13 @@ class Views:
         for view, factors in self.products.items():
             require_known(f"Product {view!r}", factors, self.names)
             if not factors:
-                raise InputError(f"Product {view!r} is empty. List the blocks it multiplies.")
+                raise InputError(
+                    f"Product {view!r} is empty. List the blocks it multiplies.", view=view
+                )
             if view in self.blocks and view not in factors:
-                raise InputError(f"Product {view!r} has the name of another block. Rename it.")
+                raise InputError(
+                    f"Product {view!r} has the name of another block. Rename it.", view=view
+                )
         require_known("families", self.families, self.view_names)
 
     def _check_sizes(self) -> None:
@@ -274,17 +279,20 @@ class Views:
                 raise InputError(
                     f"View {name!r} has {n_rows} rows, but view "
                     f"{self.names[counts.index(usual)]!r} has {usual}. Give every view the same "
-                    "rows in the same order, and fill a row that lacks a view with NaN."
+                    "rows in the same order, and fill a row that lacks a view with NaN.",
+                    view=name,
                 )
             if name in self.columns and len(self.columns[name]) != n_columns:
                 raise InputError(
-                    f"View {name!r} has {n_columns} columns, but {len(self.columns[name])} names."
+                    f"View {name!r} has {n_columns} columns, but {len(self.columns[name])} names.",
+                    view=name,
                 )
         for name, mask in self.absent.items():
             if mask.dtype != bool or mask.shape != (usual,):
                 raise InputError(
                     f"absent[{name!r}] must be a boolean mask of shape ({usual},), "
-                    f"not {mask.dtype} of shape {mask.shape}."
+                    f"not {mask.dtype} of shape {mask.shape}.",
+                    view=name,
                 )
 
 
@@ -303,12 +311,8 @@ def _require_distinct(names: Sequence[str]) -> None:
             )
 
 
-def _is_full_slice(key: Any) -> bool:
-    return isinstance(key, slice) and key == slice(None)
-
-
 def require_known(what: str, names: Collection[str], known: Sequence[str]) -> None:
-    """Raise if `names` holds one that is not `known`."""
+    """Check that every one of `names` is among the `known` views."""
     unknown = [name for name in names if name not in known]
     if unknown:
         raise InputError(f"{what} names {listed(unknown)}, but the views are {listed(known)}.")

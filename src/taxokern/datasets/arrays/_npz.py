@@ -24,7 +24,7 @@ from taxokern.files._internal import (
 )
 from taxokern.views import Views
 
-# What one array a view cannot say is stored under names with this prefix.
+# Hints, absent rows and the parts of sparse blocks are stored under names with this prefix.
 OURS = "taxokern/"
 LAYOUT = f"{OURS}layout"
 _HINTS = ("kernels", "scales", "products", "families", "columns")
@@ -49,7 +49,7 @@ def write_npz(
         arrays["label"] = np.array(y, dtype=str)
     for name, block in views.blocks.items():
         if name in _RESERVED or name in arrays or name.startswith(OURS):
-            raise InputError(f"{path}: a view cannot be stored as {name!r}. Rename it.")
+            raise InputError(f"{path}: a view cannot be stored as {name!r}. Rename it.", view=name)
         if isinstance(block, np.ndarray):
             arrays[name] = block
         else:
@@ -74,7 +74,7 @@ def write_npz(
 def read_npz(
     path: Path, *, label_column: str, groups: str | None, labelled: bool
 ) -> tuple[Dataset, bool]:
-    """The dataset in an archive, and whether its rows have ids. Reads labels if `labelled`."""
+    """Return an archive's dataset, with labels if `labelled`, and whether its rows have ids."""
     return dataset_in(path, load_arrays(path), label_column, groups, labelled=labelled)
 
 
@@ -86,11 +86,12 @@ def dataset_in(
     *,
     labelled: bool,
 ) -> tuple[Dataset, bool]:
-    """`read_npz` for arrays that were loaded from `path`."""
+    """Return what `read_npz` does, for arrays that were already loaded from `path`."""
     if labelled and label_column not in arrays:
         raise InputError(
             f"{path} has no array {label_column!r}. Its arrays are {listed(arrays)}. "
-            "Name the labels with --label-column, or give a file of them with --labels."
+            "Name the labels with --label-column, or give a file of them with --labels.",
+            option="label_column",
         )
     try:
         if LAYOUT in arrays:
@@ -105,7 +106,7 @@ def dataset_in(
         if arrays[name].shape[:1] != (len(views),):
             raise InputError(
                 f"{path}: {name!r} has shape {arrays[name].shape}, but the views have "
-                f"{len(views)} rows. Give it one entry a row."
+                f"{len(views)} rows. Give it one entry per row."
             )
         return arrays[name]
 
@@ -120,7 +121,7 @@ def dataset_in(
 
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
-    """All arrays of an archive, by name."""
+    """Return all arrays of an archive, by name."""
     arrays = {}
     try:
         with zipfile.ZipFile(path) as archive:

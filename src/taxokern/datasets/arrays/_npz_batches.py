@@ -43,7 +43,7 @@ class _Member:
 
 
 def archive_parts(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
-    """The arrays that the archive would hold if it had only the rows of each batch."""
+    """Yield the archive's arrays for one batch of `n_rows` rows after another."""
     started = False
     try:
         with ExitStack() as files:

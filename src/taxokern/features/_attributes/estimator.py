@@ -1,7 +1,6 @@
 """Named attributes, such as "furry", learned from a class-by-attribute table."""
 
 import os
-import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -10,10 +9,10 @@ import pandas as pd
 from scipy import linalg
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_consistent_length, check_scalar
+from sklearn.utils import Tags, check_consistent_length
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from taxokern._messages import listed
+from taxokern._messages import check_number, listed, warn
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
 from taxokern.features._attributes.table import attributes_of
@@ -22,14 +21,14 @@ from taxokern.selection._internal import Fold, Targets, encode_targets, group_co
 from taxokern.views import Views
 
 _CS = np.logspace(-6, 2, 17)
-# The views share this many columns, which bounds the size of the Gram matrix.
-_MOST_COLUMNS = 2048
+# All views together get this many columns, which bounds the size of the Gram matrix.
+_MAX_COLUMNS = 2048
 _COMPONENTS = (32, 256)
 _EXTRA_FOLDS = 5
 
 
 class AttributeFeatures(TransformerMixin, BaseEstimator):
-    """Turn features into scores of named attributes, with one linear model an attribute.
+    """Turn features into scores of named attributes, with one linear model per attribute.
 
     Every row takes its class's attributes as targets. The models are least-squares SVMs, that is,
     ridge regressions. Each output has mean 0 and variance 1 over held-out training rows.
@@ -40,8 +39,8 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     table : DataFrame or path
-        A row a class and a column an attribute, binary or continuous. Class names are the index,
-        or the first column.
+        One row per class and one column per attribute, binary or continuous. Class names are the
+        index, or the first column.
     C : float or None
         The weight of the squared errors against ``|w|^2 / 2``, where the columns have a mean
         variance of 1. None takes the value with the least held-out error.
@@ -86,22 +85,22 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
-        """Learn the attributes from one label a row. Rows of a group stay in one fold."""
+        """Learn the attributes from one label per row. Rows of a group stay in one fold."""
         self._fit(X, y, groups)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, groups: Any = None) -> Any:
-        """Fit, and return the (n, n_attributes) out-of-fold outputs."""
-        return self._like(X, self._fit(X, y, groups))
+        """Fit, and return the (n, n_attributes) held-out outputs."""
+        return self._wrap_output(X, self._fit(X, y, groups))
 
     def transform(self, X: Any) -> Any:
-        """The (n, n_attributes) outputs. `Views` give `Views` with the one block "attributes"."""
+        """Return the (n, n_attributes) outputs; for `Views`, as the one block "attributes"."""
         check_is_fitted(self, "coef_")
-        table = _joined(self.reducer_.transform(self._as_views(X, reset=False)))
-        return self._like(X, table @ self.coef_.T + self.intercept_)
+        table = self.reducer_.transform(self._as_views(X, reset=False)).to_table()
+        return self._wrap_output(X, table @ self.coef_.T + self.intercept_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The attributes' names, whatever the input features are called."""
+        """Return the attributes' names, whatever the input features are called."""
         check_is_fitted(self, "coef_")
         return np.array(self.attributes_, dtype=object)
 
@@ -113,50 +112,47 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
 
     def _fit(self, X: Any, y: Any, groups: Any) -> np.ndarray:
         if self.C is not None:
-            check_scalar(self.C, "C", Real, min_val=0, include_boundaries="neither")
+            check_number(self.C, "C", Real, min_val=0, include_boundaries="neither")
         views, targets = self._as_views(X, reset=True), encode_targets(y)
-        goals = self._goals(targets)
-        check_consistent_length(views, goals)
+        Y = self._attribute_targets(targets)
+        check_consistent_length(views, Y)
         folds = _covering_folds(self.cv, targets, groups, self.random_state)
-        width = max(_MOST_COLUMNS // len(views.view_names), _COMPONENTS[0])
+        width = max(_MAX_COLUMNS // len(views.view_names), _COMPONENTS[0])
         self.reducer_ = ViewReducer(
             max_width=width,
             n_components=min(width, _COMPONENTS[1]),
             missing=self.missing,
             random_state=self.random_state,
         )
-        table = _joined(self.reducer_.fit_transform(views))
+        table = self.reducer_.fit_transform(views).to_table()
         centre, unit = table.mean(axis=0), np.sqrt(table.var(axis=0).mean()) or 1.0
         table -= centre
         table /= unit
 
         Cs = _CS if self.C is None else np.array([self.C])
-        self.C_, weights, held_out = _cross_fit(table, goals, folds, Cs, self.n_jobs)
+        self.C_, weights, held_out = _cross_fit(table, Y, folds, Cs, self.n_jobs)
         mean, spread = held_out.mean(axis=0), held_out.std(axis=0)
         spread[spread < 1e-12] = np.inf
         held_out = (held_out - mean) / spread
         self.coef_ = (weights / spread / unit).T
         self.intercept_ = -self.coef_ @ centre - mean / spread
-        self.correlations_ = pd.Series(np.mean(held_out * goals, axis=0), self.attributes_)
+        self.correlations_ = pd.Series(np.mean(held_out * Y, axis=0), self.attributes_)
         return held_out
 
-    def _goals(self, targets: Targets) -> np.ndarray:
-        """Each row's attributes, standardised, so that they count alike in the choice of C."""
-        if targets.codes is None:
-            raise InputError("Attributes are learned from one label a row, not from concepts.")
+    def _attribute_targets(self, targets: Targets) -> np.ndarray:
+        """Return each row's attributes, standardised so that all count alike in choosing C."""
+        codes = targets.class_codes("Learning attributes")
         self.attributes_, values = attributes_of(self.table, targets.classes)
         constant = np.ptp(values, axis=0) == 0
         if constant.all():
             raise InputError("No attribute differs between the classes in y. Add some that do.")
         if constant.any():
-            warnings.warn(
+            warn(
                 f"The attributes {listed(np.array(self.attributes_)[constant])} are the same for "
-                "every training class, so they cannot be learned and their outputs are 0.",
-                UserWarning,
-                stacklevel=4,
+                "every training class, so they cannot be learned and their outputs are 0."
             )
-        goals = values[targets.codes]
-        return (goals - goals.mean(axis=0)) / np.where(constant, np.inf, goals.std(axis=0))
+        Y = values[codes]
+        return (Y - Y.mean(axis=0)) / np.where(constant, np.inf, Y.std(axis=0))
 
     def _as_views(self, X: Any, *, reset: bool) -> Views:
         if isinstance(X, Views):
@@ -165,8 +161,8 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
         table = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
         return Views({"all": table})
 
-    def _like(self, X: Any, outputs: np.ndarray) -> np.ndarray | Views:
-        """`Views` for `Views`, unless `set_output` is about to make a data frame."""
+    def _wrap_output(self, X: Any, outputs: np.ndarray) -> np.ndarray | Views:
+        """Return `outputs` as `Views` if `X` is one, unless `set_output` asks for a data frame."""
         setting = getattr(self, "_sklearn_output_config", {})
         container = setting.get("transform", get_config()["transform_output"])
         if isinstance(X, Views) and container == "default":
@@ -174,12 +170,8 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
         return outputs
 
 
-def _joined(views: Views) -> np.ndarray:
-    return np.hstack([views[name] for name in views.names])
-
-
 def _covering_folds(cv: Any, targets: Targets, groups: Any, random_state: Any) -> list[Fold]:
-    """The folds of `cv`, and more for any rows that it never holds out, such as a class of one."""
+    """Return the folds of `cv`, and more for rows that it never holds out, as in a class of one."""
     folds = make_folds(cv, targets, groups, random_state)
     group_of = group_codes(groups, len(targets.matrix))
     left = np.ones(len(group_of), bool)
@@ -193,36 +185,36 @@ def _covering_folds(cv: Any, targets: Targets, groups: Any, random_state: Any) -
 
 
 def _cross_fit(
-    X: np.ndarray, goals: np.ndarray, folds: list[Fold], Cs: np.ndarray, n_jobs: int | None
+    X: np.ndarray, Y: np.ndarray, folds: list[Fold], Cs: np.ndarray, n_jobs: int | None
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """The best C, the (d, k) weights from all rows, and the (n, k) held-out outputs.
+    """Return the best C, the (d, k) weights from all rows, and the (n, k) held-out outputs.
 
-    X and `goals` are centred. A fold's Gram matrix is the whole one less the rows left out, and
+    X and Y are centred. A fold's Gram matrix is the whole one minus the rows left out, and
     one eigendecomposition of it serves every attribute and every C.
     """
     if len(X) < X.shape[1]:
         # The weights lie in the span of the rows, which is the smaller space.
         basis = linalg.qr(X.T, mode="economic")[0]
-        C, weights, held_out = _cross_fit(X @ basis, goals, folds, Cs, n_jobs)
+        C, weights, held_out = _cross_fit(X @ basis, Y, folds, Cs, n_jobs)
         return C, basis @ weights, held_out
-    gram, moments = X.T @ X, X.T @ goals
+    gram, moments = X.T @ X, X.T @ Y
 
     def decompose(fold: Fold) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         train, test = fold
         out = np.setdiff1d(np.arange(len(X)), train)
-        rows, row_goals = X[out], goals[out]
+        rows, Y_out = X[out], Y[out]
         total, n_train = rows.sum(axis=0), len(X) - len(out)
         values, vectors = np.linalg.eigh(gram - rows.T @ rows - np.outer(total, total) / n_train)
-        own = moments - rows.T @ row_goals - np.outer(total, row_goals.sum(axis=0)) / n_train
+        own = moments - rows.T @ Y_out - np.outer(total, Y_out.sum(axis=0)) / n_train
         # No intercept: a fold's mean target falls as the held-out rows' rises, which would leak.
         rotated, own = X[test] @ vectors, vectors.T @ own
         shrunk = values.clip(0)[:, None] + 0.5 / Cs
-        errors = [np.sum((rotated @ (own / s[:, None]) - goals[test]) ** 2) for s in shrunk.T]
+        errors = [np.sum((rotated @ (own / s[:, None]) - Y[test]) ** 2) for s in shrunk.T]
         return rotated, own, shrunk, np.array(errors)
 
     parts = list(thread_map(decompose, folds, n_jobs))
     best = np.sum([errors for *_, errors in parts], axis=0).argmin()
-    held_out = np.empty_like(goals)
+    held_out = np.empty_like(Y)
     for (_, test), (rotated, own, shrunk, _) in zip(folds, parts, strict=True):
         held_out[test] = rotated @ (own / shrunk[:, [best]])
     weights = np.linalg.solve(gram + 0.5 / Cs[best] * np.eye(len(gram)), moments)

@@ -15,7 +15,7 @@ from taxokern.taxonomy._internal import name_key
 
 
 def attributes_of(table: Any, classes: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """The attributes' names, and their (n_classes, n_attributes) values."""
+    """Return the attributes' names, and their (n_classes, n_attributes) values."""
     source = "The attribute table" if isinstance(table, pd.DataFrame) else str(table)
     frame = _as_frame(table)
     names = [str(column) for column in frame.columns]
@@ -25,9 +25,11 @@ def attributes_of(table: Any, classes: np.ndarray) -> tuple[list[str], np.ndarra
         repeated = [name for name, count in Counter(found).items() if count > 1]
         if repeated:
             raise InputError(f"{source} repeats the {kind} {listed(repeated)}. Keep one of each.")
-    wordy = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
-    if wordy:
-        raise InputError(f"{source} has text under {listed(wordy)}. Write 0, 1 or other numbers.")
+    non_numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+    if non_numeric:
+        raise InputError(
+            f"{source} has text under {listed(non_numeric)}. Write 0, 1 or other numbers."
+        )
     rows = _rows_of(classes.tolist(), frame.index.tolist(), source)
     values = frame.iloc[rows].to_numpy(dtype=np.float64, na_value=np.nan)
     if not np.isfinite(values).all():
@@ -40,7 +42,7 @@ def attributes_of(table: Any, classes: np.ndarray) -> tuple[list[str], np.ndarra
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
-    """The table with the classes as its index."""
+    """Return the table with the classes as its index."""
     if isinstance(table, str | os.PathLike):
         cells = read_table(table)
         columns = range(1, len(cells.columns))
@@ -55,7 +57,7 @@ def _as_frame(table: Any) -> pd.DataFrame:
 
 
 def _rows_of(labels: list[Any], names: list[Any], source: str) -> list[int]:
-    """Each label's row: that of the same spelling, or else the only one spelled much the same."""
+    """Return each label's row: the one with the same name, or else the only one named like it."""
     exact = {name: row for row, name in enumerate(names)}
     alike: dict[str, list[int]] = {}
     for row, name in enumerate(names):

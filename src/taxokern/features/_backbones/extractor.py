@@ -127,7 +127,7 @@ class Backbone:
             return load_network(self.name, self.revision, device)
 
     def _ask(self, device: str, question: Callable[["Network"], T]) -> T:
-        """Ask the network where it runs: with a cluster, this machine need not have `device`."""
+        """Query the network where it runs: with a cluster, this machine need not have `device`."""
         [answer] = cluster_map(lambda _: question(self._network(device)), [None], n_jobs=1)
         return answer
 

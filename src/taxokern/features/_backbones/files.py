@@ -16,7 +16,7 @@ _MODEL_FILES = (_CONFIG, _PREPROCESSOR, "*.index.json", "*.safetensors", "pytorc
 
 
 def current_revision(name: str, is_folder: bool) -> str:
-    """The newest commit of a model on the Hub, or a digest of a folder's model files."""
+    """Return the newest commit of a model on the Hub, or a digest of a folder's model files."""
     if not is_folder:
         return _download(name, _CONFIG, None).parent.name
     for file in (_CONFIG, _PREPROCESSOR):
@@ -36,7 +36,7 @@ def current_revision(name: str, is_folder: bool) -> str:
 
 
 def require_revision(name: str, revision: str, is_folder: bool) -> None:
-    """Raise unless the model is still to be had as it was at `revision`."""
+    """Check that the model is still available, unchanged, at `revision`."""
     if not is_folder:
         _download(name, _CONFIG, revision)
     elif not Path(name).is_dir():
@@ -48,7 +48,7 @@ def require_revision(name: str, revision: str, is_folder: bool) -> None:
 
 
 def read_preprocessing(name: str, revision: str, is_folder: bool) -> dict[str, Any]:
-    """The input that the model expects: ``(scale * pixels - mean) / std`` at a fixed size."""
+    """Return the input that the model expects: ``(scale * pixels - mean) / std`` at one size."""
     path = Path(name, _PREPROCESSOR) if is_folder else _download(name, _PREPROCESSOR, revision)
     try:
         config = json.loads(path.read_bytes())
@@ -82,7 +82,7 @@ def _sides(size: Any) -> tuple[int, int]:
 def _download(name: str, file: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
-    if Path(name).is_dir():  # transformers would load that, and it would pass for the Hub's model
+    if Path(name).is_dir():  # transformers would load it in place of the Hub's model
         raise InputError(
             f"The folder {Path(name).resolve()} hides the model {name} on the Hugging Face Hub. "
             "Give the folder's path to use it. To use the Hub's, rename it or work elsewhere."

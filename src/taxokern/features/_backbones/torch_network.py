@@ -19,7 +19,7 @@ from taxokern.exceptions import InputError
 _CPU_BATCH = 4
 _GPU_BATCH = 16
 _EARLIER_LAYERS = 3
-_REGIONS_A_SIDE = 4
+_REGIONS_PER_SIDE = 4
 
 
 class Network:
@@ -36,7 +36,7 @@ class Network:
     @staticmethod
     @contextmanager
     def serial() -> Iterator[None]:
-        """Keep each batch on one thread: whole batches side by side never wait for each other."""
+        """Run torch on one thread, so that parallel batches never wait for each other."""
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
@@ -45,7 +45,7 @@ class Network:
             torch.set_num_threads(threads)
 
     def widths(self, preprocessing: dict[str, Any]) -> dict[str, int]:
-        """The length of each pooling, found by embedding a blank image."""
+        """Return the length of each pooling, found by embedding a blank image."""
         blank = np.zeros((preprocessing["height"], preprocessing["width"], 3), np.uint8)
         try:
             with self.serial():
@@ -61,7 +61,7 @@ class Network:
     def embed(
         self, images: Sequence[np.ndarray], preprocessing: dict[str, Any]
     ) -> list[dict[str, np.ndarray]]:
-        """The poolings of each of `images`, which are uint8 of one shape (height, width, 3)."""
+        """Return the poolings of each image. All are uint8 of one shape (height, width, 3)."""
         pixels = pixel_values(images, preprocessing)
         with self._turn:
             pooled = self._pool(pixels.to(self.device))
@@ -91,7 +91,7 @@ class Network:
         }
 
     def _norm(self, tokens: torch.Tensor) -> torch.Tensor:
-        """Earlier tokens, normalised as the last ones are if the model's own layer fits them."""
+        """Normalise earlier tokens, with the model's final layer norm if its shape fits."""
         norm = getattr(self.model, "layernorm", None)
         if isinstance(norm, torch.nn.LayerNorm) and norm.normalized_shape == tokens.shape[-1:]:
             return norm(tokens)
@@ -99,27 +99,27 @@ class Network:
 
 
 def pixel_values(images: Sequence[np.ndarray], preprocessing: dict[str, Any]) -> torch.Tensor:
-    """The model's input, of shape (n_images, 3, height, width)."""
+    """Return the model's input, of shape (n_images, 3, height, width)."""
     scale, mean, std = (np.float32(preprocessing[key]) for key in ("scale", "mean", "std"))
     pixels = torch.from_numpy((np.stack(images) * scale - mean) / std).permute(0, 3, 1, 2)
     return pixels.flip(1) if preprocessing["bgr"] else pixels
 
 
 def _as_grid(tokens: torch.Tensor) -> torch.Tensor:
-    """Tokens as (n_images, channels, rows, columns); one column if they make no square."""
+    """Reshape to (n_images, channels, rows, columns), with one column if there is no square."""
     side = math.isqrt(tokens.shape[1])
     return tokens.mT.unflatten(2, (-1, side if side**2 == tokens.shape[1] else 1))
 
 
 def _pool_grid(grid: torch.Tensor) -> dict[str, torch.Tensor]:
     # On the CPU, because not every GPU can pool a grid into regions that do not divide it.
-    regions = functional.adaptive_avg_pool2d(grid.cpu(), _REGIONS_A_SIDE)
+    regions = functional.adaptive_avg_pool2d(grid.cpu(), _REGIONS_PER_SIDE)
     return {"mean": grid.mean((2, 3)), "max": grid.amax((2, 3)), "regions": regions.amax((2, 3))}
 
 
 @lru_cache(maxsize=4)
 def load_network(name: str, revision: str, device: str) -> Network:
-    """The model at `revision`, loaded once a process. Code that comes with it is never run."""
+    """Load the model at `revision`, once per process. Code that comes with it is never run."""
     target = _find_device(device)
     try:
         with _quiet():
@@ -150,11 +150,14 @@ def _find_device(name: str) -> torch.device:
     except (RuntimeError, TypeError):
         device = None
     if device is None or device.type not in ("cpu", "cuda", "mps"):
-        raise InputError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps'; got {name!r}.")
+        raise InputError(
+            f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps'; got {name!r}.", option="device"
+        )
     if (device.index or 0) >= getattr(torch, device.type).device_count():
         raise InputError(
             f"torch {torch.__version__} finds no device {name!r}. Use 'cpu', or install a build "
-            "of torch for your GPU."
+            "of torch for your GPU.",
+            option="device",
         )
     return device
 

@@ -39,7 +39,7 @@ class Codebook:
         return len(self.words)
 
     def assign(self, channels: Sequence[np.ndarray]) -> np.ndarray:
-        """The word of each descriptor, given as one array (n, descriptor length) a channel."""
+        """Return each descriptor's word, given one (n, descriptor length) array per channel."""
         return _search(_project(channels, self.projection), self.cells, self.words, self.starts)
 
 
@@ -50,7 +50,7 @@ def fit_codebook(
     rng: np.random.Generator,
     exact: bool = False,
 ) -> Codebook:
-    """Cluster descriptors, given as one array (n, descriptor length) a channel.
+    """Cluster descriptors, given as one (n, descriptor length) array per channel.
 
     With `exact` there is one cell, so every search visits every word.
     """
@@ -82,13 +82,13 @@ def _project(channels: Sequence[np.ndarray], projection: np.ndarray) -> np.ndarr
 
 
 def _distinct_rows(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """At most `count` random rows. Flat patches repeat, and a repeat would be a wasted word."""
+    """Return up to `count` random rows, all different, as a repeat would waste a word."""
     distinct = np.unique(points[rng.permutation(len(points))[: 2 * count]], axis=0)
     return rng.permutation(distinct)[:count]
 
 
 def _means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The mean of each cluster that has a member."""
+    """Return the mean of each cluster that has a member."""
     ones = np.ones(len(labels), np.float32)
     members = sparse.csc_array((ones, labels, np.arange(len(labels) + 1)))
     sizes = np.bincount(labels).astype(np.float32)
@@ -104,7 +104,7 @@ def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _index(cells: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cells that hold a word, the words in their order, and where each cell's words start."""
+    """Return the cells that hold a word, the words sorted by cell, and where each cell starts."""
     owners = _nearest(words, cells)
     used, sizes = np.unique(owners, return_counts=True)
     return cells[used], words[owners.argsort(kind="stable")], np.append(0, sizes.cumsum())
@@ -113,7 +113,7 @@ def _index(cells: np.ndarray, words: np.ndarray) -> tuple[np.ndarray, np.ndarray
 def _search(
     points: np.ndarray, cells: np.ndarray, words: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
-    """The nearest word to each point, among the words of its nearest few cells."""
+    """Return the nearest word to each point, among the words of its nearest few cells."""
     if len(cells) == 1:
         return _search_all(points, words)
     probes = np.empty((min(_PROBES, len(cells)), len(points)), np.int32)
@@ -147,7 +147,7 @@ def _closest(
         row, half_norm = products[centre], half_norms[centre]
         for i in range(len(scores)):
             score, best = row[i] - half_norm, scores[i]
-            # Centres come in rising order, so a maximum stands in for a slow masked store.
+            # Centres come in rising order, so a maximum replaces a slow masked store.
             centres[i] = max(centres[i], np.int32(centre if score > best else 0))
             scores[i] = max(score, best)
 

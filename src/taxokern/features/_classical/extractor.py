@@ -85,7 +85,7 @@ class Handcrafted:
         return rows.tolist(), labels
 
     def state(self) -> dict[str, np.ndarray]:
-        """The fitted codebooks as plain arrays."""
+        """Return the fitted codebooks as plain arrays."""
         return {
             f"{number}-{field.name}": getattr(codebook, field.name)
             for number, codebook in enumerate(self.codebooks[spec.stem] for spec in self._bags)
@@ -93,7 +93,7 @@ class Handcrafted:
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """Take the codebooks that `state` gave, in place of fitting."""
+        """Restore the codebooks from the result of `state`, instead of fitting them."""
         for number, spec in enumerate(self._bags):
             kind = Codebook if spec.codebook == "kmeans" else ClusteringForest
             arrays = [np.array(state[f"{number}-{field.name}"]) for field in fields(kind)]
@@ -165,7 +165,7 @@ class Handcrafted:
         def sample(photo: Photo, row: int) -> Sample:
             rng, chosen = np.random.default_rng([seed, row]), {}
             for spec in self._bags:
-                channels = [photo.descriptors(spec.family, name)[1] for name in spec._channels]
+                channels = [photo.features(spec.family, name)[1] for name in spec._channels]
                 kept = rng.permutation(len(channels[0]))[:per_image]
                 chosen[spec.stem] = [descriptors[kept] for descriptors in channels]
             return chosen

@@ -42,7 +42,7 @@ class ClusteringForest:
         return int(self.leaf_words.max()) + 1
 
     def assign(self, channels: Sequence[np.ndarray]) -> np.ndarray:
-        """Words of shape (n_trees, n), for one array (n, descriptor length) a channel."""
+        """Return (n_trees, n) words, given one (n, descriptor length) array per channel."""
         points = np.hstack(channels)
         leaves = _descend(points, self.roots, self.entries, self.thresholds, self.children)
         return self.leaf_words[leaves]
@@ -51,7 +51,7 @@ class ClusteringForest:
 def fit_forest(
     channels: Sequence[np.ndarray], labels: np.ndarray, max_words: int, rng: np.random.Generator
 ) -> ClusteringForest:
-    """Grow trees that share `max_words` leaves, on descriptors that carry their image's label."""
+    """Grow trees with `max_words` leaves in all, on descriptors labelled like their images."""
     points = np.hstack(channels)
     n_trees = min(_TREES, max_words // 2)
     trees = []
@@ -78,7 +78,7 @@ def fit_forest(
 
 
 def draw_labels(y: Any, n_images: int, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One label code for each of `rows`: one of the image's own, or -1 if it has none."""
+    """Return a label code for each of `rows`: one of the image's labels, or -1 if it has none."""
     if y is None:
         raise InputError("A forest codebook needs labels. Pass y, or use codebook='kmeans'.")
     y = y.toarray() if sparse.issparse(y) else np.asarray(y)

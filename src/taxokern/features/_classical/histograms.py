@@ -9,7 +9,7 @@ from scipy import sparse
 from taxokern.features._cache import Record
 from taxokern.features._classical.codebook import Codebook
 from taxokern.features._classical.forest import ClusteringForest
-from taxokern.features._classical.photo import SYMBOL_COUNTS, Photo
+from taxokern.features._classical.photo import BIN_COUNTS, Photo
 from taxokern.features._classical.specs import FeatureSpec
 from taxokern.views import Views
 
@@ -17,24 +17,22 @@ Codebooks = Mapping[str, Codebook | ClusteringForest]
 
 
 def count_features(photo: Photo, specs: Sequence[FeatureSpec], codebooks: Codebooks) -> Record:
-    """The photo's histograms: a bit a bin that says if it is `filled`, and those bins' `counts`.
+    """Return the photo's histograms: one bit per bin in `filled`, and the filled bins' `counts`.
 
     Each block starts a new byte, and is ordered by channel, then tile, then bin.
     """
     filled, values = [], []
     for spec in specs:
-        if spec.n_words:
-            located = [photo.descriptors(spec.family, channel) for channel in spec._channels]
-            words = codebooks[spec.stem].assign([descriptors for _, descriptors in located])
-            layers = [(located[0][0], words)]
-        else:
-            layers = [photo.symbols(spec.family, channel) for channel in spec._channels]
+        layers = [photo.features(spec.family, channel) for channel in spec._channels]
+        if spec.n_words:  # One word describes all channels at a position.
+            words = codebooks[spec.stem].assign([descriptors for _, descriptors in layers])
+            layers = [(layers[0][0], words)]
         for rows, columns in spec.tilings:
             # An image at its working size has fewer than 65,536 features of a kind in any bin.
             counts = np.zeros(_block_shape(spec, (rows, columns), codebooks), np.uint16)
             scales = rows / photo.height, columns / photo.width
-            for (positions, symbols), layer in zip(layers, counts, strict=True):
-                _add_counts(positions, np.atleast_2d(symbols), *scales, layer)
+            for (positions, bins), layer in zip(layers, counts, strict=True):
+                _add_counts(positions, np.atleast_2d(bins), *scales, layer)
             is_filled = counts.ravel() > 0
             filled.append(np.packbits(is_filled))
             values.append(counts.compress(is_filled))
@@ -68,7 +66,7 @@ def _block_shape(
 ) -> tuple[int, ...]:
     if spec.n_words:
         return 1, *tiling, codebooks[spec.stem].n_words
-    return len(spec._channels), *tiling, SYMBOL_COUNTS[spec.family]
+    return len(spec._channels), *tiling, BIN_COUNTS[spec.family]
 
 
 def _unpack_block(
@@ -90,10 +88,10 @@ def _unpack_block(
 
 @njit(cache=True, nogil=True)
 def _add_counts(
-    positions: np.ndarray, symbols: np.ndarray, y_scale: float, x_scale: float, counts: np.ndarray
+    positions: np.ndarray, bins: np.ndarray, y_scale: float, x_scale: float, counts: np.ndarray
 ) -> None:
-    """Count `symbols`, of shape (votes, n): a forest casts one vote a tree at each position."""
-    for votes in symbols:
+    """Count `bins`, of shape (votes, n): a forest casts one vote per tree at each position."""
+    for votes in bins:
         for i in range(len(votes)):
             row, column = (positions[i, 1] + 0.5) * y_scale, (positions[i, 0] + 0.5) * x_scale
             counts[np.uint32(row), np.uint32(column), np.uint32(votes[i])] += 1

@@ -10,7 +10,7 @@ from taxokern.features._classical.sift import grid_positions, sift_on_grid
 
 # Weights of R, G and B, a divisor, and the range that histograms resolve. Few pixels are saturated
 # enough to leave the middle half of an opponent channel's range; the end bins take those.
-# A "share" is also divided by R + G + B, and centred so that it is zero on grey.
+# A "-normalised" channel is also divided by R + G + B, and centred to be zero on grey.
 _CHANNELS = {
     "grey": ((1, 1, 1), 3, (0.0, 1.0)),
     "red": ((1, 0, 0), 1, (0.0, 1.0)),
@@ -18,11 +18,11 @@ _CHANNELS = {
     "blue": ((0, 0, 1), 1, (0.0, 1.0)),
     "red-green": ((1, -1, 0), 2**0.5, (-0.35, 0.35)),
     "yellow-blue": ((1, 1, -2), 6**0.5, (-0.4, 0.4)),
-    "red-share": ((2, -1, -1), 3, (-0.25, 0.25)),
-    "green-share": ((-1, 2, -1), 3, (-0.25, 0.25)),
-    "blue-share": ((-1, -1, 2), 3, (-0.25, 0.25)),
-    "red-green-share": ((1, -1, 0), (2 / 3) ** 0.5, (-0.45, 0.45)),
-    "yellow-blue-share": ((1, 1, -2), 2**0.5, (-0.5, 0.5)),
+    "red-normalised": ((2, -1, -1), 3, (-0.25, 0.25)),
+    "green-normalised": ((-1, 2, -1), 3, (-0.25, 0.25)),
+    "blue-normalised": ((-1, -1, 2), 3, (-0.25, 0.25)),
+    "red-green-normalised": ((1, -1, 0), (2 / 3) ** 0.5, (-0.45, 0.45)),
+    "yellow-blue-normalised": ((1, 1, -2), 2**0.5, (-0.5, 0.5)),
 }
 _DARK = 0.1  # added to R + G + B: black becomes neutral, and noise near it is not magnified
 _CLEAR_CHROMA = 0.04  # below it, hue is mostly rounding noise
@@ -37,7 +37,7 @@ _HOC_STEP = 2
 _HOG_ORIENTATIONS = 24
 _CANNY_THRESHOLDS = (40, 100)
 
-SYMBOL_COUNTS = {"HoG": _HOG_ORIENTATIONS, "HoC": _LEVELS}
+BIN_COUNTS = {"HoG": _HOG_ORIENTATIONS, "HoC": _LEVELS}
 
 Located = tuple[np.ndarray, np.ndarray]
 
@@ -49,22 +49,19 @@ class Photo:
         self.height, self.width = pixels.shape[:2]
         self._rgb = pixels.transpose(2, 0, 1).reshape(3, -1).astype(np.float32, order="C")
         self._channels: dict[str, np.ndarray] = {}
-        self._descriptors: dict[tuple[str, str], Located] = {}
-        self._symbols: dict[tuple[str, str], Located] = {}
+        self._features: dict[tuple[str, str], Located] = {}
 
-    def descriptors(self, family: str, channel: str) -> Located:
-        """The vectors that a bag-of-words family looks up in its codebook."""
-        if (family, channel) not in self._descriptors:
-            describe = {"BoW-S": self._sift, "BoW-C": self._patch_histograms}[family]
-            self._descriptors[family, channel] = describe(channel)
-        return self._descriptors[family, channel]
-
-    def symbols(self, family: str, channel: str) -> Located:
-        """The bins that a family without a codebook counts."""
-        if (family, channel) not in self._symbols:
-            quantise = {"HoG": self._edge_orientations, "HoC": self._pixel_levels}[family]
-            self._symbols[family, channel] = quantise(channel)
-        return self._symbols[family, channel]
+    def features(self, family: str, channel: str) -> Located:
+        """Return descriptors for a bag-of-words family, and histogram bins for the others."""
+        if (family, channel) not in self._features:
+            compute = {
+                "BoW-S": self._sift,
+                "BoW-C": self._patch_histograms,
+                "HoG": self._edge_orientations,
+                "HoC": self._pixel_levels,
+            }[family]
+            self._features[family, channel] = compute(channel)
+        return self._features[family, channel]
 
     def _channel(self, name: str) -> np.ndarray:
         if name not in self._channels:
@@ -72,13 +69,13 @@ class Photo:
             # Whole weights keep the opponent colours of a grey pixel exactly zero.
             mixed = np.array(weights, np.float32) @ self._rgb
             mixed /= 255 * divisor
-            if name.endswith("-share"):
+            if name.endswith("-normalised"):
                 mixed /= 3 * self._channel("grey").ravel() + _DARK
             self._channels[name] = mixed.reshape(self.height, self.width)
         return self._channels[name]
 
     def _levels(self, name: str, step: int = 1) -> np.ndarray:
-        """A channel in units of histogram bins, whose centres are the whole numbers."""
+        """Return a channel in units of histogram bins, whose centres are the whole numbers."""
         low, high = _CHANNELS[name][2]
         levels = (self._channel(name)[::step, ::step] - low) * (_LEVELS / (high - low)) - 0.5
         return levels.clip(0, _LEVELS - 1, out=levels)
@@ -92,7 +89,7 @@ class Photo:
         return np.concatenate(positions), np.concatenate(descriptors)
 
     def _patch_histograms(self, name: str) -> Located:
-        """Square roots of the channel's histogram in overlapping square patches."""
+        """Return square roots of the channel's histogram in overlapping square patches."""
         cells = np.zeros(
             (self.height // _COLOUR_STEP, self.width // _COLOUR_STEP, _LEVELS), np.float32
         )
@@ -132,7 +129,7 @@ class Photo:
 
 @njit(cache=True, nogil=True)
 def _fill_cell_histograms(levels: np.ndarray, cells: np.ndarray) -> None:
-    """Share each pixel between the two nearest bins of its cell's histogram."""
+    """Split each pixel between the two nearest bins of its cell's histogram."""
     for y in range(cells.shape[0] * _COLOUR_STEP):
         row, histograms = levels[y], cells[y // _COLOUR_STEP]
         # Cells take turns, so that an addition seldom waits for the one before it.
@@ -140,16 +137,16 @@ def _fill_cell_histograms(levels: np.ndarray, cells: np.ndarray) -> None:
             for cell in range(cells.shape[1]):
                 level = row[cell * _COLOUR_STEP + offset]
                 lower = min(int(level), _LEVELS - 2)
-                share = level - np.float32(lower)
-                histograms[cell, np.uintp(lower)] += np.float32(1) - share
-                histograms[cell, np.uintp(lower + 1)] += share
+                fraction = level - np.float32(lower)
+                histograms[cell, np.uintp(lower)] += np.float32(1) - fraction
+                histograms[cell, np.uintp(lower + 1)] += fraction
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _fill_hue_histograms(
     turns: np.ndarray, chroma: np.ndarray, grey: np.ndarray, cells: np.ndarray
 ) -> None:
-    """Share each pixel's grey level between the two nearest bins on the circle of hues.
+    """Split each pixel's grey level between the two nearest bins on the circle of hues.
 
     A colourless pixel has no hue, so as chroma fades its vote is spread over all the bins.
     """

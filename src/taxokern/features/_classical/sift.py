@@ -27,8 +27,8 @@ def dense_sift(
     """Compute upright SIFT descriptors on a regular grid.
 
     Geometry and layout are those of VLFeat's dense SIFT with its flat window: gradients are
-    shared linearly between 4 x 4 spatial bins and 8 orientations, and each spatial bin is
-    weighed by the mean of Lowe's Gaussian window over it. The channel is not smoothed first.
+    split linearly between 4 x 4 spatial bins and 8 orientations, and each spatial bin is
+    weighted by the mean of Lowe's Gaussian window over it. The channel is not smoothed first.
 
     Parameters
     ----------
@@ -56,7 +56,9 @@ def dense_sift(
     """
     for name, value in (("step", step), ("bin_size", bin_size)):
         if not isinstance(value, Integral) or value < 1:
-            raise InputError(f"{name} must be a whole number of pixels, 1 or more; got {value!r}.")
+            raise InputError(
+                f"{name} must be a whole number of pixels, 1 or more; got {value!r}.", option=name
+            )
     pixels = np.asarray(channel, dtype=np.float32)
     if pixels.ndim != 2:
         raise InputError(
@@ -74,7 +76,7 @@ def dense_sift(
 def sift_on_grid(
     channel: np.ndarray, step: int, bin_size: int, root_contrast: float = 0.0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`dense_sift` of a C-contiguous float32 channel, unchecked.
+    """Compute `dense_sift` of a C-contiguous float32 channel, without checks.
 
     A positive `root_contrast` gives square-rooted descriptors (RootSIFT) that fade to zero in
     flat patches, where they would describe noise: at that mean gradient their length is 1/2.
@@ -94,7 +96,7 @@ def sift_on_grid(
 
 @lru_cache(maxsize=64)
 def _axis_layout(length: int, step: int, bin_size: int) -> tuple[np.ndarray, ...]:
-    """Along one axis: the descriptors' centres, the bins' centres, and each descriptor's bins.
+    """Return, along one axis, the centres of descriptors and bins, and each descriptor's bins.
 
     Overlapping descriptors share spatial bins, which are listed, and so pooled, only once.
     """
@@ -106,7 +108,7 @@ def _axis_layout(length: int, step: int, bin_size: int) -> tuple[np.ndarray, ...
 
 @lru_cache(maxsize=16)
 def _filters(bin_size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The weights of the pixels of a bin along one axis, and of the entries of a descriptor."""
+    """Return the weights of a bin's pixels along one axis, and of a descriptor's entries."""
     reach = np.arange(1 - bin_size, bin_size) / bin_size
     triangle = (1 - abs(reach)) / bin_size
     from_centre = np.arange(_SIDE)[:, None] - (_SIDE - 1) / 2 + reach
@@ -116,7 +118,7 @@ def _filters(bin_size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def grid_positions(ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
-    """Every (x, y) of a grid, row by row, as float32 of shape (n, 2)."""
+    """Return every (x, y) of a grid, row by row, as float32 of shape (n, 2)."""
     positions = np.empty((len(ys), len(xs), 2), np.float32)
     positions[..., 0], positions[..., 1] = xs, ys[:, None]
     return positions.reshape(-1, 2)
@@ -124,7 +126,7 @@ def grid_positions(ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _row_gradients(channel: np.ndarray, y: int, magnitude: np.ndarray, angle: np.ndarray) -> None:
-    """Gradients of row `y`, one-sided at the border, with angles in eighths of a turn."""
+    """Fill in the gradients of row `y`, one-sided at the border. Angles are eighths of a turn."""
     height, width = channel.shape
     row, above, below = channel[y], channel[max(y - 1, 0)], channel[min(y + 1, height - 1)]
     y_scale = _HALF if 0 < y < height - 1 else _ONE

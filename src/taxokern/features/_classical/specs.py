@@ -16,9 +16,9 @@ from taxokern.files._internal import composed, read_text
 COLOUR_SETS = {
     "grey": ("grey",),
     "rgb": ("red", "green", "blue"),
-    "normalised-rgb": ("red-share", "green-share", "blue-share"),
+    "normalised-rgb": ("red-normalised", "green-normalised", "blue-normalised"),
     "opponent": ("grey", "red-green", "yellow-blue"),
-    "normalised-opponent": ("grey", "red-green-share", "yellow-blue-share"),
+    "normalised-opponent": ("grey", "red-green-normalised", "yellow-blue-normalised"),
     "hue": ("hue",),
 }
 _MAX_TILES = 32  # along a side: the smallest working image has as many pixels
@@ -57,7 +57,7 @@ class FeatureSpec:
     tilings : list of (rows, columns) or of str such as "3x1", optional
         Each gives a block. The default is the family's tilings in the set "paper".
     product : bool, default=False
-        Whether the blocks are the factors of one view, rather than a view each.
+        Whether the blocks are the factors of one view, rather than one view each.
     words : int, optional
         The most words in the codebook. The default is 4,000 for BoW-S and 900 for BoW-C.
     codebook : {"kmeans", "forest"}, default="kmeans"
@@ -125,7 +125,7 @@ class FeatureSpec:
 
     @property
     def stem(self) -> str:
-        """What the names of the blocks start with."""
+        """The prefix of the blocks' names."""
         forest = "-forest" if self.codebook == "forest" else ""
         seed = f"-seed{self.seed}" if self.seed else ""
         return self.name or f"{_FAMILIES[self.family].prefix}-{self.colours}{forest}{seed}"
@@ -148,12 +148,12 @@ class FeatureSpec:
 
     @property
     def block_names(self) -> list[str]:
-        """One name a tiling."""
+        """The names of the blocks, one per tiling."""
         return [f"{self.stem}-{rows}x{columns}" for rows, columns in self.tilings]
 
     @property
     def view_names(self) -> list[str]:
-        """One name a kernel."""
+        """The names of the views, one per kernel."""
         return [self.stem] if self.product and len(self.tilings) > 1 else self.block_names
 
     @property
@@ -228,7 +228,7 @@ def _from_table(table: Any) -> FeatureSpec:
 
 
 def require_distinct_names(specs: Sequence[FeatureSpec]) -> None:
-    """Refuse specs whose blocks, views or codebooks would overwrite each other."""
+    """Check that no two specs give a block, a view or a codebook the same name."""
     names: Counter[str] = Counter()
     for spec in specs:
         names.update([spec.stem] * bool(spec.n_words or spec.product) + spec.block_names)

@@ -1,4 +1,4 @@
-"""Images on their way to a worker, which need not see this machine's files."""
+"""Processing images in batches, on threads or on workers that cannot see this machine's files."""
 
 import os
 from collections.abc import Callable, Generator, Sequence
@@ -47,7 +47,7 @@ def map_batches(
 
 
 class _Decoder:
-    """Gives an image's pixels. Pickled, it takes a file's bytes along, or else the pixels."""
+    """Decodes an image when called. Its pickle holds the file's bytes, or else the pixels."""
 
     def __init__(self, source: Any, row: int, resizing: tuple[Any, ...]) -> None:
         self._source, self._row, self._resizing = source, row, resizing

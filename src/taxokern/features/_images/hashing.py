@@ -1,4 +1,4 @@
-"""Names an image by what it holds, wherever it lies and whatever it is called."""
+"""Identifying an image by its content, whatever its name or folder."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ Content = bytes | UnreadableImageError
 
 
 def content_hash(source: Any, row: int) -> Content:
-    """The SHA-256 of a file's bytes or of an image's pixels, or why there is none."""
+    """Return the SHA-256 of a file's bytes or of an image's pixels, or why there is none."""
     require_image(source, row)
     try:
         if isinstance(source, str | os.PathLike):
@@ -40,5 +40,5 @@ def content_hash(source: Any, row: int) -> Content:
 
 
 def content_hashes(images: Sequence[Any], rows: Sequence[int], n_jobs: int | None) -> list[Content]:
-    """The `content_hash` of the images in `rows`."""
+    """Return the `content_hash` of the images in `rows`."""
     return list(thread_map(lambda row: content_hash(images[row], row), rows, n_jobs))

@@ -1,4 +1,4 @@
-"""Any image a user brings, as 8-bit RGB pixels of a bounded size."""
+"""Reading any image as 8-bit RGB pixels of a bounded size."""
 
 import os
 import threading
@@ -38,14 +38,15 @@ class UnreadableImageWarning(InputWarning):
 class UnreadableImageError(InputError):
     """The image in `row` could not be read, for `reason`."""
 
+    row: int
+
     def __init__(self, message: str, row: int = -1, reason: str = "") -> None:
-        super().__init__(message)
-        self.row = row
+        super().__init__(message, row=row)
         self.reason = reason
 
 
 def list_images(X: Any) -> list[Any]:
-    """The images of a collection, one a row, without reading any."""
+    """Return a collection of images as a list, without reading any."""
     if isinstance(X, str | bytes | os.PathLike) or not isinstance(X, Iterable):
         raise TypeError(
             f"Expected a list of images; got one {type(X).__name__}. Wrap a single image in a "
@@ -72,7 +73,7 @@ def read_pixels(
     size: tuple[int, int] | None = None,
     resample: int = Image.Resampling.BICUBIC,
 ) -> np.ndarray:
-    """The upright image as uint8 of shape (height, width, 3).
+    """Return the upright image as uint8 of shape (height, width, 3).
 
     It has its working size, or is stretched to `size`, which is (width, height).
     """
@@ -92,7 +93,7 @@ def read_pixels(
 
 
 def _open(path: str | os.PathLike[str]) -> Image.Image:
-    """Phones take JPEGs beyond Pillow's limit. They are safe, being decoded at a smaller size."""
+    """Open an image. JPEGs may exceed Pillow's pixel limit, as they are decoded scaled down."""
     try:
         image = JpegImageFile(os.fspath(path))
     except SyntaxError:  # another format
@@ -108,7 +109,7 @@ def _too_many_pixels(limit: int) -> str:
 
 
 def require_image(source: Any, row: int) -> None:
-    """Refuse what is neither a path, a PIL image nor an array."""
+    """Check that `source` is a path, a PIL image or an array."""
     if not (isinstance(source, str | os.PathLike | Image.Image) or hasattr(source, "__array__")):
         raise TypeError(
             f"Image {row} is of type {type(source).__name__}. Pass a path, PIL image or array."
@@ -131,7 +132,7 @@ def load_once(image: Image.Image) -> None:
 
 
 def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
-    """The error that names the image and says what `cause` means for it."""
+    """Return an error that names the image and explains `cause`."""
     if isinstance(cause, UnidentifiedImageError):
         reason = "not an image in a known format"
     elif isinstance(cause, Image.DecompressionBombError):
@@ -143,7 +144,7 @@ def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
 
 
 def pixels_or_error(source: Any, row: int, *resizing: Any) -> np.ndarray | UnreadableImageError:
-    """What `read_pixels` returns or raises."""
+    """Call `read_pixels`, and return its error instead of raising it."""
     try:
         return read_pixels(source, row, *resizing)
     except UnreadableImageError as error:

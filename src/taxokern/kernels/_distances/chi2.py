@@ -12,7 +12,7 @@ from taxokern.views._internal import as_block
 
 
 def chi2_distances(X: Any, Y: Any = None, *, n_jobs: int | None = -1) -> np.ndarray:
-    """The sum of (x - y)^2 / (x + y) over bins, with 0/0 = 0, for all pairs of rows.
+    """Return the sum of (x - y)^2 / (x + y) over bins, with 0/0 = 0, for all pairs of rows.
 
     Parameters
     ----------

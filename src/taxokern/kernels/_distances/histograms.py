@@ -9,7 +9,7 @@ from taxokern.kernels._distances import loops
 from taxokern.views._internal import Block
 
 _TILE_CELLS = 2**23
-# The sweep rounds to a few 1e-7 of a pair's mass, so pairs closer than this share are redone.
+# The sweep errs by a few 1e-7 of a pair's sum, so pairs closer than this fraction are recomputed.
 _CLOSE = 2e-3
 
 
@@ -47,7 +47,7 @@ class Histograms:
         return cls(block.shape[1], starts, steps, values, factors, masses)
 
     def bins(self) -> np.ndarray:
-        """The bin of each value."""
+        """Return the bin of each value."""
         bins = np.empty_like(self.steps)
         loops.running_sum(self.steps, bins)
         return bins
@@ -73,7 +73,7 @@ class HistogramPairs:
         self._left_entries = self._right_entries if left is right else self._entries(left)
 
     def __call__(self, rows: slice, n_columns: int) -> np.ndarray:
-        """Float64 values between `rows` of the left and the first `n_columns` of the right."""
+        """Return float64 values between `rows` on the left and the first `n_columns` right rows."""
         lanes = max(1, _TILE_CELLS // self._left.n_bins)
         totals = np.empty((rows.stop - rows.start, n_columns))
         for first in range(0, len(totals), lanes):
@@ -83,7 +83,7 @@ class HistogramPairs:
             return totals / self._unit
         masses = self._left.masses[rows, None] + self._right.masses[:n_columns]
         distances = masses - totals * (4 / self._unit)
-        # Rows that are minute beside the largest drown in the stand-in for 1/0.
+        # Rows far smaller than the largest are swamped by the finite value used for 1/0.
         floor = 1e7 * self._left.n_bins / loops.LIMIT / self._unit
         close = distances < _CLOSE * masses + floor
         if self._left is self._right:
@@ -120,7 +120,7 @@ class HistogramPairs:
 
 
 def _aligned(n_rows: int, n_columns: int) -> np.ndarray:
-    """An empty float32 array that starts on a cache line, so that no vector load spans two."""
+    """Return an empty float32 array aligned to a cache line, so that no vector load spans two."""
     memory = np.empty(n_rows * n_columns + 16, np.float32)
     start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + n_rows * n_columns].reshape(n_rows, n_columns)

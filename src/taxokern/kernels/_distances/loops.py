@@ -1,4 +1,4 @@
-"""Compiled loops over histograms in compressed-row form: `starts`, `bins` and one value a bin.
+"""Compiled loops over histograms in compressed-row form: `starts`, `bins` and their values.
 
 The chi2 distance is sum(x) + sum(y) - 4 sum(xy / (x + y)), and xy / (x + y) = 1 / (1/x + 1/y)
 vanishes where y does. So the non-zeros of y are swept over a dense, transposed tile of
@@ -30,7 +30,7 @@ def compress(dense: np.ndarray, starts: np.ndarray, bins: np.ndarray, values: np
 
 @_compiled
 def running_sum(steps: np.ndarray, bins: np.ndarray) -> None:
-    """As `np.cumsum`, which is several times slower and would dominate predicting one row."""
+    """Fill in `np.cumsum`, which itself is so slow that it would dominate predicting one row."""
     total = 0
     for at in range(len(steps)):
         total += steps[at]
@@ -105,7 +105,7 @@ def sweep(
 def exact_chi2(
     left: tuple, right: tuple, rows: np.ndarray, columns: np.ndarray, distances: np.ndarray
 ) -> None:
-    """The plain float64 formula for listed pairs; a side is (starts, bins, values, factors)."""
+    """Fill in the float64 distances of listed pairs. A side is (starts, bins, values, factors)."""
     x_starts, x_bins, x_values, x_factors = left
     y_starts, y_bins, y_values, y_factors = right
     for pair in range(len(rows)):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -22,33 +23,24 @@ from taxokern.views import Views
 from taxokern.views._internal import Block, check_kernel_and_scale, needs_histograms, require_known
 
 
+@dataclass(kw_only=True, eq=False)
 class ViewKernels:
-    """One kernel a view, with every statistic taken from the weighted training rows.
+    """Computes one kernel per view, taking every statistic from the weighted training rows.
 
     `kernel`, `scale` and `width` are one value, or a dict keyed by block or by product.
 
     Attributes
     ----------
-    names_, families_ : list of str, one a kernel
+    names_, families_ : list of str, one per kernel
     constant_ : bool array of shape (n_kernels,); such a kernel is all zeros
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str | Mapping[str, str] = "auto",
-        scale: str | Mapping[str, str] = "auto",
-        width: float | Mapping[str, float | None] | None = None,
-        normalize: bool = True,
-        missing: str = "error",
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.kernel = kernel
-        self.scale = scale
-        self.width = width
-        self.normalize = normalize
-        self.missing = missing
-        self.n_jobs = n_jobs
+    kernel: str | Mapping[str, str] = "auto"
+    scale: str | Mapping[str, str] = "auto"
+    width: float | Mapping[str, float | None] | None = None
+    normalize: bool = True
+    missing: str = "error"
+    n_jobs: int | None = -1
 
     def fit_stack(
         self,
@@ -58,7 +50,7 @@ class ViewKernels:
         rows: np.ndarray | None = None,
         cached: CachedRows | None = None,
     ) -> np.ndarray:
-        """The (n, n, n_kernels) float32 training stack. `targets` is (n, k) of 0, 1 and NaN.
+        """Return the (n, n, n_kernels) float32 stack. `targets` is (n, k) of 0, 1 and NaN.
 
         With `rows`, all of `X` is checked, but the kernels are fitted on these rows only.
         With `cached`, from a `DistanceCache`, distances are looked up, here and in `stacks`.
@@ -102,7 +94,7 @@ class ViewKernels:
         return interleave(planes, self.n_jobs)
 
     def keep(self, rows: np.ndarray) -> None:
-        """Forget all training rows but these sorted ones."""
+        """Keep only these training rows, given in sorted order."""
         for view in self.views_:
             view.keep(rows)
         self.n_kept_ = len(rows)
@@ -192,7 +184,7 @@ class ViewKernels:
 
 
 def _by_block(argument: str, value: Any, default: Any, X: Views) -> dict[str, Any]:
-    """Spread an argument over the blocks. A block's own entry beats that of its product."""
+    """Return an argument's value for each block. A block's entry overrides its product's."""
     if not isinstance(value, Mapping):
         return dict.fromkeys(X.names, value)
     require_known(argument, value, list(dict.fromkeys([*X.view_names, *X.names])))

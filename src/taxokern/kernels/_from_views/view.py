@@ -1,4 +1,4 @@
-"""The kernel of one view: a product over blocks, normalised, with a place for absent rows."""
+"""The kernel of one view: a normalised product over blocks, which allows absent rows."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -56,7 +56,7 @@ class ViewKernel:
         map_strips(lambda rows: np.multiply(out[rows], multiplier, out[rows]), len(out), n_jobs)
 
     def keep(self, rows: np.ndarray) -> None:
-        """Forget the other training rows, unless a kept absent row stands for their mean."""
+        """Keep only `rows`. The others stay stored if a kept absent row needs their mean."""
         if not self.factors:
             return
         self.columns, self.absent = self.columns[rows], self.absent[rows]
@@ -72,7 +72,7 @@ class ViewKernel:
     def against_training(
         self, blocks: Mapping[str, Block], absent: np.ndarray
     ) -> Callable[[slice], np.ndarray]:
-        """A function from a slice of these rows to their kernel values with the kept rows."""
+        """Return a function from a slice of these rows to their kernel with the kept rows."""
         first, *others = [f.against_training(blocks[name]) for name, f in self.factors.items()]
 
         def kernel(rows: slice) -> np.ndarray:
