@@ -198,7 +198,7 @@ def test_other_learners(show, learner, selector, expected):
     with pytest.warns(UserWarning, match="never saw 'unicorn'"):
         page = show(evaluate(model, views(np.roll(codes, -2), 1), y))
     assert expected in texts(page, selector)[0]
-    assert "never saw unicorn" in texts(page, ".notice")[0]
+    assert "never saw “unicorn”" in texts(page, ".notice")[0]
 
 
 def many_classes(n_classes):
@@ -255,6 +255,7 @@ def test_an_analysis(show):
     result = analyze(views(codes, 0), NAMES[codes], n_jobs=1)
     page = show(result)
     assert texts(page, "#findings li") == result.findings
+    assert texts(page, "#views td:last-child") == ["\N{EN DASH}"] * 3
     assert texts(page, "#overlap tbody th") == ["a1", "a2", "<i>b"]
     shown = list(map(float, texts(page, "#overlap tbody tr:first-child td")))
     assert shown == result.kernel_alignment.loc["a1", ["a1", "a2", "<i>b"]].round(2).tolist()

@@ -59,7 +59,7 @@ class MulticlassResults(ClassResults):
             "Label": ("text", top["label"]),
             "Predicted": ("text", top["predicted"]),
             "Rows": ("whole", top["n"]),
-            "Part of the class": ("percent", top["n"] / list(map(self.size, top["label"]))),
+            "Fraction of the class": ("percent", top["n"] / list(map(self.size, top["label"]))),
         }
         return {
             "classes": table(classes, keep_lowest="Accuracy"),

@@ -54,16 +54,17 @@ def analysis_page(result: Analysis) -> dict[str, Any]:
     """Return the values for analysis.html."""
     summary, families = result.summary, result.families.to_dict()
     views = by_family(summary.index, families)
-    redundant = (
-        summary["repeats"].astype(object).map("redundant with {}".format, na_action="ignore")
-    )
+    notes = [
+        "looks like noise" if noise else None if pd.isna(other) else f"redundant with {other}"
+        for noise, other in zip(summary["noise"], summary["repeats"], strict=True)
+    ]
     columns = {
         "View": ("text", summary.index),
         "Mean AP alone": ("bar", summary["mean_ap"]),
         "Alignment": ("number", summary["alignment"]),
         "Diversity": ("number", summary["diversity"]),
         "Deviation": ("number", summary["deviation"]),
-        "Note": ("text", np.where(summary["noise"], "looks like noise", redundant)),
+        "Note": ("text", notes),
     }
     split = result.split.assign(ratio=result.split["opposite"] / result.split["equal"])
     return {
