@@ -27,7 +27,7 @@ def run(X, truth, seed):
     y[flipped] = (y[flipped] + rng.integers(1, n_classes, len(flipped))) % n_classes
     suspects = MKLClassifierCV(random_state=seed).fit(X, y).suspects(len(flipped))
 
-    table = scale(np.hstack(list(X.blocks.values()), dtype=float))
+    table = scale(X.to_table().astype(float))
     folds = StratifiedKFold(3, shuffle=True, random_state=seed)
     regression = LogisticRegression(C=0.01, max_iter=1000)
     peer = cross_val_predict(regression, table, y, cv=folds, method="predict_proba")

@@ -41,7 +41,7 @@ args = parser.parse_args()
 
 if args.embeddings:
     data = read_dataset(args.embeddings)
-    X, y = np.hstack(list(data.X.blocks.values())), data.y
+    X, y = data.X.to_table(), data.y
     from_wordnet = args.taxonomy == "wordnet"
     tree = Taxonomy.from_wordnet(np.unique(y)) if from_wordnet else Taxonomy.read(args.taxonomy)
 else:

@@ -6,7 +6,7 @@ left out of every split.
 
 import numpy as np
 import pandas as pd
-from _binder import AVERAGE, BEST_SINGLE, TEST_SIZE, command_line, read, regroup, show
+from _binder import AVERAGE, BEST_SINGLE, TEST_SIZE, command_line, read, show
 
 from taxokern import ImageFeatures
 from taxokern.evaluation import compare
@@ -45,7 +45,7 @@ def main():
 
     tables = {}
     for kind, ten in specs.items():
-        X = regroup(both, {view: [view] for spec in ten for view in spec.view_names})
+        X = both.select([view for spec in ten for view in spec.view_names])
         result = compare(
             X,
             data.y,

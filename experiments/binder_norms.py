@@ -13,7 +13,7 @@ from taxokern.report import plot_comparison
 
 
 def sift_alone(X):
-    return regroup(X, {view: [view] for view in X.view_names if X.families.get(view) == "BoW-S"})
+    return X.select([view for view in X.view_names if X.families.get(view) == "BoW-S"])
 
 
 def sift_folded(X):
