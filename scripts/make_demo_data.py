@@ -16,7 +16,7 @@ CLASSES = [
     "t-shirt", "trouser", "pullover", "dress", "coat",
     "sandal", "shirt", "sneaker", "bag", "ankle-boot",
 ]  # fmt: skip
-TARGET = Path(__file__).parents[1] / "src/taxokern/cli/demo_data/fashion-mnist.npz"
+TARGET = Path(__file__).parents[1] / "src/taxokern/workflows/demo_data/fashion-mnist.npz"
 
 
 def first_images(folder, prefix, per_class):

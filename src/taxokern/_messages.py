@@ -17,6 +17,12 @@ def listed(names: Iterable[object], limit: int = 8) -> str:
     return (", ".join(spelled[:limit]) or "none") + more
 
 
+def count(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 image" or "2,501 images"."""
+    plural = {"class": "classes", "leaf": "leaves"}.get(noun, f"{noun}s")
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
 def require_choice(what: str, value: Any, choices: Collection[str]) -> None:
     """Check that `value` is one of `choices`. `what` is a parameter's name, or a phrase."""
     if not isinstance(value, str) or value not in choices:

@@ -10,15 +10,16 @@ from taxokern.cli import main
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
-    """Runs a command in an empty folder, and checks its exit status."""
+    """Runs a command in an empty folder, and checks its exit status and that it met no bug."""
     monkeypatch.chdir(tmp_path)
 
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, bug=False):
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
         assert stop.value.code == status, err
+        assert bug == ("a bug of its own" in err), err
         return SimpleNamespace(out=out, err=err)
 
     return run

@@ -1,12 +1,17 @@
 import io
 import subprocess
 import sys
+from dataclasses import fields
 
 import pytest
 
 import taxokern
 from taxokern._progress import track
+from taxokern.cli import main
 from taxokern.cli._console import reporting
+from taxokern.cli._flags import GROUPS
+from taxokern.model import Model
+from taxokern.workflows import flag_of
 
 
 @pytest.mark.parametrize("command", [[], ["fit"]])
@@ -21,6 +26,53 @@ def test_help_imports_nothing_heavy(command):
     assert "Usage: taxokern" in result.stdout
     assert "typer" in imported
     assert not imported & {"numba", "sklearn", "pandas", "scipy", "numpy"}
+
+
+def sections(text):
+    """The first word of each entry of a help text, by heading."""
+    found = {}
+    for heading, *lines in map(str.splitlines, text.split("\n\n")[2:]):
+        found[heading] = [line.split()[0] for line in lines if line[2] != " "]
+    return found
+
+
+def test_help_is_grouped_by_purpose(run):
+    assert sections(run("--help").out)["Study your data:"] == ["compare", "analyze"]
+    found = sections(run("predict", "--help").out)
+    assert found["Arguments:"] == ["MODEL", "DATA"]
+    assert found["Reading the data:"] == ["--split", "--label-column", "--id-column", "--drop"]
+    assert found["Running:"] == ["--jobs", "--scheduler"]
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_each_option_has_exactly_one_flag(group):
+    assert [flag_of(field.name) for field in fields(group)] == list(GROUPS[group][1])
+
+
+@pytest.mark.parametrize("error", [ValueError("shapes differ"), KeyError("shapes differ")])
+def test_a_bug_is_not_blamed_on_the_input(run, table, monkeypatch, error):
+    def broken(*_, **__):
+        raise error
+
+    monkeypatch.setattr(Model, "fit", broken)
+    table.to_csv("t.csv", index=False)
+    fit = ["fit", "t.csv", "-o", "m.tk"]
+    message = run(*fit, status=1, bug=True).err
+    assert all(part in message for part in ("--debug", type(error).__name__, "shapes differ"))
+    assert "Traceback" not in message
+    for arguments in ["--debug", *fit], [*fit, "--debug"]:
+        with pytest.raises(type(error), match="shapes differ"):
+            main(arguments)
+
+
+def test_debug_shows_the_traceback_of_bad_input_too():
+    fit = ["fit", "data", "-o", "m.tk", "--cache", "a", "--no-cache", "--debug"]
+    result = subprocess.run(
+        [sys.executable, "-m", "taxokern", *fit], capture_output=True, text=True
+    )
+    assert result.returncode == 1
+    assert result.stderr.startswith("Traceback")
+    assert "InputError: --cache contradicts --no-cache" in result.stderr
 
 
 def test_version(run):

@@ -1,16 +1,10 @@
 import json
-import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from taxokern.cli._views import as_views
-from taxokern.datasets import read_dataset
-from taxokern.features import ImageFeatures
-
 QUICK = ("--splits", 2, "-p", "4/3,inf", "-C", 1, "--jobs", 1)
-RUN = {"n_jobs": 1, "on_error": "absent", "cache": False}
 
 
 @pytest.fixture
@@ -50,25 +44,13 @@ def test_outputs_spare_the_inputs(run, table):
     assert Path("notes.txt").read_text() == "mine"
 
 
+def test_wordnet_senses_go_into_the_current_folder(run, table):
+    table.assign(label=["cat", "dog", "owl"] * 20).to_csv("t.csv", index=False)
+    run("compare", "t.csv", *QUICK, "--taxonomy", "wordnet", "--methods", "p=4/3", "-o", ".")
+    assert "cat.n.01" in Path("wordnet.senses.csv").read_text()
+
+
 def test_images_say_that_the_codebooks_are_shared(run, photos):
     out = run("compare", photos, "--split", "train", *QUICK, "--methods", "p=4/3").out
     assert "18 images" in out
     assert "codebooks were fitted once" in out
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_forest_codebook_sees_none_of_the_rows_that_remain(photos, tmp_path, monkeypatch):
-    folder = shutil.copytree(photos / "train", tmp_path / "train")
-    shutil.copy(folder / "blue/0.png", folder / "blue/copy.png")
-    (folder / "blue/broken.png").write_text("no image")
-    specs = tmp_path / "forest.toml"
-    specs.write_text('[[features]]\nfamily = "BoW-S"\ncodebook = "forest"\nwords = 16\n')
-    seen, fit = [], ImageFeatures.fit
-    monkeypatch.setattr(ImageFeatures, "fit", lambda *args: (seen.extend(args[1]), fit(*args)))
-
-    dataset, shared = as_views(read_dataset([str(folder)]), str(specs), 0, RUN)
-    kept, seen = set(map(Path, dataset.items)), set(seen) - {folder / "blue/broken.png"}
-    assert not kept & seen
-    assert len(kept | seen) == 19 == len(seen) + len(dataset.X)
-    assert (folder / "blue/0.png" in kept) == (folder / "blue/copy.png" in kept)
-    assert "then left out" in shared[0]

@@ -147,7 +147,8 @@ def test_multilabel_answers_and_ranking(run):
     assert json.loads(result.out)["decisions"] == {"precision": 1, "recall": 1}
     assert "No row is labelled" not in result.err
     assert "is multi-label" in run("predict", "m.tk", "test.csv", "--top", 2, status=1).err
-    assert "one label a row" in run("fit", "train.csv", "--taxonomy", "learn", *QUICK, status=1).err
+    learned = run("fit", "train.csv", "--taxonomy", "learn", *QUICK, status=1)
+    assert "one label per row" in learned.err
 
 
 @pytest.mark.parametrize(
@@ -174,4 +175,4 @@ def test_predict_refuses(run):
     both = ["--min-confidence", 0.5, "--target-accuracy", 0.9]
     assert "not both" in run(*predict, *both, status=1).err
     assert "--target-accuracy" in run(*predict, "--target-accuracy", 95, status=2).err
-    assert "does not go with --rank" in run(*predict, "--rank", 2, "--top", 2, status=1).err
+    assert "cannot be combined with --rank" in run(*predict, "--rank", 2, "--top", 2, status=1).err

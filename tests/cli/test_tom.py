@@ -117,4 +117,4 @@ def test_attributes(run, method):
 
 def test_multilabel_data_are_refused(run, animals):
     animals.assign(label=["cat|dog", "hen"] * 40).to_csv("train.csv", index=False)
-    assert "needs one label a row" in run(*FIT, *TOM, status=1).err
+    assert "needs one label per row" in run(*FIT, *TOM, status=1).err

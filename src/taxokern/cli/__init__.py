@@ -1,6 +1,7 @@
 """The `taxokern` command.
 
-Each command imports the library inside its function, so that `--help` does not wait for it.
+A command parses its options, calls one workflow and prints the result. It imports the workflow
+inside its function, so that `--help` does not wait for the numerical libraries.
 """
 
 from taxokern.cli._app import main

@@ -1,17 +1,14 @@
-"""`taxokern analyze`"""
+"""`taxokern analyze`, and its result as text or JSON."""
 
 import json
-import math
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from taxokern.cli import _mkl
-from taxokern.cli import _options as options
-from taxokern.cli._codebooks import stamps
-from taxokern.cli._console import count, notify, percent, say, show_table
-from taxokern.cli._report import check_report, data_name
+from taxokern import workflows
+from taxokern._messages import count
+from taxokern.cli import _flags as flags
+from taxokern.cli._console import decimal, percent, say, show_table
+from taxokern.cli._outputs import data_name, write_page
 
 if TYPE_CHECKING:
     from taxokern.evaluation import Analysis
@@ -20,85 +17,34 @@ _CLASSES_SHOWN = 20
 
 
 def analyze(
-    data: options.Data,
-    report: options.Report = None,
-    as_json: options.Json = False,
-    labels: options.Labels = None,
-    split: options.Split = None,
-    label_column: options.LabelColumn = None,
-    groups: options.Groups = None,
-    id_column: options.IdColumn = None,
-    drop: options.Drop = None,
-    transpose: options.Transpose = False,
-    precomputed: options.Precomputed = False,
-    features: options.FeatureSet = "fast",
-    kernels: options.Kernels = None,
-    scales: options.Scales = None,
+    data: flags.Data,
+    *,
+    as_json: flags.Json = False,
+    report: flags.Report = None,
     max_rows: Annotated[
-        int, typer.Option("--max-rows", metavar="N", min=10, help="Larger data are sampled.")
+        int, flags.option("--max-rows", "N", "Use a sample of at most N rows.", min=10)
     ] = 4000,
-    memory: options.Memory = None,
-    seed: options.Seed = 0,
-    jobs: options.Jobs = -1,
-    strict: options.Strict = False,
-    device: options.Device = "cpu",
-    cache: options.CacheFolder = None,
-    no_cache: options.NoCache = False,
+    reading: workflows.ReadingOptions,
+    images: workflows.ImageOptions,
+    mkl: Annotated[workflows.MKLOptions, flags.without("p", "C", "landmarks")],
+    run: workflows.RunOptions,
 ) -> None:
-    """Find redundant and noise views, and whether MKL will pay."""
-    from taxokern import evaluation
-    from taxokern._memory import budget_bytes
-    from taxokern.cli._inputs import extraction, image_paths
-    from taxokern.cli._views import as_views, read_all
-    from taxokern.features._internal import extractors_for
-    from taxokern.views import Views
+    """Find redundant or useless views, and see if weighting them will help."""
+    from taxokern.workflows._internal import analyze_views
 
-    settings = _mkl.parameters(None, None, kernels, scales)
-    run = extraction(jobs, strict, device, cache, no_cache)
-    extractors_for(features)  # wrong names and sizes fail before the data are read
-    budget_bytes(memory)
-
-    reading = options.for_tables(label_column, groups, id_column, drop, transpose)
-    dataset = read_all(data, precomputed, settings, labels=labels, split=split, **reading)
-    images = image_paths(dataset)
-    check_report(report, [*data, labels, split, features, *features.split("+"), *images])
-    dataset, shared = as_views(dataset, features, seed, run)
-    assert isinstance(dataset.X, Views)
-    if stamps(data):
-        shared.append(
-            "The codebooks of these features were fitted beforehand. If one is a forest that saw "
-            "these rows' labels, its views look too good."
-        )
-    for sentence in shared:
-        notify(sentence)
-    result = evaluation.analyze(
-        dataset.X,
-        dataset.y,
-        groups=dataset.groups,
-        max_rows=max_rows,
-        max_memory=memory,
-        random_state=seed,
-        n_jobs=jobs,
-        **settings,
-    )
-
+    result, study = analyze_views(data, reading, images, mkl, run, max_rows, report)
     if as_json:
-        print(json.dumps(_plain(result) | {"shared": shared}, allow_nan=False))
+        print(json.dumps(_as_json(result) | {"shared": study.caveats}, allow_nan=False))
     else:
-        unit = "image" if images else "row"
-        say(f"{count(result.n_rows, unit)}, {count(len(result.summary), 'view')}\n")
+        say(f"{count(result.n_rows, study.noun)}, {count(len(result.summary), 'view')}\n")
         _show_views(result)
         _show_classes(result)
         say("\n".join(result.findings))
-    if report:
-        from taxokern.report import write_report
-
-        write_report(result, report, title=f"The views of {data_name(data, split)}")
-        notify(f"Wrote {report}.")
+    write_page(result, report, f"The views of {data_name(data, reading.split)}")
 
 
-def _plain(result: "Analysis") -> dict[str, Any]:
-    """Tables become {row: {column: value}}, with null for NaN."""
+def _as_json(result: "Analysis") -> dict[str, Any]:
+    """Return plain data. Tables become {row: {column: value}}, with null for NaN."""
     import pandas as pd
 
     plain = {
@@ -117,14 +63,15 @@ def _show_views(result: "Analysis") -> None:
     best_first = result.summary.sort_values("mean_ap", ascending=False, kind="stable")
     for view, row in best_first.iterrows():
         others = result.kernel_alignment[view].drop(view)
-        nearest = f"{others.idxmax()} ({_number(others.max())})" if others.any() else "-"
-        numbers = [_number(row[column]) for column in ("alignment", "diversity", "deviation")]
+        nearest = f"{others.idxmax()} ({decimal(others.max())})" if others.any() else "-"
+        numbers = [decimal(row[column]) for column in ("alignment", "diversity", "deviation")]
         finding = ["noise"] * row["noise"] + ["redundant"] * isinstance(row["repeats"], str)
         rows.append([str(view), percent(row["mean_ap"]), *numbers, nearest, ", ".join(finding)])
     header = ["view", "mean AP", "alignment", "diversity", "deviation", "most like", ""]
     show_table(header, rows, "lrrrrll")
-    say("Mean AP: of the view alone, held out. Alignment: with the classes. Diversity: how far it")
-    say("gets other rows right than the other views, 0 to 2. Deviation: its kernel's scatter.\n")
+    say("Mean AP: the view's held-out average precision on its own. Alignment: how well its kernel")
+    say("matches the classes. Diversity: how much its errors differ from other views', 0 to 2.")
+    say("Deviation: how much its kernel's values scatter.\n")
 
 
 def _show_classes(result: "Analysis") -> None:
@@ -136,12 +83,8 @@ def _show_classes(result: "Analysis") -> None:
     for name in hardest:
         best = scores.loc[name].idxmax()
         ap, alignment = scores.loc[name, best], result.class_alignment.loc[name, best]
-        rows.append([str(name), str(best), percent(ap), _number(alignment)])
+        rows.append([str(name), str(best), percent(ap), decimal(alignment)])
     show_table(["class", "best view", "AP", "alignment"], rows, "llrr")
     if len(scores) > len(rows):
         say(f"These are the {len(rows)} hardest of {len(scores):,}; --json has all.")
     say()
-
-
-def _number(value: float) -> str:
-    return "-" if math.isnan(value) else f"{value:z.2f}"

@@ -1,24 +1,34 @@
-"""Gathers the commands, and turns bad input into a message and an exit status."""
+"""Gather the commands, and turn an exception into a message and an exit status."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
 
 import taxokern
 from taxokern.cli._analyze import analyze
-from taxokern.cli._cache import cache
+from taxokern.cli._command import Command, Commands, with_flags
 from taxokern.cli._compare import compare
 from taxokern.cli._console import notify, reporting, say
 from taxokern.cli._demo import demo
 from taxokern.cli._evaluate import evaluate
-from taxokern.cli._features import features
 from taxokern.cli._fit import fit
-from taxokern.cli._predict import predict
-from taxokern.cli._similar import similar
-from taxokern.cli._taxonomy import taxonomy
+from taxokern.cli._flags import Debug
+from taxokern.cli._predict import predict, similar
+from taxokern.cli._prepare import cache, features, taxonomy
+from taxokern.exceptions import InputError
+
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Train and use a model": [demo, fit, predict, evaluate, similar],
+    "Study your data": [compare, analyze],
+    "Prepare data": [features, taxonomy, cache],
+}
+# Bad input, or something that the machine lacks. Any other exception is a bug in taxokern.
+_EXPECTED = (InputError, OSError, MemoryError, ModuleNotFoundError)
 
 app = typer.Typer(
+    cls=Commands,
     help=taxokern.__doc__,
     no_args_is_help=True,
     add_completion=False,
@@ -26,8 +36,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, fit, predict, evaluate, compare, analyze, similar, features, taxonomy, cache):
-    app.command()(command)
+for section, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(cls=Command, rich_help_panel=section)(with_flags(command))
 
 
 def _print_version(asked: bool) -> None:
@@ -36,13 +47,13 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
+_VERSION = typer.Option(
+    "--version", callback=_print_version, is_eager=True, help="Show the version and exit."
+)
+
+
 @app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+def _options(version: Annotated[bool, _VERSION] = False, debug: Debug = False) -> None:
     """Options that come before the command."""
 
 
@@ -51,12 +62,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         with reporting():
             app(arguments, prog_name="taxokern")
-    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+    except Exception as error:
+        if "--debug" in (sys.argv if arguments is None else arguments):
+            raise
         notify(f"Error: {_explain(error)}")
         raise SystemExit(1) from None
 
 
 def _explain(error: Exception) -> str:
+    if not isinstance(error, _EXPECTED):
+        return (
+            "taxokern ran into a bug of its own. Please run the command again with --debug, and "
+            f"report the traceback that it prints.\n{type(error).__name__}: {error}"
+        )
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, MemoryError):

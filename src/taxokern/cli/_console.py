@@ -1,9 +1,10 @@
 """Printing: results to standard output; progress, notices and errors to standard error."""
 
+import math
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from rich.console import Console
@@ -24,7 +25,7 @@ def _console(*, stderr: bool) -> Console:
 
 
 def _printable(text: str) -> str:
-    """`text` with escapes for what a terminal would obey, or could not encode."""
+    """Escape control characters, and those that the terminal cannot encode."""
     shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
     encoding = sys.stdout.encoding or "utf-8"
     return shown.encode(encoding, "backslashreplace").decode(encoding)
@@ -36,7 +37,7 @@ def say(text: str = "") -> None:
 
 
 def notify(text: str) -> None:
-    """Print a line that is no part of the result."""
+    """Print a line to standard error, apart from the result."""
     print(_printable(text), file=sys.stderr, flush=True)
 
 
@@ -53,13 +54,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str)
     print("\n".join(line.rstrip() for line in capture.get().splitlines()), flush=True)
 
 
-def count(number: int, noun: str) -> str:
-    """Such as "1 image" or "2,501 images"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{100 * fraction:.1f}%"
+    """Format a fraction as a percentage, or as "-" if it is missing."""
+    return "-" if fraction is None or math.isnan(fraction) else f"{100 * fraction:.1f}%"
+
+
+def decimal(value: float | None) -> str:
+    """Format a number with two decimals, or as "-" if it is missing."""
+    return "-" if value is None or math.isnan(value) else f"{value:z.2f}"
 
 
 @contextmanager
@@ -72,7 +74,7 @@ def reporting() -> Iterator[None]:
             seen.add(str(message))
             notify(f"Notice: {message}")
 
-    with warnings.catch_warnings(), _Bars() as bars, shown_by(bars.track):
+    with warnings.catch_warnings(), closing(_Bars()) as bars, shown_by(bars.track):
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("ignore", DeprecationWarning)  # not for the user to act on
         warnings.showwarning = show
@@ -94,10 +96,7 @@ class _Bars:
             redirect_stdout=False,
         )
 
-    def __enter__(self) -> "_Bars":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         if self._progress.live.is_started:
             self._progress.stop()
 

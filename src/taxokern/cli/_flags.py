@@ -1,0 +1,156 @@
+"""The flags of each group of options, and the arguments that several commands share.
+
+To add an option, add a field to its class in `workflows/_options.py` and describe its flag here.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from taxokern import workflows
+
+TAXONOMY, RUNNING = "Taxonomy", "Running"
+TAXONOMY_SOURCES = "FILE|wordnet|folders|learn"
+
+
+def option(flags: str, metavar: str | None, help: str, **settings: Any) -> Any:
+    """Return a command's own option. `flags` are its names, such as "-o --output"."""
+    return typer.Option(*flags.split(), metavar=metavar, help=help, **settings)
+
+
+def without(*names: str) -> tuple[str, ...]:
+    """Mark the fields of a group that a command does not offer."""
+    return names
+
+
+def _flag(metavar: str | None, help: str, **checks: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": help, **checks}
+
+
+def _fraction(help: str, min: float = 0, max: float = 1) -> dict[str, Any]:
+    return _flag("FRACTION", help, min=min, max=max)
+
+
+def _check_jobs(jobs: int) -> int:
+    if jobs == 0:
+        raise typer.BadParameter("give a number of threads, or -1 for every core.")
+    return jobs
+
+
+def _use_scheduler(context: typer.Context, address: str | None) -> None:
+    """Run the rest of the command on the cluster. The command itself need not know."""
+    if address is not None:
+        from taxokern._cluster import connected
+
+        context.with_resource(connected(address))
+
+
+_READING = {
+    "--labels": _flag("FILE", "The labels of DATA: a table, COCO JSON or a folder of VOC XML."),
+    "--split": _flag("NAME", "Read only this subfolder or VOC image set, or a file's list of ids."),
+    "--label-column": _flag(
+        "NAME", 'The column of labels, or "last". Default: as in training, or "label".'
+    ),
+    "--groups": _flag("COLUMN", "Keep rows with the same value, such as a patient, in one fold."),
+    "--id-column": _flag("NAME", 'The column that joins tables. Default: as in training, or "id".'),
+    "--drop": _flag("NAME,...", "Columns to ignore; * matches any text."),
+    "--transpose": _flag(None, "Some tables have one row per feature, such as per gene."),
+    "--precomputed": _flag(None, "DATA are kernel matrices, as tables, .npy files or an .npz."),
+}
+_IMAGES = {
+    "--features": _flag(
+        "SET[+SET]",
+        "The image features: fast or paper (classical); dinov2, hf:NAME or a folder (a pretrained "
+        "network); or your own .toml file.",
+    ),
+    "--strict": _flag(None, "Stop at an image that cannot be read, instead of skipping it."),
+    "--device": _flag("NAME", "Where pretrained networks run, such as cuda."),
+    "--cache": _flag("DIR", "The feature cache. Default: $TAXOKERN_CACHE, or your cache folder."),
+    "--no-cache": _flag(None, "Neither read nor write the feature cache."),
+}
+_TAXONOMY = {
+    "--taxonomy": _flag(
+        TAXONOMY_SOURCES,
+        "The tree of the classes: from a file, WordNet or nested class folders, or learned from "
+        "the data. --method forest takes several.",
+    ),
+    "--ranks": _flag("A,B,...", "The columns of a taxonomy table, broadest rank first."),
+    "--senses": _flag("FILE", "A table that gives the WordNet meaning (synset) of class names."),
+    "--unmatched": _flag(None, "Stop at names that WordNet lacks (default), or put them at root."),
+}
+_LEARNER = {
+    "--method": _flag(
+        None, "Multiple kernel learning, a tree of metrics, or a kernel forest, which joins both."
+    ),
+    "--cv": _flag("N", "Cross-validation folds. Default: 3, or 4 for tom.", min=2),
+    "--background": _flag("CLASS", "A label for rows that belong to no class, such as empty."),
+    "--attributes": _flag("FILE", "Learn the attributes in this table, and classify by them."),
+    "--metric": _flag(None, "For tom: full (default), or diagonal, which selects features."),
+    "--rule": _flag(None, "For tom: soft gives probabilities (default); paper uses majorities."),
+}
+_MKL = {
+    "-p": _flag("P,...", "Norms to try: 1 picks few views, inf averages all. Example: 1,4/3,inf."),
+    "-C": _flag("C,...", "SVM costs to try; larger ones regularise less. Example: 0.1,1,10."),
+    "--kernel": _flag("[VIEW=]NAME", "auto (default), chi2, gaussian, linear or intersection."),
+    "--scale": _flag("[VIEW=]NAME", "Feature scaling: auto (default), none, standard, l1 or l2."),
+    "--memory": _flag("SIZE", "Memory for kernels, such as 4GB. Default: half of the machine's."),
+    "--landmarks": _flag("N", "Approximate the kernels from N rows. Default: if needed.", min=2),
+}
+_DECISIONS = {
+    "--choose": _flag(
+        None, "Pick the most probable class (default), or the one expected to be nearest the truth."
+    ),
+    "--min-confidence": _fraction("Give the most specific answer that is at least this probable."),
+    "--target-accuracy": _fraction(
+        "Give the most specific answers that are right this often, for known classes."
+    ),
+    "--unknown-rate": _fraction("How often known classes may be flagged unknown. Default: 0.05."),
+    "--top": _flag("K", "Also consider the K best classes of each row.", min=1),
+}
+_COMPARISON = {
+    "--methods": _flag("NAME,...", 'The methods, such as "p=2,p per class". Default: all.'),
+    "--splits": _flag("N", "The number of random splits into training and test rows.", min=1),
+    "--test-size": _fraction("The fraction of the rows that each split tests on.", 0.01, 0.99),
+    "--cv": _flag("N", "Cross-validation folds within each split's training rows.", min=2),
+}
+_RUN = {
+    "--seed": _flag("N", "The seed of all random choices.", min=0, max=2**32 - 1),
+    "--jobs": _flag("N", "The number of threads; -1 uses every core.", callback=_check_jobs),
+}
+# Each group's heading in --help, and its flags.
+GROUPS: dict[Any, tuple[str, dict[str, dict[str, Any]]]] = {
+    workflows.ReadingOptions: ("Reading the data", _READING),
+    workflows.ImageOptions: ("Images", _IMAGES),
+    workflows.TaxonomyOptions: (TAXONOMY, _TAXONOMY),
+    workflows.LearnerOptions: ("Learner", _LEARNER),
+    workflows.MKLOptions: ("Multiple kernel learning", _MKL),
+    workflows.DecisionOptions: ("Turning probabilities into answers", _DECISIONS),
+    workflows.ComparisonOptions: ("Comparison", _COMPARISON),
+    workflows.RunOptions: (RUNNING, _RUN),
+}
+
+# What commands that use a model leave to the model.
+FROM_MODEL = without("groups", "transpose", "precomputed", "features", "seed")
+ModelImages = Annotated[workflows.ImageOptions, FROM_MODEL]
+ModelRun = Annotated[workflows.RunOptions, FROM_MODEL]
+
+_DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz archives."
+Data = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA)]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
+Report = Annotated[Path | None, option("--report", "FILE.html", "Also write an HTML report.")]
+Json = Annotated[bool, option("--json", None, "Print one JSON object, with scores as fractions.")]
+TableOutput = Annotated[
+    Path | None, option("-o --output", "FILE", "A .csv or .jsonl file. Default: print CSV.")
+]
+Scheduler = Annotated[
+    str | None,
+    option(
+        "--scheduler",
+        "ADDRESS",
+        "Spread the work over a Dask cluster, given as tcp://HOST:8786.",
+        callback=_use_scheduler,
+        rich_help_panel=RUNNING,
+    ),
+]
+Debug = Annotated[bool, option("--debug", None, "Show the traceback of an error.")]

@@ -1,0 +1,70 @@
+"""What the jobs share in turning images into features."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from taxokern._messages import count, warn
+from taxokern.datasets import Dataset
+from taxokern.exceptions import InputError
+from taxokern.features import ImageFeatures
+from taxokern.features._internal import UnreadableImageWarning, extractors_for
+from taxokern.model._internal import rows_with_features
+from taxokern.views import Views
+from taxokern.workflows._options import ImageOptions, RunOptions
+
+
+def extraction_parameters(images: ImageOptions, run: RunOptions) -> dict[str, Any]:
+    """Return the parameters of `ImageFeatures` that belong to this run, not to a model."""
+    return {
+        "n_jobs": run.jobs,
+        "on_error": "raise" if images.strict else "absent",
+        "device": images.device,
+        "cache": images.cache or not images.no_cache,
+    }
+
+
+def make_extractor(images: ImageOptions, run: RunOptions) -> ImageFeatures:
+    """Return an unfitted `ImageFeatures`. Unknown features fail now, before data are read."""
+    extractors_for(images.features)
+    parameters = extraction_parameters(images, run)
+    return ImageFeatures(images.features, random_state=run.seed, **parameters)
+
+
+def feature_files(images: ImageOptions) -> list[str]:
+    """Return the parts of --features that may be files."""
+    return [images.features, *images.features.split("+")]
+
+
+def with_features(dataset: Dataset, views: Views) -> Dataset:
+    """Return `dataset` with `views` in place of its images, leaving out the unreadable ones."""
+    readable = rows_with_features(views)
+    if not readable.any():
+        raise InputError("None of the images can be read.")
+    dataset = replace(dataset, X=views)
+    return dataset if readable.all() else dataset.take(readable)
+
+
+def describe_backbones(extractor: ImageFeatures | None) -> list[str]:
+    """Return a line for each pretrained network of a fitted `extractor`."""
+    parts = [] if extractor is None else extractor.extractors_
+    return [part.pretrained for part in parts if part.pretrained]
+
+
+@contextmanager
+def counting_unreadable() -> Iterator[None]:
+    """Count the warnings about unreadable images, and give their number in a last warning."""
+    show, skipped = warnings.showwarning, []
+
+    def show_and_count(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, UnreadableImageWarning):
+            skipped.append(message)
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_and_count
+        yield
+    if skipped:
+        warn(f"Skipped {count(len(skipped), 'unreadable image')}; --strict stops at the first.")

@@ -1,0 +1,130 @@
+"""The options of the jobs, grouped by purpose. This module imports no slow library.
+
+Each field is named after its flag, which `cli/_flags.py` describes. None means "not given".
+"""
+
+from dataclasses import dataclass, fields
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from taxokern.exceptions import InputError
+
+Method = StrEnum("Method", ["mkl", "tom", "forest"])
+Metric = StrEnum("Metric", ["full", "diagonal"])
+Rule = StrEnum("Rule", ["soft", "paper"])
+Unmatched = StrEnum("Unmatched", ["error", "root"])
+Choose = StrEnum("Choose", ["probable", "similar"])
+
+
+def flag_of(name: str) -> str:
+    """Return an option's name on the command line, such as "-p" or "--id-column"."""
+    return f"-{name}" if len(name) == 1 else "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Options:
+    """A group of options."""
+
+    def given(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults."""
+        values = vars(self)
+        return {f.name: values[f.name] for f in fields(self) if values[f.name] != f.default}
+
+    def refuse(self, reason: str, *names: str) -> None:
+        """Raise if one of `names`, by default any option, was given. `reason` follows its flag."""
+        for name in self.given():
+            if name in names or not names:
+                raise InputError(f"{flag_of(name)} {reason}. Leave it out.", option=flag_of(name))
+
+
+@dataclass(frozen=True)
+class ReadingOptions(Options):
+    """How to read the data. All but `precomputed` are arguments of `read_dataset`."""
+
+    labels: Path | None = None
+    split: str | None = None
+    label_column: str | None = None
+    groups: str | None = None
+    id_column: str | None = None
+    drop: list[str] | None = None
+    transpose: bool = False
+    precomputed: bool = False
+
+
+@dataclass(frozen=True)
+class ImageOptions(Options):
+    """How to turn images into features. A model records only `features`."""
+
+    features: str = "fast"
+    strict: bool = False
+    device: str = "cpu"
+    cache: Path | None = None
+    no_cache: bool = False
+
+    def __post_init__(self) -> None:
+        if self.no_cache:
+            self.refuse("contradicts --no-cache", "cache")
+
+
+@dataclass(frozen=True)
+class TaxonomyOptions(Options):
+    """Where the taxonomies come from. Each is a file, "wordnet", "folders" or "learn"."""
+
+    taxonomy: list[str] | None = None
+    ranks: str | None = None
+    senses: Path | None = None
+    unmatched: Unmatched | None = None
+
+
+@dataclass(frozen=True)
+class LearnerOptions(Options):
+    """What to fit."""
+
+    method: Method = Method.mkl
+    cv: int | None = None
+    background: list[str] | None = None
+    attributes: Path | None = None
+    metric: Metric | None = None
+    rule: Rule | None = None
+
+
+@dataclass(frozen=True)
+class MKLOptions(Options):
+    """The settings of multiple kernel learning. Lists hold text as the user wrote it."""
+
+    p: list[str] | None = None
+    C: list[str] | None = None
+    kernel: list[str] | None = None
+    scale: list[str] | None = None
+    memory: str | None = None
+    landmarks: int | None = None
+
+
+@dataclass(frozen=True)
+class DecisionOptions(Options):
+    """How to turn probabilities into answers: the arguments of `decide`."""
+
+    choose: Choose | None = None
+    min_confidence: float | None = None
+    target_accuracy: float | None = None
+    unknown_rate: float | None = None
+    top: int | None = None
+
+
+@dataclass(frozen=True)
+class ComparisonOptions(Options):
+    """Which methods to compare, and on which splits."""
+
+    methods: list[str] | None = None
+    splits: int = 10
+    test_size: float = 0.25
+    cv: int = 3
+
+
+@dataclass(frozen=True)
+class RunOptions(Options):
+    """The random seed, and the number of threads."""
+
+    seed: int = 0
+    jobs: int = -1

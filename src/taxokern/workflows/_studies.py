@@ -1,0 +1,171 @@
+"""Compare methods and analyse views. These jobs split the rows themselves and save no model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from taxokern._messages import count, warn
+from taxokern.datasets import Dataset
+from taxokern.evaluation import Analysis, Comparison, analyze, compare
+from taxokern.evaluation._internal import TABLES, method_names
+from taxokern.exceptions import InputError, ReliabilityWarning
+from taxokern.features import ImageFeatures
+from taxokern.features._internal import extractors_for
+from taxokern.kernels._internal import as_coordinates
+from taxokern.mkl._internal import DEFAULT_PS
+from taxokern.model._internal import groups_of_copies, short_hashes
+from taxokern.selection._internal import encode_targets, make_folds
+from taxokern.views import Views
+from taxokern.workflows._images import (
+    counting_unreadable,
+    describe_backbones,
+    feature_files,
+    make_extractor,
+    with_features,
+)
+from taxokern.workflows._learners import learning_parameters
+from taxokern.workflows._options import (
+    ComparisonOptions,
+    ImageOptions,
+    MKLOptions,
+    ReadingOptions,
+    RunOptions,
+    TaxonomyOptions,
+)
+from taxokern.workflows._outputs import Inputs, check_output, check_report
+from taxokern.workflows._reading import input_files, read_data, row_noun
+from taxokern.workflows._taxonomies import TaxonomyBuilder
+
+_CODEBOOK_IMAGES = 240  # about as many as a codebook reads
+
+
+@dataclass(frozen=True)
+class Study:
+    """The rows that were studied, and sentences on what was fitted outside the splits."""
+
+    X: Views
+    dataset: Dataset
+    noun: str
+    caveats: list[str]
+
+
+def compare_methods(
+    data: list[str],
+    reading: ReadingOptions,
+    images: ImageOptions,
+    taxonomy: TaxonomyOptions,
+    options: ComparisonOptions,
+    mkl: MKLOptions,
+    run: RunOptions,
+    folder: Path | None = None,
+    report: Path | None = None,
+) -> tuple[Comparison, Study]:
+    """Run `compare`, after checking that its tables can go in `folder` and its page to `report`."""
+    parameters = learning_parameters(mkl, run, reading.precomputed)
+    builder = TaxonomyBuilder(taxonomy, beside=report or folder or Path("compare"))
+    extractor = make_extractor(images, run)
+    dataset, _ = read_data(data, reading)
+    files = [*input_files(data, reading, dataset), *builder.files, *feature_files(images)]
+    check_report(report, files, new_folder=folder)
+    if folder:
+        _check_folder(folder, report, files)
+    asked = [name for name in ",".join(options.methods or []).split(",") if name.strip()] or None
+    ps = parameters.get("ps", DEFAULT_PS)
+    methods = method_names(asked, ps, encode_targets(dataset.y), bool(builder.sources))
+    trees = builder.for_dataset(dataset)
+
+    study = prepare_study(dataset, extractor, reading.precomputed)
+    result = compare(
+        study.X,
+        study.dataset.y,
+        taxonomy=next(iter(trees), None),
+        groups=study.dataset.groups,
+        methods=methods,
+        n_splits=options.splits,
+        test_size=options.test_size,
+        cv=options.cv,
+        ap_definition=dataset.ap_definition,
+        **parameters,
+    )
+    if reading.precomputed:
+        study.caveats.append(
+            "The kernels were computed beforehand. Methods that need features got their principal "
+            "components, which were found once on all rows, without their labels."
+        )
+    result.shared[:0] = study.caveats
+    return result, study
+
+
+def _check_folder(folder: Path, report: Path | None, inputs: Inputs) -> None:
+    if folder.is_file() or folder == report or folder.suffix.lower() in (".csv", ".jsonl"):
+        message = f"compare writes several tables. Give -o a folder, not the file {folder}."
+        raise InputError(message, option="-o")
+    for path in [folder / f"{name}.csv" for name in TABLES] if folder.exists() else [folder]:
+        check_output(path, inputs)
+
+
+def analyze_views(
+    data: list[str],
+    reading: ReadingOptions,
+    images: ImageOptions,
+    mkl: MKLOptions,
+    run: RunOptions,
+    max_rows: int,
+    report: Path | None = None,
+) -> tuple[Analysis, Study]:
+    """Run `analyze`, after checking that its page can be written to `report`."""
+    parameters = learning_parameters(mkl, run, reading.precomputed)
+    extractor = make_extractor(images, run)
+    dataset, _ = read_data(data, reading)
+    check_report(report, [*input_files(data, reading, dataset), *feature_files(images)])
+    study = prepare_study(dataset, extractor, reading.precomputed)
+    for caveat in study.caveats:
+        warn(caveat, ReliabilityWarning)
+    y, groups = study.dataset.y, study.dataset.groups
+    return analyze(study.X, y, groups=groups, max_rows=max_rows, **parameters), study
+
+
+def prepare_study(dataset: Dataset, extractor: ImageFeatures, precomputed: bool = False) -> Study:
+    """Turn images, or precomputed kernels, into features that can be split by row."""
+    noun, caveats = row_noun(dataset), []
+    if not isinstance(dataset.X, Views):
+        dataset, caveats = _extract(dataset, extractor)
+    elif dataset.X.fingerprint:
+        caveats.append(
+            "The codebooks of these features were fitted beforehand. If one is a forest codebook "
+            "that saw these rows' labels, the scores are too high."
+        )
+    assert isinstance(dataset.X, Views)
+    return Study(as_coordinates(dataset.X) if precomputed else dataset.X, dataset, noun, caveats)
+
+
+def _extract(dataset: Dataset, extractor: ImageFeatures) -> tuple[Dataset, list[str]]:
+    """Return the readable images' features, with copies in one group, and the caveats."""
+    hashes = short_hashes(dataset.X, extractor.n_jobs)
+    hashes = np.where(hashes, hashes, np.arange(len(hashes), dtype=hashes.dtype))  # 0: unreadable
+    groups = groups_of_copies(hashes, np.array(dataset.items), dataset.groups)
+    dataset, caveats = replace(dataset, groups=groups), []
+
+    learns_from = {part.learns_from for part in extractors_for(extractor.features)}
+    with counting_unreadable():
+        if "labels" in learns_from:
+            n_folds = max(4, len(dataset) // _CODEBOOK_IMAGES)
+            folds = make_folds(n_folds, encode_targets(dataset.y), groups, extractor.random_state)
+            if not folds:
+                raise InputError("Too few images to set some aside for a forest codebook.")
+            dataset, aside = map(dataset.take, folds[0])
+            extractor.fit(aside.X, aside.y)
+            caveats.append(
+                "A forest codebook learns from labels, so the codebooks were fitted on "
+                f"{count(len(aside), 'image')} that were then left out."
+            )
+        else:
+            extractor.fit(dataset.X)
+            if "images" in learns_from:
+                caveats.append(
+                    "The codebooks were fitted once, on a sample of all images, without labels."
+                )
+        views = extractor.transform(dataset.X)
+    caveats += [f"{line}. It was not trained here." for line in describe_backbones(extractor)]
+    return with_features(dataset, views), caveats
