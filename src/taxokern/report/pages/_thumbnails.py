@@ -48,8 +48,8 @@ class Thumbnails:
             return
         scale = min(1.0, (_PIXEL_BUDGET / sum(side**2 for _, _, side in jobs)) ** 0.5)
         made = thread_map(lambda job: _thumbnail(job[1], int(scale * job[2])), jobs, n_jobs)
-        made = track(made, "Making thumbnails", len(jobs))
-        for data, (tile, _, _) in zip(made, jobs, strict=True):
+        tracked = track(made, "Making thumbnails", len(jobs))
+        for data, (tile, _, _) in zip(tracked, jobs, strict=True):
             tile.data = data
 
 
