@@ -14,7 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 from taxokern.taxonomy.wordnet._database import load_wordnet
-from taxokern.taxonomy.wordnet._paths import choose_senses, wordnet_paths
+from taxokern.taxonomy.wordnet._paths import wordnet_paths
+from taxokern.taxonomy.wordnet._senses import choose_senses
 from taxokern.taxonomy.wordnet._spelling import matching_words, normalised
 
 
@@ -24,7 +25,7 @@ def report(title, right):
     senses = choose_senses(right)
     guessed = [s.name for s in senses if s.synset and not right[s.name]]
     known = [s for s in senses if right[s.name]]
-    wrong = [s for s in known if wordnet.identify(s.synset or "") not in right[s.name]]
+    wrong = [s for s in known if wordnet.from_id(s.synset or "") not in right[s.name]]
     first = sum(
         next(iter(wordnet.senses(matching_words(s.name)[0]))) in right[s.name] for s in known
     )
@@ -56,7 +57,7 @@ def main():
     print(f"Loading the table: {time.process_time() - start:.2f} s of CPU")
 
     lines = (taxonomies / "ilsvrc-parent-child.txt").read_text().splitlines()
-    edges = [tuple(map(wordnet.identify, line.split())) for line in lines]
+    edges = [tuple(map(wordnet.from_id, line.split())) for line in lines]
     found = sum(child is not None and parent in child.parents for parent, child in edges)
     print(f"ILSVRC: {found} of {len(edges)} edges are in the table")
 
@@ -78,10 +79,10 @@ def main():
     labels = pd.read_csv(Path(__file__).with_name("wordnet_senses.csv"), keep_default_na=False)
     for title, rows in labels.groupby("list", sort=False):
         pairs = zip(rows["name"], rows["right"], strict=True)
-        report(title, {name: set(map(wordnet.identify, ids.split())) for name, ids in pairs})
+        report(title, {name: set(map(wordnet.from_id, ids.split())) for name, ids in pairs})
 
     animals = sorted(folder.name for folder in (data / "imagenet-animals" / "train").iterdir())
-    report("ImageNet animals", {s.words[0]: {s} for s in map(wordnet.identify, animals)})
+    report("ImageNet animals", {s.words[0]: {s} for s in map(wordnet.from_id, animals)})
     parents = {parent for parent, _ in edges}
     right = defaultdict(set)
     for leaf in (child for _, child in edges if child not in parents):

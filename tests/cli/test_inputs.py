@@ -50,7 +50,7 @@ def test_ids_taken_for_labels_are_pointed_out(run, table):
 
 def test_a_tilde_is_the_home_folder_or_part_of_a_name(run, table, monkeypatch, tmp_path):
     Path("~$t.xlsx").write_bytes(b"\5Excel's lock file")
-    assert "no Excel workbook" in run("fit", "~$t.xlsx", *QUICK, status=1).err
+    assert "not an Excel workbook" in run("fit", "~$t.xlsx", *QUICK, status=1).err
     monkeypatch.setenv("HOME", str(tmp_path))
     table.to_csv("t.csv", index=False)
     assert "one of the inputs" in run("fit", "x=~/t.csv", "-o", "t.csv", status=1).err

@@ -113,7 +113,7 @@ def test_what_needs_features_is_refused(run, option):
         (POINTS["rna"], "odd.npy has shape (48, 3)"),
         (np.eye(47), "odd.npy has 47 rows, but rna.csv has 48"),
         (np.ones((2, 48, 48)), "odd.npy has shape (2, 48, 48), but a kernel"),
-        (np.eye(48, dtype=object), "odd.npy is no plain array"),
+        (np.eye(48, dtype=object), "odd.npy is not a plain array"),
     ],
 )
 def test_a_bad_kernel_is_named(run, values, message):

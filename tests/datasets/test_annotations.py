@@ -49,7 +49,7 @@ def test_every_voc_set_has_all_classes_and_only_annotated_images(voc, touch, wri
     ("xml", "message"),
     [
         ('<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "entities such as &e;"),
-        ('<!DOCTYPE a SYSTEM "a.dtd"><annotation>&e;</annotation>', "entities such as &e;"),
+        ('<!DOCTYPE a SYSTEM "a.dtd"><annotation>&e;</annotation>', "undefined entity &e;"),
         ("<annotation>" * 100_000, "nested more than 100 deep"),
         ("<annotation>\n<object>", "line 2: no element found"),
         ('<?xml version="1.0" encoding="nope"?><annotation/>', "unknown encoding"),

@@ -34,13 +34,13 @@ def test_a_row_for_another_folder_does_not_label_a_namesake(touch, write):
 
 @pytest.mark.parametrize("both", ["cat;dog", "dog | cat", '"cat, dog"'])
 def test_lists_of_labels(labelled, both):
-    with pytest.warns(UserWarning, match="lists of 2 concepts"):
+    with pytest.warns(UserWarning, match="lists of 2 labels"):
         y = labelled(f"file,labels\na,{both}\nb,dog\nc,\nzé,cat\n").y
     assert y.to_dict("list") == {"cat": [1, 0, 0, 1], "dog": [1, 1, 0, 0]}
 
 
 def test_lists_as_pandas_writes_them(labelled):
-    with pytest.warns(UserWarning, match="lists of 2 concepts"):
+    with pytest.warns(UserWarning, match="lists of 2 labels"):
         y = labelled("file,label\na,\"['x', 'y']\"\nb,['y']\nc,[]\nzé,['x']\n").y
     assert y.to_dict("list") == {"x": [1, 0, 0, 1], "y": [1, 1, 0, 0]}
 
@@ -53,7 +53,7 @@ def test_punctuation_inside_a_name_is_no_list(labelled, name):
 
 
 def test_lists_whose_concepts_never_stand_alone(labelled):
-    with pytest.warns(UserWarning, match="lists of 3 concepts"):
+    with pytest.warns(UserWarning, match="lists of 3 labels"):
         y = labelled("file,label\na,x;y\nb,y;z\nc,x;y\nzé,\n").y
     assert y.sum().to_dict() == {"x": 2, "y": 3, "z": 1}
 

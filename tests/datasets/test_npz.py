@@ -8,8 +8,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from taxokern.datasets import read_dataset
-from taxokern.datasets.arrays._npz import dataset_in, write_npz
-from taxokern.datasets.arrays._npz_batches import archive_parts
+from taxokern.datasets._internal import options_of, read_batches
+from taxokern.datasets.arrays._npz import write_npz
 from taxokern.exceptions import InputError
 from taxokern.views import Views
 
@@ -75,8 +75,8 @@ def test_archives_keep_the_fingerprint_as_the_first_release_wrote_it():
     with ZipFile("f1.npz") as archive:
         assert archive.comment == b"taxokern codebooks f1"
     assert read_dataset("f1.npz", labelled=False).X.fingerprint == "f1"
-    path = Path("f2.npz")
-    batches = [dataset_in(path, a, "label", None, labelled=False) for a in archive_parts(path, 2)]
-    assert [batch.X.fingerprint for batch, _ in batches] == ["f2", "f2"]
+    options = options_of(label_column="label", groups=None, id_column=None, transpose=False)
+    batches = read_batches(["f2.npz"], options, 2, pytest.fail)
+    assert [batch.X.fingerprint for batch in batches] == ["f2", "f2"]
     with pytest.raises(InputError, match="different codebooks"):
         read_dataset(["f1.npz", "f2.npz"], labelled=False)

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from taxokern.datasets import read_dataset
+from taxokern.exceptions import InputError
 from taxokern.features._attributes.table import attributes_of
 from taxokern.features._classical.specs import read_specs
 from taxokern.taxonomy import Taxonomy
@@ -117,7 +118,7 @@ def read_mangled(file, read, times):
     assert read()
     for _ in range(times):
         file.write_bytes(mangled(content, rng))
-        with suppress(ValueError, OSError):
+        with suppress(InputError, OSError):
             read()
 
 

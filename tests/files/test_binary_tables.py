@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from taxokern.files.tables import _workbook
-from taxokern.files.tables._table import read_table
+from taxokern.files.tables._read import read_table
 from taxokern.taxonomy import Taxonomy
 
 

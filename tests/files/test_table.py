@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from taxokern.files.tables._table import read_table
+from taxokern.files.tables._read import read_table
 
 CLEAN = "size,mass,label\n1.5,-20,café\n2.25,3000.5,007\n"
 

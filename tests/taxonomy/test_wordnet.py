@@ -6,7 +6,8 @@ import pytest
 
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy.wordnet._database import load_wordnet
-from taxokern.taxonomy.wordnet._paths import choose_senses, wordnet_paths
+from taxokern.taxonomy.wordnet._paths import wordnet_paths
+from taxokern.taxonomy.wordnet._senses import choose_senses
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*doubtful")
 

@@ -1,6 +1,5 @@
-"""What every reader returns."""
+"""The dataset that every reader returns."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,13 +25,13 @@ class Dataset:
     X : list of Path, or Views
         The images, not yet opened, or the features.
     y : ndarray of str of shape (n,), DataFrame of shape (n, k), or None
-        One label an item, or a column of 0, 1 and NaN (unknown) for each concept.
+        One label per item or, for multi-label data, a column of 0, 1 and NaN (unknown) per label.
     groups : ndarray of str of shape (n,), or None
         Items of one group, such as a patient, belong in one fold.
     ap_definition : {"step", "11-point"}
-        The average precision that is customary for these data.
+        The definition of average precision that is customary for these data.
     class_paths : list of tuple of str, or None
-        The folders down to each class, if the labels are folders: the paths of a taxonomy.
+        If the labels come from folders, the folders down to each class. They can make a taxonomy.
     """
 
     items: list[str]
@@ -46,7 +45,7 @@ class Dataset:
         return len(self.items)
 
     def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Dataset":
-        """The dataset of the given rows: positions, a mask or a slice."""
+        """Return the dataset of the given rows: positions, a mask or a slice."""
         kept = np.arange(len(self))[rows if isinstance(rows, slice | np.ndarray) else list(rows)]
         return replace(
             self,
@@ -58,14 +57,14 @@ class Dataset:
 
 
 def take_labels(y: Labels, rows: Sequence[int] | np.ndarray) -> Labels:
-    """The given rows of either form of labels."""
+    """Return the given rows of multi-class or multi-label targets."""
     if isinstance(y, pd.DataFrame):
         return y.iloc[np.asarray(rows)].reset_index(drop=True)
     return y[np.asarray(rows)]
 
 
 def stack_labels(parts: Sequence[Labels | None]) -> Labels | None:
-    """The rows of all `parts`. A concept that a part does not list is unknown there."""
+    """Concatenate the rows of `parts`. A label column that a part lacks is unknown there."""
     if all(part is None for part in parts):
         return None
     if all(isinstance(part, pd.DataFrame) for part in parts):
@@ -73,12 +72,12 @@ def stack_labels(parts: Sequence[Labels | None]) -> Labels | None:
     arrays = [part for part in parts if isinstance(part, np.ndarray)]
     if len(arrays) < len(parts):
         raise InputError(
-            "Some of the sources have one label an item and others have several. "
+            "Some of the sources have one label per item and others have several. "
             "Give the labels of all of them in one file, with --labels."
         )
     return np.concatenate(arrays)
 
 
-def notify(message: str) -> None:
-    """Tell the user of a choice that a reader made."""
-    warnings.warn(message, UserWarning, stacklevel=2)
+def row_numbers(n_rows: int, start: int = 0) -> list[str]:
+    """Return ids for rows that have none: their numbers from 1, after `start` earlier rows."""
+    return [str(start + row + 1) for row in range(n_rows)]

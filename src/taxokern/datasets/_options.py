@@ -1,25 +1,25 @@
-"""The options of reading, and the two that work alike for every source: --split and --labels."""
+"""Interpret the arguments of `read_dataset`: its sources, its options and ``--split``."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from taxokern._messages import listed
-from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._sources import Source, expanded
+from taxokern._messages import listed, warn
 from taxokern.datasets.images._annotations import read_label_file
-from taxokern.datasets.labels._label_file import Matcher, attach_labels, match_ids
+from taxokern.datasets.images._folders import IMAGE_SUFFIXES
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, read_names
+from taxokern.files._internal import Table, expand_home, read_names
+
+Source = str | os.PathLike[str]
+# Takes a file and the names in it, and returns each name's position in a dataset, or None.
+Matcher = Callable[[Path, Sequence[str]], list[int | None]]
 
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `read_dataset`, with the file of labels already read."""
+    """The arguments of `read_dataset`, with the label file already read."""
 
     label_file: Table | None
     split: str | None
@@ -33,12 +33,12 @@ class Options:
 
     @property
     def training(self) -> bool:
-        """False if the options are a model's: new data need not have all that they name."""
+        """False if the options come from a model. New data may then lack columns they name."""
         return self.columns is None
 
     @property
     def own_labels(self) -> bool:
-        """Whether labels are wanted from the sources themselves."""
+        """Whether labels are read from the sources themselves, not from a label file."""
         return self.labelled and self.label_file is None
 
 
@@ -51,8 +51,8 @@ def options_of(
     labelled: bool = True,
     **others: Any,
 ) -> Options:
-    """The keyword arguments of `read_dataset`, as the readers take them."""
-    label_path = expanded(labels) if labels is not None and labelled else None
+    """Build `Options` from the keyword arguments of `read_dataset`, and read the label file."""
+    label_path = expand_home(labels) if labels is not None and labelled else None
     return Options(
         label_file=read_label_file(label_path) if label_path else None,
         split=None if split is None else os.fspath(split),
@@ -63,57 +63,64 @@ def options_of(
     )
 
 
-def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
-    """Label and split rows of features. Labels come first, as they may go by position."""
-    wanted = None
-    if options.split:
-        if (listing := list_file(options.split, Path())) is None:
-            raise InputError(
-                f"--split {options.split} is not a file. For rows of features, it names a file "
-                "that lists one id a line."
-            )
-        wanted = {dataset.items[i] for i in listed_items(listing, match_ids(dataset.items))}
-    dataset = with_labels(dataset, match_ids(dataset.items) if named else None, options)
-    if wanted is None:
-        return dataset
-    return dataset.take([i for i, item in enumerate(dataset.items) if item in wanted])
-
-
-def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
-    """Apply the file of labels, if any, and leave out the items that have no label."""
-    if options.label_file is not None:
-        dataset = attach_labels(
-            dataset,
-            options.label_file,
-            match,
-            label_column=options.label_column,
-            groups=options.groups,
-            id_column=options.id_column,
-            partial=options.split is not None,
-        )
-    if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
-        return dataset
-    lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
-    if not has_label.any():
-        raise InputError(f"No item has a label: those of {listed(lacking, 3)} are empty.")
-    notify(f"Left out {len(lacking)} items without a label: {listed(lacking, 3)}.")
-    return dataset.take(has_label)
-
-
 def list_file(split: str | None, folder: Path) -> Path | None:
-    """The file that `split` names, here or in `folder`. A subfolder of that name wins."""
+    """Return the file that `split` names, here or in `folder`, unless it names a subfolder."""
     if not split or (folder / split).is_dir():
         return None
     return next((file for file in (Path(split), folder / split) if file.is_file()), None)
 
 
 def listed_items(file: Path, match: Matcher) -> list[int]:
-    """The positions of the items that `file` names, one a line."""
+    """Return the positions of the items that `file` names, one per line."""
     names = read_names(file)
     positions = match(file, names)
-    strays = [name for name, position in zip(names, positions, strict=True) if position is None]
-    if len(strays) == len(names):
-        raise InputError(f"{file} names none of the items. List one image or id a line.")
-    if strays:
-        notify(f"{file}: left out {len(strays)} lines that name no item: {listed(strays, 3)}.")
+    extra = [name for name, position in zip(names, positions, strict=True) if position is None]
+    if len(extra) == len(names):
+        raise InputError(
+            f"{file} names none of the items. List one image or id per line.", option="split"
+        )
+    if extra:
+        warn(f"{file}: left out {len(extra)} lines that name no item: {listed(extra, 3)}.")
     return list(dict.fromkeys(position for position in positions if position is not None))
+
+
+def name_and_path(source: Source) -> tuple[str | None, Path]:
+    """Split ``[NAME=]FILE``. A file that exists may have "=" in its own name."""
+    name, equals, file = os.fspath(source).partition("=")
+    is_named = equals and name and not Path(source).exists()
+    path = expand_home(file if is_named else source)
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist. Check the path.")
+    return (name if is_named else None), path
+
+
+def kind_of(sources: Sequence[Source]) -> str:
+    """Return the kind that all `sources` share: "images", "tables" or "archives"."""
+    named, kinds = list(map(name_and_path, sources)), {}
+    for name, path in named:
+        if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+            kind = "images"
+        else:
+            kind = "archives" if path.suffix.lower() == ".npz" else "tables"
+        if path.suffix.lower() in (".json", ".xml") and kind == "tables":
+            raise InputError(
+                f"{path} is not a table. Annotations go after --labels, and images are the data."
+            )
+        if path.suffix.lower() == ".npy":
+            raise InputError(
+                f"{path} is one array. If it is a kernel, fit it with --precomputed. If it holds "
+                'features, save them with numpy.savez("data.npz", features=X, label=y).'
+            )
+        if name and kind != "tables":
+            raise InputError(f"Only a table takes a view's name. Give {path} without '{name}='.")
+        kinds[kind] = path
+    if not kinds:
+        raise InputError("There is nothing to read. Give a folder, a table or an .npz archive.")
+    if len(kinds) > 1:
+        raise InputError(
+            f"{listed(kinds.values())} cannot be read together. Give only images, only tables or "
+            "only .npz archives. Give a label file with --labels."
+        )
+    if len({path.resolve() for _, path in named}) < len(named):
+        raise InputError(f"A source is given twice among {listed(p for _, p in named)}. Drop one.")
+    return kind

@@ -1,3 +1,3 @@
-"""Reading text, tables and archives, and writing files that are never left half done."""
+"""Reading text, tables and archives, and writing files atomically."""
 
 __all__: list[str] = []

@@ -1,4 +1,4 @@
-"""Zip archives and their arrays, whose sizes and indices are checked before they are trusted."""
+"""Read arrays from zip archives, checking their sizes and indices first."""
 
 import math
 import zlib
@@ -18,11 +18,11 @@ DAMAGE = (BadZipFile, EOFError, RuntimeError, zlib.error)
 
 
 class TooLargeError(InputError):
-    """An archive unpacks to more than can be held."""
+    """An archive is too large to unpack into memory."""
 
 
 def unpacked_size(archive: ZipFile, path: object) -> int:
-    """The bytes of all members, which must fit in this machine's memory."""
+    """Return the total size of the members, after checking that it fits in memory."""
     size, memory = sum(info.file_size for info in archive.infolist()), psutil.virtual_memory().total
     if size > memory:
         raise TooLargeError(
@@ -33,7 +33,7 @@ def unpacked_size(archive: ZipFile, path: object) -> int:
 
 
 def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    """The shape of the .npy array that follows, whether it is stored by column, and its type."""
+    """Return the next .npy array's shape, whether it is stored by column, and its dtype."""
     npy = np.lib.format
     old = npy.read_magic(stream) == (1, 0)
     try:
@@ -43,7 +43,7 @@ def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 
 
 def read_array(stream: IO[bytes], size: int) -> np.ndarray:
-    """The .npy array in a stream of `size` bytes. A false shape allocates nothing."""
+    """Read an .npy array, after checking that its shape fits in the stream's `size` bytes."""
     shape, _, dtype = read_header(stream)
     if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise BadZipFile(f"an array of shape {shape} has only {size:,} bytes")
@@ -52,7 +52,7 @@ def read_array(stream: IO[bytes], size: int) -> np.ndarray:
 
 
 def checked_csr(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_array:
-    """A sparse matrix whose indices compiled loops can trust."""
+    """Build a CSR matrix and check its indices, which compiled loops use unchecked."""
     matrix = sparse.csr_array((data, indices, indptr), shape=tuple(shape))
     matrix.check_format(full_check=True)
     if (matrix.indptr[1:] < matrix.indptr[:-1]).any():  # SciPy skips this if there are no values

@@ -1,4 +1,4 @@
-"""Write a file so that readers see the old content or the new, never a part."""
+"""Write a file so that readers see the old content or the new, never a part of it."""
 
 import errno
 import os
@@ -62,12 +62,12 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _remove_abandoned(folder: Path, prefix: str) -> None:
-    """Delete the drafts of this file that killed processes left behind."""
+    """Delete the temporary copies of this file that killed processes left behind."""
     with suppress(OSError):
         for draft in folder.glob(f"{prefix}.*.part"):
             with suppress(OSError, ValueError, psutil.Error):
                 pid = int(draft.name.split(".")[2])
-                # A process that is younger than the draft has only inherited the number.
+                # A process that started after the draft was written has merely reused the id.
                 gone = not psutil.pid_exists(pid)
                 if gone or psutil.Process(pid).create_time() > draft.stat().st_mtime + 1:
                     draft.unlink()

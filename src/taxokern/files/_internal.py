@@ -9,9 +9,16 @@ from taxokern.files._archive import (
     unpacked_size,
 )
 from taxokern.files._atomic import atomic_write
-from taxokern.files._output import write_csv, write_jsonl
-from taxokern.files._text import composed, is_number, read_names, read_text, warn_of_twins
-from taxokern.files._xml import read_xml
+from taxokern.files._documents import parse_json, read_xml
+from taxokern.files._output import unescape_formula, write_csv, write_jsonl
+from taxokern.files._text import (
+    composed,
+    expand_home,
+    is_number,
+    read_names,
+    read_text,
+    warn_of_twins,
+)
 from taxokern.files.tables._numbers import is_missing, is_word
-from taxokern.files.tables._read import table_parts
-from taxokern.files.tables._table import BINARY_SUFFIXES, Table, read_table
+from taxokern.files.tables._read import read_table, read_table_batches
+from taxokern.files.tables._table import BINARY_SUFFIXES, Table

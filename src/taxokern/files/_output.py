@@ -12,24 +12,29 @@ from taxokern.files._text import is_number
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
-def write_csv(frame: pd.DataFrame, binary_file: BinaryIO, header: bool = True) -> None:
+def write_csv(frame: pd.DataFrame, file: BinaryIO, header: bool = True, sep: str = ",") -> None:
     """Write `frame` as UTF-8, with an apostrophe before text that would run as a formula."""
     safe = frame.set_axis(range(frame.shape[1]), axis="columns")  # Names may repeat.
     for column in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[column] = safe[column].astype(object).map(_defuse)
-    names = [_defuse(name) for name in frame.columns]
-    text = safe.to_csv(index=False, header=names if header else False, lineterminator="\n")
-    binary_file.write(_encode(text))
+        safe[column] = safe[column].astype(object).map(_escape_formula)
+    names = [_escape_formula(name) for name in frame.columns]
+    text = safe.to_csv(sep=sep, index=False, header=names if header else False, lineterminator="\n")
+    file.write(_encode(text))
 
 
-def write_jsonl(frame: pd.DataFrame, binary_file: BinaryIO) -> None:
-    """Write one JSON object a row. Text and numbers are exact; NaN and infinity become null."""
+def write_jsonl(frame: pd.DataFrame, file: BinaryIO) -> None:
+    """Write one JSON object per row. Text and numbers are exact; NaN and infinity become null."""
     for record in frame.to_dict(orient="records"):
         values = {name: _json_value(value) for name, value in record.items()}
-        binary_file.write(_encode(json.dumps(values, ensure_ascii=False) + "\n"))
+        file.write(_encode(json.dumps(values, ensure_ascii=False) + "\n"))
 
 
-def _defuse(cell: Any) -> Any:
+def unescape_formula(cell: str) -> str:
+    """Remove the apostrophe that `write_csv` puts before a formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def _escape_formula(cell: Any) -> Any:
     if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
         return f"'{cell}"
     return cell

@@ -1,15 +1,21 @@
-"""Turn a file into text, and text into one spelling."""
+"""Read text files, and compare the names in them."""
 
+import os
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
+from taxokern._messages import warn
 from taxokern.exceptions import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
-_MOST_TWINS = 5
+_MAX_WARNINGS = 5
+
+
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    """Replace ``~`` with the home folder. `Path.expanduser` fails on Excel's ``~$name.xlsx``."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_text(path: Path) -> str:
@@ -28,27 +34,27 @@ def read_text(path: Path) -> str:
 
 
 def read_names(path: Path) -> list[str]:
-    """The lines of a file that lists one name a line."""
+    """Read a file that lists one name per line."""
     return [composed(line.strip()) for line in read_text(path).split("\n") if line.strip()]
 
 
 def is_number(text: str) -> bool:
-    """Whether `text` is a plain number, with a decimal point or comma."""
+    """Return whether `text` is a plain number, with a decimal point or comma."""
     return _NUMBER.fullmatch(text) is not None
 
 
 def warn_of_twins(source: object, names: Iterable[str], kind: str) -> None:
-    """Point out the first names that may be two spellings of one, such as "cat" and "Cat."."""
+    """Warn of names that may be two spellings of one name, such as "cat" and "Cat."."""
     spellings: dict[str, str] = {}
-    twins = []
+    messages = []
     for name in sorted(names):
         key = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
-        if (twin := spellings.setdefault(key.removesuffix(".0").rstrip("."), name)) != name:
-            twins.append(f"{source}: {twin!r} and {name!r} are two {kind}.")
-    for message in twins[:_MOST_TWINS]:
-        warnings.warn(f"{message} If one, spell them alike.", UserWarning, stacklevel=3)
+        if (first := spellings.setdefault(key.removesuffix(".0").rstrip("."), name)) != name:
+            messages.append(f"{source}: {first!r} and {name!r} are two {kind}.")
+    for message in messages[:_MAX_WARNINGS]:
+        warn(f"{message} If they are the same, spell them alike.")
 
 
 def composed(text: str) -> str:
-    """Spell accents one way: macOS stores an accent apart from its letter."""
+    """Return `text` in Unicode form NFC. macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", text)

@@ -68,7 +68,7 @@ def learn_taxonomy(X: Any, y: Any) -> Taxonomy:
                 names.append(_name([labels[i] for i in members], centres[members], taken))
                 taken.add(name_key(names[-1]))
             parents.append(parent)
-    return Taxonomy._of(Tree.ordered(names, parents))
+    return Taxonomy._from_tree(Tree.from_parents(names, parents))
 
 
 def _class_centres(table: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import pandas as pd
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import depths, lineage, node_text, shared_share
+from taxokern.taxonomy._internal import depths, lineage, node_text, path_similarity
 
 # Finer toward 1, where a small step changes many answers.
 THRESHOLDS = np.r_[np.linspace(0, 0.8, 81), 1 - np.geomspace(0.2, 1e-4, 200)[1:], 1]
@@ -113,7 +113,7 @@ class Decider:
         merit = probabilities
         if policy.choose == "similar":
             pairs = np.meshgrid(self.class_nodes, self.class_nodes)
-            merit = probabilities @ shared_share(self.tree.parents, *pairs)
+            merit = probabilities @ path_similarity(self.tree.parents, *pairs)
         ranked = np.argsort(-merit, axis=1, kind="stable")[:, : policy.top]
         ladder = self.ladder(probabilities, ranked[:, 0])
         climb = ladder.at if policy.target_accuracy is None else ladder.traded

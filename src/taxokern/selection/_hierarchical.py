@@ -6,7 +6,7 @@ import numpy as np
 
 from taxokern.exceptions import InputError
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import depths, lineage, shared_share
+from taxokern.taxonomy._internal import depths, lineage, path_similarity
 
 
 def hierarchical_precision(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
@@ -48,7 +48,7 @@ def hierarchical_f1(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
 
 def semantic_similarity(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
     """The mean of `Taxonomy.similarity`. The parameters are those of `hierarchical_precision`."""
-    return float(shared_share(*_pairs(y_true, y_pred, taxonomy)).mean())
+    return float(path_similarity(*_pairs(y_true, y_pred, taxonomy)).mean())
 
 
 def mistake_height(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:

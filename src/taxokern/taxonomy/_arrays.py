@@ -1,11 +1,11 @@
-"""A tree as arrays, from `parents` in depth-first order."""
+"""Array operations on a tree, given as each node's parent in depth-first order."""
 
 import numpy as np
 from scipy import sparse
 
 
 def lineage(parents: np.ndarray) -> sparse.csr_array:
-    """(n_nodes, n_nodes), with 1 where the column is the row's node or one above it."""
+    """Return an (n_nodes, n_nodes) matrix whose rows mark each node and its ancestors."""
     nodes = above = np.arange(len(parents))
     pairs = []
     while len(nodes):
@@ -16,5 +16,18 @@ def lineage(parents: np.ndarray) -> sparse.csr_array:
 
 
 def depths(parents: np.ndarray) -> np.ndarray:
-    """Steps from the root."""
-    return np.diff(lineage(parents).indptr) - 1
+    """Return each node's number of steps from the root."""
+    steps = [0]
+    for parent in parents[1:].tolist():
+        steps.append(steps[parent] + 1)
+    return np.array(steps)
+
+
+def path_similarity(parents: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return how many nodes the paths to `a` and `b` share, over the longer path's length."""
+    length = depths(parents) + 1
+    longer = np.maximum(length[a], length[b])
+    # Parents come before their children, so the later of two nodes is never the other's ancestor.
+    while (differ := a != b).any():
+        a, b = np.minimum(a, b), np.where(differ, parents[np.maximum(a, b)], b)
+    return np.asarray(length[a] / longer)

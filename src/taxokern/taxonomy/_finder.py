@@ -1,4 +1,4 @@
-"""Tell which node a user's spelling means."""
+"""Find a node from a name or a path as a user spelled it."""
 
 from collections import defaultdict
 from difflib import get_close_matches
@@ -9,24 +9,24 @@ from taxokern.taxonomy._names import Node, name_key, node_text, parse_node
 from taxokern.taxonomy._tree import Tree
 
 
-class Finder:
+class NodeFinder:
     """An index of a tree's names."""
 
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.inner = set(tree.parents)
-        self.named: dict[str, list[int]] = defaultdict(list)
+        self.positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(tree.names):
-            self.named[name_key(name)].append(position)
+            self.positions[name_key(name)].append(position)
 
     def find(self, node: Node) -> int | None:
-        """The position of a name or a path, or None. A path may leave out any step but its last."""
-        if isinstance(node, str) and name_key(node) not in self.named:
+        """Return a node's position, or None. A path may leave out any step except its last."""
+        if isinstance(node, str) and name_key(node) not in self.positions:
             node = parse_node(node)
         is_path = isinstance(node, tuple)
         steps = node if is_path else (node,)
         keys = [name_key(step) for step in steps]
-        found = self.named.get(keys[-1], []) if keys else []
+        found = self.positions.get(keys[-1], []) if keys else []
         if is_path:
             found = [i for i in found if self._passes_through(i, keys[:-1])]
         if len(found) > 1:
@@ -42,18 +42,18 @@ class Finder:
             )
         return found[0] if found else None
 
-    def unknown(self, nodes: list[Node]) -> InputError:
-        """The error for `nodes` that were not found, with the nearest names."""
+    def not_found(self, nodes: list[Node]) -> InputError:
+        """Return the error for `nodes` that are not in the tree, with the most similar names."""
         hints = []
         for node in nodes[:5]:
             last = node_text(node).rpartition(" > ")[2]
-            keys = get_close_matches(name_key(last), self.named, n=3, cutoff=0.5)
-            nearest = [self.tree.names[self.named[key][0]] for key in keys]
+            keys = get_close_matches(name_key(last), self.positions, n=3, cutoff=0.5)
+            nearest = [self.tree.names[self.positions[key][0]] for key in keys]
             hints.append(f"'{node_text(node)}'" + (f" (nearest: {listed(nearest)})" * bool(keys)))
         more = f" and {len(nodes) - 5} more" if len(nodes) > 5 else ""
         leaves = [name for i, name in enumerate(self.tree.names) if i not in self.inner]
         return InputError(
-            f"Not in the taxonomy: {', '.join(hints)}{more}. Correct the spelling, or add to "
+            f"Not in the taxonomy: {', '.join(hints)}{more}. Correct the spelling, or extend "
             f"the taxonomy, whose leaves are {listed(leaves, 5)}."
         )
 

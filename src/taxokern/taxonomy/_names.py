@@ -1,4 +1,4 @@
-"""How nodes are spelled, and which spellings mean the same."""
+"""Writing, parsing and comparing the names of nodes."""
 
 import re
 from collections.abc import Iterable
@@ -8,42 +8,42 @@ import numpy as np
 
 from taxokern.files._internal import composed
 
-# A name, which may be a label of any type, or a tuple of names where a name is taken twice.
+# A name, which may be a label of any type, or a path (a tuple) if the name is ambiguous.
 Node: TypeAlias = Any
 
 STEP = " > "
 _STEPS = re.compile(r"\s+>(?:\s+|$)")
-_GAPS = re.compile(r"[\s_+]+(?=[^\s_+])")
+_SPACES = re.compile(r"[\s_+]+(?=[^\s_+])")
 
 
 def node_text(node: Node) -> str:
-    """A node as it is written in a file or a flag, such as ``bird > crane``."""
+    """Format a node for a file or a flag, as in ``bird > crane``."""
     if not isinstance(node, tuple):
         return str(node)
-    # The mark tells a path of one step from the leaf that goes by the bare name.
+    # The trailing ">" tells a path of one step from a leaf of the same name.
     return STEP.join(map(str, node)) if len(node) > 1 else f"{node[0]} >"
 
 
 def parse_node(text: str) -> Node:
-    """The name, or the tuple of names, that `node_text` turned into `text`."""
+    """Parse the output of `node_text` into a name or a tuple of names."""
     steps = _STEPS.split(text.strip())
     return tuple(filter(None, steps)) if len(steps) > 1 else steps[0]
 
 
 def name_key(name: object) -> str:
-    """What is left of a name without its case, its Unicode form and its kind of spaces."""
+    """Return a key for comparing names that ignores case, Unicode form and the kind of space."""
     if isinstance(name, float) and name.is_integer():
         name = int(name)
-    return _GAPS.sub(" ", composed(str(name)).strip().casefold())
+    return _SPACES.sub(" ", composed(str(name)).strip().casefold())
 
 
 def plain(name: Node) -> Node:
-    """Python's own text or number for numpy's."""
+    """Convert a NumPy scalar to Python's own str, number or bool."""
     return name.item() if isinstance(name, np.str_ | np.number | np.bool_) else name
 
 
 def new_root(names: Iterable[object]) -> str:
-    """A name for an added root that none of `names` has."""
+    """Return a name for an added root that differs from all `names`."""
     taken, root = set(map(name_key, names)), "root"
     while root in taken:
         root = f"({root})"
@@ -51,5 +51,5 @@ def new_root(names: Iterable[object]) -> str:
 
 
 def is_added_root(name: object) -> bool:
-    """Whether `name` is one that `new_root` gives."""
+    """Return whether `new_root` could have given `name`."""
     return isinstance(name, str) and name.strip("()") == "root"

@@ -1,40 +1,39 @@
 """A tree of classes."""
 
 import os
-import warnings
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed
+from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
-from taxokern.files._internal import warn_of_twins
-from taxokern.taxonomy._edges import Graph, graph_of, tree_of
-from taxokern.taxonomy._finder import Finder
-from taxokern.taxonomy._names import Node, name_key, node_text, plain
-from taxokern.taxonomy._tree import Tree, children_of, shared_share
+from taxokern.files._internal import expand_home, warn_of_twins
+from taxokern.taxonomy._arrays import path_similarity
+from taxokern.taxonomy._finder import NodeFinder
+from taxokern.taxonomy._graph import Graph, graph_from_edges, tree_from_graph
+from taxokern.taxonomy._names import Node, name_key, new_root, node_text, plain
+from taxokern.taxonomy._tree import Tree, children_of
 from taxokern.taxonomy.formats._read import read_taxonomy
-from taxokern.taxonomy.formats._write import drawing, write_tree
+from taxokern.taxonomy.formats._write import draw_tree, write_tree
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Taxonomy:
     """A tree of classes. Make one with `from_edges`, `from_paths`, `read` or `from_wordnet`.
 
-    A node goes by its name. Where a name is taken twice, a leaf keeps it if it is the only leaf
-    so named, and the others go by their path, a tuple. Methods take any spelling that `find`
-    does. Two taxonomies are equal if they link the same nodes, in whatever order.
+    A node is identified by its name. Nodes that share a name are identified by their path, a
+    tuple, except for a leaf whose name no other leaf has. Methods accept any spelling that `find`
+    accepts. Two taxonomies are equal if they have the same edges, in any order.
 
     Attributes
     ----------
     nodes : list
-        All nodes, depth first: the root, and each node directly before those below it.
+        All nodes in depth-first order, starting with the root.
     parents : ndarray of int of shape (n_nodes,)
         The index of each node's parent, or -1 for the root.
 
@@ -50,20 +49,20 @@ class Taxonomy:
     nodes: list[Node]
     parents: np.ndarray
     _tree: Tree  # Also holds the single-child nodes that `compact` removed.
-    _kept: list[int]  # Where `nodes` are in it.
+    _kept: list[int]  # The positions of `nodes` in `_tree`.
     _graph: Graph | None = None  # All parents, if some node has several.
 
     @classmethod
     def from_edges(cls, edges: Iterable[Iterable[Node]] | pd.DataFrame) -> "Taxonomy":
         """Build from (parent, child) pairs.
 
-        Several roots get one root above them. Of several parents, a node keeps the one whose
-        path overlaps most with the other classes' paths, with a warning.
+        If there are several roots, one is added above them. A node with several parents keeps
+        the one whose path overlaps most with the other classes' paths, with a warning.
         """
         if isinstance(edges, pd.DataFrame):
             named = {"parent", "child"} <= set(edges.columns)
             edges = (edges[["parent", "child"]] if named else edges).itertuples(False, None)
-        return cls._of_graph(graph_of(edges))
+        return cls._from_graph(graph_from_edges(edges))
 
     @classmethod
     def from_paths(cls, paths: Iterable[Iterable[Node]] | pd.DataFrame) -> "Taxonomy":
@@ -74,17 +73,16 @@ class Taxonomy:
         if isinstance(paths, str):
             raise TypeError(f"paths must be a list of paths, such as [{paths!r}].")
         if isinstance(paths, pd.DataFrame):
-            return cls._of(Tree.from_paths(paths.itertuples(False, None), list(map(str, paths))))
+            ranks = list(map(str, paths))
+            return cls._from_tree(Tree.from_paths(paths.itertuples(False, None), ranks))
         tree = Tree.from_paths(paths)
         tops = [name.partition("/")[0] for name in map(str, tree.names) if "/" in name]
         if max(tree.parents) == 0 and len(set(tops)) < len(tops):
-            warnings.warn(
-                "The taxonomy is flat, as '/' is part of a name. If it separates steps, write "
-                "'a > b', or give path.split('/').",
-                UserWarning,
-                stacklevel=2,
+            warn(
+                "The taxonomy is flat, as '/' is part of a name. If it separates steps, "
+                "write 'a > b', or give path.split('/')."
             )
-        return cls._of(tree)
+        return cls._from_tree(tree)
 
     @classmethod
     def read(
@@ -95,14 +93,14 @@ class Taxonomy:
         `ranks` names the columns of a table of ranks, from the top down. Without it, their
         order is inferred and reported in a warning.
         """
-        path = Path(path).expanduser()
+        path = expand_home(path)
         try:
             found = read_taxonomy(path, ranks)
-            taxonomy = cls._of(found) if isinstance(found, Tree) else cls._of_graph(*found)
-        except ValueError as error:
+            taxonomy = cls._from_tree(found) if isinstance(found, Tree) else cls._from_graph(*found)
+        except InputError as error:
             if str(error).startswith(str(path)):
                 raise
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{path}: {error}", option=error.option) from None
         warn_of_twins(path, map(str, taxonomy._tree.names), "nodes")
         return taxonomy
 
@@ -114,7 +112,7 @@ class Taxonomy:
         senses: Mapping[str, str] | str | os.PathLike[str] | None = None,
         unmatched: Literal["error", "root"] = "error",
     ) -> "Taxonomy":
-        """Build the compact tree that WordNet gives the class `names`.
+        """Build a compact tree by looking the class `names` up in WordNet.
 
         `senses` sets the synsets of some names, as ``{name: synset}`` or the path of such a table.
         A name that WordNet lacks is an error or, with ``unmatched="root"``, a child of the root.
@@ -126,20 +124,19 @@ class Taxonomy:
         chosen = choose_senses(names, overrides)
         tree = Tree.from_paths(wordnet_paths(chosen, unmatched))
         if doubtful := [f"{sense.name}: {sense.synset}" for sense in chosen if sense.doubtful]:
-            message = (
+            warn(
                 f"These senses are doubtful: {listed(doubtful, 20)}. "
                 "Set others with senses= or --senses."
             )
-            warnings.warn(message, UserWarning, stacklevel=2)
-        return cls._of(tree, compact=True)
+        return cls._from_tree(tree, compact=True)
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write pairs (``.csv``, ``.tsv``), paths (``.txt``), ``.json`` or Newick (``.nwk``)."""
         tree = self._tree
-        # Removed nodes are written only if a name cannot do without its path.
+        # The nodes that `compact` removed are written only if some node needs its full path.
         if self.nodes == [tree.names[i] for i in self._kept]:
             tree = Tree(self.nodes, self.parents.tolist(), [tree.ranks[i] for i in self._kept])
-        write_tree(tree, Path(path).expanduser())
+        write_tree(tree, expand_home(path))
 
     @property
     def root(self) -> Node:
@@ -157,65 +154,65 @@ class Taxonomy:
         return [node for node, below in zip(self.nodes, self._children, strict=True) if below]
 
     def children(self, node: Node) -> list[Node]:
-        """The nodes directly below `node`."""
+        """Return the nodes directly below `node`."""
         return [self.nodes[i] for i in self._children[self._index(node)]]
 
     def parent(self, node: Node) -> Node | None:
-        """The node directly above `node`, or None for the root."""
+        """Return the node directly above `node`, or None for the root."""
         at = self._index(node)
         return self.nodes[self.parents[at]] if at else None
 
     def ancestors(self, node: Node) -> list[Node]:
-        """The nodes above `node`, from the root down to its parent."""
+        """Return the nodes above `node`, from the root down to its parent."""
         at, above = self._index(node), []
         while (at := self.parents[at]) >= 0:
             above.append(self.nodes[at])
         return above[::-1]
 
     def path(self, node: Node) -> tuple[Node, ...]:
-        """The names down to `node`, with those that `compact` removed but no added root."""
+        """Return the names down to `node`, with any that `compact` removed but no added root."""
         return self._tree.path(self._locate([node])[0])
 
     def rank(self, node: Node) -> str | None:
-        """The rank of `node`, such as ``"genus"``, or None if the source gave none."""
+        """Return the rank of `node`, such as ``"genus"``, or None if the source gave none."""
         return self._tree.ranks[self._locate([node])[0]]
 
     def find(self, node: Node) -> Node:
-        """The node that a name or a path such as ``"bird > crane"`` means.
+        """Return the node with this name, or with a path such as ``"bird > crane"``.
 
-        Case, the Unicode form and ``_`` or ``+`` for a space count only between names that
-        differ in nothing else. A node that `compact` removed means the one that took its place.
+        Case, the Unicode form and ``_`` or ``+`` for a space are ignored, unless two names differ
+        only in those. For a node that `compact` removed, the one that replaced it is returned.
         """
         return self.nodes[self._index(node)]
 
     def index(self, nodes: Iterable[Node]) -> np.ndarray:
-        """The position of each of `nodes` in the attribute `nodes`, of shape (n,)."""
+        """Return the position of each of `nodes` in the attribute `nodes`, of shape (n,)."""
         # In depth-first order, the next node that was kept is the end of a removed chain.
         return np.searchsorted(self._kept, self._locate(nodes))
 
     def similarity(self, a: Any, b: Any) -> Any:
-        """The nodes that two paths from the root share, over the length of the longer path.
+        """Return how many nodes the paths to `a` and `b` share, over the longer path's length.
 
-        It is measured on the compact form, so single-child nodes never count. `a` and `b` are
-        nodes, which give a float, or lists or arrays of nodes, which are broadcast.
+        It is measured on the compact tree, so single-child nodes never count. Two nodes give a
+        float. Lists or arrays of nodes are broadcast, and give an array.
         """
         tree = self.compact()
         first, second = tree._indices(a), tree._indices(b)
-        share = shared_share(tree.parents, *np.broadcast_arrays(first, second))
-        return share if share.ndim else float(share)
+        values = path_similarity(tree.parents, *np.broadcast_arrays(first, second))
+        return values if values.ndim else float(values)
 
     def compact(self, labels: Iterable[Node] | None = None) -> "Taxonomy":
-        """The tree without single-child nodes: the last node of a chain takes its place.
+        """Return the tree without single-child nodes. Each chain is replaced by its last node.
 
-        With `labels`, nodes that have none of them at or below them are left out first, leaves
-        take the labels' spelling, and several parents are chosen between anew, for these classes.
+        With `labels`, only those nodes and their ancestors are kept, and leaves are spelled as the
+        labels are. Nodes with several parents choose their parent again, for these classes.
         """
         if labels is None:
             return self._compact or self
-        return self._on_labels(list(dict.fromkeys(map(plain, labels))))[0]
+        return self._restrict_to(list(dict.fromkeys(map(plain, labels))))[0]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Taxonomy) and self._links() == other._links()
+        return isinstance(other, Taxonomy) and self._parent_of() == other._parent_of()
 
     def __hash__(self) -> int:
         return hash((self.root, len(self.nodes)))
@@ -225,38 +222,38 @@ class Taxonomy:
         return f"<Taxonomy of {node_text(self.root)!r}: {sizes}>"
 
     def __str__(self) -> str:
-        return drawing(self.nodes, self.parents.tolist())
+        return draw_tree(self.nodes, self.parents.tolist())
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # No caches.
 
     @classmethod
-    def _of(cls, tree: Tree, graph: Graph | None = None, compact: bool = False) -> "Taxonomy":
-        whole = list(range(len(tree.names))), np.array(tree.parents, dtype=np.intp)
-        kept, parents = tree.without_chains() if compact else whole
+    def _from_tree(
+        cls, tree: Tree, graph: Graph | None = None, compact: bool = False
+    ) -> "Taxonomy":
+        full = list(range(len(tree.names))), np.array(tree.parents, dtype=np.intp)
+        kept, parents = tree.compact() if compact else full
         parents.flags.writeable = False
-        return cls(tree.identities(kept, parents), parents, tree, kept, graph)
+        return cls(tree.unique_names(kept, parents), parents, tree, kept, graph)
 
     @classmethod
-    def _of_graph(cls, graph: Graph, ranks: Mapping[Node, str] | None = None) -> "Taxonomy":
-        tree = tree_of(graph, ranks=ranks)
+    def _from_graph(cls, graph: Graph, ranks: Mapping[Node, str] | None = None) -> "Taxonomy":
+        tree = tree_from_graph(graph, ranks=ranks)
         if several := [node_text(node) for node, parents in graph.items() if len(parents) > 1]:
-            warnings.warn(
+            warn(
                 f"Some nodes have several parents: {listed(several)}. Each keeps the parent "
-                "whose path overlaps most with those of the other classes.",
-                UserWarning,
-                stacklevel=3,
+                "whose path overlaps most with those of the other classes."
             )
-        return cls._of(tree, graph if several else None)
+        return cls._from_tree(tree, graph if several else None)
 
-    def _on_labels(self, labels: list[Node]) -> tuple["Taxonomy", np.ndarray]:
-        """The compact tree on unique labels, and the index of each label's node."""
+    def _restrict_to(self, labels: list[Node]) -> tuple["Taxonomy", np.ndarray]:
+        """Return the compact tree of the distinct `labels`, and the index of each label's node."""
         if not labels:
             raise InputError("There are no labels. Give at least one class.")
         if self._graph is not None:
             ranks = dict(zip(self._tree.names, self._tree.ranks, strict=True))
             known = {name: rank for name, rank in ranks.items() if rank}
-            return self._of(tree_of(self._graph, labels, known))._on_labels(labels)
+            return self._from_tree(tree_from_graph(self._graph, labels, known))._restrict_to(labels)
         label_at: dict[int, Node] = {}
         for label, at in zip(labels, self._locate(labels), strict=True):
             if label_at.setdefault(at, label) is not label:
@@ -264,13 +261,13 @@ class Taxonomy:
                     f"The labels {listed([label_at[at], label])} are one node of the taxonomy, "
                     f"'{node_text(self._tree.path(at))}'. Spell them alike, or give each a node."
                 )
-        tree, moved = self._tree.above(label_at)
+        tree, moved = self._tree.subtree(label_at)
         inner = set(tree.parents)
         leaves = {moved[at]: label for at, label in label_at.items() if moved[at] not in inner}
         for at, label in leaves.items():
-            if name_key(label) == name_key(tree.names[at]):  # Not a label that is a path.
+            if name_key(label) == name_key(tree.names[at]):  # False if the label is a path.
                 tree.names[at] = label
-        compact = self._of(tree, compact=True)
+        compact = self._from_tree(tree, compact=True)
         nodes = [
             leaves.get(at, node) for at, node in zip(compact._kept, compact.nodes, strict=True)
         ]
@@ -278,12 +275,12 @@ class Taxonomy:
         return Taxonomy(nodes, compact.parents, tree, compact._kept), indices
 
     def _locate(self, nodes: Iterable[Node]) -> list[int]:
-        """Positions in the whole tree."""
+        """Return the positions of `nodes` in the full tree."""
         nodes, exact = list(nodes), self._positions
         loose = {n: self._finder.find(plain(n)) for n in dict.fromkeys(nodes) if n not in exact}
         found = {node: at for node, at in loose.items() if at is not None}
         if len(found) < len(loose):
-            raise self._finder.unknown([node for node in loose if node not in found])
+            raise self._finder.not_found([node for node in loose if node not in found])
         return [exact[node] if node in exact else found[node] for node in nodes]
 
     def _index(self, node: Node) -> int:
@@ -296,9 +293,9 @@ class Taxonomy:
             return self.index(nodes.flat).reshape(nodes.shape)
         return self.index(nodes)
 
-    def _links(self) -> dict[Node, Node]:
-        above = [None, *(self.nodes[i] for i in self.parents[1:])]
-        return dict(zip(self.nodes, above, strict=True))
+    def _parent_of(self) -> dict[Node, Node]:
+        parents = [None, *(self.nodes[i] for i in self.parents[1:])]
+        return dict(zip(self.nodes, parents, strict=True))
 
     @cached_property
     def _positions(self) -> dict[Node, int]:
@@ -309,10 +306,30 @@ class Taxonomy:
         return children_of(self.parents.tolist())
 
     @cached_property
-    def _finder(self) -> Finder:
-        return Finder(self._tree)
+    def _finder(self) -> NodeFinder:
+        return NodeFinder(self._tree)
 
     @cached_property
     def _compact(self) -> "Taxonomy | None":
         has_chains = any(len(below) == 1 for below in self._children)
-        return self._of(self._tree, self._graph, compact=True) if has_chains else None
+        return self._from_tree(self._tree, self._graph, compact=True) if has_chains else None
+
+
+def fit_labels(taxonomy: Taxonomy | None, classes: Iterable[Node]) -> tuple[Taxonomy, np.ndarray]:
+    """Return the compact tree that a learner uses for `classes`, and each one's index in its nodes.
+
+    The leaves are the labels themselves. A label with other labels below it maps to an inner
+    node, or to a leaf if only one class lies below it. Without a taxonomy, the tree is flat.
+    """
+    labels = [plain(label) for label in classes]
+    if taxonomy is None:
+        n = len(labels)
+        flat = Tree([new_root(labels), *labels], [-1] + [0] * n, [None] * (n + 1))
+        tree = Taxonomy._from_tree(flat, compact=True)
+        return tree, tree.index(labels)
+    if not isinstance(taxonomy, Taxonomy):
+        raise TypeError(
+            f"taxonomy must be a Taxonomy or None, not {type(taxonomy).__name__}. "
+            "Make one with Taxonomy.read, from_edges, from_paths or from_wordnet."
+        )
+    return taxonomy._restrict_to(labels)

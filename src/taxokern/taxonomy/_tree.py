@@ -1,4 +1,4 @@
-"""The whole tree behind a taxonomy, whose nodes are positions."""
+"""The full tree behind a taxonomy. Its nodes are addressed by position."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -24,21 +24,21 @@ class Tree:
     ranks: list[str | None]
 
     @classmethod
-    def ordered(
+    def from_parents(
         cls, names: Sequence[Any], parents: Sequence[int], ranks: Sequence[str | None] | None = None
     ) -> "Tree":
-        """The tree of nodes given in any order. Several roots get one root above them."""
+        """Build from nodes in any order. If there are several roots, one is added above them."""
         if not names:
             raise InputError("The taxonomy is empty. Give at least one class.")
         check_size(len(names))
-        below = children_of(parents)
-        tops = [i for i, parent in enumerate(parents) if parent < 0]
-        tree = cls([new_root(names)], [-1], [None]) if len(tops) > 1 else cls([], [], [])
-        pending = [(top, len(tree.names) - 1, len(tree.names)) for top in reversed(tops)]
+        children = children_of(parents)
+        roots = [i for i, parent in enumerate(parents) if parent < 0]
+        tree = cls([new_root(names)], [-1], [None]) if len(roots) > 1 else cls([], [], [])
+        pending = [(root, len(tree.names) - 1, len(tree.names)) for root in reversed(roots)]
         while pending:
             node, parent, depth = pending.pop()
             check_depth(depth)
-            pending += [(child, len(tree.names), depth + 1) for child in reversed(below[node])]
+            pending += [(child, len(tree.names), depth + 1) for child in reversed(children[node])]
             tree.names.append(names[node])
             tree.parents.append(parent)
             tree.ranks.append(ranks[node] if ranks else None)
@@ -48,7 +48,7 @@ class Tree:
     def from_paths(
         cls, paths: Iterable[Iterable[Any]], ranks: Sequence[str] | None = None
     ) -> "Tree":
-        """Merge paths from the top down. `ranks` names their steps, and gaps are skipped."""
+        """Merge paths that run from the top down. `ranks` names their steps. Gaps are skipped."""
         position: dict[tuple[int, Any], int] = {}
         node_ranks = []
         for path in paths:
@@ -63,18 +63,18 @@ class Tree:
                     node_ranks.append(ranks[level] if ranks else None)
                 at = position[step]
             check_size(len(position))
-        return cls.ordered([name for _, name in position], [up for up, _ in position], node_ranks)
+        return cls.from_parents([n for _, n in position], [p for p, _ in position], node_ranks)
 
     def path(self, node: int) -> tuple[Any, ...]:
-        """The names from the top down to `node`, without a root that was added."""
+        """Return the names from the top down to `node`, without a root that was added."""
         names = [self.names[node]]
         while (node := self.parents[node]) >= 0:
             if node > 0 or not is_added_root(self.names[0]):
                 names.append(self.names[node])
         return tuple(reversed(names))
 
-    def identities(self, kept: Sequence[int], parents: np.ndarray) -> list[Node]:
-        """What the `kept` nodes go by: a name that is theirs alone, or else their path."""
+    def unique_names(self, kept: Sequence[int], parents: np.ndarray) -> list[Node]:
+        """Return the name of each `kept` node, or its path if the name alone is ambiguous."""
         names = [self.names[i] for i in kept]
         inner = set(parents.tolist())
         uses = Counter(names)
@@ -86,8 +86,8 @@ class Tree:
             for i, name in enumerate(names)
         ]
 
-    def above(self, nodes: Iterable[int]) -> tuple["Tree", dict[int, int]]:
-        """The tree of `nodes` and their ancestors, and the new position of each."""
+    def subtree(self, nodes: Iterable[int]) -> tuple["Tree", dict[int, int]]:
+        """Return the tree of `nodes` and their ancestors, and a map from old to new positions."""
         wanted = {-1}
         for node in nodes:
             while node not in wanted:
@@ -98,8 +98,8 @@ class Tree:
         names, ranks = [self.names[i] for i in order], [self.ranks[i] for i in order]
         return Tree(names, [moved[self.parents[i]] for i in order], ranks), moved
 
-    def without_chains(self) -> tuple[list[int], np.ndarray]:
-        """The nodes that have no child or several, and their parents among themselves."""
+    def compact(self) -> tuple[list[int], np.ndarray]:
+        """Return the nodes that have no child or several, and their parents among those nodes."""
         n_children = Counter(self.parents)
         kept: list[int] = []
         parents = []
@@ -128,29 +128,15 @@ def check_depth(steps: int) -> None:
         )
 
 
-def children_of(parents: Iterable[int]) -> list[list[int]]:
-    """The positions of each node's children."""
-    parents = list(parents)
-    below: list[list[int]] = [[] for _ in parents]
+def children_of(parents: Sequence[int]) -> list[list[int]]:
+    """Return the positions of each node's children."""
+    children: list[list[int]] = [[] for _ in parents]
     for node, parent in enumerate(parents):
         if parent >= 0:
-            below[parent].append(node)
-    return below
+            children[parent].append(node)
+    return children
 
 
 def is_blank(name: object) -> bool:
-    """Whether `name` is an empty cell."""
+    """Return whether `name` is an empty cell."""
     return not name.strip() if isinstance(name, str) else pd.isna(name) is True
-
-
-def shared_share(parents: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The nodes that the paths to `a` and `b` share, over the length of the longer one."""
-    lengths = [0] * (len(parents) + 1)  # The spare last entry is the root's parent's.
-    for node, parent in enumerate(parents.tolist()):
-        lengths[node] = lengths[parent] + 1
-    length = np.array(lengths)
-    longer = np.maximum(length[a], length[b])
-    # Parents come before their children, so the later of two nodes is no ancestor of the other.
-    while (apart := a != b).any():
-        a, b = np.minimum(a, b), np.where(apart, parents[np.maximum(a, b)], b)
-    return np.asarray(length[a] / longer)

@@ -1,17 +1,18 @@
-"""Read precomputed kernels as views with one column a training row."""
+"""Read precomputed kernels as views with one column per training row."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._options import Options, select_rows
-from taxokern.datasets._sources import Source, name_and_path
+from taxokern._messages import listed, warn
+from taxokern.datasets._dataset import Dataset, row_numbers
+from taxokern.datasets._options import Options, Source, name_and_path
 from taxokern.datasets.arrays._npz import read_npz
+from taxokern.datasets.labels._label_file import select_rows
 from taxokern.datasets.tables._joining import find_ids
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed, read_table
@@ -30,7 +31,7 @@ class _Kernel:
 
 
 def read_training_kernels(sources: Sequence[Source], options: Options) -> tuple[Dataset, list[str]]:
-    """Square kernels of the rows that are chosen and labelled, and the ids of all rows."""
+    """Return square kernels of the chosen, labelled rows, and the ids of all rows in the files."""
     kernels, rows = _read(sources, options)
     for name, kernel in kernels.items():
         if kernel.columns is None and kernel.values.shape[1] != len(kernel.values):
@@ -43,26 +44,28 @@ def read_training_kernels(sources: Sequence[Source], options: Options) -> tuple[
         kernels[name] = replace(kernel, columns=kernel.columns or kernel.rows or rows.items)
     dataset = _chosen_rows(kernels, rows, options)
     if options.groups and dataset.groups is None:
-        raise InputError(f"--groups: neither --labels nor an .npz gives {options.groups!r}.")
+        raise InputError(
+            f"--groups: neither --labels nor an .npz gives {options.groups!r}.", option="groups"
+        )
     dataset.X = _views(kernels, rows.items, dataset.items, dataset.items)
     return dataset, rows.items
 
 
 def read_new_kernels(sources: Sequence[Source], options: Options, known: list[str]) -> Dataset:
-    """Kernels between new rows and the training rows, which `options.columns` lists.
+    """Read kernels between new rows and the training rows, which `options.columns` lists.
 
-    `known` are all ids of the kernels that training was given, with those it left out.
+    `known` lists all ids of the training kernels, including the rows that the fit left out.
     """
     assert options.columns
     kernels, rows = _read(sources, options)
-    kernels = _trained(kernels, options.columns)
+    kernels = _for_model(kernels, options.columns)
     training = list(next(iter(options.columns.values())))
     for name, kernel in kernels.items():
         kernels[name] = replace(kernel, columns=_column_ids(kernel, training, known))
     dataset = _chosen_rows(kernels, rows, options)
     has_ids = any(kernel.rows or len(rows) == len(known) for kernel in kernels.values())
     if options.labelled and has_ids and (seen := {*dataset.items} & {*training}):
-        notify(
+        warn(
             f"{len(seen)} of the {len(dataset)} rows have the id or number of a training row. "
             "If they are those rows, the scores are too high: list the others with --split."
         )
@@ -71,7 +74,7 @@ def read_new_kernels(sources: Sequence[Source], options: Options, known: list[st
 
 
 def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kernel], Dataset]:
-    """The kernels by name, and the rows that all of them have."""
+    """Return the kernels by name, and the rows that all of them have."""
     kernels: dict[str, _Kernel] = {}
     for name, path in map(name_and_path, sources):
         if path.is_dir():
@@ -79,18 +82,18 @@ def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kerne
         if path.suffix.lower() == ".npz":
             if name or len(sources) > 1:
                 raise InputError(f"{path} names its own kernels. Give it alone and without NAME=.")
-            return _archive(path, options)
+            return _read_npz(path, options)
         if (name := composed(name or path.stem)) in kernels:
             raise InputError(f"Two files would be the kernel {name!r}. Write one as name={path}.")
-        kernels[name] = _array(path) if path.suffix.lower() == ".npy" else _table(path, options)
-    return _paired(kernels)
+        kernels[name] = (
+            _read_npy(path) if path.suffix.lower() == ".npy" else _read_table(path, options)
+        )
+    return _match_rows(kernels)
 
 
-def _archive(path: Path, options: Options) -> tuple[dict[str, _Kernel], Dataset]:
-    rows, named = read_npz(
-        path, label_column=options.label_column, groups=options.groups, labelled=options.own_labels
-    )
-    X, ids = rows.X, _distinct(path, rows.items) if named else None
+def _read_npz(path: Path, options: Options) -> tuple[dict[str, _Kernel], Dataset]:
+    rows, named = read_npz(path, options)
+    X, ids = rows.X, _check_distinct(path, rows.items) if named else None
     assert isinstance(X, Views)
     kernels = {
         name: _Kernel(f"{name!r} in {path}", block, ids, X.columns.get(name))
@@ -102,12 +105,12 @@ def _archive(path: Path, options: Options) -> tuple[dict[str, _Kernel], Dataset]
     return kernels, replace(rows, X=_placeholder(len(rows)))
 
 
-def _array(path: Path) -> _Kernel:
+def _read_npy(path: Path) -> _Kernel:
     try:
         values = np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
+    except (SyntaxError, TokenError, ValueError) as error:
         raise InputError(
-            f"{path} is no plain array of numbers ({error}). Write it with numpy.save."
+            f"{path} is not a plain array of numbers ({error}). Write it with numpy.save."
         ) from None
     if values.ndim != 2 or not values.size:
         raise InputError(
@@ -117,24 +120,27 @@ def _array(path: Path) -> _Kernel:
     return _Kernel(str(path), np.asarray(as_block(str(path), values)))
 
 
-def _table(path: Path, options: Options) -> _Kernel:
+def _read_table(path: Path, options: Options) -> _Kernel:
     table = read_table(path)
     key = find_ids(table, options.id_column) or 0
     others = [j for j in range(len(table.columns)) if j != key]
     if not others:
         raise InputError(f"{path} has one column. Split its cells by commas or tabs.")
-    if (label := table.find(options.label_column)) and table.wordy_columns([label]):
+    if (label := table.find(options.label_column)) and table.text_columns([label]):
         raise InputError(
             f"{path} has a column {table.columns[label]!r}, as features do. A precomputed kernel "
-            "has only a column of ids and one for each training row. Labels go after --labels."
+            "has only a column of ids and one for each training row. Give labels with --labels."
         )
     rows, columns = table.text(key), [table.columns[j] for j in others]
     return _Kernel(
-        str(path), table.numbers(others), _distinct(path, rows), _distinct(path, columns)
+        str(path),
+        table.numbers(others),
+        _check_distinct(path, rows),
+        _check_distinct(path, columns),
     )
 
 
-def _distinct(path: Path, ids: list[str]) -> list[str]:
+def _check_distinct(path: Path, ids: list[str]) -> list[str]:
     if faulty := [name for name, count in Counter(ids).items() if count > 1 or not name]:
         raise InputError(
             f"{path}: the id {faulty[0]!r} is empty or used twice. Give every row and column of a "
@@ -143,8 +149,8 @@ def _distinct(path: Path, ids: list[str]) -> list[str]:
     return ids
 
 
-def _paired(kernels: dict[str, _Kernel]) -> tuple[dict[str, _Kernel], Dataset]:
-    """Arrays take the rows of the tables, which must then have one order."""
+def _match_rows(kernels: dict[str, _Kernel]) -> tuple[dict[str, _Kernel], Dataset]:
+    """Match the kernels' rows by id. Arrays take the tables' ids, which must be in one order."""
     orders = [kernel.rows for kernel in kernels.values() if kernel.rows]
     first = min(kernels.values(), key=lambda kernel: kernel.rows is None)
     for name, kernel in kernels.items():
@@ -161,33 +167,35 @@ def _paired(kernels: dict[str, _Kernel]) -> tuple[dict[str, _Kernel], Dataset]:
                 "Save it as a table with ids."
             )
         if orders:
-            notify(f"{kernel.source} has no ids, so its rows are those of {first.source} in order.")
+            warn(f"{kernel.source} has no ids, so its rows are those of {first.source} in order.")
             kernels[name] = replace(kernel, rows=first.rows)
-    items = first.rows or [str(row + 1) for row in range(len(first.values))]
+    items = first.rows or row_numbers(len(first.values))
     if orders:
         shared = set(items).intersection(*orders)
         if not shared:
             sources = listed(kernel.source for kernel in kernels.values())
             raise InputError(f"No row's id is in all of {sources}. Spell the ids alike.")
         if lacking := sorted(set(items).union(*orders) - shared):
-            notify(f"Left out {len(lacking)} ids that some kernels lack: {listed(lacking, 3)}.")
+            warn(f"Left out {len(lacking)} ids that some kernels lack: {listed(lacking, 3)}.")
         items = [item for item in items if item in shared]
     return kernels, Dataset(items, _placeholder(len(items)))
 
 
 def _placeholder(n_rows: int) -> Views:
-    """Stands in for the kernels while rows are chosen, so that they are copied only once."""
+    """Return a stand-in for the kernels while rows are chosen, so that they are copied once."""
     return Views({"kernels": np.zeros((n_rows, 1))})
 
 
 def _chosen_rows(kernels: Mapping[str, _Kernel], rows: Dataset, options: Options) -> Dataset:
     if options.own_labels and rows.y is None:
-        raise InputError("Kernels hold no labels. Give a file of them with --labels.")
+        raise InputError(
+            "Kernels hold no labels. Give a label file with --labels.", option="labels"
+        )
     named = any(kernel.rows for kernel in kernels.values())
-    return replace(select_rows(rows, named, options))
+    return select_rows(rows, named, options)
 
 
-def _trained(kernels: dict[str, _Kernel], names: Mapping[str, object]) -> dict[str, _Kernel]:
+def _for_model(kernels: dict[str, _Kernel], names: Mapping[str, object]) -> dict[str, _Kernel]:
     if len(kernels) == len(names) == 1:
         return dict(zip(names, kernels.values(), strict=True))
     if missing := [name for name in names if name not in kernels]:
@@ -196,7 +204,7 @@ def _trained(kernels: dict[str, _Kernel], names: Mapping[str, object]) -> dict[s
             f"{listed(kernels)}. Give each of them, as in {missing[0]}=FILE."
         )
     if extra := [name for name in kernels if name not in names]:
-        notify(f"Ignored {listed(extra)}, as the model has no such kernel.")
+        warn(f"Ignored {listed(extra)}, as the model has no such kernel.")
     return {name: kernels[name] for name in names}
 
 
@@ -214,17 +222,17 @@ def _column_ids(kernel: _Kernel, training: list[str], known: list[str]) -> list[
             if width == len(ids):
                 return ids
         fault = f"has {width} columns, but the model has {len(training)} training rows"
-    turned = has_training_rows or height == len(training)
+    is_transposed = has_training_rows or height == len(training)
     raise InputError(
         f"{kernel.source} {fault}. This model takes precomputed kernels, with a row for each new "
-        f"row and a column for each training row.{' Is it transposed?' * turned}"
+        f"row and a column for each training row.{' Is it transposed?' * is_transposed}"
     )
 
 
 def _views(
     kernels: Mapping[str, _Kernel], items: list[str], rows: list[str], columns: list[str]
 ) -> Views:
-    """The given `rows` and `columns` of each kernel. One without ids has the rows `items`."""
+    """Select `rows` and `columns` of each kernel. A kernel without ids has the rows `items`."""
     blocks = {}
     for name, kernel in kernels.items():
         assert kernel.columns is not None
@@ -233,7 +241,8 @@ def _views(
         if len(faults := np.argwhere(~np.isfinite(blocks[name]))):
             raise InputError(
                 f"{kernel.source} has no finite number in row {rows[faults[0, 0]]!r}, column "
-                f"{columns[faults[0, 1]]!r}. Fill in every cell, or leave rows out with --split."
+                f"{columns[faults[0, 1]]!r}. Fill in every cell, or leave rows out with --split.",
+                view=name,
             )
     return Views(blocks, columns=dict.fromkeys(blocks, columns))
 

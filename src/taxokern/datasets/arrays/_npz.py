@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import Dataset, Labels, notify
-from taxokern.datasets.labels._cells import parse_groups, reject_measurements
+from taxokern._messages import listed, warn
+from taxokern.datasets._dataset import Dataset, Labels, row_numbers, stack_labels
+from taxokern.datasets._options import Options
+from taxokern.datasets.labels._cells import check_not_measurements, parse_groups
+from taxokern.datasets.labels._label_file import select_rows
 from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     DAMAGE,
@@ -24,13 +26,15 @@ from taxokern.files._internal import (
 )
 from taxokern.views import Views
 
-# Hints, absent rows and the parts of sparse blocks are stored under names with this prefix.
-OURS = "taxokern/"
-LAYOUT = f"{OURS}layout"
+# Sparse views, masks of absent rows and hints are stored under names with this prefix.
+PREFIX = "taxokern/"
+LAYOUT = f"{PREFIX}layout"
 _HINTS = ("kernels", "scales", "products", "families", "columns")
 _CSR_PARTS = ("data", "indices", "indptr")
 # The zip comment, which NumPy ignores, holds this and then the fingerprint of the codebooks.
 _FINGERPRINT = b"taxokern codebooks "
+# What the arrays of a faulty archive raise when they are put together as its layout says.
+LAYOUT_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _RESERVED = ("label", "concepts", "item", "id")
 
 
@@ -48,13 +52,13 @@ def write_npz(
     elif y is not None:
         arrays["label"] = np.array(y, dtype=str)
     for name, block in views.blocks.items():
-        if name in _RESERVED or name in arrays or name.startswith(OURS):
+        if name in _RESERVED or name in arrays or name.startswith(PREFIX):
             raise InputError(f"{path}: a view cannot be stored as {name!r}. Rename it.", view=name)
         if isinstance(block, np.ndarray):
             arrays[name] = block
         else:
-            arrays |= {f"{OURS}{part}/{name}": getattr(block, part) for part in _CSR_PARTS}
-    arrays |= {f"{OURS}absent/{name}": mask for name, mask in views.absent.items()}
+            arrays |= {f"{PREFIX}{part}/{name}": getattr(block, part) for part in _CSR_PARTS}
+    arrays |= {f"{PREFIX}absent/{name}": mask for name, mask in views.absent.items()}
     layout = {hint: getattr(views, hint) for hint in _HINTS}
     layout["shapes"] = {name: block.shape for name, block in views.blocks.items()}
     arrays[LAYOUT] = np.array(json.dumps(layout))
@@ -71,26 +75,31 @@ def write_npz(
                 np.save(member, array, allow_pickle=False)
 
 
+def read_archives(paths: Sequence[Path], options: Options) -> Dataset:
+    """Read the rows of all archives as one dataset."""
+    parts, named = zip(*(read_npz(path, options) for path in paths), strict=True)
+    dataset = parts[0]
+    if len(parts) > 1:
+        groups = [part.groups for part in parts if part.groups is not None]
+        dataset = Dataset(
+            [item for part in parts for item in part.items],
+            Views.concatenate([part.X for part in parts]),
+            stack_labels([part.y for part in parts]),
+            np.concatenate(groups) if len(groups) == len(parts) else None,
+        )
+    return select_rows(dataset, all(named), options)
+
+
 def read_npz(
-    path: Path, *, label_column: str, groups: str | None, labelled: bool
+    path: Path, options: Options, arrays: dict[str, np.ndarray] | None = None
 ) -> tuple[Dataset, bool]:
-    """Return an archive's dataset, with labels if `labelled`, and whether its rows have ids."""
-    return dataset_in(path, load_arrays(path), label_column, groups, labelled=labelled)
-
-
-def dataset_in(
-    path: Path,
-    arrays: dict[str, np.ndarray],
-    label_column: str,
-    groups: str | None,
-    *,
-    labelled: bool,
-) -> tuple[Dataset, bool]:
-    """Return what `read_npz` does, for arrays that were already loaded from `path`."""
+    """Return the dataset in an archive, or in `arrays` from it, and whether its rows have ids."""
+    arrays = load_arrays(path) if arrays is None else arrays
+    label_column, groups, labelled = options.label_column, options.groups, options.own_labels
     if labelled and label_column not in arrays:
         raise InputError(
             f"{path} has no array {label_column!r}. Its arrays are {listed(arrays)}. "
-            "Name the labels with --label-column, or give a file of them with --labels.",
+            "Name the labels with --label-column, or give a label file with --labels.",
             option="label_column",
         )
     try:
@@ -98,7 +107,7 @@ def dataset_in(
             views = _stored_views(arrays)
         else:
             views = _plain_views(path, arrays, {*_RESERVED, label_column, groups})
-    except (KeyError, TypeError, ValueError) as error:
+    except LAYOUT_ERRORS as error:
         raise InputError(f"{path} does not hold valid views. {error}") from None
     views.fingerprint = _fingerprint(path)
 
@@ -111,7 +120,7 @@ def dataset_in(
         return arrays[name]
 
     key = next((name for name in ("item", "id") if name in arrays), None)
-    items = _text(path, key, per_row(key)) if key else [str(i + 1) for i in range(len(views))]
+    items = _text(path, key, per_row(key)) if key else row_numbers(len(views))
     dataset = Dataset(items, views)
     if labelled:
         dataset.y = _labels(path, label_column, per_row(label_column), arrays.get("concepts"))
@@ -122,15 +131,15 @@ def dataset_in(
 
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     """Return all arrays of an archive, by name."""
-    arrays = {}
+    arrays, file = {}, path.open("rb")  # Opened here, as any later OSError means damage.
     try:
-        with zipfile.ZipFile(path) as archive:
+        with file, zipfile.ZipFile(file) as archive:
             unpacked_size(archive, path)
             for name in archive.namelist():
                 with archive.open(name) as member:
                     array = read_array(member, archive.getinfo(name).file_size)
                 arrays[name.removesuffix(".npy")] = array
-    except (*DAMAGE, UnicodeDecodeError) as error:
+    except (*DAMAGE, OSError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is damaged or not an .npz archive ({error}). Write it with numpy.savez."
         ) from None
@@ -157,7 +166,7 @@ def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | 
     if not blocks:
         raise InputError("Save each view as an array of shape (n_rows, n_columns).")
     if skipped := [name for name in rest if name not in blocks]:
-        notify(f"{path}: left out {listed(skipped)}, as a view has shape (n_rows, n_columns).")
+        warn(f"{path}: left out {listed(skipped)}, as a view must have two dimensions.")
     return Views(blocks)
 
 
@@ -168,9 +177,9 @@ def _stored_views(arrays: dict[str, np.ndarray]) -> Views:
         if name in arrays:
             blocks[name] = arrays[name]
         else:
-            data, indices, indptr = (arrays[f"{OURS}{part}/{name}"] for part in _CSR_PARTS)
+            data, indices, indptr = (arrays[f"{PREFIX}{part}/{name}"] for part in _CSR_PARTS)
             blocks[name] = checked_csr(data, indices, indptr, shape)
-    masks = {name: arrays.get(f"{OURS}absent/{name}") for name in blocks}
+    masks = {name: arrays.get(f"{PREFIX}absent/{name}") for name in blocks}
     absent = {name: mask for name, mask in masks.items() if mask is not None}
     return Views(blocks, absent=absent, **{hint: layout[hint] for hint in _HINTS})
 
@@ -178,7 +187,7 @@ def _stored_views(arrays: dict[str, np.ndarray]) -> Views:
 def _labels(path: Path, name: str, array: np.ndarray, concepts: np.ndarray | None) -> Labels:
     if array.ndim != 2 or (array.shape[1] == 1 and concepts is None):
         cells = _text(path, name, array)
-        reject_measurements(path, cells)
+        check_not_measurements(path, cells)
         return np.array(cells, dtype=str)
     if array.dtype.kind not in "biuf" or not np.isin(array[~np.isnan(array)], (0, 1)).all():
         raise InputError(f"{path}: as a matrix, {name!r} must hold 0, 1 or NaN (unknown) only.")

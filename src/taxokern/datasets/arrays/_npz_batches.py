@@ -1,4 +1,4 @@
-"""Cut an ``.npz`` archive of views into batches of rows, without loading its arrays whole."""
+"""Split an ``.npz`` archive of views into batches of rows, without loading its arrays whole."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from taxokern.datasets.arrays._npz import LAYOUT, OURS, load_arrays
+from taxokern.datasets.arrays._npz import LAYOUT, LAYOUT_ERRORS, PREFIX, load_arrays
 from taxokern.exceptions import InputError
 from taxokern.files._internal import DAMAGE, read_header
 
@@ -23,7 +23,7 @@ class _Member:
     def __init__(self, file: IO[bytes], files: ExitStack) -> None:
         self.shape, self._by_column, self._dtype = read_header(file)
         self._file, self._done = file, 0
-        if self._by_column:  # As pandas gives it. Compressed data cannot be read with jumps.
+        if self._by_column:  # As pandas gives it. Compressed data does not allow seeking.
             self._file = files.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
             shutil.copyfileobj(file, self._file)
 
@@ -42,8 +42,8 @@ class _Member:
         return values.reshape((n_rows, *rest), order="F" if self._by_column else "C")
 
 
-def archive_parts(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
-    """Yield the archive's arrays for one batch of `n_rows` rows after another."""
+def archive_batches(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
+    """Yield, for each batch, the arrays of an archive that has only that batch's rows."""
     started = False
     try:
         with ExitStack() as files:
@@ -52,17 +52,17 @@ def archive_parts(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
                 name.removesuffix(".npy"): _Member(files.enter_context(archive.open(name)), files)
                 for name in archive.namelist()
             }
-            for part in _parts(members, n_rows):
+            for part in _batches(members, n_rows):
                 started = True
                 yield part
-    except (*DAMAGE, KeyError, TypeError, ValueError) as error:
+    except (*DAMAGE, *LAYOUT_ERRORS, OSError) as error:
         if started:
             raise InputError(f"{path} is damaged ({error}). Write it with numpy.savez.") from None
     if not started:
-        yield load_arrays(path)  # It is short, or the ordinary reader says what is wrong with it.
+        yield load_arrays(path)  # It fits in one batch, or is faulty and this says how.
 
 
-def _parts(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.ndarray]]:
+def _batches(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.ndarray]]:
     layout = json.loads(members.pop(LAYOUT).next_rows(1).item()) if LAYOUT in members else {}
     shapes = layout.get("shapes", {})
     sparse = [view for view in shapes if view not in members]
@@ -71,13 +71,13 @@ def _parts(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.nd
     (length,) = {shape[0] for shape in [*views, *shapes.values(), *ids] if shape}
     if length <= n_rows:
         return
-    ends = {view: members[f"{OURS}indptr/{view}"].next_rows(1) for view in sparse}
+    ends = {view: members[f"{PREFIX}indptr/{view}"].next_rows(1) for view in sparse}
     for start in range(0, length, n_rows):
         size, part = min(n_rows, length - start), {}
         for view in sparse:
-            pointers = np.r_[ends[view], members[f"{OURS}indptr/{view}"].next_rows(size)]
-            ends[view], part[f"{OURS}indptr/{view}"] = pointers[-1:], pointers - pointers[0]
-            for name in (f"{OURS}data/{view}", f"{OURS}indices/{view}"):
+            pointers = np.r_[ends[view], members[f"{PREFIX}indptr/{view}"].next_rows(size)]
+            ends[view], part[f"{PREFIX}indptr/{view}"] = pointers[-1:], pointers - pointers[0]
+            for name in (f"{PREFIX}data/{view}", f"{PREFIX}indices/{view}"):
                 part[name] = members[name].next_rows(int(pointers[-1] - pointers[0]))
         if layout:
             cut = {view: (size, width) for view, (_, width) in shapes.items()}

@@ -1,6 +1,5 @@
 """Read the label files of image benchmarks: VOC's XML, COCO's JSON and ImageCLEF's text."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     Table,
     composed,
+    parse_json,
     read_names,
     read_table,
     read_text,
@@ -30,7 +30,7 @@ _CLEF_ROW = re.compile(r"\s*\S+([ \t]+[01]){2,}[ \t]*$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Annotations(Table):
-    """A table with the one column ``id``, and for each of its rows the concepts in `y`."""
+    """A table with the one column ``id``, and the multi-label targets of its rows in `y`."""
 
     y: pd.DataFrame = field(kw_only=True)
 
@@ -41,7 +41,7 @@ def read_label_file(path: Path) -> Table:
     if path.is_dir():
         return read_voc_xml(path)
     if suffix == ".xml":
-        raise InputError(f"{path} is one file. Give the folder that has a VOC XML file an image.")
+        raise InputError(f"{path} is one file. Give the folder with one VOC XML file per image.")
     if suffix == ".json":
         return _read_coco(path)
     if suffix == ".txt" and _CLEF_ROW.match(text := read_text(path)):
@@ -50,23 +50,23 @@ def read_label_file(path: Path) -> Table:
 
 
 def xml_files(folder: Path) -> dict[str, Path]:
-    """The XML files below `folder`, by the name of the image that each describes."""
-    ways = (file.relative_to(folder) for file in sorted(folder.rglob("*.[xX][mM][lL]")))
+    """Return the XML files below `folder`, by the name of the image that each describes."""
+    paths = (file.relative_to(folder) for file in sorted(folder.rglob("*.[xX][mM][lL]")))
     return {
-        composed(way.with_suffix("").as_posix()): folder / way
-        for way in ways
-        if not any(part.startswith(".") for part in way.parts)
+        composed(path.with_suffix("").as_posix()): folder / path
+        for path in paths
+        if not any(part.startswith(".") for part in path.parts)
     }
 
 
 def read_voc_xml(folder: Path) -> Annotations:
-    """A class is unknown in an image where all its objects are marked difficult."""
+    """Read a folder of VOC XML. A class is unknown where all its objects are marked difficult."""
     if not (files := xml_files(folder)):
-        raise InputError(f"{folder} holds no VOC XML files. Name the file of labels itself.")
+        raise InputError(f"{folder} holds no VOC XML files. Name the label file itself.")
     objects = [_voc_objects(file) for file in files.values()]
-    if not (concepts := sorted(set().union(*objects))):
+    if not (classes := sorted(set().union(*objects))):
         raise InputError(f"No XML file in {folder} has an <object>, so there are no labels.")
-    return _annotations(folder, list(files), concepts, objects)
+    return _annotations(folder, list(files), classes, objects)
 
 
 def _voc_objects(file: Path) -> dict[str, float]:
@@ -90,16 +90,12 @@ def _voc_objects(file: Path) -> dict[str, float]:
 
 
 def _read_coco(path: Path) -> Annotations:
-    try:
-        # Outlines are most of such a file, and are let go as soon as they are parsed.
-        document = json.loads(
-            read_text(path),
-            object_hook=lambda entry: {key: entry[key] for key in _COCO_KEYS & entry.keys()},
-        )
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply to be a COCO file.") from None
+    # Segmentation outlines are most of such a file, so they are dropped while it is parsed.
+    document = parse_json(
+        path,
+        read_text(path),
+        object_hook=lambda entry: {k: entry[k] for k in _COCO_KEYS & {*entry}},
+    )
     for key in _COCO_LISTS:
         if not (
             isinstance(document, dict) and isinstance(document.get(key), list) and document[key]
@@ -113,14 +109,14 @@ def _read_coco(path: Path) -> Annotations:
     objects: dict[str, dict[str, float]] = {image: {} for image in images}
     for image, category in _coco_pairs(path, document, "annotations", "image_id", "category_id"):
         if image not in images or category not in categories:
-            stray = f"category {category}" if image in images else f"image {image}"
+            unknown = f"category {category}" if image in images else f"image {image}"
             raise InputError(
-                f"{path}: an annotation has the {stray}, which the file does not list. "
+                f"{path}: an annotation has the {unknown}, which the file does not list. "
                 "Add it, or remove its annotations."
             )
         objects[image][categories[category]] = 1.0
-    concepts = sorted(set(categories.values()))
-    return _annotations(path, list(images.values()), concepts, list(objects.values()))
+    classes = sorted(set(categories.values()))
+    return _annotations(path, list(images.values()), classes, list(objects.values()))
 
 
 def _coco_names(path: Path, document: Any, section: str, key: str) -> dict[str, str]:
@@ -162,7 +158,7 @@ def _read_imageclef(path: Path, text: str) -> Annotations:
 
 
 def _imageclef_concepts(path: Path, count: int) -> list[str]:
-    """The names of the columns of `path`, from the one list beside it that has `count` names."""
+    """Return the column names of `path`, from the one list beside it that has `count` names."""
     files = [
         file
         for file in sorted(path.parent.glob("[!.]*.txt"))
@@ -181,7 +177,7 @@ def _imageclef_concepts(path: Path, count: int) -> list[str]:
 
 
 def _concept_list(file: Path) -> list[str]:
-    """A name a line, or a number and a name a line below an optional header."""
+    """Read a name per line, or a number and a name per line below an optional header."""
     names = read_names(file)
     numbered = [re.fullmatch(r"(\d{1,9})[\s,;]+([^\t]+).*", line) for line in names]
     if len(names) > 1 and all(numbered[1:]):
@@ -195,12 +191,12 @@ def _concept_list(file: Path) -> list[str]:
 
 
 def _annotations(
-    path: Path, names: list[str], concepts: list[str], marks: Sequence[Mapping[str, float]]
+    path: Path, names: list[str], classes: list[str], marks: Sequence[Mapping[str, float]]
 ) -> Annotations:
-    warn_of_twins(path, concepts, "concepts")
-    column = {concept: j for j, concept in enumerate(concepts)}
-    matrix = np.zeros((len(names), len(concepts)))
+    warn_of_twins(path, classes, "classes")
+    column = {name: j for j, name in enumerate(classes)}
+    matrix = np.zeros((len(names), len(classes)))
     for row, found in zip(matrix, marks, strict=True):
-        row[[column[concept] for concept in found]] = list(found.values())
+        row[[column[name] for name in found]] = list(found.values())
     numbers = list(range(1, len(names) + 1))
-    return Annotations(path, ["id"], names, numbers, ",", y=pd.DataFrame(matrix, columns=concepts))
+    return Annotations(path, ["id"], names, numbers, ",", y=pd.DataFrame(matrix, columns=classes))

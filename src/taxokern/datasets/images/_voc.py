@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import notify
+from taxokern._messages import listed, warn
 from taxokern.datasets.images._annotations import read_voc_xml, xml_files
-from taxokern.datasets.images._folders import Found
+from taxokern.datasets.images._folders import ImageFile
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed, read_text
 
@@ -18,13 +17,13 @@ _LABELS = {"1": 1.0, "-1": 0.0, "0": np.nan}
 
 
 def is_voc(folder: Path) -> bool:
-    """Whether `folder` is laid out as a VOC dataset."""
+    """Return whether `folder` is laid out as a VOC dataset."""
     labels = (folder / "ImageSets" / "Main", folder / "Annotations")
     return (folder / "JPEGImages").is_dir() and any(map(Path.is_dir, labels))
 
 
 def image_sets(folder: Path) -> dict[str, Path]:
-    """The files that list a set's images, by name: ``train.txt``, but not ``cat_train.txt``."""
+    """Return the files that list images, by name: ``train.txt``, but not ``cat_train.txt``."""
     files = {file.stem: file for file in sorted((folder / "ImageSets" / "Main").glob("[!.]*.txt"))}
     return {
         name: file
@@ -34,18 +33,19 @@ def image_sets(folder: Path) -> dict[str, Path]:
 
 
 def image_set(folder: Path, split: str | None) -> Path:
-    """The file that lists the images of `split`."""
+    """Return the file that lists the images of `split`."""
     sets = image_sets(folder)
     if not sets:
         raise InputError(f"{folder} has no image sets. Leave --split out, or name a list file.")
     if split is None or split not in sets:
         problem = "is a VOC folder" if split is None else f"has no image set {split!r}"
-        raise InputError(f"{folder} {problem}. Choose one of {listed(sets)} with --split.")
+        message = f"{folder} {problem}. Choose one of {listed(sets)} with --split."
+        raise InputError(message, option="split")
     return sets[split]
 
 
-def annotated(folder: Path, split: str | None, images: list[Found]) -> list[Found]:
-    """Where the labels are in XML files, the images that have one."""
+def annotated(folder: Path, split: str | None, images: list[ImageFile]) -> list[ImageFile]:
+    """Return the images that have an XML file, or all if the labels are in class files."""
     if _class_files(folder, split):
         return images
     files = xml_files(folder / "Annotations")
@@ -56,31 +56,31 @@ def annotated(folder: Path, split: str | None, images: list[Found]) -> list[Foun
             "no XML files for these images. Choose a set that has labels, or give --labels."
         )
     if lacking:
-        notify(f"Left out {len(lacking)} images without an XML file: {listed(lacking, 3)}.")
+        warn(f"Left out {len(lacking)} images without an XML file: {listed(lacking, 3)}.")
     return [image for image in images if _name(image) in files]
 
 
-def voc_labels(folder: Path, split: str | None, images: Sequence[Found]) -> pd.DataFrame:
-    """A column of 0, 1 and NaN a class, from the class files or else from the XML files."""
-    concepts: dict[str, dict[str, float]] = {}
-    for concept, file in _class_files(folder, split):
-        concepts.setdefault(concept, {}).update(_class_file(file))
-    if not concepts:
+def voc_labels(folder: Path, split: str | None, images: Sequence[ImageFile]) -> pd.DataFrame:
+    """Return a column of 0, 1 and NaN per class, from the class files or else the XML files."""
+    classes: dict[str, dict[str, float]] = {}
+    for name, file in _class_files(folder, split):
+        classes.setdefault(name, {}).update(_class_file(file))
+    if not classes:
         annotations = read_voc_xml(folder / "Annotations")
         by_name = annotations.y.set_axis(annotations.text(0))
         return by_name.loc[list(map(_name, images))].reset_index(drop=True)
     ids = [composed(image.path.stem) for image in images]
     return pd.DataFrame(
-        {name: [concepts[name].get(id_, np.nan) for id_ in ids] for name in sorted(concepts)}
+        {name: [classes[name].get(id_, np.nan) for id_ in ids] for name in sorted(classes)}
     )
 
 
-def _name(image: Found) -> str:
+def _name(image: ImageFile) -> str:
     return "/".join(image.parts).rpartition(".")[0]
 
 
 def _class_files(folder: Path, split: str | None) -> list[tuple[str, Path]]:
-    """Each class with its file for `split`, or with those for all sets if `split` is no set."""
+    """Return each class and its file for `split`, or for every set if `split` is not a set."""
     sets = image_sets(folder)
     return [
         (composed(file.name.removesuffix(f"_{name}.txt")), file)

@@ -1,4 +1,4 @@
-"""Turn a table's columns into features: numbers as they are, and text as a 0/1 column a level."""
+"""Turn a table's columns into features: numbers as they are, and text one-hot encoded."""
 
 import re
 from collections import Counter, defaultdict, deque
@@ -7,53 +7,50 @@ from contextlib import suppress
 
 import numpy as np
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import notify
-from taxokern.datasets.labels._cells import ENOUGH_ROWS
+from taxokern._messages import listed, warn
+from taxokern.datasets.labels._cells import MIN_ROWS
 from taxokern.datasets.tables._joining import ID_LIKE
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_missing, is_number, is_word, warn_of_twins
 from taxokern.views._internal import level_name, levels_of, source_column, warn_of_unseen
 
-# So many numbers may be codes, such as grades or age bands. More are measurements.
-_MOST_CODES = 10
-_FEWEST_IDS = 5
+# Up to this many distinct numbers may be codes, such as grades. More are measurements.
+_MAX_CODES = 10
+_MIN_IDS = 5
 # A number with a bound, a currency, thousands separators or a unit.
 _QUANTITY = re.compile(r"[<>≤≥~=$€£ ]*[+-]?[.,]?\d[\d.,'\s]*\D{0,8}")
 
 Features = tuple[np.ndarray, list[str]]
 
 
-def new_features(table: Table, offered: Sequence[int], training: bool) -> Features:
-    """The values and names of the features among the `offered` columns."""
-    ids = [j for j in offered if ID_LIKE.fullmatch(table.columns[j])]
+def new_features(table: Table, candidates: Sequence[int], training: bool) -> Features:
+    """Return the values and names of the features among the columns `candidates`."""
+    ids = [j for j in candidates if ID_LIKE.fullmatch(table.columns[j])]
     if ids and training:
         names = (table.columns[j] or f"column {j + 1}" for j in ids)
-        notify(
-            f"{table.path}: left out {listed(names)}, as ids and unnamed columns are no features."
-        )
-    columns = sorted({*offered} - {*ids})
-    with suppress(ValueError):  # Most tables, and the widest, hold only numbers.
+        warn(f"{table.path}: left out {listed(names)}, as ids and unnamed columns are ignored.")
+    columns = sorted({*candidates} - {*ids})
+    with suppress(InputError):  # Most tables, and the widest, hold only numbers.
         return _encoded(table, columns, {})
 
     levels, unique = {}, []
-    for j in table.wordy_columns(columns):
+    for j in table.text_columns(columns):
         counts = Counter(cell for cell in table.text(j) if not is_missing(cell))
         if _are_measurements(counts):
-            raise _stray_word(table, j)
+            raise _word_among_numbers(table, j)
         if _are_ids(counts, training):
             unique.append(j)
         else:
             levels[j] = sorted(counts)
     if training:
-        _describe_text(table, levels, unique)
+        _warn_of_text(table, levels, unique)
     return _encoded(table, sorted({*columns} - {*unique}), levels)
 
 
 def features_as_in_training(
-    view: str, table: Table, trained: Sequence[str], offered: Sequence[int], label: int | None
+    view: str, table: Table, trained: Sequence[str], candidates: Sequence[int], label: int | None
 ) -> Features:
-    """The values of the `trained` features. Training says what is text, not the rows at hand."""
+    """Return the `trained` features. Which columns are text is decided by the training data."""
     unused: dict[str, deque[int]] = defaultdict(deque)  # Names may repeat, as those of genes do.
     for j, name in enumerate(table.columns):
         if j != label:
@@ -74,11 +71,12 @@ def features_as_in_training(
     if missing:
         raise InputError(
             f"{table.path} lacks {listed(dict.fromkeys(missing))}, which view {view!r} had in "
-            "training. Add what is missing, with empty cells where it was not measured."
+            "training. Add what is missing, with empty cells where it was not measured.",
+            view=view,
         )
-    new = (table.columns[j] for j in sorted({*offered} - {*columns}))
+    new = (table.columns[j] for j in sorted({*candidates} - {*columns}))
     if ignored := [name for name in new if not ID_LIKE.fullmatch(name)]:
-        notify(f"View {view!r}: ignored {listed(ignored)}, as the model has no such column.")
+        warn(f"View {view!r}: ignored {listed(ignored)}, as the model has no such column.")
     for j, known in levels.items():
         unseen = {cell for cell in table.text(j) if not is_missing(cell)} - {*known}
         warn_of_unseen(view, table.columns[j], sorted(unseen))
@@ -104,11 +102,11 @@ def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str
 
 
 def _are_measurements(counts: Counter[str]) -> bool:
-    """Whether cells that include words are numbers all the same, unlike '1', '2a' and '2b'."""
+    """Return whether a column with some words holds measurements, not codes such as '2a'."""
     numbers = [cell for cell in counts if is_number(cell)]
     words = [cell for cell in counts if is_word(cell)]
     quantities = [cell for cell in words if _QUANTITY.fullmatch(cell)]
-    if len(numbers) + len(quantities) > _MOST_CODES:
+    if len(numbers) + len(quantities) > _MAX_CODES:
         return 2 * (len(numbers) + len(quantities)) > len(counts)
     if not numbers:
         return False
@@ -116,12 +114,12 @@ def _are_measurements(counts: Counter[str]) -> bool:
 
 
 def _are_ids(counts: Counter[str], training: bool) -> bool:
-    if training and len(counts) == counts.total() >= _FEWEST_IDS:
+    if training and len(counts) == counts.total() >= _MIN_IDS:
         return True
-    return len(counts) > max(ENOUGH_ROWS, counts.total() / 2)
+    return len(counts) > max(MIN_ROWS, counts.total() / 2)
 
 
-def _stray_word(table: Table, column: int) -> InputError:
+def _word_among_numbers(table: Table, column: int) -> InputError:
     row, cell = next((i, cell) for i, cell in enumerate(table.text(column)) if is_word(cell))
     name = table.columns[column]
     fix = f"leave {name!r} out with --drop. If its values are categories, write them as words"
@@ -133,9 +131,9 @@ def _stray_word(table: Table, column: int) -> InputError:
     )
 
 
-def _describe_text(table: Table, levels: Mapping[int, list[str]], unique: Sequence[int]) -> None:
+def _warn_of_text(table: Table, levels: Mapping[int, list[str]], unique: Sequence[int]) -> None:
     if unique:
-        notify(
+        warn(
             f"{table.path}: left out {listed(table.columns[j] for j in unique)}, as text that "
             "hardly repeats is an id or a note. To join tables on it, add --id-column."
         )
@@ -143,6 +141,6 @@ def _describe_text(table: Table, levels: Mapping[int, list[str]], unique: Sequen
         raise InputError(f"{table.path} has several text columns {twice[0]!r}. Rename one.")
     if levels:
         names = listed(table.columns[j] for j in levels)
-        notify(f"{table.path}: the text in {names} is read as categories, a 0/1 column for each.")
+        warn(f"{table.path}: the text in {names} is read as categories, a 0/1 column for each.")
     for j, known in levels.items():
         warn_of_twins(f"{table.path}, column {table.columns[j]!r}", known, "categories")

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets.labels._cells import ENOUGH_ROWS
+from taxokern._messages import listed, warn
+from taxokern.datasets._dataset import Dataset
+from taxokern.datasets.labels._cells import MIN_ROWS
 from taxokern.exceptions import InputError
 from taxokern.views import Views
 from taxokern.views._internal import levels_of, source_column
@@ -16,7 +16,7 @@ from taxokern.views._internal import levels_of, source_column
 def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
     """Remove the features that repeat the labels, the groups or, if `named`, the ids.
 
-    Levels that only rows outside `dataset` had go too.
+    Categories that occur in no row of `dataset` are removed too.
     """
     X, y = dataset.X, dataset.y
     assert isinstance(X, Views)
@@ -24,12 +24,12 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
     if dataset.groups is not None:
         originals.append(("group", dataset.groups))
     if isinstance(y, pd.DataFrame):
-        originals += [("concept", column.to_numpy()) for _, column in y.items()]
+        originals += [("label", column.to_numpy()) for _, column in y.items()]
         originals.append(("label", np.unique(y.fillna(-1), axis=0, return_inverse=True)[1].ravel()))
     elif y is not None:
         originals.append(("label", y))
 
-    blocks, columns = {}, {}
+    views, columns = [], {}
     for view in X.names:
         block, names = np.asarray(X[view]), X.columns[view]
         text = levels_of(names)
@@ -45,29 +45,29 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
                 copies[list(levels.values())] = _is_text_copy(block, levels, cells)
             if (copies := copies & kept).any():
                 found = dict.fromkeys(source_column(names[j]) for j in np.flatnonzero(copies))
-                notify(f"View {view!r}: left out {listed(found)}, a copy of the {role}.")
+                warn(f"View {view!r}: left out {listed(found)}, a copy of the {role}.")
                 kept &= ~copies
         if kept.any():
-            blocks[view] = block if kept.all() else block[:, kept]
-            columns[view] = [names[j] for j in np.flatnonzero(kept)]
-    if not blocks:
+            views.append(view)
+            if not kept.all():
+                columns[view] = kept
+    if not views:
         raise InputError("Every column repeats the label, the id or the group. Add features.")
-    absent = {view: mask for view, mask in X.absent.items() if view in blocks}
-    return replace(dataset, X=Views(blocks, absent=absent, columns=columns))
+    return replace(dataset, X=X.select(views, columns=columns))
 
 
 def _equal(block: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """For each column, whether it holds the numbers in `cells` wherever both are known."""
+    """Return, per column, whether it holds the numbers in `cells` wherever both are known."""
     values = np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=float)[:, None]
     known = ~np.isnan(block) & ~np.isnan(values)
-    copies = (known.sum(axis=0) >= ENOUGH_ROWS) & ((block == values) | ~known).all(axis=0)
+    copies = (known.sum(axis=0) >= MIN_ROWS) & ((block == values) | ~known).all(axis=0)
     for j in np.flatnonzero(copies):
         copies[j] = np.ptp(block[known[:, j], j]) > 0
     return copies
 
 
 def _recoded(block: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """For each column, whether it spells the `cells` in other numbers, or is one of their dummies.
+    """Return, per column, whether it is a numeric code for `cells`, or one of their dummies.
 
     A column that marks one class may be a true trait, so dummies count only as a whole set.
     """
@@ -77,7 +77,7 @@ def _recoded(block: np.ndarray, cells: np.ndarray) -> np.ndarray:
         return copies
     by_class, starts = block[np.argsort(codes)], np.cumsum(sizes) - sizes
     low, high = np.fmin.reduceat(by_class, starts), np.fmax.reduceat(by_class, starts)
-    enough = (~np.isnan(block)).sum(axis=0) >= max(ENOUGH_ROWS, 2 * len(sizes))
+    enough = (~np.isnan(block)).sum(axis=0) >= max(MIN_ROWS, 2 * len(sizes))
     marked = {}
     for j in np.flatnonzero(enough & ~(high > low).any(axis=0)):
         values = low[~np.isnan(low[:, j]), j]

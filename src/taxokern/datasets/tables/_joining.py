@@ -6,8 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import notify
+from taxokern._messages import listed, warn
+from taxokern.datasets._dataset import row_numbers
 from taxokern.datasets.labels._label_file import ID_COLUMNS
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_number
@@ -18,22 +18,23 @@ _ROW_NAMES = ("", "Unnamed: 0")
 
 
 def find_ids(table: Table, id_column: str | None) -> int | None:
-    """The column that names the rows: that of --id-column, or else one with a customary name."""
+    """Return the column of ids: that of --id-column, or else one with a customary name."""
     if table.column_lines is not None:
         return 0
     column = table.find(*filter(None, [id_column]), *ID_COLUMNS)
     return 0 if column is None and table.columns[0] in _ROW_NAMES else column
 
 
-def refuse_other_orders(tables: Sequence[Table]) -> None:
-    """Rows must not be paired by position where columns of ids show that they differ."""
+def check_same_order(tables: Sequence[Table]) -> None:
+    """Check, before rows are paired by position, that no columns of ids contradict this."""
     found = [(table, j, ids) for table in tables for j, ids in _possible_ids(table).items()]
     for (first, i, ids), (second, j, others) in combinations(found, 2):
         if first is not second and ids != others and not set(ids).isdisjoint(others):
             raise InputError(
                 f"Column {first.columns[i]!r} of {first.path} and column {second.columns[j]!r} of "
                 f"{second.path} look like ids, but their rows differ. To join on them, give them "
-                "one name and add --id-column NAME."
+                "one name and add --id-column NAME.",
+                option="id_column",
             )
 
 
@@ -48,7 +49,7 @@ def _possible_ids(table: Table) -> dict[int, list[str]]:
 
 
 def join(tables: Sequence[Table], id_column: str | None) -> tuple[list[str], list[np.ndarray]]:
-    """The items of all tables, and for each table the positions of its rows among them."""
+    """Return the items of all tables, and the positions of each table's rows among them."""
     ids = [None if (j := find_ids(table, id_column)) is None else table.text(j) for table in tables]
     known = [names for names in ids if names is not None]
     if len(tables) > 1 and len(known) == len(tables):
@@ -60,7 +61,7 @@ def join(tables: Sequence[Table], id_column: str | None) -> tuple[list[str], lis
             raise InputError(
                 f"{table.path} has {len(table.lines)} rows, but {tables[0].path} has {n_rows}. "
                 "Name the ids with --id-column, or give every table the same rows in one order. "
-                "If a table has a row a feature, add --transpose."
+                "If a table has one row per feature, add --transpose."
             )
         if names is not None and names != known[0]:
             raise InputError(
@@ -68,8 +69,8 @@ def join(tables: Sequence[Table], id_column: str | None) -> tuple[list[str], lis
                 "tables have none. Give every table a column 'id'."
             )
     if len(tables) > 1:
-        notify("Not every table has a column 'id', so their rows are paired by position.")
-    items = known[0] if known else [str(row + 1) for row in range(n_rows)]
+        warn("Not every table has a column 'id', so their rows are paired by position.")
+    items = known[0] if known else row_numbers(n_rows)
     return items, [np.arange(n_rows)] * len(tables)
 
 
@@ -96,10 +97,10 @@ def _join_on_ids(
         places.append(np.array([position.setdefault(name, len(position)) for name in names]))
     complete = np.sum(np.bincount(np.concatenate(places)) == len(tables))
     if complete < len(position):
-        notify(f"The tables hold {len(position)} ids, and {complete} of them are in every table.")
+        warn(f"The tables hold {len(position)} ids, and {complete} of them are in every table.")
     for table, place in zip(tables, places, strict=True):
         if lacking := len(position) - len(place):
-            notify(f"{table.path} lacks {lacking} of the {len(position)} ids in the tables.")
+            warn(f"{table.path} lacks {lacking} of the {len(position)} ids in the tables.")
     return list(position), places
 
 
@@ -110,7 +111,7 @@ def shared_column(
     places: Sequence[np.ndarray],
     role: str,
 ) -> list[str] | None:
-    """One cell an item, from whichever tables have the column. They must agree."""
+    """Return one cell per item, from whichever tables have the column. They must agree."""
     if set(columns) == {None}:
         return None
     cells = [""] * len(items)

@@ -1,72 +1,84 @@
-"""Read feature tables: one view a file."""
+"""Read feature tables: one view per file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from taxokern._messages import listed
-from taxokern.datasets._dataset import Dataset, notify
-from taxokern.datasets._options import Options, select_rows
+from taxokern._messages import listed, warn
+from taxokern.datasets._dataset import Dataset
+from taxokern.datasets._options import Options
 from taxokern.datasets.labels._cells import (
     DEFAULT_LABEL_COLUMN,
-    ENOUGH_ROWS,
+    MIN_ROWS,
     find_label_column,
     missing_column,
     parse_groups,
     parse_labels,
 )
+from taxokern.datasets.labels._label_file import select_rows
 from taxokern.datasets.tables._columns import features_as_in_training, new_features
 from taxokern.datasets.tables._copies import without_copies
 from taxokern.datasets.tables._joining import (
     ID_LIKE,
+    check_same_order,
     find_ids,
     join,
-    refuse_other_orders,
     shared_column,
 )
-from taxokern.datasets.tables._layout import arranged, without_dropped
+from taxokern.datasets.tables._layout import arrange, without_dropped
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, is_number
+from taxokern.files._internal import Table, composed, is_number, read_table
 from taxokern.views import Views
 from taxokern.views._internal import source_column
 
 _SPECTRUM_COLUMNS = 10
 
 
-def read_feature_tables(tables: Mapping[str, Table], options: Options) -> Dataset:
+def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> Dataset:
+    """Read each file as a view, under the given name or else the file's own."""
+    tables: dict[str, Table] = {}
+    for name, path in named:
+        if (view := composed(name or path.stem)) in tables:
+            raise InputError(f"Two tables would be the view {view!r}. Write one as name={path}.")
+        tables[view] = read_table(path)
+    return dataset_from_tables(tables, options)
+
+
+def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Dataset:
     """Join `tables`, by view name, into one dataset."""
-    # With a file of labels, --label-column speaks of that file, and its labels are no features.
-    of_tables, reserved = options, [DEFAULT_LABEL_COLUMN]
+    # With a label file, --label-column refers to that file, and its labels are not features.
+    table_options, reserved = options, [DEFAULT_LABEL_COLUMN]
     if (file := options.label_file) is not None:
-        of_tables = replace(options, label_column=DEFAULT_LABEL_COLUMN)
+        table_options = replace(options, label_column=DEFAULT_LABEL_COLUMN)
         options = replace(options, label_file=(file := without_dropped(file, options)))
         column = find_label_column(file, options.label_column)
         reserved += file.columns if column is None else [file.columns[column]]
-    tables = arranged(tables, of_tables)
+    tables = arrange(tables, table_options)
 
     files, label_files = list(tables.values()), [] if file is None else [file]
     unnamed = [table for table in files if find_ids(table, options.id_column) is None]
     if options.id_column and options.training:
         if unnamed:
-            raise missing_column(unnamed[0], options.id_column, "--id-column")
+            raise missing_column(unnamed[0], options.id_column, "id_column")
         if all(table.find(options.id_column) is None for table in files + label_files):
-            raise missing_column(files[0], options.id_column, "--id-column")
+            raise missing_column(files[0], options.id_column, "id_column")
     named = len(unnamed) < len(files)
     if unnamed:
-        refuse_other_orders(files if named else files + label_files)
+        check_same_order(files if named else files + label_files)
 
-    dataset = select_rows(_joined(tables, of_tables, reserved), named, options)
+    dataset = select_rows(_join_views(tables, table_options, reserved), named, options)
     if not options.labelled:
         return dataset
     if not options.columns:
         dataset = without_copies(dataset, named=named)
         if named:
-            _point_out_kernels(dataset)
+            _warn_of_kernels(dataset)
     return _without_empty_rows(dataset)
 
 
-def _joined(tables: Mapping[str, Table], options: Options, reserved: Sequence[str]) -> Dataset:
+def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequence[str]) -> Dataset:
     files = list(tables.values())
     labels = [find_label_column(table, options.label_column) for table in files]
     groups = [table.find(options.groups) if options.groups else None for table in files]
@@ -75,19 +87,19 @@ def _joined(tables: Mapping[str, Table], options: Options, reserved: Sequence[st
             _require_header(table)
     items, places = join(files, options.id_column)
     if options.own_labels and set(labels) == {None}:
-        hint = "--label-column (a name, or 'last'), or give --labels"
+        hint = " (a name, or 'last'), or give --labels"
         if options.label_column in files[0].text(0):
-            hint = "--label-column, or add --transpose if the rows are features"
-        raise missing_column(files[0], options.label_column, hint)
+            hint = ", or add --transpose if the rows are features"
+        raise missing_column(files[0], options.label_column, "label_column", hint)
     y = shared_column(files, labels, items, places, "label") if options.own_labels else None
     group_cells = shared_column(files, groups, items, places, "group")
 
-    offered = {}
+    candidates = {}
     for (view, table), label, group in zip(tables.items(), labels, groups, strict=True):
         roles = {label, group, find_ids(table, options.id_column)}
-        offered[view] = _other_columns(table, roles, reserved)
+        candidates[view] = _other_columns(table, roles, reserved)
     if options.columns:
-        views = _trained_views(tables, offered, options.columns)
+        views = _trained_views(tables, candidates, options.columns)
     else:
         views = {view: view for view in tables}
 
@@ -97,23 +109,23 @@ def _joined(tables: Mapping[str, Table], options: Options, reserved: Sequence[st
             continue
         view = views[name]
         if options.columns:
-            # Rows without labels end in a feature, whatever --label-column last says.
+            # Unlabelled rows end in a feature, even with --label-column last.
             label = label if options.own_labels else None
             values, columns = features_as_in_training(
-                view, table, options.columns[view], offered[name], label
+                view, table, options.columns[view], candidates[name], label
             )
         else:
-            values, columns = new_features(table, offered[name], options.labelled)
+            values, columns = new_features(table, candidates[name], options.labelled)
         if columns:  # A table may bring only labels or groups.
             blocks[view], names[view] = np.full((len(items), len(columns)), np.nan), columns
             blocks[view][place] = values
             if len(place) < len(items):
                 absent[view] = ~np.isin(np.arange(len(items)), place)
     if not blocks:
-        raise InputError(f"{files[0].path} has no features. Labels alone go after --labels.")
+        raise InputError(f"{files[0].path} has no features. Give a label file with --labels.")
     for view, trained in (options.columns or {}).items():
         if view not in blocks:
-            notify(f"No table is given for view {view!r}, so every row lacks it.")
+            warn(f"No table is given for view {view!r}, so every row lacks it.")
             blocks[view], names[view] = np.full((len(items), len(trained)), np.nan), list(trained)
             absent[view] = np.ones(len(items), bool)
     source = next((t for t, j in zip(files, labels, strict=True) if j is not None), files[0])
@@ -134,10 +146,10 @@ def _other_columns(table: Table, roles: set[int | None], reserved: Sequence[str]
 
 def _trained_views(
     tables: Mapping[str, Table],
-    offered: Mapping[str, Sequence[int]],
+    candidates: Mapping[str, Sequence[int]],
     trained: Mapping[str, Sequence[str]],
 ) -> dict[str, str]:
-    """The model's view for each table: that of its name, or the only one that it can fill."""
+    """Map each table to the model's view of that name, or to the only one with its columns."""
     if len(tables) == len(trained) == 1:
         return dict(zip(tables, trained, strict=True))
     views = {name: name for name in tables if name in trained}
@@ -148,21 +160,21 @@ def _trained_views(
         fitting = [view for view in free if header.issuperset(map(source_column, trained[view]))]
         if len(fitting) == 1:
             views[name] = fitting[0]
-        elif not all(ID_LIKE.fullmatch(table.columns[j]) for j in offered[name]):
+        elif not all(ID_LIKE.fullmatch(table.columns[j]) for j in candidates[name]):
             if free:
                 raise InputError(
                     f"Neither the name nor the columns of {table.path} tell which of the model's "
                     f"views it is: {listed(fitting or free)}. Write it as VIEW={table.path}."
                 )
-            notify(f"Ignored the features of {table.path}, as the model has no view {name!r}.")
+            warn(f"Ignored the features of {table.path}, as the model has no view {name!r}.")
     return views
 
 
-def _point_out_kernels(dataset: Dataset) -> None:
+def _warn_of_kernels(dataset: Dataset) -> None:
     assert isinstance(dataset.X, Views)
     for view, columns in dataset.X.columns.items():
-        if len(dataset) >= ENOUGH_ROWS and {*columns}.issuperset(dataset.items):
-            notify(
+        if len(dataset) >= MIN_ROWS and {*columns}.issuperset(dataset.items):
+            warn(
                 f"View {view!r} has a column for each row's id, and is read as features. "
                 "If it is a kernel, add --precomputed."
             )
@@ -177,12 +189,12 @@ def _without_empty_rows(dataset: Dataset) -> Dataset:
     items = [dataset.items[i] for i in np.flatnonzero(empty)]
     if empty.all():
         raise InputError(f"No labelled id ({listed(items, 3)}) has features. Spell the ids alike.")
-    notify(f"Left out {len(items)} items without any features: {listed(items, 3)}.")
+    warn(f"Left out {len(items)} items without any features: {listed(items, 3)}.")
     return dataset.take(~empty)
 
 
 def _require_header(table: Table) -> None:
-    """Numbers may name columns, but then they count, or run in order as wavelengths do."""
+    """Check that a numeric header counts up, or is ordered as wavelengths are."""
     names = table.columns[:-1]  # The last may be a label.
     if names and all(map(is_number, names)):
         numbers = np.array([float(name.replace(",", ".")) for name in names])

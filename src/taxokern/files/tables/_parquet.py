@@ -1,20 +1,20 @@
 """Read the cells of a Parquet file as the text that pandas shows."""
 
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from taxokern._messages import listed
+from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 
 Column = tuple[str, list[str]]
+_ERRORS = (AttributeError, OSError, OverflowError, TypeError, ValueError)  # from damaged metadata
 
 
 def parquet_columns(path: Path) -> list[Column]:
-    """Each column's name and cells. A pandas index comes first, as it does in a CSV file."""
+    """Return each column's name and cells. A pandas index comes first, as in a CSV file."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -26,13 +26,12 @@ def parquet_columns(path: Path) -> list[Column]:
             named = zip(table.column_names, table.columns, strict=True)
             ordered = sorted(named, key=lambda column: column[0] not in index)
             parts = [(name, _columns(name, values)) for name, values in ordered]
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        except (pa.ArrowException, *_ERRORS) as error:
             raise InputError(
-                f"{path} is damaged or no Parquet file ({str(error).strip()}). Write it again."
+                f"{path} is damaged or not a Parquet file ({str(error).strip()}). Write it again."
             ) from None
     if opaque := [name for name, columns in parts if not columns]:
-        message = f"{path}: left out {listed(opaque)}, as bytes and records are no cells."
-        warnings.warn(message, UserWarning, stacklevel=2)
+        warn(f"{path}: left out {listed(opaque)}, as bytes and nested records are not read.")
     return [column for _, columns in parts for column in columns]
 
 
@@ -51,13 +50,13 @@ def _columns(name: str, values: Any) -> list[Column]:
         if len(widths := set(map(len, lists))) > 1:
             raise InputError(f"the lists of numbers in column {name!r} differ in length")
         return [
-            (f"{name}[{j}]", [_shown(cell and cell[j]) for cell in cells])
+            (f"{name}[{j}]", [_cell_text(cell and cell[j]) for cell in cells])
             for j in range(widths.pop())
         ]
-    return [(name, list(map(_shown, cells)))]
+    return [(name, list(map(_cell_text, cells)))]
 
 
-def _shown(value: Any) -> str:
+def _cell_text(value: Any) -> str:
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value).replace("\0", " ").strip()

@@ -22,7 +22,7 @@ Record = tuple[int, list[str]]
 
 
 def find_delimiter(lines: Iterable[str]) -> str:
-    """The delimiter that splits most of the first rows into the same number of cells."""
+    """Return the delimiter that splits most of the first rows into the same number of cells."""
     sample = list(islice(filter(str.strip, lines), SAMPLE_ROWS))
 
     def regularity(delimiter: str) -> int:
@@ -61,7 +61,7 @@ def split_records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[
 def header_and_body(
     path: Path, records: Iterator[Record], delimiter: str
 ) -> tuple[list[str], Iterator[Record]]:
-    """The header, and the rows below it with a cell for each of its own. Titles are left out."""
+    """Return the header, and the rows below it cut or padded to its width. Titles are skipped."""
     sample = list(islice(records, SAMPLE_ROWS))
     widths, records = [_width(row) for _, row in sample], chain(sample, records)
     if not widths:
@@ -73,10 +73,10 @@ def header_and_body(
         line, header = next(records)
     if delimiter == "\t" and header[0] and np.median(widths[1:] or [0]) == len(header) + 1:
         header.insert(0, "")  # R's write.table gives the row names no cell in the header.
-    return header, _fitted(path, records, header, delimiter)
+    return header, _body_rows(path, records, header, delimiter)
 
 
-def _fitted(
+def _body_rows(
     path: Path, records: Iterator[Record], header: list[str], delimiter: str
 ) -> Iterator[Record]:
     named = _width(header)
@@ -91,7 +91,7 @@ def _fitted(
 
 
 def _is_above_header(row: list[str], below: list[list[str]]) -> bool:
-    """Whether `row` only groups the columns: it has gaps, and the next row names numbers."""
+    """Return whether `row` only groups columns: it has gaps, and the real header follows."""
     if len(below) < 2:
         return False
     names, *rest = below
@@ -104,5 +104,5 @@ def _is_above_header(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _width(row: list[str]) -> int:
-    """The number of cells up to the last one that is filled."""
+    """Count the cells up to the last one that is filled."""
     return next(j + 1 for j in reversed(range(len(row))) if row[j])

@@ -21,7 +21,7 @@ _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
 
 
 def workbook_rows(path: Path) -> list[Record]:
-    """The number and the cells of each filled row, in the one visible sheet that has any."""
+    """Return the number and cells of each filled row. Only one visible sheet may have content."""
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and drop-down lists.
         try:
@@ -32,7 +32,7 @@ def workbook_rows(path: Path) -> list[Record]:
             raise
         except Exception as error:  # openpyxl passes on whatever zip, zlib or XML raise.
             raise InputError(
-                f"{path} is damaged, has a password or is no Excel workbook ({error}). "
+                f"{path} is damaged, has a password or is not an Excel workbook ({error}). "
                 "Save it again as .xlsx or CSV."
             ) from None
     if len(sheets) > 1:
@@ -63,11 +63,11 @@ def _check_size(file: IO[bytes], path: Path) -> None:
 
 
 def _sheets(file: IO[bytes], path: Path) -> tuple[dict[str, list[Record]], set[tuple[str, str]]]:
-    """The rows of each sheet that has any, and the cells that are stored without a value."""
+    """Return the rows of each sheet with content, and the cells stored without a value."""
     sheets: dict[str, list[Record]] = {}
     blanks, n_rows, width = set(), 0, 0
     for title, number, row in _stored_rows(file, results=True):
-        cells = [_shown(cell) for cell in row]
+        cells = [_cell_text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -104,7 +104,7 @@ def _stored_rows(file: IO[bytes], *, results: bool) -> Iterator[tuple[str, int, 
                     yield sheet.title, number, row
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     match cell.value:
         case None:
             return ""
@@ -119,7 +119,7 @@ def _shown(cell: Any) -> str:
 
 
 def _number(value: float, number_format: str) -> str:
-    """7 as "007" or "7.0" where the cell shows it so. Digits that a format hides are kept."""
+    """Format 7 as "007" or "7.0" if the cell does. Digits that the format hides are kept."""
     if digits := _DIGITS_FORMAT.fullmatch(number_format or ""):
         shown = f"{value:0{len(number_format)}.{len(digits[2] or '')}f}"
         if float(shown) == value:

@@ -3,10 +3,11 @@
 import json
 import re
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from taxokern.exceptions import InputError
-from taxokern.files._internal import is_number
+from taxokern.files._internal import is_number, parse_json
 from taxokern.taxonomy._names import new_root
 from taxokern.taxonomy._tree import Tree, check_size, children_of
 
@@ -14,15 +15,10 @@ NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
 _TOKENS = re.compile(r"\[[^\]]*\]|'(?:[^']|'')*'|:[^(),;\[]*|[^(),;:\[']+|.", re.DOTALL)
 
 
-def read_json(text: str) -> Tree:
+def read_json(path: Path, text: str) -> Tree:
     """Read objects nested by name, lists of them, or ``{"name": ..., "children": [...]}``."""
-    try:
-        # Numbers are names here, and stay as typed.
-        pending: list[tuple[Any, int]] = [(json.loads(text, parse_int=str, parse_float=str), -1)]
-    except json.JSONDecodeError as error:
-        raise InputError(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
-    except RecursionError:
-        raise InputError("the JSON is nested too deeply. Give parent-child pairs.") from None
+    # Numbers are names here, and stay as typed.
+    pending: list[tuple[Any, int]] = [(parse_json(path, text, parse_int=str, parse_float=str), -1)]
     position: dict[tuple[int, str], int] = {}
     while pending:
         value, parent = pending.pop()
@@ -33,9 +29,9 @@ def read_json(text: str) -> Tree:
                 )
             pending += [(item, parent) for item in reversed(value)]
         elif value is not None:
-            for name, below in _entries(value):
-                pending.append((below, position.setdefault((parent, name), len(position))))
-    return Tree.ordered([name for _, name in position], [parent for parent, _ in position])
+            for name, children in _entries(value):
+                pending.append((children, position.setdefault((parent, name), len(position))))
+    return Tree.from_parents([name for _, name in position], [parent for parent, _ in position])
 
 
 def _entries(value: Any) -> list[tuple[str, Any]]:
@@ -78,20 +74,20 @@ def read_newick(text: str) -> Tree:
             names[at] += token
     if at != 0:
         raise InputError("the Newick tree has an unmatched '('. Check its brackets.")
-    _name_clades(names, parents)
-    return Tree.ordered(names, parents)
+    _name_inner_nodes(names, parents)
+    return Tree.from_parents(names, parents)
 
 
-def _name_clades(names: list[str], parents: list[int]) -> None:
+def _name_inner_nodes(names: list[str], parents: list[int]) -> None:
     """Name each unnamed inner node after the first and the last leaf below it."""
     names[0] = names[0] or new_root(names)
     first, last = list(names), list(names)
-    for node, below in reversed(list(enumerate(children_of(parents)))):
-        if len({names[child] for child in below}) < len(below):
-            twice = Counter(names[child] for child in below).most_common(1)[0][0]
-            raise InputError(f"'{twice}' is twice in one bracket of the Newick tree. Rename one.")
-        if below:
-            first[node], last[node] = first[below[0]], last[below[-1]]
+    for node, children in reversed(list(enumerate(children_of(parents)))):
+        if len({names[child] for child in children}) < len(children):
+            twice = Counter(names[child] for child in children).most_common(1)[0][0]
+            raise InputError(f"'{twice}' appears twice in one Newick bracket. Rename one.")
+        if children:
+            first[node], last[node] = first[children[0]], last[children[-1]]
             names[node] = names[node] or f"{first[node]} .. {last[node]}"
         elif not names[node]:
             raise InputError("a leaf of the Newick tree has no name. Name every leaf.")

@@ -26,7 +26,7 @@ def write_tree(tree: Tree, path: Path) -> None:
     }
     if path.suffix.lower() not in writers:
         raise InputError(
-            f"{path}: the suffix names no taxonomy format. "
+            f"{path}: the suffix is not that of a taxonomy format. "
             "Use .csv or .tsv (pairs), .txt (paths), .json or .nwk (Newick)."
         )
     text = writers[path.suffix.lower()](tree)
@@ -34,8 +34,8 @@ def write_tree(tree: Tree, path: Path) -> None:
         file.write(text.encode("utf-8", errors="backslashreplace"))
 
 
-def drawing(nodes: Sequence[Node], parents: Sequence[int]) -> str:
-    """One line a node, joined by branches."""
+def draw_tree(nodes: Sequence[Node], parents: Sequence[int]) -> str:
+    """Draw the tree as text, with one line per node."""
     last_child = {parent: node for node, parent in enumerate(parents)}
     lines, indents = [node_text(nodes[0])], [""]
     for node, parent in enumerate(parents[1:], start=1):
@@ -47,18 +47,16 @@ def drawing(nodes: Sequence[Node], parents: Sequence[int]) -> str:
 
 def _pairs(tree: Tree, delimiter: str = ",") -> str:
     _require_plain_names(tree)
-    nodes = [node_text(n) for n in tree.identities(range(len(tree.names)), np.array(tree.parents))]
+    nodes = [
+        node_text(n) for n in tree.unique_names(range(len(tree.names)), np.array(tree.parents))
+    ]
     frame = pd.DataFrame({"parent": ["", *(nodes[i] for i in tree.parents[1:])], "child": nodes})
     if any(tree.ranks):
         frame["rank"] = [rank or "" for rank in tree.ranks]
     elif len(frame) > 1:
         frame = frame[1:]  # The root needs a row only for its rank, or when it is alone.
-    write_csv(frame, buffer := io.BytesIO())
-    text = buffer.getvalue().decode()
-    if delimiter == ",":
-        return text
-    safe = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
-    return str(safe.to_csv(sep=delimiter, index=False, lineterminator="\n"))
+    write_csv(frame, buffer := io.BytesIO(), sep=delimiter)
+    return buffer.getvalue().decode()
 
 
 def _paths(tree: Tree) -> str:
@@ -77,28 +75,22 @@ def _require_plain_names(tree: Tree) -> None:
 
 
 def _json(tree: Tree) -> str:
-    names = [json.dumps(str(name), ensure_ascii=False) for name in tree.names]
-    text = _bracketed(tree, [f"{name}: {{" for name in names], ["}"] * len(names), ", ")
-    return f"{{{text}}}\n"
+    def node(name: str, children: list[str]) -> str:
+        return f"{json.dumps(name, ensure_ascii=False)}: {{{', '.join(children)}}}"
+
+    return f"{{{_nested_text(tree, node)}}}\n"
 
 
 def _newick(tree: Tree) -> str:
-    inner = set(tree.parents)
-    names = [str(name).replace("'", "''") for name in tree.names]
-    opening = ["(" * (node in inner) for node in range(len(names))]
-    closing = [")" * (node in inner) + f"'{name}'" for node, name in enumerate(names)]
-    return _bracketed(tree, opening, closing, ",") + ";\n"
+    def node(name: str, children: list[str]) -> str:
+        return (f"({','.join(children)})'" if children else "'") + name.replace("'", "''") + "'"
+
+    return f"{_nested_text(tree, node)};\n"
 
 
-def _bracketed(tree: Tree, opening: list[str], closing: list[str], comma: str) -> str:
-    below, parts = children_of(tree.parents), []
-    pending: list[int | str] = [0]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, str):
-            parts.append(item)
-            continue
-        parts.append(opening[item])
-        pending.append(closing[item])
-        pending += [part for child in reversed(below[item]) for part in (comma, child)][1:]
-    return "".join(parts)
+def _nested_text(tree: Tree, format_node: Callable[[str, list[str]], str]) -> str:
+    """Format each node from its name and its children's text, bottom up and without recursion."""
+    texts: dict[int, str] = {}
+    for node, children in reversed(list(enumerate(children_of(tree.parents)))):
+        texts[node] = format_node(str(tree.names[node]), [texts.pop(child) for child in children])
+    return texts[0]

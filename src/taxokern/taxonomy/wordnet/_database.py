@@ -8,23 +8,23 @@ from importlib.resources import files
 
 _SEPARATORS = str.maketrans("", "", "_-.'/")
 _ID = re.compile(r"n(\d{8})(?:[\W_].*)?")  # Folders often add the name: n02085620-Chihuahua.
-_NAME = re.compile(r"(.+)\.n\.(\d+)")
+_NAME = re.compile(r"(.+)\.n\.(\d{1,9})")
 
 
 @dataclass(frozen=True, eq=False)
 class Synset:
-    """One meaning, shared by `words`. There is one object a synset, so identity compares them."""
+    """One meaning, shared by `words`. Each synset has one object, and compares by identity."""
 
     offset: str
     lexicographer_file: int
-    size: int  # The synsets at or below this one.
+    size: int  # The number of synsets at or below this one.
     parents: tuple["Synset", ...]
     words: tuple[str, ...]
     gloss: str
 
     @cached_property
     def lineage(self) -> tuple["Synset", ...]:
-        """Every ancestor by any parent, each after its own ancestors, then the synset itself."""
+        """All ancestors through any parent, from the top down, and then the synset itself."""
         return (*dict.fromkeys(above for parent in self.parents for above in parent.lineage), self)
 
 
@@ -53,17 +53,17 @@ class WordNet:
         return self._synsets[offset]
 
     def senses(self, word: str) -> dict[Synset, int]:
-        """A lower-case word's synsets in WordNet's order, with their counts in tagged text."""
+        """Return a lower-case word's synsets in WordNet's order, with their corpus counts."""
         pairs = (sense.partition(":") for sense in self._senses.get(word, "").split())
         return {self.synset(offset): int(count or 0) for offset, _, count in pairs}
 
     def name(self, synset: Synset) -> str:
-        """Such as ``dog.n.01``."""
+        """Return a name such as ``dog.n.01``."""
         word = synset.words[0].lower()
         return f"{word}.n.{list(self.senses(word)).index(synset) + 1:02d}"
 
-    def identify(self, text: str) -> Synset | None:
-        """The synset that ``n02084071`` or ``dog.n.01`` stands for, if `text` is such an id."""
+    def from_id(self, text: str) -> Synset | None:
+        """Return the synset with an id such as ``n02084071`` or ``dog.n.01``, or None."""
         text = text.strip().lower()
         if (match := _ID.fullmatch(text)) and match[1] in self._rows:
             return self.synset(match[1])
@@ -73,8 +73,8 @@ class WordNet:
 
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
-        """Words by their joined-up form, so that ``diningtable`` leads to ``dining_table``."""
-        keys = joined("\n".join(self._senses)).split("\n")
+        """Words by their form without separators: ``diningtable`` leads to ``dining_table``."""
+        keys = strip_separators("\n".join(self._senses)).split("\n")
         spellings: dict[str, list[str]] = {}
         for key, word in zip(keys, self._senses, strict=True):
             spellings.setdefault(key, []).append(word)
@@ -85,7 +85,7 @@ class WordNet:
         return sorted(self.spellings)
 
 
-def joined(word: str) -> str:
+def strip_separators(word: str) -> str:
     return word.translate(_SEPARATORS)
 
 

@@ -1,4 +1,4 @@
-"""The tree that WordNet puts above a list of classes."""
+"""Find each class's path from the root of WordNet."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -7,27 +7,25 @@ from itertools import pairwise
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
 from taxokern.taxonomy.wordnet._database import Synset, load_wordnet
-from taxokern.taxonomy.wordnet._senses import Sense, choose_senses, read_senses, write_senses
+from taxokern.taxonomy.wordnet._senses import Sense
 from taxokern.taxonomy.wordnet._spelling import normalised
-
-__all__ = ["Sense", "choose_senses", "read_senses", "wordnet_paths", "write_senses"]
 
 _Route = tuple[Synset, ...]
 
 
 def wordnet_paths(senses: Sequence[Sense], unmatched: str = "error") -> list[list[str]]:
-    """For each class, the names from WordNet's root down to the class's own name.
+    """Return, for each class, the names from WordNet's root down to the class's own name.
 
     A class that shares its synset, or has other classes below it, becomes a leaf under that
-    synset. With ``unmatched="root"``, a name without a synset hangs from the root.
+    synset. With ``unmatched="root"``, a name without a synset becomes a child of the root.
     """
     require_choice("unmatched", unmatched, ("error", "root"))
     missing = [sense for sense in senses if sense.synset is None]
     if missing and unmatched == "error":
-        raise InputError(_missing_message(missing))
+        raise InputError(_missing_message(missing), option="senses")
 
     wordnet = load_wordnet()
-    synsets = [wordnet.identify(sense.synset or "") or wordnet.root for sense in senses]
+    synsets = [wordnet.from_id(sense.synset or "") or wordnet.root for sense in senses]
     routes = _routes(synsets)
     visits = Counter(node for route in routes for node in route)
     above = [route[:-1] if visits[route[-1]] == 1 and route[1:] else route for route in routes]
@@ -39,10 +37,10 @@ def wordnet_paths(senses: Sequence[Sense], unmatched: str = "error") -> list[lis
 
 
 def _routes(synsets: Sequence[Synset]) -> list[_Route]:
-    """Each synset's path from the root, by the parents that overlap most with other classes."""
+    """Return each synset's path from the root, by the parents shared most with other classes."""
     below = Counter(node for synset in synsets for node in synset.lineage)
     routes: dict[Synset, _Route] = {}
-    for node, own in below.items():  # Parents come first. One route a node makes it a tree.
+    for node, own in below.items():  # Parents come first. One route per node gives a tree.
         options = [routes[parent] for parent in node.parents] or [()]
         overlaps = [sum(below[step] - own for step in route) for route in options]
         routes[node] = (*options[overlaps.index(max(overlaps))], node)
@@ -82,7 +80,7 @@ def _missing_message(missing: Sequence[Sense]) -> str:
             "WordNet has no noun for these class names:",
             *lines,
             f"Map each to a synset with senses={{{str(missing[0].name)!r}: {example!r}}} "
-            "(--senses FILE, a table of name and synset), or hang them from the root with "
+            "(--senses FILE, a table of name and synset), or put them under the root with "
             "unmatched='root' (--unmatched root).",
         ]
     )

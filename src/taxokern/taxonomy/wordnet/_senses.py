@@ -1,26 +1,25 @@
-"""Choose a WordNet sense for each class name, and keep the choices in a table to edit."""
+"""Choose a WordNet sense for each class name, and store the choices in an editable table."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
-from taxokern._messages import listed
+from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
-from taxokern.files._internal import atomic_write, read_table, write_csv
+from taxokern.files._internal import atomic_write, read_table, unescape_formula, write_csv
 from taxokern.taxonomy.wordnet._database import Synset, load_wordnet
 from taxokern.taxonomy.wordnet._scores import Scores, add_overlap, prior_scores
 from taxokern.taxonomy.wordnet._spelling import matching_words, normalised, similar_words
 
-_CLEAR_LEAD = 1.5  # In log odds. With less over the runner-up, a choice is doubtful.
+_MIN_LEAD = 1.5  # In log odds. A smaller lead over the second best sense is doubtful.
 _N_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
 class Sense:
-    """What a class name was taken to mean.
+    """The WordNet sense that was chosen for a class name.
 
     Attributes
     ----------
@@ -45,12 +44,12 @@ class Sense:
 
 
 def choose_senses(names: Iterable[str], overrides: Mapping[str, str] | None = None) -> list[Sense]:
-    """One sense for each distinct name, in the order given.
+    """Choose one sense per distinct name, in the order given.
 
     `overrides` maps names to a synset (``dog.n.01``, ``n02084071``) or to another word.
     """
     if isinstance(names, str):
-        raise TypeError(f"names must be a list of class names, not the one text {names!r}.")
+        raise TypeError(f"names must be a list of class names, not the string {names!r}.")
     names = list(dict.fromkeys(names))
     fixed = _overridden(names, overrides or {})
     priors = [fixed.get(name) or _candidates(str(name)) for name in names]
@@ -75,10 +74,8 @@ def read_senses(path: str | os.PathLike[str]) -> dict[str, str]:
             "Start it with the line: name,synset"
         )
     overrides: dict[str, str] = {}
-    pairs = zip(table.text(name_column), table.text(synset_column), strict=True)
-    for row, (name, synset) in enumerate(pairs):
-        if name.startswith(("'=", "'+", "'-", "'@")):  # Kept from running as a formula.
-            name = name[1:]
+    names = map(unescape_formula, table.text(name_column))
+    for row, (name, synset) in enumerate(zip(names, table.text(synset_column), strict=True)):
         if synset and overrides.setdefault(name, synset) != synset:
             raise InputError(
                 f"{table.where(row, synset_column)}: {name!r} is both {overrides[name]!r} and "
@@ -92,7 +89,7 @@ def _status(sense: Sense) -> str:
 
 
 def _candidates(text: str) -> Scores:
-    if synset := load_wordnet().identify(text):
+    if synset := load_wordnet().from_id(text):
         return {synset: 0.0}
     # ImageNet names a class by all its synonyms: "tench, Tinca tinca".
     first, *others = (prior_scores(matching_words(part)) for part in text.split(","))
@@ -100,12 +97,11 @@ def _candidates(text: str) -> Scores:
 
 
 def _overridden(names: Sequence[str], overrides: Mapping[str, str]) -> dict[str, Scores]:
-    """The candidates of the names that have an override, under any spelling."""
+    """Return the candidate senses of the names that have an override, under any spelling."""
     spelled = {normalised(str(name)): text for name, text in overrides.items()}
     known = {normalised(str(name)) for name in names}
     if unused := [name for name in overrides if normalised(str(name)) not in known]:
-        message = f"Senses were given for {listed(unused)}, but no class is so named."
-        warnings.warn(message, UserWarning, stacklevel=3)
+        warn(f"Senses were given for {listed(unused)}, but no class has such a name.")
     fixed = {}
     for name in names:
         text = overrides.get(name) or spelled.get(normalised(str(name)))
@@ -115,10 +111,11 @@ def _overridden(names: Sequence[str], overrides: Mapping[str, str]) -> dict[str,
         fixed[name] = _candidates(text)
         if not fixed[name]:
             senses = prior_scores(matching_words(text.partition(".n.")[0]))
-            examples = ", ".join(map(_described, list(senses)[:5])) or "dog.n.01 or n02084071"
+            examples = ", ".join(map(_describe, list(senses)[:5])) or "dog.n.01 or n02084071"
             raise InputError(
-                f"The sense {text!r} given for {name!r} is no noun of WordNet 3.0. "
-                f"Write a synset such as {examples}."
+                f"The sense {text!r} given for {name!r} is not a noun in WordNet 3.0. "
+                f"Write a synset such as {examples}.",
+                option="senses",
             )
     return fixed
 
@@ -127,13 +124,13 @@ def _choose(name: str, scores: Scores) -> Sense:
     if not scores:
         options = [prior_scores([word]) for word in similar_words(str(name))[:_N_SUGGESTIONS]]
         likeliest = dict.fromkeys(max(option, key=option.__getitem__) for option in options)
-        return Sense(name, None, "", False, tuple(map(_described, likeliest)))
+        return Sense(name, None, "", False, tuple(map(_describe, likeliest)))
     best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
-    doubtful = bool(others) and scores[best] - scores[others[0]] < _CLEAR_LEAD
-    suggestions = tuple(map(_described, others[:_N_SUGGESTIONS]))
+    doubtful = bool(others) and scores[best] - scores[others[0]] < _MIN_LEAD
+    suggestions = tuple(map(_describe, others[:_N_SUGGESTIONS]))
     return Sense(name, load_wordnet().name(best), best.gloss, doubtful, suggestions)
 
 
-def _described(synset: Synset) -> str:
+def _describe(synset: Synset) -> str:
     kind = (synset.parents or (synset,))[0].words[0].replace("_", " ")
     return f"{load_wordnet().name(synset)} ({kind})"

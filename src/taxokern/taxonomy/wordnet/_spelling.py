@@ -1,4 +1,4 @@
-"""From a class name as people spell it to the WordNet words it may stand for."""
+"""Match a class name, as people spell it, to words of WordNet."""
 
 import re
 import unicodedata
@@ -6,9 +6,9 @@ from bisect import bisect
 from difflib import get_close_matches
 from string import ascii_lowercase
 
-from taxokern.taxonomy.wordnet._database import joined, load_wordnet
+from taxokern.taxonomy.wordnet._database import load_wordnet, strip_separators
 
-# Shortest first: "axes" is more likely "axe" than "ax", and "skis" is no "sky".
+# Shortest first: "axes" is more likely "axe" than "ax", and "skis" is not "sky".
 _PLURAL_ENDINGS = (
     *(("s", ""), ("ses", "s"), ("xes", "x"), ("zes", "z"), ("ches", "ch"), ("shes", "sh")),
     *(("oes", "o"), ("ies", "y"), ("men", "man")),
@@ -18,14 +18,14 @@ _ALPHABET_NEIGHBOURS = 12
 
 
 def normalised(name: str) -> str:
-    """`name` as WordNet would write it: lower case, no accents, ``_`` between words."""
+    """Return `name` as WordNet writes it: lower case, no accents, ``_`` between words."""
     letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     text = "".join(letters).casefold().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return re.sub(r"[\s_+]+", "_", _NUMBERING.sub("", text)).strip("_")
 
 
 def matching_words(name: str) -> list[str]:
-    """The words that spell the whole of `name`, the closest first, then those of its singular."""
+    """Return the words that match all of `name`, closest first, and then those of its singular."""
     wordnet = load_wordnet()
     word = normalised(name)
     head, gap, last = word.rpartition("_")
@@ -36,29 +36,29 @@ def matching_words(name: str) -> list[str]:
         forms += [word[: -len(end)] + stem for end, stem in _PLURAL_ENDINGS if word.endswith(end)]
     found = []
     for form in forms:
-        found += sorted(wordnet.spellings.get(joined(form), []), key=form.__ne__)
+        found += sorted(wordnet.spellings.get(strip_separators(form), []), key=form.__ne__)
     return list(dict.fromkeys(found))
 
 
 def similar_words(name: str) -> list[str]:
-    """Words to suggest for a name that WordNet lacks: near spellings, then the name's parts."""
+    """Suggest words for a name that WordNet lacks: close spellings, then the name's parts."""
     wordnet = load_wordnet()
     word = normalised(name)
-    key = joined(word)
+    key = strip_separators(word)
     place = bisect(wordnet.sorted_spellings, key)
     start = max(place - _ALPHABET_NEIGHBOURS, 0)
     nearby = set(wordnet.sorted_spellings[start : place + _ALPHABET_NEIGHBOURS])
-    nearby |= wordnet.spellings.keys() & _slips(key)
+    nearby |= wordnet.spellings.keys() & _typos(key)
     close = [wordnet.spellings[near][0] for near in get_close_matches(key, nearby, 2, 0.8)]
     parts = [matching_words(part) for part in re.split(r"[\W_]+", word) if len(part) > 2]
     return list(dict.fromkeys(close + [words[0] for words in parts if words]))
 
 
-def _slips(word: str) -> set[str]:
-    """Every spelling that is one letter added, dropped, changed or swapped away."""
-    slips = set()
+def _typos(word: str) -> set[str]:
+    """Return every spelling with one letter added, dropped, changed or swapped."""
+    typos = set()
     for i in range(len(word) + 1):
         left, right = word[:i], word[i:]
-        slips |= {left + right[1:], left + right[1:2] + right[:1] + right[2:]}
-        slips |= {left + c + rest for c in ascii_lowercase for rest in (right, right[1:])}
-    return slips
+        typos |= {left + right[1:], left + right[1:2] + right[:1] + right[2:]}
+        typos |= {left + c + rest for c in ascii_lowercase for rest in (right, right[1:])}
+    return typos

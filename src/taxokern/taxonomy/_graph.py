@@ -1,4 +1,4 @@
-"""Make a tree of parent-child pairs, in which a node may have several parents."""
+"""Build a tree from parent-child pairs, choosing one parent where a node has several."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -12,8 +12,8 @@ from taxokern.taxonomy._tree import Tree, check_depth, check_size, is_blank
 Graph: TypeAlias = dict[Node, list[Node]]  # Each node's parents.
 
 
-def graph_of(edges: Iterable[Iterable[Node]]) -> Graph:
-    """Each node's parents, in the order given. A blank parent marks a root."""
+def graph_from_edges(edges: Iterable[Iterable[Node]]) -> Graph:
+    """Return each node's parents, in the order given. A blank parent marks a root."""
     graph: Graph = {}
     for edge in edges:
         pair = [] if isinstance(edge, str) else [plain(node) for node in edge]
@@ -34,7 +34,7 @@ def graph_of(edges: Iterable[Iterable[Node]]) -> Graph:
     return graph
 
 
-def tree_of(
+def tree_from_graph(
     graph: Graph, labels: Iterable[Node] | None = None, ranks: Mapping[Node, str] | None = None
 ) -> Tree:
     """Give each node the parent whose path overlaps most with the other classes' paths.
@@ -49,19 +49,18 @@ def tree_of(
             "Remove one of these links."
         ) from None
     inner = {parent for parents in graph.values() for parent in parents}
-    classes = [node for node in graph if node not in inner]
-    leaves = list(classes)
+    classes = leaves = [node for node in graph if node not in inner]
     if labels is not None:
         keys = {name_key(node_text(label).rpartition(STEP)[2]) for label in labels}
         classes = [node for node in graph if name_key(_name(node)) in keys]
     chosen = _choose_parents(graph, order, classes)
 
-    # A node that lost all its children to other parents is no class.
+    # A node that lost all its children to other parents is not a class, and is dropped.
     position = {node: i for i, node in enumerate(graph)}
     parents = [position[chosen[node]] if node in chosen else -1 for node in graph]
-    whole = Tree(list(graph), parents, [ranks.get(node) if ranks else None for node in graph])
-    used, _ = whole.above(position[node] for node in leaves + classes)
-    return Tree.ordered([_name(node) for node in used.names], used.parents, used.ranks)
+    full = Tree(list(graph), parents, [ranks.get(node) if ranks else None for node in graph])
+    used, _ = full.subtree(position[node] for node in leaves + classes)
+    return Tree.from_parents([_name(node) for node in used.names], used.parents, used.ranks)
 
 
 def _name(node: Node) -> Node:
@@ -71,11 +70,11 @@ def _name(node: Node) -> Node:
 def _choose_parents(graph: Graph, order: list[Node], classes: list[Node]) -> dict[Node, Node]:
     if all(len(parents) < 2 for parents in graph.values()):
         return {node: parents[0] for node, parents in graph.items() if parents}
-    depths: dict[Node, int] = {}  # Checked first, as the count below takes classes times depth.
+    depths: dict[Node, int] = {}  # Checked first, as counting below takes n_classes * depth steps.
     for node in order:
         depths[node] = max((depths[parent] + 1 for parent in graph[node]), default=0)
         check_depth(depths[node])
-    below: Counter[Node] = Counter()
+    below: Counter[Node] = Counter()  # The number of classes at or below each node.
     for node in classes:
         seen, pending = {node}, [node]
         while pending:
@@ -86,7 +85,7 @@ def _choose_parents(graph: Graph, order: list[Node], classes: list[Node]) -> dic
 
     chosen: dict[Node, Node] = {}
     length: dict[Node, int] = {}
-    overlap: dict[Node, int] = {}  # The classes below each node of its path, added up.
+    overlap: dict[Node, int] = {}  # The sum of `below` over the node's path.
     for node in order:
         length[node], overlap[node] = 1, below[node]
         if graph[node]:
