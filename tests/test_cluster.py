@@ -75,7 +75,7 @@ def spread(monkeypatch):
     names, start = [], Dispatch.__init__
 
     def spy(self, workers, function):
-        names.append(function.__qualname__.partition(".<")[0])
+        names.append(getattr(function, "func", function).__qualname__.partition(".<")[0])
         start(self, workers, function)
 
     monkeypatch.setattr(Dispatch, "__init__", spy)
@@ -178,7 +178,7 @@ def test_probabilities_equal_those_of_one_machine(cluster, rows, spread, landmar
     expected = probabilities(rows, landmarks=landmarks)
     with cluster.active():
         assert_array_equal(probabilities(rows, landmarks=landmarks), expected)
-    assert {"Training._solve_batch", "ViewKernels.stacks"} <= set(spread)
+    assert {"_solve_batch", "ViewKernels.stacks"} <= set(spread)
     assert ("fill_symmetric" in spread) == (landmarks is None)
 
 
@@ -225,7 +225,7 @@ def test_the_command_line_gives_the_same_predictions(cluster, photos, spread, ca
 
     Path("colours.toml").write_text('[[features]]\nfamily = "HoC"\n')
     assert predictions("--scheduler", cluster.address) == predictions()
-    assert set(spread) == {"map_batches", "Training._solve_batch"}
+    assert set(spread) == {"map_batches", "_solve_batch"}
     assert not on_cluster()
 
 
