@@ -11,7 +11,7 @@ from taxokern.evaluation._analyzing._findings import findings
 from taxokern.evaluation._analyzing._outlook import Outlook, _jackknife_margin
 from taxokern.kernels._internal import ViewKernels
 from taxokern.selection._internal import encode_targets
-from taxokern.selection._splits import make_folds
+from taxokern.selection.splits._folds import make_folds
 
 PLAIN = {"kernel": "gaussian", "scale": "none", "n_jobs": 1}
 

@@ -4,9 +4,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views
+from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.model import Model, _predictions, load, save
-from taxokern.model._predictions import predict_in_batches
+from taxokern.model._predictions import predict_in_batches, predict_stream
+from taxokern.selection._internal import Policy
 
 RNG = np.random.default_rng(0)
 Y = np.array(["dark", "light"] * 6)
@@ -99,3 +101,13 @@ def test_codebooks_noted_in_the_metadata_still_guard_a_model():
     assert_array_equal(model.predict(stamped("one+two")), Y)
     with pytest.raises(InputError, match="other codebooks"):
         model.predict(stamped("one"))
+
+
+def test_a_bad_row_is_counted_in_the_whole_stream(monkeypatch):
+    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 5)
+    good, bad = stamped(None), stamped(None)
+    bad["a"][7, 0] = np.inf
+    datasets = [Dataset(X=X, y=None, items=list("abcdefghijkl")) for X in (good, bad)]
+    with pytest.raises(InputError, match="in row 19,") as caught:
+        list(predict_stream(Model(quick_cv()).fit(good, Y), datasets, Policy()))
+    assert (caught.value.row, caught.value.view) == (19, "a")

@@ -6,7 +6,7 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from taxokern.selection._calibration import fit_sigmoid, fit_temperature
+from taxokern.selection.tasks._calibration import fit_sigmoid, fit_temperature
 
 
 def class_scores(n=200, k=4):

@@ -9,7 +9,7 @@ from taxokern import MKLClassifierCV, Taxonomy, TreeOfMetrics, TreeOfMetricsCV, 
 from taxokern.evaluation import evaluate
 from taxokern.model import Model
 from taxokern.selection import hierarchical_scorer
-from taxokern.selection._decider import Decider, Policy
+from taxokern.selection._internal import Decider, Policy
 
 TREE = Taxonomy.from_paths(
     pd.DataFrame(
@@ -196,8 +196,8 @@ def test_scorers_leave_background_rows_out(name):
 def test_a_trade_falls_back_on_an_inner_node_as_deep_as_the_leaf():
     tree = Taxonomy.from_paths(["cat", "dog > pug", "dog > collie", "dog > husky"])
     leaves = tree.index(["cat", "pug", "collie", "husky"])
-    ladder = Decider.of(tree, leaves, leaves).ladder(np.array([[0.3, 0.25, 0.25, 0.2]]))
-    answers = [tree.nodes[ladder.traded(threshold)[0]] for threshold in (0, 0.25, 0.35, 0.65, 0.75)]
+    fallbacks = Decider.of(tree, leaves, leaves).fallbacks(np.array([[0.3, 0.25, 0.25, 0.2]]))
+    answers = [tree.nodes[fallbacks.trading_depth(t)[0]] for t in (0, 0.25, 0.35, 0.65, 0.75)]
     assert answers == ["cat", "cat", "dog", "dog", tree.root]
 
 

@@ -157,7 +157,7 @@ def test_scorer_reads_the_estimators_taxonomy():
         (lambda: all_scores(["pug"], ["pug", "cat"]), "1 rows, but y_pred has 2"),
         (lambda: all_scores(["pug"], ["toaster"]), "toaster"),
         (lambda: all_scores([], []), "at least one row"),
-        (lambda: all_scores(np.eye(2), np.eye(2)), "one label a row"),
+        (lambda: all_scores(np.eye(2), np.eye(2)), "one label per row"),
         (lambda: calibration_error(["a", "b"], np.eye(3)[:2]), "labels=model.classes_"),
         (lambda: calibration_error(["a", "b"], [[1, 0], [2, -1]]), "Row 1"),
         (lambda: calibration_error(["0", "1"], np.eye(2), labels=[0, 1]), "Check their type"),

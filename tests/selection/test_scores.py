@@ -111,7 +111,7 @@ def test_scorer_on_classes_and_on_concepts_in_another_order():
     expected = average_precision_score(table, model.decision_function(X))
     assert mean_ap_scorer(model, X, names) == pytest.approx(expected)
     assert mean_ap_scorer(model, X, table[["cat", "ant", "bee"]]) == pytest.approx(expected)
-    with pytest.raises(ValueError, match=r"lacks the concepts \['bee'\]"):
+    with pytest.raises(ValueError, match=r"lacks the labels \['bee'\]"):
         mean_ap_scorer(model, X, table[["cat", "ant"]])
     with pytest.raises(ValueError, match="No label in y"):
         mean_ap_scorer(model, X, y)

@@ -5,7 +5,7 @@ from sklearn import model_selection
 
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._internal import encode_targets
-from taxokern.selection._splits import make_folds
+from taxokern.selection.splits._folds import make_folds
 
 
 def folds_of(cv, y, groups=None, seed=0):
@@ -96,7 +96,7 @@ def test_masks_and_indices():
         ([([True, False], [False, True])], None, "Fold 0 .* 4 rows"),
         ([([0, 1], [])], None, "non-empty"),
         (2, [7, 7, 7, 7], "1 group"),
-        (2, [1, 2], r"expected \(4,\)"),
+        (2, [1, 2], "there are 4 rows"),
         (2, ["a", "b", np.nan, "b"], "missing at row 2"),
     ],
 )

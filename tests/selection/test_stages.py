@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from taxokern.selection._stages import split_stages
+from taxokern.selection.splits._stages import split_stages
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
 from taxokern.model import KernelForest, Model
-from taxokern.selection._suspects import KEPT, Suspects
+from taxokern.selection.decisions._suspects import KEPT, Suspects
 
 QUICK = {"ps": [2], "Cs": [1.0], "n_jobs": 1}
 FLIPPED = [3, 40, 77]
@@ -23,7 +23,7 @@ def blobs(n_classes=3):
 
 def test_classes_worked_on_paper():
     probabilities = [[0.2, 0.7, 0.1], [0.1, 0.8, 0.1], [0.9, 0.1, 0], [0.7, 0.1, 0.2]]
-    found = Suspects.of_classes(
+    found = Suspects.of_multiclass(
         np.array(["a", "b", "c"]), np.array([0, 1, 3, 3]), np.array([0, 1, 1, 2]), probabilities
     )
     assert found.frame(9).round(6).to_numpy().tolist() == [
@@ -35,7 +35,7 @@ def test_classes_worked_on_paper():
 def test_concepts_worked_on_paper():
     truth = np.array([[1, 0], [np.nan, 1], [0, 0]])
     probabilities = np.array([[0.3, 0.9], [0.99, 0.6], [0.5, 0.1]])
-    found = Suspects.of_concepts(np.array(["cat", "dog"]), np.arange(3), truth, probabilities)
+    found = Suspects.of_multilabel(np.array(["cat", "dog"]), np.arange(3), truth, probabilities)
     assert found.frame(9).round(6).to_numpy().tolist() == [
         [0, "not dog", 0.1, "dog", 0.9],
         [0, "cat", 0.3, "not cat", 0.7],
@@ -45,7 +45,7 @@ def test_concepts_worked_on_paper():
 def test_only_the_worst_are_kept():
     wrong = np.linspace(0.6, 1, 3 * KEPT)
     rows, probabilities = np.arange(len(wrong)), np.column_stack([1 - wrong, wrong])
-    found = Suspects.of_classes(np.arange(2), rows, 0 * rows, probabilities)
+    found = Suspects.of_multiclass(np.arange(2), rows, 0 * rows, probabilities)
     assert found.rows.tolist() == rows[::-1][:KEPT].tolist()
 
 

@@ -1,6 +1,5 @@
 """A fitted model scored on labelled data, with what a page needs to show the rows."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,14 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
-from taxokern._messages import require_choice
-from taxokern.evaluation._hierarchy import TreeScores
-from taxokern.evaluation._summary import summarize
+from taxokern._messages import listed, require_choice, warn
 from taxokern.exceptions import InputError
 from taxokern.features._internal import list_images
 from taxokern.model import Model
-from taxokern.model._internal import Predictions, count_trained_on, predict_in_batches
-from taxokern.selection._internal import DEFINITIONS, Policy, indicator_matrix
+from taxokern.model._internal import count_trained_on, default_names, predict_in_batches, take_rows
+from taxokern.selection._internal import DEFINITIONS, Policy, Predictions, summary_of
+from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
 
@@ -55,8 +53,8 @@ def evaluate(
     ----------
     model : Model
     X : list of image paths or arrays, or Views
-    y : array of shape (n_rows,), or of shape (n_rows, n_concepts) with 0, 1 and NaN
-        The columns of a DataFrame name the concepts. Those of an array are the model's classes.
+    y : array of shape (n_rows,), or of shape (n_rows, n_labels) with 0, 1 and NaN
+        The columns of a DataFrame name the labels. Those of an array are the model's classes.
     items : list of str, optional
         The rows' names. By default the images' paths, or numbers from 1.
     ap_definition : {"step", "11-point", "envelope"}
@@ -74,12 +72,8 @@ def evaluate(
     if not isinstance(X, Views) and model.features_ is not None:
         X = list_images(X)
     check_consistent_length(X, y, items)
-    if items is None:
-        sources = [None] * len(X) if isinstance(X, Views) else X
-        items = [
-            str(s if isinstance(s, str | os.PathLike) else i) for i, s in enumerate(sources, 1)
-        ]
-    return score_model(model, X, _labels(model, y), items, ap_definition, Policy(), n_jobs)
+    items = default_names(X) if items is None else items
+    return score_model(model, X, y, items, ap_definition, Policy(), n_jobs)
 
 
 def score_model(
@@ -91,38 +85,36 @@ def score_model(
     policy: Policy,
     n_jobs: int | None,
 ) -> Evaluation:
-    """`evaluate` on the parts of a `Dataset`, with answers given by `policy`."""
+    """Run `evaluate` on the parts of a `Dataset`, with answers given by `policy`."""
+    summary = summary_of(model)
+    task, y = summary.task.read_truth(y, summary)
     images, trained_on = None if isinstance(X, Views) else X, None
     if model.image_hashes_ is not None and images:
         trained_on = count_trained_on(model.image_hashes_, images, n_jobs)
-    tree_scores = TreeScores(model, y) if TreeScores.apply_to(model, y) else None
-    predictions = predict_in_batches(model, X, policy, tree_scores.visit if tree_scores else None)
+    node_counts, classes = [], {str(label): label for label in summary.classes.tolist()}
+
+    def count_node_decisions(rows: np.ndarray, inputs: Views) -> None:
+        """A learner with a classifier at each node is judged by those, not by its scores."""
+        if summary.node_accuracy and summary.full_taxonomy and task is summary.task:
+            labels = np.array([classes.get(name, name) for name in y[rows].tolist()], object)
+            table = summary.node_accuracy(inputs, labels)
+            node_counts.append(table.assign(right=(table["rows"] * table["accuracy"]).round()))
+
+    predictions = predict_in_batches(model, X, policy, count_node_decisions)
     if not len(rows := predictions.rows):
         raise InputError("No image can be read, so none can be scored.")
-    scores = summarize(model, predictions, y, ap_definition, policy)
-    if tree_scores:
-        scores |= tree_scores.summarize(predictions)
+    y = take_rows(y, rows)
+    scores = task.evaluate(predictions, y, ap_definition)
+    if unseen := scores.get("unseen_labels"):
+        warn(f"The model never saw {listed(unseen)}: counted as errors.")
+    if node_counts:
+        totals = pd.concat(node_counts).rename(node_text).groupby(level=0, sort=False).sum()
+        scores["nodes"] = {
+            node: {"rows": n_rows, "accuracy": right / n_rows}
+            for node, n_rows, right in totals[["rows", "right"]].itertuples()
+            if n_rows
+        }
     scores |= {"skipped": len(predictions.errors), "in_training": trained_on}
     names = list(map(str, items))
-    return Evaluation(
-        scores,
-        model,
-        predictions,
-        y[rows] if isinstance(y, np.ndarray) else y.iloc[rows],
-        [names[row] for row in rows],
-        None if images is None else [images[row] for row in rows],
-    )
-
-
-def _labels(model: Model, y: Any) -> np.ndarray | pd.DataFrame:
-    """`y` in one of the two forms that a `Dataset` has."""
-    if np.ndim(y) == 1:
-        return np.asarray(y)
-    matrix = indicator_matrix(y)
-    names = y.columns if isinstance(y, pd.DataFrame) else model.classes_
-    if len(names) != matrix.shape[1]:
-        raise InputError(
-            f"y has {matrix.shape[1]} columns, but the model has {len(names)} classes. "
-            "Give one label a row, or a DataFrame whose columns name the concepts."
-        )
-    return pd.DataFrame(matrix, columns=names)
+    images = None if images is None else [images[row] for row in rows]
+    return Evaluation(scores, model, predictions, y, [names[row] for row in rows], images)

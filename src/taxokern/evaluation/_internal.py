@@ -1,7 +1,5 @@
 """What other packages may import beside the public names. It can change in any release."""
 
-from taxokern.evaluation._accuracy import Truth
 from taxokern.evaluation._comparing._compare import method_names
 from taxokern.evaluation._comparing._result import PER_CLASS, TABLES, p_name
 from taxokern.evaluation._evaluate import score_model
-from taxokern.evaluation._summary import concept_columns, summarize

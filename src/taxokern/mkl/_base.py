@@ -19,6 +19,8 @@ from taxokern.mkl.engine._training import Training
 from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.selection import mean_ap_scorer
 from taxokern.selection._internal import (
+    MULTICLASS,
+    MULTILABEL,
     Assessment,
     Problems,
     Summary,
@@ -48,8 +50,8 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return scores, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
-        scores = self._problem_scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 and not self.multilabel_ else scores
+        scores = self._assess(X).scores[:, : len(self.classes_)]
+        return scores[:, 1] if scores.shape[1] == 2 and not self.multilabel_ else scores
 
     def predict(self, X: Any) -> np.ndarray:
         """Return each row's class, or for multi-label data an (n, n_classes) matrix of 0 and 1."""
@@ -87,13 +89,15 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         return isinstance(self.views, str) and self.views == "precomputed"
 
     def _assess(self, X: Any) -> Assessment:
-        return Assessment.of_scores(self.decision_function(X))
+        scores = self._problem_scores(X)
+        is_binary = scores.shape[1] < len(self.classes_)
+        return Assessment.of_scores(scores[:, 0] if is_binary else scores)
 
     def _summarize(self) -> Summary:
         return Summary(
             "multiple kernel learning",
+            MULTILABEL if self.multilabel_ else MULTICLASS,
             self.classes_,
-            self.multilabel_,
             view_weights=self.view_weights(),
             view_families=dict(zip(self.view_names_, self.view_families_, strict=True)),
         )

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
@@ -17,12 +16,10 @@ from taxokern.mkl.engine._search import search
 from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.selection._internal import (
     Assessment,
-    ConceptDecider,
     DecidingMixin,
     Summary,
     background_of,
     encode_targets,
-    lifted,
     make_folds,
     node_index,
     novelty_score,
@@ -150,13 +147,6 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         self._set_fitted(training, *refit(training, cells))
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return log-odds, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
-        log_odds = self._log_odds(self._problem_scores(X))[:, : len(self.classes_)]
-        if self.multilabel_ or len(self.classes_) > 2:
-            return log_odds
-        return log_odds[:, 1] - log_odds[:, 0]
-
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities, (n, n_classes). Rows sum to 1, except for multi-label data."""
         return self._assess(X).probabilities[:, : len(self.classes_)]
@@ -169,21 +159,15 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         With two classes that is the log-odds of the one against the other.
         """
         terms = np.concatenate(list(self._view_scores(X)))
-        classes, scores = self.classes_.tolist(), terms.sum(axis=2) + self.intercept_
+        classes, own = self.classes_.tolist(), self.readout_(terms.sum(axis=2) + self.intercept_)
         if label is None:
-            chosen = self._log_odds(scores)[:, : len(classes)].argmax(axis=1)
+            chosen = self.decider_.calibrated(own)[0][:, : len(classes)].argmax(axis=1)
         elif label in classes:
             chosen = np.full(len(terms), classes.index(label))
         else:
             raise InputError(f"{label!r} is not one of the classes, {listed(classes)}.")
 
-        own = self.readout_(scores)
-        picked = np.eye(own.shape[1])[chosen]
-        if isinstance(self.decider_, ConceptDecider):  # a parent may have its child's score
-            contained = picked @ self.decider_.above.T > 0
-            picked = np.eye(own.shape[1])[np.where(contained, own, -np.inf).argmax(axis=1)]
-        elif len(classes) == 2:
-            picked = 2 * picked - 1
+        picked = self.decider_.coefficients(own, chosen)
         by_view = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms - self.view_means_)
         return pd.DataFrame(
             np.column_stack([by_view, np.sum(picked * own, axis=1) - by_view.sum(axis=1)]),
@@ -207,20 +191,16 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         nodes = node_index(self.problem_names_, "node")
         return replace(
             super()._summarize(),
+            scored_nodes=self.problem_names_[len(self.classes_) : len(self.readout_.offsets)],
             has_probabilities=True,
+            has_suspects=True,
             decider=self.decider_,
             taxonomy=self.taxonomy_,
             background=background_of(self),
             view_importances=pd.DataFrame(self.view_importances_, nodes, self.view_names_),
         )
 
-    def _log_odds(self, scores: np.ndarray) -> np.ndarray:
-        if isinstance(self.decider_, ConceptDecider):
-            return lifted(self.readout_(scores), self.decider_.above)
-        return self.readout_(scores)
-
     def _assess(self, X: Any) -> Assessment:
-        scores = self._problem_scores(X)
-        log_odds = self._log_odds(scores)
-        probabilities = expit(log_odds) if self.multilabel_ else softmax(log_odds, axis=1)
-        return Assessment(log_odds, probabilities, novelty_score(scores, len(self.classes_)))
+        raw = self._problem_scores(X)
+        scores, probabilities = self.decider_.calibrated(self.readout_(raw))
+        return Assessment(scores, probabilities, novelty_score(raw, len(self.classes_)))

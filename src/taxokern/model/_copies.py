@@ -1,6 +1,5 @@
 """Finds images that occur twice, in training data or across training and test data."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from taxokern.exceptions import InputWarning, ReliabilityWarning
+from taxokern._messages import warn
+from taxokern.exceptions import ReliabilityWarning
 from taxokern.features._internal import content_hashes
 from taxokern.selection._internal import group_codes
 
@@ -29,11 +29,9 @@ def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
     copies = np.flatnonzero(original != np.arange(n_rows))
     if not len(copies):
         return groups
-    warnings.warn(
+    warn(
         f"Copies of another training image: {len(copies):,} of {n_rows:,}, such as "
-        f"{names[copies[0]]}, a copy of {names[original[copies[0]]]}. Copies stay in one fold.",
-        InputWarning,
-        stacklevel=3,
+        f"{names[copies[0]]}, a copy of {names[original[copies[0]]]}. Copies stay in one fold."
     )
     codes = group_codes(groups, n_rows)
     links = sparse.csr_matrix((np.ones(n_rows), (codes, codes[original])), (n_rows, n_rows))
@@ -44,10 +42,9 @@ def count_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | N
     """Count the test `images` that have one of the hashes `trained`. Warn if there are any."""
     seen = np.flatnonzero(np.isin(short_hashes(images, n_jobs), trained))
     if len(seen):
-        warnings.warn(
+        warn(
             f"Also in the training data: {len(seen):,} of {len(images):,} images, such as "
             f"{images[seen[0]]}. The scores are too high; leave them out.",
             ReliabilityWarning,
-            stacklevel=3,
         )
     return len(seen)

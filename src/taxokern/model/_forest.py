@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern.features._internal import ViewReducer
-from taxokern.kernels._internal import BlockValidator
+from taxokern.kernels._internal import make_validators
 from taxokern.metric import TreeOfMetrics
 from taxokern.metric._internal import encode_classes
 from taxokern.mkl import MKLClassifierCV
@@ -177,8 +177,8 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         X = estimator_views(self, X, self.views, reset=reset)
         if reset and self.missing == "error":
             # The learners see some of the rows, and would give a fault the wrong row number.
-            for name, block in X.blocks.items():
-                BlockValidator(name, block.shape[1], X.columns.get(name), impute=False).read(X)
+            for validator in make_validators(X, self.missing).values():
+                validator.read(X)
         return X
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:

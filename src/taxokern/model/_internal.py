@@ -1,12 +1,6 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.model._copies import count_trained_on, groups_of_copies, short_hashes
-from taxokern.model._model import rows_with_features, takes_kernels
-from taxokern.model._predictions import (
-    Predictions,
-    batch_size,
-    batches,
-    predict_in_batches,
-    predict_stream,
-)
-from taxokern.model._taxonomies import LEARN, as_list, position, with_learned
+from taxokern.model._model import default_names, rows_with_features, take_rows, takes_kernels
+from taxokern.model._predictions import batch_size, batches, predict_in_batches, predict_stream
+from taxokern.model._taxonomies import LEARN, as_list, with_learned

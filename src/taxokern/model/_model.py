@@ -1,7 +1,6 @@
 """One estimator that joins image features and attributes, if there are any, to a learner."""
 
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
-from taxokern._messages import listed
-from taxokern.exceptions import InputError, InputWarning
+from taxokern._messages import listed, warn
+from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._internal import list_images
 from taxokern.mkl import MKLClassifierCV
@@ -134,11 +133,9 @@ class Model(ClassifierMixin, BaseEstimator):
             X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
             folder = str(Path.cwd()) if _are_relative_paths(names, images) else None
             if not (readable := rows_with_features(X)).all():
-                X, y = X[readable], take_rows(y, readable)
-                names, hashes, rows = names[readable], hashes[readable], np.flatnonzero(readable)
-                row_params = {
-                    name: take_rows(value, readable) for name, value in row_params.items()
-                }
+                rows = np.flatnonzero(readable)
+                X, y, names, hashes = X[rows], take_rows(y, rows), names[rows], hashes[rows]
+                row_params = {name: take_rows(value, rows) for name, value in row_params.items()}
             groups = groups_of_copies(hashes, names, row_params.get("groups"))
         taxonomy = with_learned(taxonomy, X, y, background)
         if "taxonomy" in learner.get_params():
@@ -251,7 +248,7 @@ class Model(ClassifierMixin, BaseEstimator):
             )
 
     def _summarize(self) -> Summary:
-        summary = summary_of(self.learner_)
+        summary = replace(summary_of(self.learner_), full_taxonomy=self.taxonomy_)
         if summary.taxonomy is None and self.taxonomy_ is not None:
             return replace(summary, taxonomy=fit_labels(self.taxonomy_, self.classes_)[0])
         return summary
@@ -302,10 +299,6 @@ def _without_new_columns(X: Views, trained: dict[str, list[str]]) -> Views:
         known = set(trained.get(name, found))
         if known < set(found):
             new = [column for column in found if column not in known]
-            warnings.warn(
-                f"View {name!r}: ignored {listed(new)}, as the model has no such column.",
-                InputWarning,
-                stacklevel=3,
-            )
+            warn(f"View {name!r}: ignored {listed(new)}, as the model has no such column.")
             kept[name] = [column in known for column in found]
     return X.select(X.names, columns=kept) if kept else X

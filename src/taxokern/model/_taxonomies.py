@@ -6,7 +6,6 @@ import numpy as np
 
 from taxokern.model._learned_taxonomy import learn_taxonomy
 from taxokern.selection._internal import encode_targets
-from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 
@@ -38,11 +37,3 @@ def with_learned(taxonomy: Any, X: Views, y: Any, background: list[Any]) -> Any:
         inside = np.array([label not in background for label in np.asarray(y).tolist()])
         X, y = X[inside], np.asarray(y)[inside]
     return learn_taxonomy(X, y)
-
-
-def position(taxonomy: Taxonomy, label: str) -> int:
-    """The index of `label` among the nodes, or -1 if it is none of them."""
-    try:
-        return int(taxonomy.index([label])[0])
-    except ValueError:
-        return -1

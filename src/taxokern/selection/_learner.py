@@ -1,26 +1,31 @@
 """What every learner offers to the code that predicts with it, scores it and reports on it.
 
 A learner has two private methods: ``_assess(X) -> Assessment`` and ``_summarize() -> Summary``.
-Callers use `assess` and `summary_of`, which also adapt any scikit-learn classifier.
+Callers reach them through `_adapter.py`.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from taxokern.selection._concepts import ConceptDecider
-from taxokern.selection._decider import Decider, Policy
+from taxokern.selection.decisions._multiclass import Decider
+from taxokern.selection.decisions._multilabel import MultilabelDecider
+from taxokern.selection.decisions._policy import Policy
 from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._internal import node_text
+
+if TYPE_CHECKING:
+    from taxokern.selection.tasks._task import Task
 
 
 class Assessment(NamedTuple):
     """A learner's output for n rows, with NaN for what it cannot tell.
 
-    `scores` and `probabilities` have a column for each of `Summary.outputs`.
+    `scores` and `probabilities` have one column per class, then one per `Summary.scored_nodes`.
     """
 
     scores: np.ndarray
@@ -42,13 +47,16 @@ class Summary:
     ----------
     method : str
         Its name in a sentence, such as "a tree of metrics".
+    task : Task
     classes : ndarray of shape (n_classes,)
-    has_scores, has_probabilities : bool
+    scored_nodes : list
+        The inner nodes that get scores of their own beside the classes.
+    has_scores, has_probabilities, has_suspects : bool
         Without scores, an assessment has 1 for the predicted class and 0 for the others.
-    decider : Decider, ConceptDecider or None
+    decider : Decider, MultilabelDecider or None
         Turns probabilities into answers.
-    taxonomy : Taxonomy or None
-        The compact tree on the classes.
+    taxonomy, full_taxonomy : Taxonomy or None
+        The compact tree on the classes, and the whole tree that a `Model` was given or learned.
     background : list
         The labels that were negatives for every class.
     view_weights : DataFrame of shape (n_nodes, n_views), or None
@@ -64,12 +72,15 @@ class Summary:
     """
 
     method: str
+    task: "Task"
     classes: np.ndarray
-    multilabel: bool = False
+    scored_nodes: list[Any] = field(default_factory=list)
     has_scores: bool = True
     has_probabilities: bool = False
-    decider: Decider | ConceptDecider | None = None
+    has_suspects: bool = False
+    decider: Decider | MultilabelDecider | None = None
     taxonomy: Taxonomy | None = None
+    full_taxonomy: Taxonomy | None = None
     background: list[Any] = field(default_factory=list)
     view_weights: pd.DataFrame | None = None
     view_importances: pd.DataFrame | None = None
@@ -85,40 +96,33 @@ class Summary:
     @property
     def options(self) -> tuple[str, ...]:
         """The options of `decide` that apply to this learner."""
-        if not self.decides:
-            return ()
-        if self.multilabel:
-            return "min_confidence", "target_accuracy"
-        return tuple(option.name for option in fields(Policy))
-
-    @property
-    def outputs(self) -> list[Any]:
-        """The classes and, if a multi-label learner scores them, the other inner nodes."""
-        return self.decider.names if isinstance(self.decider, ConceptDecider) else [*self.classes]
+        return self.task.options if self.decides else ()
 
 
-def assess(learner: Any, X: Any) -> Assessment:
-    """Return the scores, probabilities and novelty scores that a fitted learner gives `X`."""
-    if hasattr(learner, "_assess"):
-        return learner._assess(X)
-    probabilities = learner.predict_proba(X) if hasattr(learner, "predict_proba") else None
-    if hasattr(learner, "decision_function"):
-        scores = learner.decision_function(X)
-    elif (scores := probabilities) is None:
-        scores = learner.predict(X)[:, None] == learner.classes_
-    result = Assessment.of_scores(scores)
-    return result if probabilities is None else result._replace(probabilities=probabilities)
+@dataclass(frozen=True)
+class Predictions:
+    """A learner's output for the n items that could be read."""
 
+    summary: Summary
+    policy: Policy
+    rows: np.ndarray  # (n,), the items' positions in the input
+    scores: np.ndarray  # (n, k), as in `Assessment`
+    probabilities: np.ndarray | None
+    chosen: np.ndarray  # (n, k) mask of the predicted classes
+    answers: pd.DataFrame | None  # what `decide` gives, if that says more than `chosen`
+    errors: dict[int, str]  # why each other item could not be read, by its position
 
-def summary_of(learner: Any) -> Summary:
-    """Return the summary of a fitted learner or `Model`. It is built anew on each call."""
-    check_is_fitted(learner)
-    if hasattr(learner, "_summarize"):
-        return learner._summarize()
-    has_probabilities = hasattr(learner, "predict_proba")
-    return Summary(
-        type(learner).__name__,
-        learner.classes_,
-        has_scores=has_probabilities or hasattr(learner, "decision_function"),
-        has_probabilities=has_probabilities,
-    )
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The names of the k columns, as text."""
+        return np.array([*map(node_text, [*self.summary.classes, *self.summary.scored_nodes])])
+
+    def table(self, scores: bool = False, lists: bool = False) -> pd.DataFrame:
+        """Return the columns that `taxokern predict` writes, indexed by `rows`.
+
+        `scores` adds a column per class. With `lists`, a row's several labels stay a list.
+        """
+        columns = self.summary.task.columns(self, lists)
+        if scores:
+            columns |= {f"score:{n}": s for n, s in zip(self.classes, self.scores.T, strict=True)}
+        return pd.DataFrame(columns, index=self.rows)

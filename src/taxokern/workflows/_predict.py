@@ -14,8 +14,8 @@ from taxokern.evaluation._internal import score_model
 from taxokern.exceptions import InputError
 from taxokern.metric._internal import BaseTree
 from taxokern.model import Model, load
-from taxokern.model._internal import Predictions, batches, predict_stream
-from taxokern.selection._internal import Policy, Summary, summary_of
+from taxokern.model._internal import batches, predict_stream
+from taxokern.selection._internal import Policy, Predictions, Summary, summary_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 from taxokern.workflows._images import counting_unreadable, extraction_parameters

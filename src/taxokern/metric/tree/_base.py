@@ -27,7 +27,14 @@ from taxokern.metric.tree._nodes import (
     inner_nodes,
     project,
 )
-from taxokern.selection._internal import Assessment, Decider, DecidingMixin, Summary, node_index
+from taxokern.selection._internal import (
+    MULTICLASS,
+    Assessment,
+    Decider,
+    DecidingMixin,
+    Summary,
+    node_index,
+)
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, node_text
 from taxokern.views import Views
@@ -155,6 +162,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         families = {} if self.reducer_ is None else self.reducer_.families_
         return Summary(
             "a tree of metrics",
+            MULTICLASS,
             self.classes_,
             has_scores=self.rule == "soft",
             has_probabilities=self.rule == "soft",

@@ -63,7 +63,7 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
 
     if values["has_taxonomy"] or values["has_metrics"]:
         values["root"] = nested_nodes(tree, classes, weights, summary.feature_weights, example)
-    if hasattr(model, "suspects"):
+    if summary.has_suspects:
         values |= _suspects(model, thumbnails, n_jobs)
     thumbnails.render(n_jobs)
     return classes.template, values

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from taxokern.evaluation import Evaluation
-from taxokern.evaluation._internal import Truth
 from taxokern.report.pages._classes import ClassResults
 from taxokern.report.pages._tables import MAX_CLASSES, HeatMap, shades, table
+from taxokern.selection._internal import Truth
 
 _N_MISTAKES = 10
 
@@ -20,9 +20,9 @@ class MulticlassResults(ClassResults):
 
     def __init__(self, result: Evaluation, order: list[str]) -> None:
         super().__init__(result, order)
-        self._labels = result._y.astype(str)
+        self._labels = result._y
         self._predicted = self.predictions.classes[self.predictions.chosen.argmax(axis=1)]
-        self._truth = Truth(result.model, self.predictions, self._labels)
+        self._truth = Truth(self.predictions, self._labels)
 
     def score(self, name: str) -> float:
         return self.scores["classes"][name]["accuracy"]

@@ -7,7 +7,6 @@ from scipy.stats import rankdata
 from sklearn.metrics import precision_recall_curve
 
 from taxokern.evaluation import Evaluation
-from taxokern.evaluation._internal import concept_columns
 from taxokern.report.pages._classes import ClassResults
 from taxokern.report.pages._tables import table
 
@@ -19,7 +18,7 @@ class MultilabelResults(ClassResults):
 
     def __init__(self, result: Evaluation, order: list[str]) -> None:
         super().__init__(result, order)
-        self._y = concept_columns(self.predictions, result._y)
+        self._y = result._y
 
     def score(self, name: str) -> float:
         return self.scores["classes"][name]["ap"][self.scores["ap_definition"]]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern.exceptions import InputError
-from taxokern.selection.tasks._labels import label_array
+from taxokern.selection._labels import label_array
 from taxokern.selection.tasks._multiclass import MULTICLASS
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._task import Targets

@@ -10,17 +10,22 @@ from sklearn.utils import check_random_state, column_or_1d
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.selection._calibration import fit_sigmoid, fit_temperature
-from taxokern.selection._decider import Decider
-from taxokern.selection._splits import Fold
-from taxokern.selection._stratify import MultilabelKFold, deal_groups, index_pairs
-from taxokern.selection._suspects import Suspects
-from taxokern.selection.tasks._labels import (
+from taxokern.selection._labels import (
     balancing_factors,
     check_sample_weight,
     label_list,
     named_weights,
 )
+from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection.decisions._multiclass import Decider
+from taxokern.selection.decisions._policy import Policy
+from taxokern.selection.decisions._suspects import Suspects
+from taxokern.selection.scores._accuracy import Truth
+from taxokern.selection.scores._by_node import taxonomy_scores
+from taxokern.selection.splits._folds import Fold
+from taxokern.selection.splits._stratify import MultilabelKFold, deal_groups, index_pairs
+from taxokern.selection.tasks._calibration import fit_sigmoid, fit_temperature
+from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._sigmoids import fit_sigmoids, log_loss
 from taxokern.selection.tasks._task import (
     NEGATIVE_SCORE,
@@ -31,7 +36,7 @@ from taxokern.selection.tasks._task import (
     Task,
 )
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import fit_labels, lineage
+from taxokern.taxonomy._internal import fit_labels, lineage, node_text
 
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # In fewer rows than this, numbers can all differ without being measurements.
@@ -41,6 +46,7 @@ _ROWS_TO_JUDGE_UNIQUENESS = 21
 class Multiclass(Task):
     multilabel = False
     score_name = "accuracy"
+    options = ("choose", "min_confidence", "target_accuracy", "unknown_rate", "top")
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
         classes, codes = _encode_classes(column_or_1d(values, warn=True))
@@ -155,7 +161,7 @@ class Multiclass(Task):
         decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
         decider.learn(probabilities, novelty, problems.class_nodes[codes[tested]])
         rows = held_out.rows[tested]
-        return decider, Suspects.of_classes(problems.classes, rows, all_codes, probabilities)
+        return decider, Suspects.of_multiclass(problems.classes, rows, all_codes, probabilities)
 
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
@@ -165,6 +171,35 @@ class Multiclass(Task):
         right, sizes = best_class(scores) == codes, np.bincount(codes, minlength=n_classes)
         recalls = np.bincount(codes, right, n_classes) / np.where(sizes, sizes, np.nan)
         return float(right.mean()), recalls
+
+    def answer(
+        self, assessment: Assessment, summary: Summary, policy: Policy
+    ) -> tuple[np.ndarray, pd.DataFrame | None]:
+        scores, probabilities, novelty_scores = assessment
+        if summary.decider is None or not summary.has_probabilities:
+            return np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None], None
+        answers = summary.decider.decide(probabilities, novelty_scores, policy)
+        return answers["leaf"].to_numpy()[:, None] == summary.classes.astype(object), answers
+
+    def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
+        if predictions.answers is None:
+            columns = {"label": predictions.classes[predictions.chosen.argmax(axis=1)]}
+            if predictions.probabilities is not None:
+                columns["probability"] = predictions.probabilities[predictions.chosen]
+            return columns
+        answers = predictions.answers.astype({"training_rows": "Int64"})  # whole beside empty cells
+        for name in answers.filter(regex=r"^(label|leaf|leaf_\d+)$"):
+            answers[name] = answers[name].map(node_text)
+        return {str(name): column.array for name, column in answers.items()}
+
+    def read_truth(self, y: Any, summary: Summary) -> tuple[Task, Any]:
+        """Against a matrix of labels, the classes' scores are judged as rankings."""
+        if np.ndim(y) == 1:
+            return self, np.asarray(y).astype(str)
+        return MULTILABEL.read_truth(y, summary)
+
+    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+        return Truth(predictions, y).scores() | taxonomy_scores(predictions, y)
 
 
 MULTICLASS = Multiclass()
@@ -228,7 +263,8 @@ def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if missing.size:
         raise InputError(
             f"y has no label (NaN or None) in {missing.size} of {len(labels)} rows, first at row "
-            f"{missing[0]}. Label those rows or leave them out."
+            "{row}. Label those rows or leave them out.",
+            row=missing[0],
         )
     if labels.dtype == object:
         kind = pd.api.types.infer_dtype(labels)
@@ -243,8 +279,9 @@ def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         wrong = np.flatnonzero(np.isinf(labels) | (labels != np.floor(labels)))
         if wrong.size:
             raise InputError(
-                f"Unknown label type: continuous. y holds {labels[wrong[0]]} at row {wrong[0]}, "
-                "but classes are names or whole numbers. Cut a measurement into classes first."
+                f"Unknown label type: continuous. y holds {labels[wrong[0]]} at row {{row}}, "
+                "but classes are names or whole numbers. Cut a measurement into classes first.",
+                row=wrong[0],
             )
 
     classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)

@@ -1,5 +1,6 @@
 """Any number of labels per row. Each is present, absent or unknown on its own."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,22 +12,25 @@ from sklearn import model_selection
 
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError, ReliabilityWarning
-from taxokern.selection._concepts import ConceptDecider, lifted
-from taxokern.selection._scores import average_precision
-from taxokern.selection._splits import Fold
-from taxokern.selection._stratify import MultilabelKFold
-from taxokern.selection._suspects import Suspects
-from taxokern.selection.tasks._labels import (
+from taxokern.selection._labels import (
     balancing_factors,
     check_sample_weight,
     indicator_matrix,
     label_list,
     named_weights,
 )
+from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection.decisions._multilabel import MultilabelDecider, raise_ancestors
+from taxokern.selection.decisions._policy import Policy
+from taxokern.selection.decisions._suspects import Suspects
+from taxokern.selection.scores._average_precision import average_precision
+from taxokern.selection.scores._ranking import ranking_scores
+from taxokern.selection.splits._folds import Fold
+from taxokern.selection.splits._stratify import MultilabelKFold
 from taxokern.selection.tasks._sigmoids import fit_sigmoids
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import fit_labels, lineage
+from taxokern.taxonomy._internal import fit_labels, lineage, node_text
 
 _STRATIFIED_SPLITTERS = (
     model_selection.RepeatedStratifiedKFold,
@@ -39,6 +43,7 @@ _STRATIFIED_SPLITTERS = (
 class Multilabel(Task):
     multilabel = True
     score_name = "mean AP"
+    options = ("min_confidence", "target_accuracy")
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
         matrix, classes = indicator_matrix(values), np.arange(values.shape[1])
@@ -132,14 +137,14 @@ class Multilabel(Task):
 
     def fit_decider(
         self, held_out: HeldOutScores, readout: Readout
-    ) -> tuple[ConceptDecider, Suspects]:
+    ) -> tuple[MultilabelDecider, Suspects]:
         problems, k = held_out.problems, len(held_out.problems.classes)
         tested = np.isfinite(held_out.scores) & (held_out.costs > 0)
         truth = np.where(tested, held_out.labels, np.nan)
-        probabilities = expit(lifted(readout.of_held_out(held_out.scores), problems.above))
+        probabilities = expit(raise_ancestors(readout.of_held_out(held_out.scores), problems.above))
         return (
-            ConceptDecider.learned(problems.names, problems.above, probabilities, truth),
-            Suspects.of_concepts(
+            MultilabelDecider.learned(problems.names, problems.above, probabilities, truth),
+            Suspects.of_multilabel(
                 problems.classes, held_out.rows, truth[:, :k], probabilities[:, :k]
             ),
         )
@@ -149,6 +154,44 @@ class Multilabel(Task):
     ) -> tuple[float, np.ndarray]:
         each = average_precision(targets.matrix, scores, definition=ap_definition)
         return np.nan if np.isnan(each).all() else float(np.nanmean(each)), each
+
+    def answer(
+        self, assessment: Assessment, summary: Summary, policy: Policy
+    ) -> tuple[np.ndarray, None]:
+        scores, probabilities, novelty_scores = assessment
+        if summary.decider is None:
+            return scores > 0, None
+        return summary.decider.decide(probabilities, novelty_scores, policy).to_numpy(), None
+
+    def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
+        def chosen(values: np.ndarray, cell: str) -> list[Any]:
+            rows = np.broadcast_to(values, predictions.chosen.shape)
+            kept = [row[mask].tolist() for row, mask in zip(rows, predictions.chosen, strict=True)]
+            return kept if lists else [";".join(map(cell.format, row)) for row in kept]
+
+        columns = {"label": chosen(predictions.classes, "{}")}
+        if predictions.probabilities is not None:
+            columns["probability"] = chosen(predictions.probabilities, "{:.4f}")
+        return columns
+
+    def read_truth(self, y: Any, summary: Summary) -> tuple[Task, pd.DataFrame]:
+        if np.ndim(y) == 1:
+            # A few cells may not have shown that they are lists, but the model's labels do.
+            known = set(map(node_text, [*summary.classes, *summary.scored_nodes]))
+            cells = np.asarray(y).astype(str).tolist()
+            cells = [cell if cell in known else re.sub(r"\s*[;,]\s*", "|", cell) for cell in cells]
+            return self, pd.Series(cells).str.get_dummies("|")
+        matrix = indicator_matrix(y)
+        names = y.columns if isinstance(y, pd.DataFrame) else summary.classes
+        if len(names) != matrix.shape[1]:
+            raise InputError(
+                f"y has {matrix.shape[1]} columns, but the model has {len(names)} classes. "
+                "Give one label per row, or a DataFrame whose columns name the labels."
+            )
+        return self, pd.DataFrame(matrix, columns=list(map(str, names)))
+
+    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+        return ranking_scores(predictions, y, ap_definition)
 
 
 MULTILABEL = Multilabel()

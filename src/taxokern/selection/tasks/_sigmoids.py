@@ -3,7 +3,7 @@
 import numpy as np
 
 from taxokern._threads import thread_map
-from taxokern.selection._calibration import fit_sigmoid
+from taxokern.selection.tasks._calibration import fit_sigmoid
 from taxokern.selection.tasks._task import HeldOutScores
 
 _LEAST_SLOPE = 1e-3  # scores that predict nothing still keep their order

@@ -6,13 +6,16 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from taxokern.exceptions import InputError
-from taxokern.selection._concepts import ConceptDecider
-from taxokern.selection._decider import Decider
-from taxokern.selection._splits import Fold
-from taxokern.selection._suspects import Suspects
+from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection.decisions._multiclass import Decider
+from taxokern.selection.decisions._multilabel import MultilabelDecider
+from taxokern.selection.decisions._policy import Policy
+from taxokern.selection.decisions._suspects import Suspects
+from taxokern.selection.splits._folds import Fold
 from taxokern.taxonomy import Taxonomy
 
 NEGATIVE_SCORE = -1.0  # what an SVM gives a negative row on its margin
@@ -142,6 +145,7 @@ class Task(ABC):
 
     multilabel: bool
     score_name: str  # what `score` measures
+    options: tuple[str, ...]  # the options of `decide` that apply
 
     @abstractmethod
     def encode(self, y: Any, values: np.ndarray) -> Targets:
@@ -179,7 +183,7 @@ class Task(ABC):
     @abstractmethod
     def fit_decider(
         self, held_out: HeldOutScores, readout: Readout
-    ) -> tuple[Decider | ConceptDecider, Suspects]:
+    ) -> tuple[Decider | MultilabelDecider, Suspects]:
         """Return the rule that turns probabilities into answers, and the doubtful labels."""
 
     @abstractmethod
@@ -187,3 +191,21 @@ class Task(ABC):
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
     ) -> tuple[float, np.ndarray]:
         """Score a method's (n, k) `scores` of test rows: overall, and per class or else NaN."""
+
+    @abstractmethod
+    def answer(
+        self, assessment: Assessment, summary: Summary, policy: Policy
+    ) -> tuple[np.ndarray, pd.DataFrame | None]:
+        """Return the `chosen` and the `answers` of `Predictions`."""
+
+    @abstractmethod
+    def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
+        """Return the columns of `Predictions.table`, without the scores."""
+
+    @abstractmethod
+    def read_truth(self, y: Any, summary: Summary) -> tuple["Task", Any]:
+        """Check test labels. Return the task that scores them, and `y` in that task's form."""
+
+    @abstractmethod
+    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+        """Return what `taxokern evaluate --json` prints. Labels are matched by name."""

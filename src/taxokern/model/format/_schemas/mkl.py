@@ -2,7 +2,6 @@
 
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model.format._schema import Schema
-from taxokern.selection._internal import Readout
 
 _PARAMETERS = """views kernel scale width normalize missing class_weight tol max_iter max_memory
     landmarks random_state n_jobs"""
@@ -19,5 +18,4 @@ SCHEMAS = [
         attributes=f"""{_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_ blend_
             decider_ suspects_""",
     ),
-    Schema("Readout", Readout, "weights offsets"),
 ]

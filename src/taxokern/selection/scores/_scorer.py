@@ -10,8 +10,8 @@ from sklearn.utils import check_consistent_length
 
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
-from taxokern.selection import _confidence, _hierarchical
-from taxokern.selection.tasks._labels import background_of
+from taxokern.selection._labels import background_of
+from taxokern.selection.scores import _confidence, _hierarchical
 from taxokern.taxonomy import Taxonomy
 
 _OF_ANSWERS = {
@@ -27,7 +27,9 @@ _NAMES = [*_OF_ANSWERS, "depth_at_accuracy", "neg_calibration_error"]
 def hierarchical_scorer(
     name: str = "f1", *, taxonomy: Taxonomy | None = None, **options: Any
 ) -> Callable[[Any, Any, Any], float]:
-    """A scorer for scikit-learn's ``scoring=``. Higher is better. Background rows are left out.
+    """Return a scorer for scikit-learn's ``scoring=``. Higher is better.
+
+    Background rows are left out.
 
     Parameters
     ----------
@@ -47,7 +49,7 @@ def hierarchical_scorer(
 def _score(
     name: str, taxonomy: Taxonomy | None, options: dict[str, Any], estimator: Any, X: Any, y: Any
 ) -> float:
-    final, labels = _final_step(estimator), _hierarchical.one_a_row("y", y)
+    final, labels = _final_step(estimator), _hierarchical.as_labels("y", y)
     background = background_of(getattr(final, "learner_", final))
     rows = np.flatnonzero([label not in background for label in labels])
     output = estimator.predict(X) if name in _OF_ANSWERS else estimator.predict_proba(X)

@@ -10,7 +10,7 @@ from taxokern.taxonomy._internal import depths, lineage, path_similarity
 
 
 def hierarchical_precision(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
-    """Of the nodes on the paths to the answers, the share that are on the true paths too.
+    """Return the fraction of the nodes on the predicted paths that are on the true paths too.
 
     Nodes are those of the compact form, without the root, and are summed over all rows before
     dividing (Kiritchenko and others, 2006). With no node to count, the score is 0.
@@ -32,7 +32,7 @@ def hierarchical_precision(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> f
 
 
 def hierarchical_recall(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
-    """Of the nodes on the true paths, the share that are on the paths to the answers too.
+    """Return the fraction of the nodes on the true paths that are on the predicted paths too.
 
     The parameters and the counting are those of `hierarchical_precision`.
     """
@@ -41,18 +41,18 @@ def hierarchical_recall(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> floa
 
 
 def hierarchical_f1(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
-    """The harmonic mean of `hierarchical_precision` and `hierarchical_recall`."""
+    """Return the harmonic mean of `hierarchical_precision` and `hierarchical_recall`."""
     true, predicted, shared = _pairs(y_true, y_pred, taxonomy).path_lengths()
     return 2 * shared / max(true + predicted, 1)
 
 
 def semantic_similarity(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
-    """The mean of `Taxonomy.similarity`. The parameters are those of `hierarchical_precision`."""
+    """Return the mean `Taxonomy.similarity`. See `hierarchical_precision` for the parameters."""
     return float(path_similarity(*_pairs(y_true, y_pred, taxonomy)).mean())
 
 
 def mistake_height(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
-    """Over the mistakes, the mean height of the lowest node above both label and answer.
+    """Return the mean height, over the mistakes, of the lowest node above label and answer.
 
     A node's height is the most steps from it down to a leaf, in the compact form. An answer above
     or below its label is no mistake, and without mistakes the score is 0. Lower is better. The
@@ -76,10 +76,10 @@ def compact_form(taxonomy: Taxonomy) -> Taxonomy:
     return taxonomy.compact()
 
 
-def one_a_row(name: str, labels: Any) -> list[Any]:
-    """`labels` as a list, since an array would take nodes that are tuples for rows."""
+def as_labels(name: str, labels: Any) -> list[Any]:
+    """Return `labels` as a list, since an array would take nodes that are tuples for rows."""
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1 or not len(labels):
-        raise InputError(f"{name} must hold one label a row, and at least one row.")
+        raise InputError(f"{name} must hold one label per row, and at least one row.")
     return list(labels.tolist() if hasattr(labels, "tolist") else labels)
 
 
@@ -91,20 +91,20 @@ class _Pairs(NamedTuple):
     predicted: np.ndarray
 
     def forks(self) -> np.ndarray:
-        """The lowest node at or above both, which in depth-first order is the last."""
+        """Return the lowest node at or above both, which in depth-first order is the last."""
         above = lineage(self.parents)
         common = above[self.true].multiply(above[self.predicted])
         return np.maximum.reduceat(common.indices, common.indptr[:-1])
 
     def path_lengths(self) -> list[int]:
-        """The steps on all true paths, on all predicted paths, and on both."""
+        """Count the steps on all true paths, on all predicted paths, and on both."""
         depth = depths(self.parents)
         return [int(depth[nodes].sum()) for nodes in (self.true, self.predicted, self.forks())]
 
 
 def _pairs(y_true: Any, y_pred: Any, taxonomy: Taxonomy) -> _Pairs:
     tree = compact_form(taxonomy)
-    true, predicted = one_a_row("y_true", y_true), one_a_row("y_pred", y_pred)
+    true, predicted = as_labels("y_true", y_true), as_labels("y_pred", y_pred)
     if len(true) != len(predicted):
         raise InputError(f"y_true has {len(true)} rows, but y_pred has {len(predicted)}.")
     return _Pairs(tree.parents, tree.index(true), tree.index(predicted))

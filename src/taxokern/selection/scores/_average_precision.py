@@ -7,7 +7,7 @@ import pandas as pd
 
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
-from taxokern.selection.tasks._labels import check_sample_weight, indicator_matrix, label_array
+from taxokern.selection._labels import check_sample_weight, indicator_matrix, label_array
 
 DEFINITIONS = ("11-point", "envelope", "step")
 
@@ -18,14 +18,14 @@ _RECALL_SLACK = 1e-12
 def average_precision(
     y_true: Any, scores: Any, *, definition: str = "step", sample_weight: Any = None
 ) -> Any:
-    """Average precision of a ranking, for one concept or for each of several.
+    """Return the average precision of a ranking, for one label or for each of several.
 
     Rows with equal scores are retrieved together, so their order never matters.
 
     Parameters
     ----------
     y_true : array-like of shape (n,) or (n, k)
-        1, 0, or NaN for a row to leave out of that concept's score.
+        1, 0, or NaN for a row to leave out of that label's score.
     scores : array-like of the same shape
         Higher means more likely positive.
     definition : {"step", "11-point", "envelope"}
@@ -37,7 +37,7 @@ def average_precision(
     Returns
     -------
     float, or ndarray of shape (k,)
-        NaN for a concept without positives.
+        NaN for a label without positives.
 
     Examples
     --------
@@ -49,19 +49,19 @@ def average_precision(
     scores = np.asarray(scores, dtype=np.float64)
     if scores.shape != truth.shape:
         raise InputError(
-            f"scores has shape {scores.shape} and y_true {truth.shape}. Give one score a label."
+            f"scores has shape {scores.shape} and y_true {truth.shape}. Give one score per label."
         )
     weight = check_sample_weight(sample_weight, len(truth))
     if truth.ndim == 1:
-        return _concept_ap(truth, scores, weight, definition)
+        return _one_label(truth, scores, weight, definition)
     columns = zip(truth.T, scores.T, strict=True)
-    return np.array([_concept_ap(*column, weight, definition) for column in columns])
+    return np.array([_one_label(*column, weight, definition) for column in columns])
 
 
 def mean_average_precision(
     y_true: Any, scores: Any, *, definition: str = "step", sample_weight: Any = None
 ) -> float:
-    """Mean of `average_precision` over the concepts that have positives; NaN if none has.
+    """Return the mean `average_precision` of the labels that have positives; NaN if none has.
 
     The parameters are those of `average_precision`.
     """
@@ -72,7 +72,7 @@ def mean_average_precision(
 
 
 def mean_ap_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-    """Mean "step" average precision of an estimator, for scikit-learn's ``scoring=``.
+    """Return an estimator's mean "step" average precision, for scikit-learn's ``scoring=``.
 
     Parameters
     ----------
@@ -80,7 +80,7 @@ def mean_ap_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) ->
         Has ``decision_function`` and ``classes_``.
     X : what the estimator takes, with n rows
     y : array-like of shape (n,) or (n, k)
-        One label a row, or a matrix of 0, 1 and NaN. A DataFrame's columns are matched to
+        One label per row, or a matrix of 0, 1 and NaN. A DataFrame's columns are matched to
         ``classes_`` by name if the estimator was fitted with names.
     sample_weight : array-like of shape (n,), optional
     """
@@ -96,21 +96,19 @@ def mean_ap_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) ->
     elif isinstance(y, pd.DataFrame) and classes.tolist() != list(range(len(classes))):
         lacking = [name for name in classes.tolist() if name not in y.columns]
         if lacking:
-            raise InputError(f"y lacks the concepts {lacking}. Add them, as NaN where unknown.")
+            raise InputError(f"y lacks the labels {lacking}. Add them, as NaN where unknown.")
         truth = label_array(y[classes.tolist()])
     return mean_average_precision(truth, scores, sample_weight=sample_weight)
 
 
-def _concept_ap(
-    truth: np.ndarray, scores: np.ndarray, weight: np.ndarray, definition: str
-) -> float:
+def _one_label(truth: np.ndarray, scores: np.ndarray, weight: np.ndarray, definition: str) -> float:
     rows = np.flatnonzero(~np.isnan(truth) & (weight > 0))
     if not truth[rows].any():
         return np.nan
     rows = rows[np.argsort(-scores[rows])]
     ranked, weight = scores[rows], weight[rows]
     if np.isnan(ranked[-1]):
-        raise InputError(f"scores is NaN at row {rows[-1]}. Every labelled row needs a score.")
+        raise InputError("scores is NaN at row {row}. Labelled rows need a score.", row=rows[-1])
 
     last_of_tie = np.append(ranked[1:] != ranked[:-1], True)
     hits = np.cumsum(weight * truth[rows])[last_of_tie]

@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from taxokern.exceptions import InputError
-from taxokern.selection._stratify import (
-    check_fold_count,
-    group_codes,
-)
+from taxokern.selection.splits._stratify import check_fold_count, group_codes
 
 if TYPE_CHECKING:
     from taxokern.selection.tasks._task import Targets
@@ -19,7 +16,7 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 
 def make_folds(cv: Any, targets: "Targets", groups: Any, random_state: Any) -> list[Fold]:
-    """(train, test) row numbers for a fold count, a splitter, or pairs of indices or masks.
+    """Return (train, test) rows for a fold count, a splitter, or pairs of indices or masks.
 
     A count gives shuffled, stratified folds, and fewer of them if rows or groups are few. A class
     with one row is never held out, unless its group is. If every class lies in one row or one
@@ -36,7 +33,8 @@ def make_folds(cv: Any, targets: "Targets", groups: Any, random_state: Any) -> l
         return targets.task.make_folds(targets, int(float(cv)), group_of, random_state)
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise InputError(
-            f"cv must be a number of folds, a splitter or (train, test) pairs; got {cv!r}."
+            f"cv must be a number of folds, a splitter or (train, test) pairs; got {cv!r}.",
+            option="cv",
         )
     if hasattr(cv, "split"):
         cv = cv.split(np.zeros((n_rows, 1)), targets.task.strata(targets, cv), groups)

@@ -1,16 +1,15 @@
-"""Scores of probabilities: what caution buys in a taxonomy, and whether they can be believed."""
+"""Scores of probabilities: accuracy against depth in a taxonomy, and calibration."""
 
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 
-from taxokern._messages import listed
+from taxokern._messages import check_number, listed
 from taxokern.exceptions import InputError
-from taxokern.selection._decider import Decider
-from taxokern.selection._hierarchical import compact_form, one_a_row
+from taxokern.selection.decisions._multiclass import Decider
+from taxokern.selection.scores._hierarchical import as_labels, compact_form
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, lineage
 
@@ -21,7 +20,7 @@ _THRESHOLDS = np.r_[np.arange(90) / 100, np.arange(900, 1001) / 1000]
 def accuracy_depth_curve(
     y_true: Any, probabilities: Any, *, taxonomy: Taxonomy, labels: Any = None
 ) -> pd.DataFrame:
-    """How right and how deep the answers of ``decide(min_confidence=...)`` are, from 0 to 1.
+    """Return the accuracy and depth of ``decide(min_confidence=...)``, at thresholds from 0 to 1.
 
     Parameters
     ----------
@@ -36,19 +35,19 @@ def accuracy_depth_curve(
     Returns
     -------
     DataFrame
-        A row for each `threshold`. `accuracy` is the share of answers at or above their label,
-        `depth` their mean steps from the root in the compact form, and `leaf_share` the share
-        that name a class. The gate on novelty plays no part.
+        One row per `threshold`. `accuracy` is the fraction of answers at or above their label,
+        `depth` their mean steps from the root in the compact form, and `leaf_share` the fraction
+        that name a class. No row is flagged as unknown.
     """
     tree = compact_form(taxonomy)
     true, probabilities, labels = _checked(y_true, probabilities, labels)
     truth, class_nodes = tree.index(true), tree.index(labels)
-    ladder = Decider.of(tree, class_nodes, truth).ladder(probabilities)
+    fallbacks = Decider.of(tree, class_nodes, truth).fallbacks(probabilities)
     above_truth, depth = lineage(tree.parents)[truth], depths(tree.parents)
     is_class, rows = np.isin(np.arange(len(depth)), class_nodes), np.arange(len(truth))
     points = [
         (threshold, above_truth[rows, nodes].mean(), depth[nodes].mean(), is_class[nodes].mean())
-        for threshold, nodes in zip(_THRESHOLDS, map(ladder.at, _THRESHOLDS), strict=True)
+        for threshold, nodes in zip(_THRESHOLDS, map(fallbacks.reaching, _THRESHOLDS), strict=True)
     ]
     return pd.DataFrame(points, columns=["threshold", "accuracy", "depth", "leaf_share"])
 
@@ -61,8 +60,8 @@ def depth_at_accuracy(
     labels: Any = None,
     accuracy: float = 0.95,
 ) -> float:
-    """The greatest depth on `accuracy_depth_curve` with at least this `accuracy`, or else 0."""
-    check_scalar(accuracy, "accuracy", Real, min_val=0, max_val=1)
+    """Return the greatest depth on `accuracy_depth_curve` with this `accuracy`, or else 0."""
+    check_number(accuracy, "accuracy", Real, min_val=0, max_val=1)
     curve = accuracy_depth_curve(y_true, probabilities, taxonomy=taxonomy, labels=labels)
     return float(max(curve["depth"][curve["accuracy"] >= accuracy], default=0))
 
@@ -70,7 +69,7 @@ def depth_at_accuracy(
 def calibration_error(
     y_true: Any, probabilities: Any, *, labels: Any = None, n_bins: int = 15
 ) -> float:
-    """The expected calibration error of the most probable class. Lower is better.
+    """Return the expected calibration error of the most probable class. Lower is better.
 
     Rows fall into `n_bins` equally wide bins by their top probability. The error is the gap
     between a bin's mean probability and its accuracy, averaged over rows. The other parameters
@@ -81,7 +80,7 @@ def calibration_error(
     >>> calibration_error(["a", "b"], [[0.75, 0.25], [0.75, 0.25]])
     0.25
     """
-    check_scalar(n_bins, "n_bins", Integral, min_val=1)
+    check_number(n_bins, "n_bins", Integral, min_val=1)
     true, probabilities, labels = _checked(y_true, probabilities, labels)
     column_of = {label: column for column, label in enumerate(labels)}
     columns = np.array([column_of.get(label, -1) for label in true])
@@ -93,8 +92,8 @@ def calibration_error(
 
 
 def _checked(y_true: Any, probabilities: Any, labels: Any) -> tuple[list, np.ndarray, list]:
-    true = one_a_row("y_true", y_true)
-    labels = sorted(set(true)) if labels is None else one_a_row("labels", labels)
+    true = as_labels("y_true", y_true)
+    labels = sorted(set(true)) if labels is None else as_labels("labels", labels)
     probabilities = np.asarray(probabilities, dtype=np.float64)
     if probabilities.ndim == 1:  # as make_scorer hands over two classes
         probabilities = np.column_stack([1 - probabilities, probabilities])
@@ -107,7 +106,8 @@ def _checked(y_true: Any, probabilities: Any, labels: Any) -> tuple[list, np.nda
     proper = (probabilities >= 0).all(axis=1) & (np.abs(probabilities.sum(axis=1) - 1) < 0.05)
     if not proper.all():
         raise InputError(
-            f"Row {proper.argmin()} of probabilities is not shares that add up to 1. "
-            "Use predict_proba of a model with one label a row."
+            "Row {row} of probabilities is negative or does not add up to 1. "
+            "Use predict_proba of a model with one label per row.",
+            row=proper.argmin(),
         )
     return true, probabilities, labels

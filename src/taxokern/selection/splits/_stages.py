@@ -1,4 +1,4 @@
-"""Sharing rows between two learners, so that the second is tested on rows new to the first."""
+"""Dividing rows between two learners, so that the second is tested on rows new to the first."""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +7,13 @@ from scipy import sparse
 from sklearn.utils import check_random_state
 
 from taxokern.exceptions import InputError
-from taxokern.selection._splits import Fold
-from taxokern.selection._stratify import check_fold_count, deal_groups, group_codes, index_pairs
+from taxokern.selection.splits._folds import Fold
+from taxokern.selection.splits._stratify import (
+    check_fold_count,
+    deal_groups,
+    group_codes,
+    index_pairs,
+)
 
 
 class Stages(NamedTuple):
@@ -19,7 +24,7 @@ class Stages(NamedTuple):
 
 
 def split_stages(codes: np.ndarray, groups: Any, n_folds: int, random_state: Any) -> Stages:
-    """Two halves that are stratified and keep groups whole. The first has every class."""
+    """Return two halves that are stratified and keep groups whole. The first has every class."""
     check_fold_count(n_folds)
     group_of = group_codes(groups, len(codes))
     sizes = np.bincount(group_of)
@@ -42,7 +47,7 @@ def split_stages(codes: np.ndarray, groups: Any, n_folds: int, random_state: Any
 def _stratified_order(
     counts: sparse.csr_array, sizes: np.ndarray, rng: np.random.RandomState
 ) -> np.ndarray:
-    """The groups, shuffled so that any first few are stratified. A group's rarest class counts."""
+    """Shuffle the groups so that any first few are stratified, by each group's rarest class."""
     strata = counts.sign().multiply(1 / counts.sum(axis=0)).argmax(axis=1)
     order = np.lexsort((rng.permutation(len(sizes)), strata))
     strata, before = strata[order], sizes[order].cumsum() - sizes[order]

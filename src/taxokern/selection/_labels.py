@@ -1,6 +1,7 @@
 """Checking users' labels and weights."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from scipy import sparse
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
+from taxokern.taxonomy import Taxonomy
 
 
 def label_array(y: Any) -> np.ndarray:
-    """`y` as a dense array of one or two dimensions."""
+    """Return `y` as a dense array of one or two dimensions."""
     try:
         values = y.toarray() if sparse.issparse(y) else np.asarray(y)
     except ValueError as error:
@@ -36,7 +38,7 @@ def label_array(y: Any) -> np.ndarray:
 
 
 def indicator_matrix(y: Any) -> np.ndarray:
-    """`y` as floats of the same shape, checked to be 0, 1 or NaN."""
+    """Return `y` as floats of the same shape, checked to be 0, 1 or NaN."""
     values = label_array(y)
     unknown = pd.isna(values)
     if values.dtype == object:
@@ -45,16 +47,17 @@ def indicator_matrix(y: Any) -> np.ndarray:
     wrong = ~(unknown | positive | (values == 0))
     if wrong.any():
         index = tuple(np.argwhere(wrong)[0])
-        place = ", column ".join(map(str, index))
+        place = ", column ".join(["{row}", *map(str, index[1:])])
         raise InputError(
             f"Unknown label type: y holds {values.item(index)!r} at row {place}. Each value must "
-            "be 1 (present), 0 (absent) or NaN (unknown)."
+            "be 1 (present), 0 (absent) or NaN (unknown).",
+            row=int(index[0]),
         )
     return np.where(unknown, np.nan, positive)
 
 
 def background_of(learner: Any) -> list[Any]:
-    """The labels that `learner` takes as negatives for every class."""
+    """Return the labels that `learner` takes as negatives for every class."""
     return label_list(getattr(learner, "background", None))
 
 
@@ -64,19 +67,20 @@ def label_list(labels: Any) -> list[Any]:
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """The weights as a new float array of shape (n_rows,); ones for None."""
+    """Return the weights as a new float array of shape (n_rows,); ones for None."""
     weight = np.array(1 if sample_weight is None else sample_weight, dtype=np.float64)
     if weight.ndim == 0:
         weight = np.full(n_rows, weight)
     if weight.shape != (n_rows,):
         raise InputError(
-            f"sample_weight has shape {weight.shape}, expected ({n_rows},): one weight a row."
+            f"sample_weight has shape {weight.shape}, expected ({n_rows},): one weight per row."
         )
     wrong = np.flatnonzero(~np.isfinite(weight) | (weight < 0))
     if wrong.size:
         raise InputError(
-            f"sample_weight is {weight[wrong[0]]} at row {wrong[0]}. "
-            "Weights must be finite and not negative."
+            f"sample_weight is {weight[wrong[0]]} at row {{row}}. "
+            "Weights must be finite and not negative.",
+            row=wrong[0],
         )
     if n_rows and not weight.any():
         raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
@@ -84,7 +88,7 @@ def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 
 def balancing_factors(totals: np.ndarray) -> np.ndarray:
-    """Factors that level the non-zero totals along the first axis and keep their sum."""
+    """Return factors that level the non-zero totals along the first axis and keep their sum."""
     present = totals > 0
     counted = totals * present.sum(axis=0)
     return np.divide(totals.sum(axis=0), counted, out=np.zeros(totals.shape), where=present)
@@ -111,3 +115,17 @@ def named_weights(class_weight: Any, classes: np.ndarray) -> np.ndarray:
             f"The class_weight of {listed(classes[wrong])} must be finite and not negative."
         )
     return factors
+
+
+def find_nodes(tree: Taxonomy, labels: Iterable[Any]) -> dict[Any, Any]:
+    """Return the node that each label names, for those that name one."""
+    nodes = {}
+    for label in labels:
+        with suppress(InputError):
+            nodes[label] = tree.find(label)
+    return nodes
+
+
+def node_index(names: list[Any], name: str | None = None) -> pd.Index:
+    """Return a flat index, even if the nodes are tuples."""
+    return pd.Index(names, name=name, tupleize_cols=False)

@@ -6,14 +6,15 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_scalar
+
+from taxokern._messages import check_number
 
 KEPT = 1000  # more than anyone reviews before fitting again
 
 
 @dataclass
 class Suspects:
-    """The worst few, in order. `labels` and `predicted` are positions in `names`."""
+    """The most doubtful labels, worst first. `labels` and `predicted` are positions in `names`."""
 
     names: np.ndarray
     rows: np.ndarray
@@ -23,28 +24,28 @@ class Suspects:
     probabilities: np.ndarray
 
     @classmethod
-    def of_classes(
+    def of_multiclass(
         cls, classes: np.ndarray, rows: np.ndarray, codes: np.ndarray, probabilities: np.ndarray
     ) -> "Suspects":
-        """From t held-out `rows`, their (t, k) probabilities, and all n training rows' `codes`."""
+        """Judge t held-out `rows` by their (t, k) probabilities. `codes` covers all rows."""
         rows, summing = _summing(rows)
         mean = summing @ probabilities / summing.sum(axis=1)[:, None]
         own = mean[np.arange(len(rows)), codes[rows]]
         return cls._worst(classes, rows, codes[rows], own, mean.argmax(axis=1), mean.max(axis=1))
 
     @classmethod
-    def of_concepts(
-        cls, concepts: np.ndarray, rows: np.ndarray, truth: np.ndarray, probabilities: np.ndarray
+    def of_multilabel(
+        cls, classes: np.ndarray, rows: np.ndarray, truth: np.ndarray, probabilities: np.ndarray
     ) -> "Suspects":
-        """From t held-out `rows`. `truth` is (t, k) like `probabilities`, and NaN if untested."""
+        """Judge t held-out `rows`. `truth` is (t, k) like `probabilities`, and NaN if untested."""
         rows, summing = _summing(rows)
         tested = ~np.isnan(truth)
         times = summing @ tested
         against = summing @ np.where(tested, np.abs(truth - probabilities), 0) / times.clip(min=1)
-        at, concept = np.nonzero(against > 0.5)
-        present = (summing @ (truth == 1))[at, concept] > 0
-        names = np.array([f"{sign}{name}" for name in concepts.tolist() for sign in ("not ", "")])
-        labels, against = 2 * concept + present, against[at, concept]
+        at, column = np.nonzero(against > 0.5)
+        present = (summing @ (truth == 1))[at, column] > 0
+        names = np.array([f"{sign}{name}" for name in classes.tolist() for sign in ("not ", "")])
+        labels, against = 2 * column + present, against[at, column]
         return cls._worst(names, rows[at], labels, 1 - against, labels ^ 1, against)
 
     @classmethod
@@ -62,7 +63,8 @@ class Suspects:
         return cls(names, *(part[order] for part in (rows, labels, own, predicted, best)))
 
     def frame(self, top: int) -> pd.DataFrame:
-        first = slice(check_scalar(top, "top", Integral, min_val=1))
+        check_number(top, "top", Integral, min_val=1)
+        first = slice(top)
         return pd.DataFrame(
             {
                 "row": self.rows[first],
@@ -75,7 +77,7 @@ class Suspects:
 
 
 def _summing(rows: np.ndarray) -> tuple[np.ndarray, sparse.csr_array]:
-    """The distinct rows, and a matrix that adds up the times when each was held out."""
+    """Return the distinct rows, and a matrix that sums over the times each was held out."""
     distinct, place = np.unique(rows, return_inverse=True)
     entries = np.ones(len(rows)), (place, np.arange(len(rows)))
     return distinct, sparse.csr_array(entries, shape=(len(distinct), len(rows)))

@@ -1,14 +1,13 @@
-"""Scores of a model with one label a row: its best leaves, its answers, and its gate on novelty."""
+"""Scores for one label per row: of the best leaves, the cautious answers and the unknown flags."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from taxokern.model import Model
-from taxokern.model._internal import Predictions, position
-from taxokern.selection import calibration_error
-from taxokern.selection._internal import Policy, background_of
+from taxokern.selection._labels import find_nodes
+from taxokern.selection._learner import Predictions
+from taxokern.selection.scores._confidence import calibration_error
 from taxokern.taxonomy._internal import depths, fit_labels, lineage
 
 _CLASS_SIZES = (1, 5, 20, 100, np.inf)
@@ -18,30 +17,30 @@ class Truth:
     """The labels `y` of the rows of `predictions`, placed in the tree that the model learned.
 
     A row is known if its label is a class or a node above one. Any other is background or unseen.
-    The masks `background` and `right` have one entry a row.
+    The masks `background` and `right` have one entry per row.
     """
 
-    def __init__(self, model: Model, predictions: Predictions, y: np.ndarray) -> None:
-        self._predictions, self._y = predictions, y
-        self._decider: Any = getattr(model.learner_, "decider_", None)
+    def __init__(self, predictions: Predictions, y: np.ndarray) -> None:
+        summary, self._predictions, self._y = predictions.summary, predictions, y
+        self._decider: Any = summary.decider
         if self._decider is None:
-            self._tree, self._class_nodes = fit_labels(model.taxonomy_, model.classes_)
+            self._tree, self._class_nodes = fit_labels(summary.full_taxonomy, summary.classes)
         else:
             self._tree, self._class_nodes = self._decider.tree, self._decider.class_nodes
-        self.background = np.isin(y, [str(label) for label in background_of(model.learner_)])
+        self.background = np.isin(y, [str(label) for label in summary.background])
 
         node_of = dict(zip(predictions.classes.tolist(), self._class_nodes.tolist(), strict=True))
-        if model.taxonomy_ is not None:
-            others = set(y[~self.background].tolist()) - set(node_of)
-            node_of |= {label: position(self._tree, label) for label in others}
+        if summary.full_taxonomy is not None:
+            others = find_nodes(self._tree, set(y[~self.background].tolist()) - set(node_of))
+            node_of.update(zip(others, self._tree.index(others.values()), strict=True))
         self._nodes = np.array([node_of.get(label, -1) for label in y.tolist()])
         self._known = self._nodes >= 0
         self._unseen = ~self._known & ~self.background
         self._lineage = lineage(self._tree.parents)
         self.right = self._agrees(self._class_nodes[predictions.chosen.argmax(axis=1)])
 
-    def summarize(self, policy: Policy) -> dict[str, Any]:
-        """The scores as JSON data."""
+    def scores(self) -> dict[str, Any]:
+        """Return the scores as JSON data."""
         scored = ~self.background
         labels, codes, rows = np.unique(self._y[scored], return_inverse=True, return_counts=True)
         recalls = np.bincount(codes, weights=self.right[scored]) / rows
@@ -60,11 +59,11 @@ class Truth:
         if self._decider is not None:
             summary["accuracy_by_class_size"] = self._by_class_size()
         if self._predictions.answers is not None:
-            summary |= self._of_answers(policy)
+            summary |= self._of_answers()
         return summary
 
     def _agrees(self, nodes: np.ndarray) -> np.ndarray:
-        """Whether each row's label and its one of `nodes` lie on one path from the root."""
+        """Return whether each row's label and its entry of `nodes` lie on one path."""
         truth = self._nodes.clip(0)
         return self._known & (self._lineage[np.maximum(truth, nodes), np.minimum(truth, nodes)] > 0)
 
@@ -80,18 +79,17 @@ class Truth:
                 }
         return bands
 
-    def _of_answers(self, policy: Policy) -> dict[str, Any]:
-        predictions, answers = self._predictions, self._predictions.answers
+    def _of_answers(self) -> dict[str, Any]:
+        predictions = self._predictions
+        answers, policy = predictions.answers, predictions.policy
         assert answers is not None
         assert predictions.probabilities is not None
         summary: dict[str, Any] = {"calibration_error": None}
         if (rows := np.isin(self._y, predictions.classes)).any():
-            summary["calibration_error"] = float(
-                calibration_error(
-                    self._y[rows], predictions.probabilities[rows], labels=predictions.classes
-                )
+            summary["calibration_error"] = calibration_error(
+                self._y[rows], predictions.probabilities[rows], labels=predictions.classes
             )
-        if self._decider.strangeness is not None:
+        if self._decider.novelty_quantiles is not None:
             flagged = (answers["status"] == "unknown").to_numpy()
             kinds = {"known": self._known, "unseen": self._unseen, "background": self.background}
             summary["flagged_unknown"] = {kind: _mean(flagged[of]) for kind, of in kinds.items()}

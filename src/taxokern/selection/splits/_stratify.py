@@ -11,11 +11,11 @@ from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_consistent_length, check_random_state
 
 from taxokern.exceptions import InputError
-from taxokern.selection.tasks._labels import indicator_matrix
+from taxokern.selection._labels import indicator_matrix
 
 
 class MultilabelKFold(BaseCrossValidator):
-    """K folds that share out each concept's known positives and negatives evenly.
+    """K folds that spread each label's known positives and negatives evenly.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ class MultilabelKFold(BaseCrossValidator):
         self.random_state = random_state
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
-        """The number of folds."""
+        """Return the number of folds."""
         return self.n_splits
 
     def split(
@@ -71,32 +71,34 @@ class MultilabelKFold(BaseCrossValidator):
         order = np.arange(n_groups)
         if self.shuffle:
             check_random_state(self.random_state).shuffle(order)
-        counts = _concept_counts(matrix.reshape(len(matrix), -1), group_of)
+        counts = _label_counts(matrix.reshape(len(matrix), -1), group_of)
         fold_of = deal_groups(counts, np.bincount(group_of), order, self.n_splits)
         yield from index_pairs(fold_of[group_of])
 
 
 def check_fold_count(n_splits: Any) -> None:
-    """Raise unless `n_splits` is a usable number of folds."""
+    """Check that `n_splits` is a usable number of folds."""
     if not isinstance(n_splits, Integral) or int(n_splits) < 2:
         raise InputError(f"The number of folds must be an integer of 2 or more; got {n_splits!r}.")
 
 
 def group_codes(groups: Any, n_rows: int) -> np.ndarray:
-    """Each row's group as 0, 1, ...; without groups, each row is its own."""
+    """Return each row's group as 0, 1, ...; without groups, each row is its own."""
     if groups is None:
         return np.arange(n_rows)
     groups = np.asarray(groups, dtype=object)
     if groups.shape != (n_rows,):
-        raise InputError(f"groups has shape {groups.shape}, expected ({n_rows},): one group a row.")
+        raise InputError(
+            f"groups has shape {groups.shape}, but there are {n_rows} rows.", option="groups"
+        )
     codes = pd.factorize(groups)[0]
     if (codes < 0).any():
-        raise InputError(f"groups is missing at row {codes.argmin()}. Give every row a group.")
+        raise InputError("groups is missing at row {row}. Give every row one.", row=codes.argmin())
     return codes
 
 
 def index_pairs(fold_of: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(train, test) rows for each fold. Rows of fold -1 always train."""
+    """Return (train, test) rows for each fold. Rows of fold -1 always train."""
     return [
         (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
         for fold in range(fold_of.max() + 1)
@@ -106,7 +108,7 @@ def index_pairs(fold_of: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
 def deal_groups(
     counts: sparse.csr_array, sizes: np.ndarray, order: np.ndarray, n_folds: int
 ) -> np.ndarray:
-    """The fold of each group in `order`, and -1 for the others.
+    """Return the fold of each group in `order`, and -1 for the others.
 
     `counts` (n_groups, n_strata) holds each group's rows in each stratum, and `sizes` all its rows.
     The stratum with the fewest rows left is dealt first, as it is the easiest to get wrong.
@@ -140,7 +142,7 @@ def deal_groups(
     return fold_of
 
 
-def _concept_counts(matrix: np.ndarray, group_of: np.ndarray) -> sparse.csr_array:
+def _label_counts(matrix: np.ndarray, group_of: np.ndarray) -> sparse.csr_array:
     # Negatives that make up most of the rows are spread by levelling the folds' sizes.
     negative = matrix == 0
     scarce = negative.mean(axis=0) <= 0.5

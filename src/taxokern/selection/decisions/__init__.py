@@ -1,0 +1,1 @@
+"""From probabilities to answers, with thresholds learned on held-out rows."""
