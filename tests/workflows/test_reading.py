@@ -52,7 +52,11 @@ def test_given_options_win_over_recorded_ones_and_drops_add_up():
     assert as_in_training(Model(metadata=FORMAT_1), given) == ReadingOptions(
         None, "test", "kind", "site", "id", ["batch", "note"], transpose=True
     )
-    assert as_in_training(Model(), given) == given
+
+
+@pytest.mark.parametrize("notes", [None, {"split": "train", "labels": ["a"], "author": "me"}])
+def test_a_users_own_metadata_is_no_reading_option(notes):
+    assert as_in_training(Model(metadata=notes), ReadingOptions()) == ReadingOptions(drop=[])
 
 
 def test_a_saved_model_reads_new_rows_as_in_training(table, tmp_path):
@@ -71,7 +75,7 @@ def test_a_saved_model_reads_new_rows_as_in_training(table, tmp_path):
 
 
 def test_the_dataset_is_shown_before_its_labels_are_refused(table, tmp_path):
-    table.assign(kind="a").to_csv("t.csv", index=False)
+    table[["x", "y"]].assign(kind="a").to_csv("t.csv", index=False)
     seen = []
     with pytest.raises(InputError, match="at least two classes"):
         fit(ReadingOptions(label_column="kind"), output=tmp_path / "m.tk", on_read=seen.append)

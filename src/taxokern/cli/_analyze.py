@@ -29,7 +29,7 @@ def analyze(
     mkl: Annotated[workflows.MKLOptions, flags.without("p", "C", "landmarks")],
     run: workflows.RunOptions,
 ) -> None:
-    """Find redundant or useless views, and see if weighting them will help."""
+    """Find redundant or useless views, and whether weighting them helps."""
     from taxokern.workflows._internal import analyze_views
 
     result, study = analyze_views(data, reading, images, mkl, run, max_rows, report)
@@ -71,7 +71,7 @@ def _show_views(result: "Analysis") -> None:
     show_table(header, rows, "lrrrrll")
     say("Mean AP: the view's held-out average precision on its own. Alignment: how well its kernel")
     say("matches the classes. Diversity: how much its errors differ from other views', 0 to 2.")
-    say("Deviation: how much its kernel's values scatter.\n")
+    say("Deviation: the variation in its kernel that the labels do not explain.\n")
 
 
 def _show_classes(result: "Analysis") -> None:

@@ -33,7 +33,7 @@ def fit(
     run: workflows.RunOptions,
     scheduler: flags.Scheduler = None,
 ) -> None:
-    """Train a model, and show which views (sets of features) it relies on."""
+    """Train a model, and show which views (feature sets) it relies on."""
     from taxokern.workflows._internal import fit_model
 
     model = fit_model(data, output, reading, images, taxonomy, learner, mkl, run, show_classes)

@@ -50,10 +50,10 @@ _READING = {
     "--labels": _flag("FILE", "The labels of DATA: a table, COCO JSON or a folder of VOC XML."),
     "--split": _flag("NAME", "Read only this subfolder or VOC image set, or a file's list of ids."),
     "--label-column": _flag(
-        "NAME", 'The column of labels, or "last". Default: as in training, or "label".'
+        "NAME", 'The column of labels, or "last". Default: the model\'s, if any, or "label".'
     ),
     "--groups": _flag("COLUMN", "Keep rows with the same value, such as a patient, in one fold."),
-    "--id-column": _flag("NAME", 'The column that joins tables. Default: as in training, or "id".'),
+    "--id-column": _flag("NAME", "The column of row ids, on which tables are joined."),
     "--drop": _flag("NAME,...", "Columns to ignore; * matches any text."),
     "--transpose": _flag(None, "Some tables have one row per feature, such as per gene."),
     "--precomputed": _flag(None, "DATA are kernel matrices, as tables, .npy files or an .npz."),
@@ -77,7 +77,7 @@ _TAXONOMY = {
     ),
     "--ranks": _flag("A,B,...", "The columns of a taxonomy table, broadest rank first."),
     "--senses": _flag("FILE", "A table that gives the WordNet meaning (synset) of class names."),
-    "--unmatched": _flag(None, "Stop at names that WordNet lacks (default), or put them at root."),
+    "--unmatched": _flag(None, "For names that WordNet lacks: stop (default), or use the root."),
 }
 _LEARNER = {
     "--method": _flag(
@@ -87,26 +87,30 @@ _LEARNER = {
     "--background": _flag("CLASS", "A label for rows that belong to no class, such as empty."),
     "--attributes": _flag("FILE", "Learn the attributes in this table, and classify by them."),
     "--metric": _flag(None, "For tom: full (default), or diagonal, which selects features."),
-    "--rule": _flag(None, "For tom: soft gives probabilities (default); paper uses majorities."),
+    "--rule": _flag(None, "For tom: soft (default) gives probabilities; paper does not."),
 }
 _MKL = {
-    "-p": _flag("P,...", "Norms to try: 1 picks few views, inf averages all. Example: 1,4/3,inf."),
-    "-C": _flag("C,...", "SVM costs to try; larger ones regularise less. Example: 0.1,1,10."),
+    "-p": _flag("P,...", "Norms to try, such as 1,4/3,inf: 1 picks few views, inf averages all."),
+    "-C": _flag("C,...", "SVM costs to try, such as 0.1,1,10. Larger ones regularise less."),
     "--kernel": _flag("[VIEW=]NAME", "auto (default), chi2, gaussian, linear or intersection."),
     "--scale": _flag("[VIEW=]NAME", "Feature scaling: auto (default), none, standard, l1 or l2."),
-    "--memory": _flag("SIZE", "Memory for kernels, such as 4GB. Default: half of the machine's."),
+    "--memory": _flag(
+        "SIZE",
+        "The memory budget, such as 4GB. Beyond it, fit and compare approximate the kernels. "
+        "Default: half of the machine's memory.",
+    ),
     "--landmarks": _flag("N", "Approximate the kernels from N rows. Default: if needed.", min=2),
 }
 _DECISIONS = {
     "--choose": _flag(
-        None, "Pick the most probable class (default), or the one expected to be nearest the truth."
+        None, "The most probable class (default), or the one likely nearest in the taxonomy."
     ),
     "--min-confidence": _fraction("Give the most specific answer that is at least this probable."),
     "--target-accuracy": _fraction(
         "Give the most specific answers that are right this often, for known classes."
     ),
-    "--unknown-rate": _fraction("How often known classes may be flagged unknown. Default: 0.05."),
-    "--top": _flag("K", "Also consider the K best classes of each row.", min=1),
+    "--unknown-rate": _fraction("How often to flag a known class as unknown. Default: 0.05."),
+    "--top": _flag("K", "List, or score, the K most probable classes per row.", min=1),
 }
 _COMPARISON = {
     "--methods": _flag("NAME,...", 'The methods, such as "p=2,p per class". Default: all.'),

@@ -19,9 +19,9 @@ def predict(
     data: flags.Data,
     *,
     output: flags.TableOutput = None,
-    scores: Annotated[bool, flags.option("--scores", None, "Add each class's score.")] = False,
+    scores: Annotated[bool, flags.option("--scores", None, "Add a score per class.")] = False,
     rank: Annotated[
-        int | None, flags.option("--rank", "N", "Instead, list the N best rows per class.", min=1)
+        int | None, flags.option("--rank", "N", "Only list the N best rows per class.", min=1)
     ] = None,
     decisions: workflows.DecisionOptions,
     reading: Unlabelled,
@@ -56,7 +56,7 @@ def similar(
     images: flags.ModelImages,
     run: flags.ModelRun,
 ) -> None:
-    """List the training rows nearest to each query. Needs --method tom."""
+    """List the nearest training rows, for a model fitted with --method tom."""
     from taxokern.workflows._internal import find_similar
 
     write_table([find_similar(model_file, query, reading, images, run, n, at, output)], output)

@@ -11,7 +11,8 @@ from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, say, show_table
 
 _MODEL = (
-    "Make the features as for this model or .codebooks.tk file; test data need that. Without it, "
+    "Reuse the codebooks of this model or .codebooks.tk file, as test images must, or read tables "
+    "as it did. Without it, "
     "codebooks are learned from the images and saved beside the output."
 )
 _SOURCE = 'A taxonomy file, a model file, "wordnet" or "folders".'
@@ -29,7 +30,7 @@ def features(
     run: workflows.RunOptions,
     scheduler: flags.Scheduler = None,
 ) -> None:
-    """Extract image features, or join tables, into an .npz that fit reads."""
+    """Extract image features, or join tables, into an .npz for fit."""
     from taxokern.workflows._internal import describe_backbones, write_features
 
     written = write_features(data, output, reading, images, run, model_file, not no_labels)
@@ -46,9 +47,11 @@ def features(
 
 def taxonomy(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
-    data: Annotated[list[str] | None, typer.Argument(metavar="[DATA]", help=_DATA)] = None,
+    data: Annotated[list[str] | None, typer.Argument(metavar="DATA", help=_DATA)] = None,
     *,
-    output: Annotated[Path | None, flags.option("-o --output", "FILE", "Export it here.")] = None,
+    output: Annotated[
+        Path | None, flags.option("-o --output", "FILE", "Write it to a file.")
+    ] = None,
     names: Annotated[
         Path | None, flags.option("--names", "FILE", "Class names, one per line, in place of DATA.")
     ] = None,

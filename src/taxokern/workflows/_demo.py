@@ -76,9 +76,17 @@ class Demo:
 
     def fit_mkl(self, output: Path, on_read: Callable[[Dataset], None]) -> Model:
         """Save and return what ``fit`` gives with the taxonomy."""
-        inputs = ReadingOptions(split="train"), ImageOptions()
-        learner = TaxonomyOptions([str(self.taxonomy_file)]), LearnerOptions(), MKLOptions()
-        self.model = fit_model([str(self.images)], output, *inputs, *learner, self.run, on_read)
+        self.model = fit_model(
+            [str(self.images)],
+            output,
+            ReadingOptions(split="train"),
+            ImageOptions(),
+            TaxonomyOptions([str(self.taxonomy_file)]),
+            LearnerOptions(),
+            MKLOptions(),
+            self.run,
+            on_read,
+        )
         self.X_train, self.X_test = self.model.views(self.train.X), self.model.views(self.test.X)
         return self.model
 

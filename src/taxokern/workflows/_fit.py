@@ -81,7 +81,7 @@ def fit_model(
 def _check_labels(dataset: Dataset, options: LearnerOptions, taxonomies: list[str]) -> None:
     """Check that the labels can be learned from, and that they suit the options."""
     classes, background = classes_of(dataset).tolist(), options.background or []
-    if len(classes) < 2 and np.ndim(dataset.y) == 1:
+    if len(classes) < 2 and isinstance(dataset.y, np.ndarray):
         raise InputError(
             "Training needs at least two classes. Add rows of another class, or give the labels "
             "with --labels."

@@ -24,7 +24,8 @@ from taxokern.views import Views
 from taxokern.workflows._options import ReadingOptions
 
 NEEDS_FEATURES = "needs features, not --precomputed kernels"
-_NOT_RECORDED = ("labels", "split")  # they name the files of one run
+# A model's metadata records every reading option but these, which are about one run's files.
+_PER_RUN = ("labels", "split", "precomputed")
 
 
 def read_data(
@@ -32,7 +33,7 @@ def read_data(
 ) -> tuple[Dataset, dict[str, Any]]:
     """Return the dataset, and the metadata by which a model can read new data in the same way."""
     arguments = _arguments(reading)
-    metadata = {name: value for name, value in arguments.items() if name not in _NOT_RECORDED}
+    metadata = {name: value for name, value in arguments.items() if name not in _PER_RUN}
     if not reading.precomputed:
         return read_dataset(data, labelled=labelled, **arguments), metadata
     reading.refuse(NEEDS_FEATURES, "drop", "transpose")
@@ -42,17 +43,19 @@ def read_data(
 
 def as_in_training(model: Model, reading: ReadingOptions) -> ReadingOptions:
     """Return `reading`, with the model's recorded value for each option that was not given."""
-    recorded = {k: v for k, v in (model.metadata or {}).items() if k in vars(reading)}
-    drop = [*(reading.drop or []), *(recorded.get("drop") or [])]
-    return ReadingOptions(**recorded | reading.given() | {"drop": drop})
+    names = vars(reading).keys() - {*_PER_RUN, *reading.given()}
+    metadata = model.metadata or {}
+    recorded = {name: metadata[name] for name in names if name in metadata}
+    recorded["drop"] = [*(reading.drop or []), *(metadata.get("drop") or [])]
+    return replace(reading, **recorded)
 
 
 def read_for_model(
     model: Model, data: list[str], reading: ReadingOptions, labelled: bool = True
 ) -> Dataset:
     """Read new data as the model's training data were read."""
-    arguments = _arguments_for(model, reading) | {"labelled": labelled}
-    without_groups = arguments | {"groups": None}
+    arguments = _arguments_for(model, reading, labelled)
+    without_groups: dict[str, Any] = arguments | {"groups": None}
     if takes_kernels(model.learner_):
         training_ids = (model.metadata or {}).get("kernel_ids", [])
         return read_new_kernels(data, options_of(**without_groups), training_ids)
@@ -72,7 +75,7 @@ def batches_for_model(model: Model, data: list[str], reading: ReadingOptions) ->
     read_whole = partial(read_for_model, model, data, reading, labelled=False)
     if takes_kernels(model.learner_):
         return iter([read_whole()])
-    options = options_of(labelled=False, **_arguments_for(model, reading))
+    options = options_of(**_arguments_for(model, reading, labelled=False))
     return read_batches(data, options, batch_size(model), read_whole)
 
 
@@ -82,14 +85,14 @@ def _arguments(reading: ReadingOptions) -> dict[str, Any]:
     return arguments
 
 
-def _arguments_for(model: Model, reading: ReadingOptions) -> dict[str, Any]:
+def _arguments_for(model: Model, reading: ReadingOptions, labelled: bool) -> dict[str, Any]:
     columns: dict[str, list[str]] = {}
     if model.features_ is None and len(model.columns_) == len(model.block_names_):
         columns = {block: model.columns_[block] for block in model.block_names_}
     elif takes_kernels(model.learner_):  # its training rows had no ids
         numbers = [str(row + 1) for row in range(model.learner_.n_features_in_)]
         columns = dict.fromkeys(model.block_names_, numbers)
-    return _arguments(as_in_training(model, reading)) | {"columns": columns}
+    return _arguments(as_in_training(model, reading)) | {"columns": columns, "labelled": labelled}
 
 
 def input_files(data: list[str], reading: ReadingOptions, dataset: Dataset) -> list[Any]:

@@ -34,7 +34,7 @@ from taxokern.workflows._options import (
     TaxonomyOptions,
 )
 from taxokern.workflows._outputs import Inputs, check_output, check_report
-from taxokern.workflows._reading import input_files, read_data, row_noun
+from taxokern.workflows._reading import image_paths, input_files, read_data, row_noun
 from taxokern.workflows._taxonomies import TaxonomyBuilder
 
 _CODEBOOK_IMAGES = 240  # about as many as a codebook reads
@@ -128,7 +128,7 @@ def analyze_views(
 
 def prepare_study(dataset: Dataset, extractor: ImageFeatures, precomputed: bool = False) -> Study:
     """Turn images, or precomputed kernels, into features that can be split by row."""
-    noun, caveats = row_noun(dataset), []
+    noun, caveats = row_noun(dataset), list[str]()
     if not isinstance(dataset.X, Views):
         dataset, caveats = _extract(dataset, extractor)
     elif dataset.X.fingerprint:
@@ -142,7 +142,7 @@ def prepare_study(dataset: Dataset, extractor: ImageFeatures, precomputed: bool 
 
 def _extract(dataset: Dataset, extractor: ImageFeatures) -> tuple[Dataset, list[str]]:
     """Return the readable images' features, with copies in one group, and the caveats."""
-    hashes = short_hashes(dataset.X, extractor.n_jobs)
+    hashes = short_hashes(image_paths(dataset), extractor.n_jobs)
     hashes = np.where(hashes, hashes, np.arange(len(hashes), dtype=hashes.dtype))  # 0: unreadable
     groups = groups_of_copies(hashes, np.array(dataset.items), dataset.groups)
     dataset, caveats = replace(dataset, groups=groups), []

@@ -110,7 +110,7 @@ class TaxonomyBuilder:
         names, file = classes.tolist(), self.options.senses
         overrides = read_senses(file) if file else None
         self._save_senses(choose_senses(names, overrides))
-        unmatched = str(self.options.unmatched or "error")
+        unmatched: Any = str(self.options.unmatched or "error")
         return Taxonomy.from_wordnet(names, senses=overrides, unmatched=unmatched)
 
     def _save_senses(self, senses: list[Sense]) -> None:
