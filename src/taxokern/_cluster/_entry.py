@@ -3,15 +3,11 @@
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TypeVar
 
 from joblib import parallel_config
 
-from taxokern._threads import dask_backend, thread_map
+from taxokern._threads import R, T, dask_backend, thread_map
 from taxokern.exceptions import InputError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _CONNECT_SECONDS = 5
 

@@ -107,7 +107,8 @@ def _for_label_file(options: Options) -> Options:
         )
     if file is None:
         if options.training and (options.drop or options.id_column):
-            raise InputError("--drop and --id-column apply only to tables. Leave them out.")
+            message = "--drop and --id-column apply only to tables. Leave them out."
+            raise InputError(message, option="drop" if options.drop else "id_column")
         return options
     if options.training and options.id_column and file.find(options.id_column) is None:
         raise missing_column(file, options.id_column, "id_column")

@@ -19,7 +19,7 @@ from taxokern.files._internal import composed, read_table
 from taxokern.views import Views
 from taxokern.views._internal import as_block
 
-_SQUARE = "Give every row both a row and a column, or leave --precomputed out for features."
+_SQUARE = "Give each item both a row and a column, or leave --precomputed out for features."
 
 
 @dataclass(frozen=True)

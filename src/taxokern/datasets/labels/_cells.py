@@ -154,9 +154,9 @@ def _indicators(source: Path, cells: Sequence[str], lists: Sequence[set[str]]) -
     return pd.DataFrame(matrix, columns=list(labels))
 
 
-def merge_long_form(table: Table, keys: Sequence[Hashable], y: Labels, label: int) -> Labels:
-    """Return `y`, or multi-label targets if rows with equal `keys` have different labels."""
-    value = table.find(*VALUE_COLUMNS)
+def parse_label_column(table: Table, label: int, keys: Sequence[Hashable]) -> Labels:
+    """Return each row's labels. Rows with equal `keys` but different labels make it multi-label."""
+    y, value = parse_labels(table.path, table.text(label)), table.find(*VALUE_COLUMNS)
     value = None if value == label else value
     cells, first, others = table.text(label), dict[Hashable, int](), dict[Hashable, int]()
     for row, (key, cell) in enumerate(zip(keys, cells, strict=True)):

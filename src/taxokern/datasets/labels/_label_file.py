@@ -15,11 +15,10 @@ from taxokern.datasets.labels._cells import (
     DEFAULT_LABEL_COLUMN,
     VALUE_COLUMNS,
     find_label_column,
-    merge_long_form,
     missing_column,
     parse_groups,
     parse_indicator_columns,
-    parse_labels,
+    parse_label_column,
 )
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table
@@ -142,9 +141,7 @@ def _labels(table: Table, columns: list[int], keys: Sequence[Hashable]) -> Label
         columns = columns[:1]
     if len(columns) > 1:
         return parse_indicator_columns(table, columns)
-    return merge_long_form(
-        table, keys, parse_labels(table.path, table.text(columns[0])), columns[0]
-    )
+    return parse_label_column(table, columns[0], keys)
 
 
 def _stem(name: str) -> str:
