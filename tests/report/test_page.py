@@ -1,5 +1,6 @@
 """The pages as a reader meets them: in headless Chromium."""
 
+import copy
 import json
 import os
 import shutil
@@ -268,6 +269,12 @@ def test_the_notes_on_views(show):
     page = show(analyze(X, NAMES[codes], n_jobs=1))
     notes = ["\N{EN DASH}", "redundant with signal", "looks like noise"]
     assert texts(page, "#views td:last-child") == notes
+
+
+def test_a_copy_of_a_result_gives_the_same_page(tmp_path):
+    write_report(result := many_classes(10), tmp_path / "a.html")
+    write_report(copy.deepcopy(result), tmp_path / "b.html")
+    assert (tmp_path / "a.html").read_bytes() == (tmp_path / "b.html").read_bytes()
 
 
 def test_a_failure_leaves_the_old_page(tmp_path):

@@ -16,7 +16,7 @@ class ClassResults(ABC):
     template: str
 
     def __init__(self, result: Evaluation, order: list[str]) -> None:
-        self.predictions, self.scores = result._predictions, result.scores
+        self.predictions, self.y, self.scores = result._predictions, result._y, result.scores
         self.column_of = {name: j for j, name in enumerate(self.predictions.classes.tolist())}
         self._position = {name: at for at, name in enumerate(order)}
         self.names = self._in_order(self.scores["classes"])

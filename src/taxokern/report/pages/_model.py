@@ -15,9 +15,10 @@ from taxokern.report.pages._multilabel import MultilabelResults
 from taxokern.report.pages._tables import heat_map, table, weight_map
 from taxokern.report.pages._taxonomy import nested_nodes
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
-from taxokern.selection._internal import summary_of
+from taxokern.selection._internal import MULTICLASS, MULTILABEL
 from taxokern.taxonomy._internal import fit_labels, node_text
 
+_RESULTS = {type(MULTICLASS): MulticlassResults, type(MULTILABEL): MultilabelResults}
 _MAX_SUSPECTS = 48
 _MAX_TILES = 1800  # in all galleries together
 _MAX_TILES_PER_STRIP = 8
@@ -26,11 +27,11 @@ _ICON_SIDE = 64
 
 def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, Any]]:
     """Return the name of the template for this task, and its values."""
-    model, summary, thumbnails = result.model, summary_of(result.model), Thumbnails()
+    model, summary, thumbnails = result.model, result._predictions.summary, Thumbnails()
     tree, nodes = fit_labels(model.taxonomy_, model.classes_)
     order = [node_text(name) for name in model.classes_[np.argsort(nodes, kind="stable")].tolist()]
-    results = MulticlassResults if "accuracy" in result.scores else MultilabelResults
-    classes = results(result, order)
+    task, _ = summary.task.read_truth(result._y, summary)  # the labels can change the task
+    classes = _RESULTS[type(task)](result, order)
     all_nodes = [*order, *map(node_text, tree.nodes)]
     weights = _by_node_name(summary.view_weights, all_nodes)
     importances = _by_node_name(summary.view_importances, all_nodes)

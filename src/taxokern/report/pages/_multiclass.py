@@ -20,9 +20,8 @@ class MulticlassResults(ClassResults):
 
     def __init__(self, result: Evaluation, order: list[str]) -> None:
         super().__init__(result, order)
-        self._labels = result._y
         self._predicted = self.predictions.classes[self.predictions.chosen.argmax(axis=1)]
-        self._truth = Truth(self.predictions, self._labels)
+        self._truth = Truth(self.predictions, self.y)
 
     def score(self, name: str) -> float:
         return self.scores["classes"][name]["accuracy"]
@@ -33,15 +32,15 @@ class MulticlassResults(ClassResults):
         return ("accuracy", self.score(name)) if name in classes else None
 
     def truth(self, name: str) -> np.ndarray:
-        has_label = self._labels == name
+        has_label = self.y == name
         has_ancestor = ~has_label & self._truth.right & (self._predicted == name)
         return np.where(self._truth.background | has_ancestor, np.nan, has_label)
 
     def caption(self, row: int, *, missed: bool) -> str:
-        return f"predicted {self._predicted[row]}" if missed else f"labelled {self._labels[row]}"
+        return f"predicted {self._predicted[row]}" if missed else f"labelled {self.y[row]}"
 
     def figures(self) -> dict[str, Any]:
-        columns = {"label": self._labels, "predicted": self._predicted, "right": self._truth.right}
+        columns = {"label": self.y, "predicted": self._predicted, "right": self._truth.right}
         rows = pd.DataFrame(columns)[~self._truth.background]
         counts = rows[~rows["right"]].groupby(["label", "predicted"]).size()
         mistakes = counts.sort_values(ascending=False, kind="stable").reset_index(name="n")

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.metrics import precision_recall_curve
 
-from taxokern.evaluation import Evaluation
 from taxokern.report.pages._classes import ClassResults
 from taxokern.report.pages._tables import table
 
@@ -15,10 +14,6 @@ class MultilabelResults(ClassResults):
     """Results for any number of labels per row."""
 
     template = "multilabel.html"
-
-    def __init__(self, result: Evaluation, order: list[str]) -> None:
-        super().__init__(result, order)
-        self._y = result._y
 
     def score(self, name: str) -> float:
         return self.scores["classes"][name]["ap"][self.scores["ap_definition"]]
@@ -29,7 +24,7 @@ class MultilabelResults(ClassResults):
         return ("mean AP", float(np.mean(list(map(self.score, classes))))) if classes else None
 
     def truth(self, name: str) -> np.ndarray:
-        return self._y[name].to_numpy(float)
+        return self.y[name].to_numpy(float)
 
     def caption(self, row: int, *, missed: bool) -> str:
         return "missed" if missed else "wrong"
