@@ -83,3 +83,15 @@ def test_a_class_that_was_not_learned_is_left_out():
         fit_temperature(scores[rows, :3], codes[rows], weight[rows]),
     )
     assert fit_temperature(scores[~rows], codes[~rows], weight[~rows]) == (1, 0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_sigmoid_is_stationary_on_few_wild_and_lopsided_rows(seed):
+    rng = np.random.default_rng(seed)
+    y = (np.arange(10) < rng.integers(1, 5)) * 1.0
+    scores, weight = rng.standard_t(1, 10) + 10 * y, rng.choice([1e-3, 1, 1e3]) ** y
+    slope, offset = fit_sigmoid(scores, y, weight)
+    target = np.where(y, 1 - 1 / (weight @ y + 2), 1 / (weight @ (1 - y) + 2))
+    residuals = weight * (expit(slope * scores + offset) - target) / weight.sum()
+    assert abs(residuals.sum()) < 1e-9
+    assert abs(residuals @ scores) < 1e-8 or slope == 0

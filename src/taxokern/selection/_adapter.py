@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern.selection._labels import background_of
 from taxokern.selection._learner import Assessment, Summary
 from taxokern.selection.tasks._multiclass import MULTICLASS
 
@@ -33,4 +34,5 @@ def summary_of(learner: Any) -> Summary:
         learner.classes_,
         has_scores=has_probabilities or hasattr(learner, "decision_function"),
         has_probabilities=has_probabilities,
+        background=background_of(learner),
     )

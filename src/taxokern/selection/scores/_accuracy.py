@@ -1,7 +1,7 @@
 """Scores for one label per row: of the best leaves, the cautious answers and the unknown flags."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Truth:
 
     def __init__(self, predictions: Predictions, y: np.ndarray) -> None:
         summary, self._predictions, self._y = predictions.summary, predictions, y
-        self._decider: Any = summary.decider
+        self._decider = cast(Any, summary.decider)  # a Decider or None
         if self._decider is None:
             self._tree, self._class_nodes = fit_labels(summary.full_taxonomy, summary.classes)
         else:
