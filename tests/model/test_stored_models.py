@@ -135,6 +135,7 @@ def as_model(stored, X, y):
     """Return a `Model` around a stored learner, as the command line reads nothing else."""
     model = Model(MKLClassifier()).fit(X, y)
     model.learner_ = stored
+    model.items_ = np.arange(1000).astype(str)  # names for the rows that it was trained on
     if isinstance(stored, Pipeline):
         model.attributes_, model.learner_ = stored
     model.taxonomy_ = getattr(stored, "taxonomy", None)

@@ -27,7 +27,12 @@ from taxokern.views import Views
 
 def _learner_has(*methods: str) -> Callable[["Model"], bool]:
     """Return a check that a model's learner has these methods. The default learner has all."""
-    return lambda model: model.learner is None or all(hasattr(model.learner, m) for m in methods)
+
+    def check(model: "Model") -> bool:
+        learner = getattr(model, "learner_", model.learner)
+        return learner is None or all(hasattr(learner, method) for method in methods)
+
+    return check
 
 
 class Model(ClassifierMixin, BaseEstimator):
