@@ -1,12 +1,13 @@
 """The kernel forest: the metrics of one or more taxonomies as views for MKL."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.covariance import ledoit_wolf
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,7 +17,6 @@ from taxokern.metric import TreeOfMetrics
 from taxokern.metric._internal import encode_classes
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, HingeSolver
-from taxokern.model._sphering import Sphering
 from taxokern.model._taxonomies import as_list
 from taxokern.selection._internal import (
     Assessment,
@@ -29,6 +29,8 @@ from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 from taxokern.views._internal import estimator_views
+
+_FLOOR = 0.01  # of the mean variance, so that directions without any are not blown up
 
 
 class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
@@ -198,3 +200,25 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
             nodes.families = dict.fromkeys(nodes.names, family)
             parts.append(nodes.rename({node: f"{family}: {node}" for node in nodes.names}))
         return Views.join(parts)
+
+
+@dataclass(frozen=True)
+class Sphering:
+    """Reduces the views, and divides by the square root of the covariance within classes.
+
+    A metric is shrunk toward the identity, which is a poor guess where columns are correlated.
+    """
+
+    reducer: ViewReducer
+    matrix: np.ndarray
+
+    @classmethod
+    def of(cls, X: Views, codes: np.ndarray, reducer: ViewReducer) -> "Sphering":
+        table = pd.DataFrame(reducer.fit_transform(X).to_table())
+        residuals = table - table.groupby(codes).transform("mean")
+        variances, axes = np.linalg.eigh(ledoit_wolf(residuals, assume_centered=True)[0])
+        variances += _FLOOR * variances.mean() or 1
+        return cls(reducer, axes / np.sqrt(variances) @ axes.T)
+
+    def __call__(self, X: Views) -> np.ndarray:
+        return self.reducer.transform(X).to_table() @ self.matrix

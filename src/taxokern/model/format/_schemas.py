@@ -1,0 +1,195 @@
+"""The only classes that a model file can hold."""
+
+import numpy as np
+from sklearn import model_selection as splitters
+
+from taxokern.features import AttributeFeatures, FeatureSpec, ImageFeatures
+from taxokern.features._internal import (
+    Backbone,
+    ClusteringForest,
+    Codebook,
+    Handcrafted,
+    Projection,
+    ViewReducer,
+)
+from taxokern.kernels._internal import (
+    BlockKernel,
+    BlockValidator,
+    Histograms,
+    PrecomputedKernels,
+    ViewKernel,
+    ViewKernels,
+)
+from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
+from taxokern.mkl import MKLClassifier, MKLClassifierCV
+from taxokern.model._forest import KernelForest, Sphering
+from taxokern.model._model import Model
+from taxokern.model.format import _checks
+from taxokern.model.format._schema import Schema
+from taxokern.selection import MultilabelKFold
+from taxokern.selection._internal import Decider, MultilabelDecider, Readout, Suspects
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._internal import Tree
+
+_MKL_PARAMETERS = """views kernel scale width normalize missing class_weight tol max_iter
+    max_memory landmarks random_state n_jobs"""
+_MKL_ATTRIBUTES = """n_features_in_ feature_names_in_ kernels_ classes_ problem_names_
+    multilabel_ view_names_ view_families_ n_landmarks_ dual_gap_ n_iter_ kernel_weights_
+    intercept_ support_ dual_coef_ view_means_"""
+_LMNN_PARAMETERS = "n_neighbors n_components regularization n_impostors ridge tol max_iter n_jobs"
+_LMNN_ATTRIBUTES = "n_features_in_ feature_names_in_ n_iter_ components_"
+_TREE_PARAMETERS = """taxonomy metric rank rule n_neighbors optimization n_triplets n_candidates
+    pull ridge missing tol max_iter random_state n_jobs"""
+_TREE_ATTRIBUTES = """n_features_in_ feature_names_in_ reducer_ feature_names_ feature_views_
+    taxonomy_ classes_ class_nodes_ y_ row_nodes_ decider_ centre_ unit_ X_ n_iter_ node_metrics_"""
+_K_FOLD = "n_splits shuffle random_state"
+_SHUFFLE = "n_splits test_size train_size random_state"
+_TIME = "n_splits max_train_size test_size gap"
+
+SCHEMAS = [
+    # taxokern.model
+    Schema(
+        "Model",
+        Model,
+        parameters="learner features attributes taxonomy metadata",
+        attributes="""n_features_in_ learner_ features_ attributes_ taxonomy_ items_ rows_ folder_
+            image_hashes_ block_names_ columns_ fingerprint->_fingerprint""",
+        defaults={"fingerprint": None},
+    ),
+    Schema(
+        "KernelForest",
+        KernelForest,
+        parameters="""taxonomy background ps Cs cv views class_weight missing max_memory landmarks
+            random_state n_jobs""",
+        attributes="""n_features_in_ feature_names_in_ sphering_ trees_ classes_ taxonomy_ decider_
+            learner_""",
+    ),
+    Schema("Sphering", Sphering, "reducer matrix"),
+    # taxokern.mkl
+    Schema("MKLClassifier", MKLClassifier, f"p C {_MKL_PARAMETERS}", attributes=_MKL_ATTRIBUTES),
+    Schema(
+        "MKLClassifierCV",
+        MKLClassifierCV,
+        parameters=f"ps Cs cv taxonomy background {_MKL_PARAMETERS}",
+        attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
+            blend_ decider_ suspects_""",
+    ),
+    # taxokern.kernels
+    Schema(
+        "ViewKernels",
+        ViewKernels,
+        parameters="kernel scale width normalize missing n_jobs",
+        attributes="""names_ families_ parts_->view_blocks_ automatic_ intakes_->validators_
+            n_kept_ views_ constant_""",
+        check=_checks.is_view_kernels,
+    ),
+    Schema("ViewKernel", ViewKernel, "factors shares->row_weights absent multiplier columns means"),
+    Schema("BlockKernel", BlockKernel, "kernel scale width magnitude column_factors centre rows"),
+    Schema(
+        "Histograms",
+        Histograms,
+        parameters="n_bins starts steps values factors masses",
+        check=_checks.is_histograms,
+    ),
+    Schema("Intake", BlockValidator, "name n_columns columns impute means"),
+    Schema(
+        "PrecomputedKernels",
+        PrecomputedKernels,
+        parameters="normalize",
+        attributes="ids_ names_ families_ n_train_ kept_ constant_ spreads_ multipliers_ offsets_",
+    ),
+    # taxokern.metric
+    Schema("LMNN", LMNN, _LMNN_PARAMETERS, attributes=_LMNN_ATTRIBUTES),
+    Schema(
+        "MultiMetricLMNN",
+        MultiMetricLMNN,
+        parameters=_LMNN_PARAMETERS,
+        attributes=f"{_LMNN_ATTRIBUTES} classes_ codes_ X_",
+    ),
+    Schema(
+        "TreeOfMetrics",
+        TreeOfMetrics,
+        parameters=f"sparsity disjoint {_TREE_PARAMETERS}",
+        attributes=_TREE_ATTRIBUTES,
+    ),
+    Schema(
+        "TreeOfMetricsCV",
+        TreeOfMetricsCV,
+        parameters=f"sparsities disjoints cv {_TREE_PARAMETERS}",
+        attributes=f"{_TREE_ATTRIBUTES} sparsity_ disjoint_ validation_accuracy_",
+    ),
+    # taxokern.features
+    Schema(
+        "ImageFeatures",
+        ImageFeatures,
+        parameters="features device cache on_error random_state n_jobs",
+        attributes="extractors_ fingerprint_",
+        fixed={"cache": True, "device": "cpu"},
+    ),
+    Schema(
+        "FeatureSpec",
+        FeatureSpec,
+        parameters="family colours tilings product words codebook dimensions exact seed name",
+    ),
+    Schema(
+        "Handcrafted", Handcrafted, "specs", attributes="codebooks", check=_checks.is_handcrafted
+    ),
+    Schema("Codebook", Codebook, "projection cells words starts", check=_checks.is_codebook),
+    Schema(
+        "ClusteringForest",
+        ClusteringForest,
+        parameters="roots entries thresholds children leaf_words",
+        check=_checks.is_forest,
+    ),
+    Schema(
+        "Backbone", Backbone, "name family", attributes="is_folder revision preprocessing widths"
+    ),
+    Schema(
+        "AttributeFeatures",
+        AttributeFeatures,
+        parameters="table C cv missing random_state n_jobs",
+        attributes="""n_features_in_ feature_names_in_ attributes_ reducer_ C_ coef_ intercept_
+            correlations_""",
+    ),
+    Schema(
+        "ViewReducer",
+        ViewReducer,
+        parameters="max_width n_components missing random_state",
+        attributes="parts_->view_blocks_ families_ histograms_ intakes_->validators_ projections_",
+    ),
+    Schema("Projection", Projection, "row_scales columns factors components centre"),
+    # taxokern.selection
+    Schema(
+        "Decider", Decider, "tree class_nodes rows_below accuracies strangeness->novelty_quantiles"
+    ),
+    Schema("ConceptDecider", MultilabelDecider, "names above thresholds precisions"),
+    Schema("Readout", Readout, "weights offsets"),
+    Schema("Suspects", Suspects, "names rows labels label_probabilities predicted probabilities"),
+    Schema("MultilabelKFold", MultilabelKFold, "n_splits shuffle random_state"),
+    # taxokern.taxonomy
+    Schema(
+        "Taxonomy",
+        Taxonomy,
+        parameters="nodes parents _tree _kept _graph",
+        transient="_positions _children _finder _compact",
+        check=lambda taxonomy: _checks.is_tree(taxonomy.parents, len(taxonomy.nodes)),
+    ),
+    Schema(
+        "TaxonomyTree",
+        Tree,
+        parameters="names parents ranks",
+        check=lambda tree: _checks.is_tree(np.array(tree.parents), len(tree.names)),
+    ),
+    # The scikit-learn splitters that can be stored as an estimator's `cv`
+    Schema("KFold", splitters.KFold, _K_FOLD),
+    Schema("GroupKFold", splitters.GroupKFold, _K_FOLD),
+    Schema("StratifiedKFold", splitters.StratifiedKFold, _K_FOLD),
+    Schema("StratifiedGroupKFold", splitters.StratifiedGroupKFold, _K_FOLD),
+    Schema("ShuffleSplit", splitters.ShuffleSplit, _SHUFFLE),
+    Schema("GroupShuffleSplit", splitters.GroupShuffleSplit, _SHUFFLE),
+    Schema("StratifiedShuffleSplit", splitters.StratifiedShuffleSplit, _SHUFFLE),
+    Schema("LeaveOneOut", splitters.LeaveOneOut),
+    Schema("LeaveOneGroupOut", splitters.LeaveOneGroupOut),
+    Schema("PredefinedSplit", splitters.PredefinedSplit, "test_fold", transient="unique_folds"),
+    Schema("TimeSeriesSplit", splitters.TimeSeriesSplit, _TIME, transient="shuffle random_state"),
+]
