@@ -105,12 +105,27 @@ def paragraphs(node):
             yield prose(paragraph)
 
 
-def constructor(node):
+def fields(module, node):
+    """A dataclass's positional and keyword-only fields, each with its bases' first."""
+    positional, keywords = [], []
+    for base in node.bases:
+        if (parent := definition(module, ast.unparse(base))) and parent[1].decorator_list:
+            positional, keywords = fields(*parent)
+    current = keywords if "kw_only=True" in ast.unparse(node.decorator_list[0]) else positional
+    for item in node.body:
+        if isinstance(item, ast.AnnAssign) and ast.unparse(item.annotation) == "KW_ONLY":
+            current = keywords
+        elif isinstance(item, ast.AnnAssign):
+            current.append(ast.unparse(item))
+    return positional, keywords
+
+
+def constructor(module, node):
     """That of a dataclass which users make themselves, and so has parameters."""
-    if "Parameters\n" not in ast.get_docstring(node):
+    if "Parameters\n" not in ast.get_docstring(node) or not node.decorator_list:
         return None
-    fields = [ast.unparse(item) for item in node.body if isinstance(item, ast.AnnAssign)]
-    arguments = ", ".join(fields).replace("_: KW_ONLY", "*")
+    positional, keywords = fields(module, node)
+    arguments = ", ".join([*positional, *["*"] * bool(keywords), *keywords])
     return ast.parse(f"def __init__({arguments}): ...").body[0]
 
 
@@ -119,7 +134,7 @@ def entry(package, name, described):
     module, node = definition(package, name)
     members = methods(module, node) if isinstance(node, ast.ClassDef) else {"__init__": node}
     yield f"### `{name}`"
-    if call := members.get("__init__") or constructor(node):
+    if call := members.get("__init__") or constructor(module, node):
         yield code(textwrap.fill(signature(name, call), 96, subsequent_indent="    "))
     yield from paragraphs(node)
     shared = defaultdict(list)

@@ -7,8 +7,7 @@ from sklearn.svm import SVC
 
 from taxokern import MKLClassifier, MKLClassifierCV, Views
 from taxokern.evaluation import analyze
-from taxokern.evaluation._analyzing._findings import findings
-from taxokern.evaluation._analyzing._outlook import Outlook, _jackknife_margin
+from taxokern.evaluation._analyzing._findings import Outlook, _jackknife_margin, findings
 from taxokern.kernels._internal import ViewKernels
 from taxokern.selection._internal import encode_targets
 from taxokern.selection.splits._folds import make_folds

@@ -9,9 +9,8 @@ from scipy import sparse
 from taxokern import MKLClassifierCV, Taxonomy, Views
 from taxokern.evaluation import compare
 from taxokern.evaluation._comparing import _table_methods
-from taxokern.evaluation._comparing._score_table import ScoreTable
+from taxokern.evaluation._comparing._score_table import ScoreTable, summarize
 from taxokern.evaluation._comparing._splits import make_splits
-from taxokern.evaluation._comparing._summary import summarize
 from taxokern.exceptions import FallbackWarning
 from taxokern.kernels._distances.histograms import HistogramPairs
 from taxokern.mkl._internal import Plan

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from taxokern.evaluation._analyzing._diversity import _pairwise, kernel_diversities
+from taxokern.evaluation._analyzing._single_views import _pairwise, kernel_diversities
 
 
 @pytest.mark.parametrize(

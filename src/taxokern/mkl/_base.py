@@ -1,6 +1,7 @@
 """What the two MKL estimators share: their inputs, their final fit and their predictions."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from taxokern._threads import thread_count
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import PrecomputedKernels, ViewKernels
 from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit
@@ -31,22 +31,23 @@ from taxokern.views import Views
 from taxokern.views._internal import estimator_views
 
 
+@dataclass(eq=False, repr=False, kw_only=True)  # so that subclasses inherit these parameters
 class BaseMKL(ClassifierMixin, BaseEstimator):
     """One-vs-rest MKL. Subclasses decide where p and C come from."""
 
-    views: Any
-    kernel: Any
-    scale: Any
-    width: Any
-    normalize: bool
-    missing: str
-    class_weight: Any
-    tol: float
-    max_iter: int
-    max_memory: float | str | None
-    landmarks: int | None
-    random_state: Any
-    n_jobs: int | None
+    views: Any = None
+    kernel: Any = "auto"
+    scale: Any = "auto"
+    width: Any = None
+    normalize: bool = True
+    missing: str = "error"
+    class_weight: Any = None
+    tol: float = 1e-3
+    max_iter: int = 200
+    max_memory: float | str | None = None
+    landmarks: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return scores, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
@@ -112,9 +113,8 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             yield contributions(chunk, self.dual_coef_, self.kernel_weights_)
 
     def _problem_scores(self, X: Any) -> np.ndarray:
-        return (
-            np.concatenate([terms.sum(axis=2) for terms in self._view_scores(X)]) + self.intercept_
-        )
+        scores = [terms.sum(axis=2) for terms in self._view_scores(X)]
+        return np.concatenate(scores) + self.intercept_
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         """Return any of the three forms of input as `kernels_` takes it."""
@@ -133,11 +133,8 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         X, n_rows = self._read(X, reset=True), len(problems.matrix)
         if isinstance(X, Views) and len(X) != n_rows:
             raise InputError(f"X has {len(X)} rows, but y has {n_rows}.")
-        weights, n_cells = (
-            check_sample_weight(sample_weight, n_rows),
-            solver.ps.size * solver.Cs.size,
-        )
-        sizes = Sizes.of(X, problems, n_cells, n_folds, thread_count(self.n_jobs))
+        weights = check_sample_weight(sample_weight, n_rows)
+        sizes = Sizes.of(X, problems, solver.shape, n_folds, self.n_jobs)
         plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
         kernels = self._make_kernels()
         source = KernelSource(X, problems, kernels, weights, plan.landmarks, self.random_state)

@@ -1,5 +1,6 @@
 """lp-norm MKL at a given p and C."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.selection._internal import encode_targets
 
 
+@dataclass(eq=False, repr=False)
 class MKLClassifier(BaseMKL):
     """One-vs-rest SVMs that each learn a weight for every view's kernel.
 
@@ -77,40 +79,9 @@ class MKLClassifier(BaseMKL):
     ['petal', 'petal', 'petal']
     """
 
-    def __init__(
-        self,
-        p: float = 4 / 3,
-        *,
-        C: float = 1.0,
-        views: Any = None,
-        kernel: Any = "auto",
-        scale: Any = "auto",
-        width: Any = None,
-        normalize: bool = True,
-        missing: str = "error",
-        class_weight: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 200,
-        max_memory: float | str | None = None,
-        landmarks: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.p = p
-        self.C = C
-        self.views = views
-        self.kernel = kernel
-        self.scale = scale
-        self.width = width
-        self.normalize = normalize
-        self.missing = missing
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_memory = max_memory
-        self.landmarks = landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    p: float = 4 / 3
+    _: KW_ONLY
+    C: float = 1.0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one label per row, or to an (n, k) matrix of 0, 1 and NaN (unknown)."""

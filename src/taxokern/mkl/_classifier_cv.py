@@ -1,7 +1,7 @@
 """lp-norm MKL that chooses p and C, and gives probabilities."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from taxokern.selection._internal import (
 from taxokern.taxonomy import Taxonomy
 
 
+@dataclass(eq=False, repr=False)
 class MKLClassifierCV(DecidingMixin, BaseMKL):
     """`MKLClassifier` with p and C chosen by cross-validation, and calibrated probabilities.
 
@@ -80,46 +81,12 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
     array([[1., 0., 0.]])
     """
 
-    def __init__(
-        self,
-        ps: Sequence[float] = DEFAULT_PS,
-        *,
-        Cs: Sequence[float] = DEFAULT_CS,
-        cv: Any = 3,
-        taxonomy: Taxonomy | None = None,
-        background: Any = None,
-        views: Any = None,
-        kernel: Any = "auto",
-        scale: Any = "auto",
-        width: Any = None,
-        normalize: bool = True,
-        missing: str = "error",
-        class_weight: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 200,
-        max_memory: float | str | None = None,
-        landmarks: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.ps = ps
-        self.Cs = Cs
-        self.cv = cv
-        self.taxonomy = taxonomy
-        self.background = background
-        self.views = views
-        self.kernel = kernel
-        self.scale = scale
-        self.width = width
-        self.normalize = normalize
-        self.missing = missing
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_memory = max_memory
-        self.landmarks = landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    ps: Sequence[float] = DEFAULT_PS
+    _: KW_ONLY
+    Cs: Sequence[float] = DEFAULT_CS
+    cv: Any = 3
+    taxonomy: Taxonomy | None = None
+    background: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to one label per row, or to an (n, k) matrix of 0, 1 and NaN (unknown).

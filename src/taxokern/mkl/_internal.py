@@ -1,6 +1,5 @@
 """What other packages may import beside the public names. It can change in any release."""
 
-from taxokern.mkl._base import BaseMKL
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit
 from taxokern.mkl.engine._refit import Expansion, refit, relative_weights

@@ -10,11 +10,9 @@ from sklearn.utils import check_random_state, check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
 from taxokern._messages import listed, warn
-from taxokern._threads import thread_count
-from taxokern.evaluation._analyzing._diversity import kernel_diversities
-from taxokern.evaluation._analyzing._findings import findings
-from taxokern.evaluation._analyzing._outlook import CS, PS, Outlook, try_mkl
+from taxokern.evaluation._analyzing._findings import CS, PS, Outlook, findings, try_mkl
 from taxokern.evaluation._analyzing._single_views import (
+    kernel_diversities,
     looks_like_noise,
     repeated_views,
     single_view_scores,
@@ -214,7 +212,7 @@ def _sample(
     budget, count, limit = budget_bytes(max_memory), min(len(X), max_rows), "max_rows, --max-rows"
     while True:
         problems = targets.task.make_problems(targets.take(order[:count]))
-        sizes = Sizes.of(X, problems, len(PS) * len(CS), _FOLDS, thread_count(n_jobs))
+        sizes = Sizes.of(X, problems, (len(PS), len(CS)), _FOLDS, n_jobs)
         sizes = replace(sizes, data=sizes.data * count // len(X))
         if sizes.exact() <= room_for_arrays(budget):
             break

@@ -9,7 +9,6 @@ from sklearn.utils import check_scalar
 
 from taxokern._messages import listed, require_choice, warn
 from taxokern._progress import track
-from taxokern._threads import thread_count
 from taxokern.evaluation._comparing._kernel_methods import (
     KernelTrial,
     fit_and_score,
@@ -250,6 +249,6 @@ def _plan(
 ) -> Plan:
     """Plan for the largest split, so that all splits are treated alike."""
     split = max(splits, key=lambda split: len(split.train))
-    problems, n_cells = split.targets.task.make_problems(split.targets), int(np.prod(solver.shape))
-    sizes = Sizes.of(X, problems, n_cells, len(split.folds), thread_count(n_jobs))
+    problems = split.targets.task.make_problems(split.targets)
+    sizes = Sizes.of(X, problems, solver.shape, len(split.folds), n_jobs)
     return plan_fit(sizes, max_memory, None, can_approximate=True)

@@ -3,15 +3,17 @@
 The estimates are in bytes, and count what is alive at the peak of a fit.
 """
 
+import math
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
 from taxokern._messages import warn
+from taxokern._threads import thread_count
 from taxokern.exceptions import FallbackWarning, InputError
 from taxokern.mkl.solvers._linear import LARGEST_BATCH
 from taxokern.selection._internal import Problems
@@ -38,9 +40,16 @@ class Sizes:
     data: int  # bytes
 
     @classmethod
-    def of(cls, X: Any, problems: Problems, grid: int, n_folds: int, threads: int) -> "Sizes":
+    def of(
+        cls,
+        X: Any,
+        problems: Problems,
+        grid_shape: tuple[int, int],
+        n_folds: int,
+        n_jobs: int | None,
+    ) -> Self:
         """Measure `X`, which is `Views` or precomputed kernels."""
-        n_rows, n_problems = problems.matrix.shape
+        (n_rows, n_problems), grid = problems.matrix.shape, math.prod(grid_shape)
         if isinstance(X, Views):
             n_kernels, data = len(X.view_names), sum(map(size_in_bytes, X.blocks.values()))
         else:
@@ -49,7 +58,7 @@ class Sizes:
         positives = (problems.matrix == 1).sum(axis=0)
         supports = np.minimum(n_rows, 8 * np.minimum(positives, n_rows - positives))
         # Two folds at once take about as much as all rows do.
-        supports = np.sort(np.repeat(supports, max(n_folds // 2, 1)))[-threads:]
+        supports = np.sort(np.repeat(supports, max(n_folds // 2, 1)))[-thread_count(n_jobs) :]
         support, threads = int(np.sqrt(np.mean(supports**2.0))), len(supports)
         return cls(n_rows, n_kernels, n_problems, support, grid * n_folds, grid, threads, data)
 

@@ -38,24 +38,19 @@ class GridSolution:
         return replace(self, **{name: value[[[i]], [[j]]] for name, value in grids.items()})
 
 
+@dataclass(eq=False)
 class GridSolver:
-    """Solves binary problems that share a stack (n, n, M), `ps`, and `Cs` (len(ps), n_Cs)."""
+    """Solves binary problems that have one stack (n, n, M), `ps`, and `Cs` (len(ps), n_Cs)."""
 
-    def __init__(
-        self,
-        stack: np.ndarray,
-        ps: np.ndarray,
-        Cs: np.ndarray,
-        *,
-        tol: float,
-        max_iter: int,
-        n_jobs: int | None,
-    ) -> None:
-        self.stack = stack
-        self.ps = ps
-        self.Cs = Cs
-        self.tol = tol
-        self.max_iter = max_iter
+    stack: np.ndarray
+    ps: np.ndarray
+    Cs: np.ndarray
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+
+    def __post_init__(self) -> None:
+        stack = self.stack
         self.dtype = self._precision()
         self.total = np.empty(stack.shape[:2], self.dtype)
         ones = np.ones(stack.shape[2], self.dtype)
@@ -63,7 +58,7 @@ class GridSolver:
         def add_up(rows: slice) -> None:
             np.matmul(stack[rows], ones, out=self.total[rows])
 
-        list(thread_map(add_up, [slice(i, i + 64) for i in range(0, len(stack), 64)], n_jobs))
+        list(thread_map(add_up, [slice(i, i + 64) for i in range(0, len(stack), 64)], self.n_jobs))
 
     def _precision(self) -> np.dtype:
         """Return float32, unless its rounding of the scores would matter at `tol`."""

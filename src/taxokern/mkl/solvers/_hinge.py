@@ -61,7 +61,8 @@ class HingeSolver:
         """
         Cs = self.Cs / max(n_varying, 1) ** (1 - 1 / self.ps[:, None])
         if isinstance(kernels, Nystrom):
-            return LinearSolver.of(kernels, self.ps, Cs, tol=self.tol, max_iter=self.max_iter)
+            norms = np.vecdot(kernels.features, kernels.features)
+            return LinearSolver(kernels, norms, self.ps, Cs, self.tol, self.max_iter)
         return GridSolver(kernels, self.ps, Cs, tol=self.tol, max_iter=self.max_iter, n_jobs=n_jobs)
 
     def warn_unless_converged(self, gaps: np.ndarray) -> None:

@@ -1,15 +1,27 @@
-"""Binary problems over a grid of p and C, on Nystrom features in place of a kernel stack."""
+"""lp-norm MKL on Nystrom features in place of a kernel stack, by dual coordinate descent.
+
+    minimise  sum_m |w_m|^2 / (2 b_m) + (c - c0)^2 / (2 r) + sum_i cost_i max(0, 1 - y_i f_i)^2
+
+over w, the intercept c, and ``|b|_p <= 1``. c0 is the best constant score, and r the sum of equal
+weights. The hinge is squared because, on features of low rank, a plain hinge often has the optimum
+w = 0 for a rare class. The descent is that of Hsieh et al. (2008), with steps on b between epochs.
+"""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from numba import njit
 
 from taxokern._threads import stop_if_cancelled
 from taxokern.kernels._internal import Nystrom
-from taxokern.mkl.solvers._descent import Descent
+from taxokern.mkl.solvers import _weights
 from taxokern.mkl.solvers._grid import GridSolution
 
 LARGEST_BATCH = 48
+_FIRST_ROWS = 256
+_EPOCHS_PER_ROUND = 50
+_DROPPED_BELOW = 1e-3  # of the largest weight, at p = 1
 
 
 @dataclass(frozen=True)
@@ -23,18 +35,12 @@ class LinearSolver:
     tol: float
     max_iter: int
 
-    @classmethod
-    def of(
-        cls, nystrom: Nystrom, ps: np.ndarray, Cs: np.ndarray, *, tol: float, max_iter: int
-    ) -> "LinearSolver":
-        return cls(nystrom, np.vecdot(nystrom.features, nystrom.features), ps, Cs, tol, max_iter)
-
-    def on(self, rows: np.ndarray) -> "LinearSolver":
+    def on(self, rows: np.ndarray) -> Self:
         """Return a solver for a copy of these rows."""
         nystrom = replace(self.nystrom, features=self.nystrom.features[rows])
         return replace(self, nystrom=nystrom, norms=self.norms[rows])
 
-    def at(self, i: int, j: int) -> "LinearSolver":
+    def at(self, i: int, j: int) -> Self:
         """Return a solver for the single grid point (i, j)."""
         return replace(self, ps=self.ps[i : i + 1], Cs=self.Cs[i : i + 1, j : j + 1])
 
@@ -90,7 +96,10 @@ class LinearSolver:
         )
 
     def _converge(
-        self, descents: list[Descent], solutions: list[GridSolution], cell: tuple[int | slice, int]
+        self,
+        descents: list["Descent"],
+        solutions: list[GridSolution],
+        cell: tuple[int | slice, int],
     ) -> None:
         flat = self.nystrom.features.reshape(len(self.norms), -1)
         pending = list(zip(descents, solutions, strict=True))
@@ -111,3 +120,136 @@ class LinearSolver:
                 solution.weights[cell], solution.gap[cell] = descent.weights, gap
                 solution.intercept[cell], solution.n_iter[cell] = descent.intercept, descent.n_iter
             pending = unfinished
+
+
+class Descent:
+    """The state of one binary problem. It carries over from one p and C to the next."""
+
+    def __init__(self, features: np.ndarray, norms: np.ndarray, signs: np.ndarray) -> None:
+        """`features` is (n, M, L), and `norms` (n, M) their squared lengths."""
+        self.features, self.row_norms, self.signs = features, norms, signs
+        self.alpha = np.zeros(len(signs))
+        self.directions = np.zeros(features.shape[1:], np.float32)  # w_m / b_m
+        self.weights = np.ones(features.shape[1])
+        self.rng = np.random.default_rng(0)
+
+    def set_problem(self, p: float, costs: np.ndarray) -> None:
+        """Move to another p and C. The same rows must have a cost of 0 in every call."""
+        self.p, self.costs, self.n_iter = p, costs, 0
+        self.intercept_variance = len(self.weights) ** (1 - 1 / p)
+        # Summed by side, so that with one side only it is exactly 1 or -1, and the loss exactly 0.
+        ups, downs = costs[self.signs > 0].sum(), costs[self.signs < 0].sum()
+        self.constant = (ups - downs) / (ups + downs) if costs.any() else -1.0
+        # Leaning toward equal weights lets a view come back that the last p had dropped.
+        weights = self.weights + 0.02 * self.weights.max() if p < np.inf else self.weights**0
+        weights /= _weights.p_norm(weights, p)
+        factor = self.weights.sum() / weights.sum()
+        self.alpha *= factor
+        self.directions *= factor
+        self.weights = weights
+
+    @property
+    def intercept(self) -> float:
+        return self.constant + self.intercept_variance * (self.alpha @ self.signs)
+
+    @property
+    def hyperplane(self) -> np.ndarray:
+        return (self.directions * self.weights[:, None].astype(np.float32)).ravel()
+
+    def relative_gap(self, scores: np.ndarray) -> float:
+        """Return (primal - dual) / primal, from the scores of all rows."""
+        rows = self.costs > 0
+        slack, alpha, costs = 1 - (self.signs * scores)[rows], self.alpha[rows], self.costs[rows]
+        gap = costs @ np.maximum(slack, 0) ** 2 + alpha @ (alpha / (4 * costs) - slack)
+        gap += self._weight_gap()
+        return float(gap / (gap + self._dual(np.flatnonzero(self.alpha > 0)))) if gap > 0 else 0.0
+
+    def improve(self, scores: np.ndarray, gap: float, tol: float) -> None:
+        """Narrow the relative `gap`, on the support vectors and the worst other rows."""
+        slack = np.where((self.costs > 0) & (self.alpha == 0), 1 - self.signs * scores, 0)
+        rows, violating = np.flatnonzero(self.alpha > 0), np.flatnonzero(slack > 0)
+        violating = self.rng.permutation(violating)  # at the start, all of one side are tied
+        violating = violating[np.argsort(-slack[violating], kind="stable")]
+        room = max(len(rows), _FIRST_ROWS, len(slack) // 64)
+        sides = [violating[self.signs[violating] == side][:room] for side in (1, -1)]
+        rows = np.concatenate([rows, *sides])
+        # Epochs on few rows are cheap beside the pass over all rows that follows them.
+        tol = max(tol / 2, gap * min(0.1, len(rows) / len(slack)))
+        for epoch in range(_EPOCHS_PER_ROUND):
+            stop_if_cancelled()
+            self.rng.shuffle(rows)
+            curvatures = self.row_norms[rows] @ self.weights + self.intercept_variance
+            intercept = self.constant + self.intercept_variance * (
+                self.alpha[rows] @ self.signs[rows]
+            )
+            state = self.alpha, self.directions, self.weights, intercept, self.intercept_variance
+            gap = _epoch(self.features, rows, self.signs, self.costs, curvatures, *state)
+            weight_gap = self._weight_gap()
+            if gap + weight_gap <= tol * self._dual(rows):
+                return
+            if weight_gap > gap / 10:
+                self._step_weights()
+            if epoch % 4 == 3:  # the next pass brings back any row that is dropped too soon
+                rows = rows[self.alpha[rows] > 0]
+
+    def _norms(self) -> np.ndarray:
+        return np.vecdot(self.directions, self.directions).astype(np.float64)
+
+    def _dual_norm(self) -> float:
+        return _weights.p_norm(self._norms(), _weights.conjugate(self.p))
+
+    def _weight_gap(self) -> float:
+        return (self._dual_norm() - self.weights @ self._norms()) / 2
+
+    def _dual(self, rows: np.ndarray) -> float:
+        """Return the dual objective. `rows` must hold every support vector."""
+        alpha = self.alpha[rows]
+        balance = alpha @ self.signs[rows]
+        linear = alpha.sum() - self.constant * balance - alpha @ (alpha / self.costs[rows]) / 4
+        return float(linear - (self._dual_norm() + self.intercept_variance * balance**2) / 2)
+
+    def _step_weights(self) -> None:
+        norms = self._norms()
+        weights = _weights.scalar_step(self.weights, norms, self.p, _weights.SAFE_RESPONSE)
+        if self.p == 1:  # the step alone never intercept_variancees 0, and never leaves it
+            least = _DROPPED_BELOW * weights.max()
+            small = weights < least
+            weights[small] = np.where(norms[small] > self.weights @ norms, least, 0)
+            weights /= weights.sum()
+        self.weights = weights
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _epoch(
+    features: np.ndarray,
+    rows: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
+    curvatures: np.ndarray,
+    alpha: np.ndarray,
+    directions: np.ndarray,
+    weights: np.ndarray,
+    intercept: float,
+    intercept_variance: float,
+) -> float:
+    """Take one exact step on each of `rows`, and return the sum of their gaps before it."""
+    gap = 0.0
+    for place, i in enumerate(rows):
+        score = intercept
+        for m in range(len(weights)):
+            row, direction, product = features[i, m], directions[m], np.float32(0)
+            for j in range(len(row)):
+                product += row[j] * direction[j]
+            score += weights[m] * product
+        slack, softness = 1 - signs[i] * score, 0.5 / costs[i]
+        gap += costs[i] * max(slack, 0.0) ** 2 + alpha[i] * (alpha[i] * softness / 2 - slack)
+        step = max((slack - softness * alpha[i]) / (curvatures[place] + softness), -alpha[i])
+        if step:
+            alpha[i] += step
+            intercept += intercept_variance * step * signs[i]
+            factor = np.float32(step * signs[i])
+            for m in range(len(weights)):
+                row, direction = features[i, m], directions[m]
+                for j in range(len(row)):
+                    direction[j] += factor * row[j]
+    return gap
