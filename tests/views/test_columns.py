@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -36,3 +39,11 @@ def test_default_is_one_view_and_sparse_stays_sparse():
 def test_bad_columns(key, names, message):
     with pytest.raises(ValueError, match=message):
         split_columns(TABLE, {"a": key}, names)
+
+
+def test_reading_data_does_not_import_scikit_learn():
+    code = (
+        "import sys, taxokern.views._internal, taxokern.datasets._internal; "
+        "sys.exit('sklearn' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import validate_data
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
@@ -16,6 +15,8 @@ from taxokern.views._views import Views
 
 def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views:
     """Return `X` as `Views`, cutting a table by `views`. `reset` records its columns."""
+    from sklearn.utils.validation import validate_data  # slow to import, and readers need none
+
     if isinstance(X, Views):
         if reset:
             if views is not None:
