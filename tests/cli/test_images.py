@@ -66,7 +66,7 @@ def test_multilabel(run, photos):
     rows = [(path.relative_to(photos / "train"), concepts[path.parent.name]) for path in images]
     pd.DataFrame(rows, columns=["image", "labels"]).to_csv("labels.csv", index=False)
     data = [photos / "train", "--labels", "labels.csv"]
-    assert run("fit", *data, *QUICK).out.startswith("18 images, 3 classes")
+    assert run("fit", *data, *QUICK).out.startswith("18 images, 3 concepts")
 
     summary = json.loads(run("evaluate", "m.tk", *data, "--json").out)
     assert (summary["mean_ap"], summary["ap_definition"]) == (pytest.approx(1), "step")

@@ -19,7 +19,7 @@ def fitted(run, table):
 
 def test_fit_prints_classes_first_and_views_last(fitted):
     lines = fitted.out.splitlines()
-    assert lines[0] == "60 rows, 3 classes"
+    assert lines[0] == "60 rows, 3 labels"
     assert [line.split() for line in lines[2:5]] == [
         [c, "20"] for c in ("007", "=cmd()", "[/bold]")
     ]

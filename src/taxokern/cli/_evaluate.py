@@ -1,4 +1,4 @@
-"""`taxokern evaluate`, and its scores as text."""
+"""`taxokern evaluate`, and its scores as text. Scripts parse the lines that hold figures."""
 
 import json
 from typing import Annotated, Any
@@ -47,15 +47,15 @@ def _show_accuracy(scores: dict[str, Any]) -> None:
     if "semantic_similarity" in scores:
         say(f"Semantic similarity: {percent(scores['semantic_similarity'])}")
         values = [percent(scores[f"hierarchical_{s}"]) for s in ("precision", "recall", "f1")]
-        say("Hierarchical precision: {}, recall: {}, F1: {}".format(*values))
-        say(f"Mean height of a mistake in the taxonomy: {decimal(scores['mistake_height'])}")
+        say("Hierarchical precision: {}, recall: {}, F: {}".format(*values))
+        say(f"Mean height of a mistake: {decimal(scores['mistake_height'])}")
     if "calibration_error" in scores:
         say(f"Calibration error: {percent(scores['calibration_error'])}")
     _show_novelty(scores)
     if answers := scores.get("decisions"):
         rows, leaves = count(answers["rows"], "row"), percent(answers["leaf_share"])
         say(f"\nAnswers at a threshold of {answers['threshold']:.4g}, on {rows} of known classes")
-        say(f"The true class or one of its ancestors: {percent(answers['accuracy'])}")
+        say(f"Right, counting ancestors: {percent(answers['accuracy'])}")
         say(f"Mean depth: {decimal(answers['mean_depth'])} ({leaves} are leaves)")
 
 
@@ -68,9 +68,9 @@ def _show_average_precision(scores: dict[str, Any]) -> None:
     rows.append(["(mean)", "", *map(percent, means.values())])
     show_table(["class", "positives", *(f"{name} AP" for name in means)], rows, "lrrrr")
     mean, definition = percent(scores["mean_ap"]), scores["ap_definition"]
-    say(f"\nMean average precision (AP, {definition}): {mean} on {count(scores['rows'], 'row')}")
+    say(f"\nMean AP ({definition}): {mean} on {count(scores['rows'], 'row')}")
     precision, recall = (percent(scores["decisions"][s]) for s in ("precision", "recall"))
-    say(f"Of the labels that predict gives: precision {precision}, recall {recall}")
+    say(f"Of the concepts that predict gives: precision {precision}, recall {recall}")
 
 
 def _show_accuracies(header: list[str], results: dict[str, Any] | None) -> None:

@@ -45,7 +45,8 @@ def show_classes(dataset: "Dataset") -> None:
     from taxokern.workflows._internal import class_sizes, row_noun
 
     sizes, noun = class_sizes(dataset), row_noun(dataset)
-    say(f"{count(len(dataset), noun)}, {count(len(sizes), 'class')}")
+    kind = "concept" if dataset.y is not None and dataset.y.ndim == 2 else "label"  # scripts parse this line
+    say(f"{count(len(dataset), noun)}, {count(len(sizes), kind)}")
     show_table(["class", f"{noun}s"], [[str(name), f"{n:,}"] for name, n in sizes.items()], "lr")
     say()
 
