@@ -77,7 +77,7 @@ def test_a_timeout_in_a_task_is_its_error_and_no_reason_to_wait():
     [
         (MKLClassifier(views=VIEWS), "mkl._smo", "_descend"),
         (MKLClassifier(views=VIEWS, landmarks=20), "mkl._descent", "_epoch"),
-        (TreeOfMetrics(), "metric._loss", "_hinge"),
+        (TreeOfMetrics(), "metric.solver._loss", "_hinge"),
     ],
 )
 def test_a_cancelled_solver_does_not_go_on(estimator, module, loop, monkeypatch):

@@ -11,7 +11,7 @@ from taxokern.cli import main
 from taxokern.cli._console import reporting
 from taxokern.cli._flags import GROUPS
 from taxokern.model import Model
-from taxokern.workflows import flag_of
+from taxokern.workflows import Options, _internal, flag_of
 
 
 @pytest.mark.parametrize("command", [[], ["fit"]])
@@ -44,9 +44,24 @@ def test_help_is_grouped_by_purpose(run):
     assert found["Running:"] == ["--jobs", "--scheduler"]
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_each_option_has_exactly_one_flag(group):
-    assert [flag_of(field.name) for field in fields(group)] == list(GROUPS[group][1])
+@pytest.mark.parametrize(("name", "group"), vars(Options()).items())
+def test_each_option_has_exactly_one_flag(name, group):
+    assert [flag_of(field.name) for field in fields(group)] == list(GROUPS[name][1])
+
+
+def test_every_job_can_be_loaded():
+    jobs = [name for names in _internal._NAMES.values() for name in names]
+    assert [getattr(_internal, name).__name__ for name in jobs] == jobs
+    assert not hasattr(_internal, "no_such_job")
+
+
+def test_printing_a_taxonomy_imports_no_learner(tmp_path):
+    (tmp_path / "tree.txt").write_text("animal > cat\nanimal > dog\n")
+    command = [sys.executable, "-X", "importtime", "-m", "taxokern", "taxonomy", "tree.txt"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in result.stderr.splitlines()}
+    assert result.stdout.endswith("2 leaves, 1 inner node\n")
+    assert not imported & {"numba", "sklearn"}
 
 
 @pytest.mark.parametrize("error", [ValueError("shapes differ"), KeyError("shapes differ")])

@@ -3,9 +3,9 @@ from dataclasses import fields
 import pytest
 
 from taxokern import InputError
-from taxokern.workflows import LearnerOptions, Method, MKLOptions, RunOptions
+from taxokern.workflows import Options
 from taxokern.workflows._learners import METHODS, make_learner
-from taxokern.workflows._options import Metric, Rule
+from taxokern.workflows._options import LearnerOptions, Method, Metric, MKLOptions, Rule, RunOptions
 
 # For each option: a value, and the parameter that it must become.
 VALUES = {
@@ -32,12 +32,13 @@ def test_each_option_has_a_case():
 def test_an_option_reaches_the_learner_or_is_refused(method, name):
     value, parameter, expected = VALUES[name]
     of_mkl, of_learner = ({name: value}, {}) if name in OF_MKL else ({}, {name: value})
-    options = LearnerOptions(method, cv=5, **of_learner), MKLOptions(**of_mkl), RunOptions(3, 2)
+    learner = LearnerOptions(method, cv=5, **of_learner)
+    options = Options(learner=learner, mkl=MKLOptions(**of_mkl), run=RunOptions(3, 2))
     if name in METHODS[method].options:
-        found = make_learner(*options).get_params()
+        found = make_learner(options).get_params()
         assert (found[parameter], type(found[parameter])) == (expected, type(expected))
         assert (found["cv"], found["random_state"], found["n_jobs"]) == (5, 3, 2)
     else:
         with pytest.raises(InputError, match="applies only to --method") as caught:
-            make_learner(*options)
+            make_learner(options)
         assert caught.value.option.lstrip("-") == name

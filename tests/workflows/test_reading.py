@@ -9,25 +9,17 @@ from taxokern import InputError, load
 from taxokern.datasets import read_dataset
 from taxokern.exceptions import InputWarning
 from taxokern.model import Model
-from taxokern.workflows import (
-    ImageOptions,
-    LearnerOptions,
-    MKLOptions,
-    ReadingOptions,
-    RunOptions,
-    TaxonomyOptions,
-)
 from taxokern.workflows._internal import fit_model
-from taxokern.workflows._reading import as_in_training, read_for_model
+from taxokern.workflows._options import MKLOptions, Options, ReadingOptions
+from taxokern.workflows._predict import as_in_training, read_for_model
 
 # What the first release's `fit` wrote.
 FORMAT_1 = {"label_column": "kind", "groups": "site", "id_column": "sample", "drop": ["note"]}
 FORMAT_1 |= {"transpose": True, "codebooks": [], "kernel_ids": ["a"]}
 
 
-def fit(reading, **options):
-    defaults = ImageOptions(), TaxonomyOptions(), LearnerOptions(), MKLOptions(["2"], ["1"])
-    return fit_model(["t.csv"], options.pop("output"), reading, *defaults, RunOptions(), **options)
+def fit(reading, output, on_read=lambda dataset: None):
+    return fit_model(["t.csv"], output, Options(reading, mkl=MKLOptions(["2"], ["1"])), on_read)
 
 
 @pytest.fixture

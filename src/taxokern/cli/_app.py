@@ -7,16 +7,14 @@ from typing import Annotated
 import typer
 
 import taxokern
-from taxokern.cli._analyze import analyze
 from taxokern.cli._command import Command, Commands, with_flags
-from taxokern.cli._compare import compare
 from taxokern.cli._console import notify, reporting, say
 from taxokern.cli._demo import demo
-from taxokern.cli._evaluate import evaluate
 from taxokern.cli._fit import fit
 from taxokern.cli._flags import Debug
-from taxokern.cli._predict import predict, similar
+from taxokern.cli._predict import evaluate, predict, similar
 from taxokern.cli._prepare import cache, features, taxonomy
+from taxokern.cli._studies import analyze, compare
 from taxokern.exceptions import InputError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {

@@ -1,7 +1,7 @@
 """Let a command take whole groups of options, and print its help in sections.
 
-A parameter annotated with a group, such as ``reading: ReadingOptions``, becomes the flags that
-`_flags.py` lists for it. ``Annotated[ReadingOptions, without("groups")]`` leaves one out.
+The parameter ``options: Annotated[Options, offer("reading run", without="groups")]`` becomes the
+flags that `_flags.py` lists for those groups.
 """
 
 from collections import defaultdict
@@ -9,36 +9,39 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, get_args, get_type_hints
 
 from typer import Option
 from typer.core import TyperCommand, TyperGroup
 
 from taxokern.cli._flags import GROUPS, Debug
-from taxokern.workflows import flag_of
+from taxokern.workflows import Options, flag_of
+
+_CLASSES = get_type_hints(Options)
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Return `command` as typer needs it: with one parameter per flag, and with --debug."""
-    parameters, groups = [], {}
-    for name, parameter in signature(command).parameters.items():
-        group, *marks = get_args(parameter.annotation) or [parameter.annotation]
-        if group not in GROUPS:
+    own = signature(command).parameters
+    _, (groups, left_out) = get_args(own["options"].annotation)
+    offered = {g: [f for f in fields(_CLASSES[g]) if f.name not in left_out] for g in groups}
+    parameters = []
+    for name, parameter in own.items():
+        if name != "options":
             parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
             continue
-        section, flags = GROUPS[group]
-        offered = [field for field in fields(group) if not any(field.name in m for m in marks)]
-        groups[name] = group, [field.name for field in offered]
-        for field in offered:
-            flag = flag_of(field.name)
-            annotation = Annotated[field.type, Option(flag, rich_help_panel=section, **flags[flag])]  # type: ignore[name-defined]
-            parameters.append(_parameter(f"{name}_{field.name}", annotation, field.default))
+        for group in groups:
+            section, flags = GROUPS[group]
+            for field in offered[group]:
+                flag = flag_of(field.name)
+                option = Option(flag, rich_help_panel=section, **flags[flag])
+                annotation = Annotated[field.type, option]  # type: ignore[name-defined]
+                parameters.append(_parameter(field.name, annotation, field.default))
 
     @wraps(command)
     def run(debug: bool, **values: Any) -> None:  # `main` acts on --debug
-        for name, (group, names) in groups.items():
-            values[name] = group(**{field: values.pop(f"{name}_{field}") for field in names})
-        command(**values)
+        given = {g: _CLASSES[g](**{f.name: values.pop(f.name) for f in offered[g]}) for g in groups}
+        command(options=Options(**given), **values)
 
     run.__signature__ = Signature([*parameters, _parameter("debug", Debug, False)])  # type: ignore[attr-defined]
     return run

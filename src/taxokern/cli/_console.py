@@ -1,18 +1,24 @@
-"""Printing: results to standard output; progress, notices and errors to standard error."""
+"""Output: results go to standard output or files; progress and notices to standard error."""
 
 import math
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from typing import Any
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
+from taxokern._messages import count
 from taxokern._progress import shown_by
+from taxokern.workflows import Options
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _UNWRAPPED_WIDTH = 10_000
 
@@ -120,3 +126,36 @@ class _Bars:
             progress.remove_task(task)
             if not progress.tasks:
                 progress.stop()
+
+
+def write_table(parts: Iterable["pd.DataFrame"], path: Path | None) -> None:
+    """Write CSV or JSON Lines to `path`, or CSV to standard output, one part at a time."""
+    from taxokern.files._internal import atomic_write, write_csv, write_jsonl
+
+    n_rows = 0
+    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
+        for number, part in enumerate(parts):
+            if path is not None and path.suffix.lower() == ".jsonl":
+                write_jsonl(part, file)
+            else:
+                write_csv(part, file, header=not number)
+            file.flush()
+            n_rows += len(part)
+    if path is not None:
+        notify(f"Wrote {count(n_rows, 'row')} to {path}.")
+
+
+def write_page(result: Any, path: Path | None, title: str, n_jobs: int = -1) -> None:
+    """Write the report on `result`, if one was asked for."""
+    if path is not None:
+        from taxokern.report import write_report
+
+        write_report(result, path, title=title, n_jobs=n_jobs)
+        notify(f"Wrote {path}.")
+
+
+def data_name(data: list[str], options: Options) -> str:
+    """Name DATA for a report's title, without the folders of its author's machine."""
+    names, split = [Path(source).resolve().name for source in data], options.reading.split
+    named = ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"
+    return f"{named} ({Path(split).name})" if split else named

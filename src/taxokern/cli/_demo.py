@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
-from taxokern.cli._console import percent, say, show_table
+from taxokern.cli._console import percent, say, show_table, write_page
 from taxokern.cli._fit import show_classes, show_model
-from taxokern.cli._outputs import write_page
+from taxokern.workflows import Options
 
 if TYPE_CHECKING:
     from taxokern.workflows._internal import Demo
@@ -17,12 +17,16 @@ _TARGET = 0.95
 _FOLDER = flags.option("-o --output", "DIR", "The folder for the images, models and report.")
 
 
-def demo(*, output: Annotated[Path, _FOLDER] = Path("taxokern-demo"), run: flags.ModelRun) -> None:
+def demo(
+    *,
+    output: Annotated[Path, _FOLDER] = Path("taxokern-demo"),
+    options: Annotated[Options, flags.offer("run", without="seed")],
+) -> None:
     """Try taxokern: train and compare four methods on built-in images."""
     from taxokern.workflows._internal import Demo
 
     say("The images are a sample of Fashion-MNIST (Xiao, Rasul and Vollgraf, 2017; MIT licence).")
-    steps = Demo(output, run)
+    steps = Demo(output, options)
     images, model_file, tom_file = steps.images, output / "model.tk", output / "tom.tk"
     training = ("fit", images, "--split", "train", "--taxonomy", steps.taxonomy_file)
     say("\n$ " + _command(*training, "-o", model_file))
@@ -36,7 +40,7 @@ def demo(*, output: Annotated[Path, _FOLDER] = Path("taxokern-demo"), run: flags
     show_table(["method", *scores.columns], rows, "lrrr")
     _show_coarse_answers(steps)
     report = output / "report.html"
-    write_page(steps.evaluate(), report, "Fashion-MNIST: the taxokern demo", run.jobs)
+    write_page(steps.evaluate(), report, "Fashion-MNIST: the taxokern demo", options.run.jobs)
     say(f"\nOpen {report} in a browser for MKL's scores, weights and mistakes.")
 
     careful, answers = ("--target-accuracy", str(_TARGET)), output / "predictions.csv"

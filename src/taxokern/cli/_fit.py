@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from taxokern import workflows
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, percent, say, show_table
+from taxokern.workflows import Options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,27 +25,22 @@ _LEAST_IMPORTANCE = 0.005
 def fit(
     data: flags.Data,
     output: Annotated[Path, flags.option("-o --output", "MODEL", "The model file to write.")],
-    reading: workflows.ReadingOptions,
-    images: workflows.ImageOptions,
-    taxonomy: workflows.TaxonomyOptions,
-    learner: workflows.LearnerOptions,
-    mkl: workflows.MKLOptions,
-    run: workflows.RunOptions,
+    options: Annotated[Options, flags.offer("reading images taxonomy learner mkl run")],
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Train a model, and show which views (feature sets) it relies on."""
     from taxokern.workflows._internal import fit_model
 
-    model = fit_model(data, output, reading, images, taxonomy, learner, mkl, run, show_classes)
-    show_model(model, output, learner.method, taxonomy.taxonomy or [])
+    model = fit_model(data, output, options, show_classes)
+    show_model(model, output, options.learner.method, options.taxonomy.taxonomy or [])
 
 
 def show_classes(dataset: "Dataset") -> None:
-    """Print the number of rows per class."""
+    """Print the number of rows per class. Scripts parse the first line."""
     from taxokern.workflows._internal import class_sizes, row_noun
 
     sizes, noun = class_sizes(dataset), row_noun(dataset)
-    kind = "concept" if dataset.y is not None and dataset.y.ndim == 2 else "label"  # scripts parse this line
+    kind = "concept" if dataset.y is not None and dataset.y.ndim == 2 else "label"
     say(f"{count(len(dataset), noun)}, {count(len(sizes), kind)}")
     show_table(["class", f"{noun}s"], [[str(name), f"{n:,}"] for name, n in sizes.items()], "lr")
     say()

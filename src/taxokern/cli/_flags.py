@@ -8,8 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from taxokern import workflows
-
 TAXONOMY, RUNNING = "Taxonomy", "Running"
 TAXONOMY_SOURCES = "FILE|wordnet|folders|learn"
 
@@ -19,9 +17,9 @@ def option(flags: str, metavar: str | None, help: str, **settings: Any) -> Any:
     return typer.Option(*flags.split(), metavar=metavar, help=help, **settings)
 
 
-def without(*names: str) -> tuple[str, ...]:
-    """Mark the fields of a group that a command does not offer."""
-    return names
+def offer(groups: str, without: str = "") -> tuple[list[str], list[str]]:
+    """Name the groups of `Options` that a command takes, and the fields that it leaves out."""
+    return groups.split(), without.split()
 
 
 def _flag(metavar: str | None, help: str, **checks: Any) -> dict[str, Any]:
@@ -123,21 +121,17 @@ _RUN = {
     "--jobs": _flag("N", "The number of threads; -1 uses every core.", callback=_check_jobs),
 }
 # Each group's heading in --help, and its flags.
-GROUPS: dict[Any, tuple[str, dict[str, dict[str, Any]]]] = {
-    workflows.ReadingOptions: ("Reading the data", _READING),
-    workflows.ImageOptions: ("Images", _IMAGES),
-    workflows.TaxonomyOptions: (TAXONOMY, _TAXONOMY),
-    workflows.LearnerOptions: ("Learner", _LEARNER),
-    workflows.MKLOptions: ("Multiple kernel learning", _MKL),
-    workflows.DecisionOptions: ("Turning probabilities into answers", _DECISIONS),
-    workflows.ComparisonOptions: ("Comparison", _COMPARISON),
-    workflows.RunOptions: (RUNNING, _RUN),
+GROUPS = {
+    "reading": ("Reading the data", _READING),
+    "images": ("Images", _IMAGES),
+    "taxonomy": (TAXONOMY, _TAXONOMY),
+    "learner": ("Learner", _LEARNER),
+    "mkl": ("Multiple kernel learning", _MKL),
+    "decisions": ("Turning probabilities into answers", _DECISIONS),
+    "comparison": ("Comparison", _COMPARISON),
+    "run": (RUNNING, _RUN),
 }
-
-# What commands that use a model leave to the model.
-FROM_MODEL = without("groups", "transpose", "precomputed", "features", "seed")
-ModelImages = Annotated[workflows.ImageOptions, FROM_MODEL]
-ModelRun = Annotated[workflows.RunOptions, FROM_MODEL]
+FROM_MODEL = "groups transpose precomputed features seed"  # a saved model decides these
 
 _DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz archives."
 Data = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA)]

@@ -1,17 +1,27 @@
-"""`taxokern predict` and `taxokern similar`"""
+"""`taxokern predict`, `similar` and `evaluate`. Scripts parse the lines that hold figures."""
 
+import json
 import sys
 from contextlib import closing, nullcontext
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from taxokern import workflows
+from taxokern._messages import count
 from taxokern._progress import shown_by
 from taxokern.cli import _flags as flags
-from taxokern.cli._outputs import write_table
+from taxokern.cli._console import (
+    data_name,
+    decimal,
+    percent,
+    say,
+    show_table,
+    write_page,
+    write_table,
+)
+from taxokern.workflows import Options
 
-Unlabelled = Annotated[workflows.ReadingOptions, flags.FROM_MODEL, flags.without("labels")]
+_UNLABELLED = f"{flags.FROM_MODEL} labels"
 
 
 def predict(
@@ -23,16 +33,13 @@ def predict(
     rank: Annotated[
         int | None, flags.option("--rank", "N", "Only list the N best rows per class.", min=1)
     ] = None,
-    decisions: workflows.DecisionOptions,
-    reading: Unlabelled,
-    images: flags.ModelImages,
-    run: flags.ModelRun,
+    options: Annotated[Options, flags.offer("decisions reading images run", without=_UNLABELLED)],
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Predict the labels of new images or rows."""
     from taxokern.workflows._internal import predict_rows
 
-    tables = predict_rows(model_file, data, reading, images, decisions, run, scores, rank, output)
+    tables = predict_rows(model_file, data, options, scores, rank, output)
     # A progress bar would be drawn over the rows on a terminal.
     on_screen = output is None and not rank and sys.stdout.isatty()
     with shown_by(lambda items, *_: items) if on_screen else nullcontext(), closing(tables):
@@ -52,11 +59,97 @@ def similar(
     n: Annotated[
         int, flags.option("-n --neighbors", "N", "How many to list per query.", min=1)
     ] = 5,
-    reading: Unlabelled,
-    images: flags.ModelImages,
-    run: flags.ModelRun,
+    options: Annotated[Options, flags.offer("reading images run", without=_UNLABELLED)],
 ) -> None:
     """List the nearest training rows, for a model fitted with --method tom."""
     from taxokern.workflows._internal import find_similar
 
-    write_table([find_similar(model_file, query, reading, images, run, n, at, output)], output)
+    write_table([find_similar(model_file, query, options, n, at, output)], output)
+
+
+def evaluate(
+    model_file: flags.ModelFile,
+    data: flags.Data,
+    *,
+    as_json: flags.Json = False,
+    report: flags.Report = None,
+    options: Annotated[
+        Options, flags.offer("decisions reading images run", without=flags.FROM_MODEL)
+    ],
+    scheduler: flags.Scheduler = None,
+) -> None:
+    """Score a model on labelled test data."""
+    from taxokern.workflows._internal import evaluate_model
+
+    result = evaluate_model(model_file, data, options, report)
+    if as_json:
+        print(json.dumps(result.scores, allow_nan=False))
+    elif "accuracy" in result.scores:
+        _show_accuracy(result.scores)
+    else:
+        _show_average_precision(result.scores)
+    title = f"{model_file.name} on {data_name(data, options)}"
+    write_page(result, report, title, options.run.jobs)
+
+
+def _show_accuracy(scores: dict[str, Any]) -> None:
+    _show_accuracies(["class", "rows", "accuracy"], scores["classes"])
+    _show_accuracies(["node", "rows", "right child"], scores.get("nodes"))
+    by_size = scores.get("accuracy_by_class_size")
+    _show_accuracies(["training rows", "classes", "rows", "accuracy"], by_size)
+    say(f"Accuracy: {percent(scores['accuracy'])} on {count(scores['rows'], 'row')}")
+    say(f"Balanced accuracy (the mean over classes): {percent(scores['balanced_accuracy'])}")
+    if "top" in scores:
+        say(f"Top-{scores['top']} accuracy: {percent(scores['top_accuracy'])}")
+    if "semantic_similarity" in scores:
+        say(f"Semantic similarity: {percent(scores['semantic_similarity'])}")
+        values = [percent(scores[f"hierarchical_{s}"]) for s in ("precision", "recall", "f1")]
+        say("Hierarchical precision: {}, recall: {}, F: {}".format(*values))
+        say(f"Mean height of a mistake: {decimal(scores['mistake_height'])}")
+    if "calibration_error" in scores:
+        say(f"Calibration error: {percent(scores['calibration_error'])}")
+    _show_novelty(scores)
+    if answers := scores.get("decisions"):
+        rows, leaves = count(answers["rows"], "row"), percent(answers["leaf_share"])
+        say(f"\nAnswers at a threshold of {answers['threshold']:.4g}, on {rows} of known classes")
+        say(f"Right, counting ancestors: {percent(answers['accuracy'])}")
+        say(f"Mean depth: {decimal(answers['mean_depth'])} ({leaves} are leaves)")
+
+
+def _show_average_precision(scores: dict[str, Any]) -> None:
+    means = scores["mean_ap_by_definition"]
+    rows = [
+        [name, f"{result['rows']:,}", *map(percent, result["ap"].values())]
+        for name, result in scores["classes"].items()
+    ]
+    rows.append(["(mean)", "", *map(percent, means.values())])
+    show_table(["class", "positives", *(f"{name} AP" for name in means)], rows, "lrrrr")
+    mean, definition = percent(scores["mean_ap"]), scores["ap_definition"]
+    say(f"\nMean AP ({definition}): {mean} on {count(scores['rows'], 'row')}")
+    precision, recall = (percent(scores["decisions"][s]) for s in ("precision", "recall"))
+    say(f"Of the concepts that predict gives: precision {precision}, recall {recall}")
+
+
+def _show_accuracies(header: list[str], results: dict[str, Any] | None) -> None:
+    """Print a table whose middle columns are counts, named as in `results`."""
+    if results:
+        rows = [
+            [name, *(f"{result[key]:,}" for key in header[1:-1]), percent(result["accuracy"])]
+            for name, result in results.items()
+        ]
+        show_table(header, rows, "l" + "r" * (len(header) - 1))
+        say()
+
+
+def _show_novelty(scores: dict[str, Any]) -> None:
+    flagged = scores.get("flagged_unknown")
+    kinds = {
+        "known": ("Known classes", scores["rows"] - scores["unseen_rows"]),
+        "unseen": ("Labels never seen", scores["unseen_rows"]),
+        "background": ("Background", scores["background_rows"]),
+    }
+    for kind, (title, rows) in kinds.items():
+        if rows and flagged:
+            say(f"{title}: {count(rows, 'row')}, {percent(flagged[kind])} flagged unknown")
+        elif rows and kind != "known":
+            say(f"{title}: {count(rows, 'row')}")

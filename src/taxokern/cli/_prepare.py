@@ -5,15 +5,14 @@ from typing import Annotated
 
 import typer
 
-from taxokern import workflows
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, say, show_table
+from taxokern.workflows import Options
 
 _MODEL = (
     "Reuse the codebooks of this model or .codebooks.tk file, as test images must, or read tables "
-    "as it did. Without it, "
-    "codebooks are learned from the images and saved beside the output."
+    "as it did. Without it, codebooks are learned from the images and saved beside the output."
 )
 _SOURCE = 'A taxonomy file, a model file, "wordnet" or "folders".'
 _DATA = "Labelled data. The taxonomy is checked against its classes, and cut down to them."
@@ -25,22 +24,19 @@ def features(
     *,
     model_file: Annotated[Path | None, flags.option("--model", "FILE", _MODEL)] = None,
     no_labels: Annotated[bool, flags.option("--no-labels", None, "DATA has no labels.")] = False,
-    reading: Annotated[workflows.ReadingOptions, flags.without("precomputed")],
-    images: workflows.ImageOptions,
-    run: workflows.RunOptions,
+    options: Annotated[Options, flags.offer("reading images run", without="precomputed")],
     scheduler: flags.Scheduler = None,
 ) -> None:
     """Extract image features, or join tables, into an .npz for fit."""
     from taxokern.workflows._internal import describe_backbones, write_features
 
-    written = write_features(data, output, reading, images, run, model_file, not no_labels)
-    views, extractor, codebooks_file = written
+    views, extractor, codebooks = write_features(data, output, options, model_file, not no_labels)
     for line in describe_backbones(extractor):
         notify(line)
     noun = "row" if extractor is None else "image"
     notify(f"Wrote the features of {count(len(views), noun)} to {output}.")
-    if codebooks_file:
-        notify(f"For test images, use the same codebooks: --model {codebooks_file}")
+    if codebooks:
+        notify(f"For test images, use the same codebooks: --model {codebooks}")
     widths = [[name, f"{views[name].shape[1]:,}"] for name in views.names]
     show_table(["block", "columns"], widths, "lr")
 
@@ -55,13 +51,14 @@ def taxonomy(
     names: Annotated[
         Path | None, flags.option("--names", "FILE", "Class names, one per line, in place of DATA.")
     ] = None,
-    options: Annotated[workflows.TaxonomyOptions, flags.without("taxonomy")],
-    reading: Annotated[workflows.ReadingOptions, flags.without("groups", "precomputed")],
+    options: Annotated[
+        Options, flags.offer("taxonomy reading", without="taxonomy groups precomputed")
+    ],
 ) -> None:
     """Build, check, print or export a taxonomy: a tree of classes."""
     from taxokern.workflows._internal import build_taxonomy
 
-    tree = build_taxonomy(source, data, names, output, options, reading)
+    tree = build_taxonomy(source, data, names, output, options)
     if output:
         notify(f"Wrote {output}.")
     else:
@@ -72,20 +69,18 @@ def taxonomy(
 def cache(
     *,
     clear: Annotated[bool, flags.option("--clear", None, "Delete the cached features.")] = False,
-    images: Annotated[
-        workflows.ImageOptions, flags.without("features", "strict", "device", "no_cache")
-    ],
+    options: Annotated[Options, flags.offer("images", without="features strict device no_cache")],
 ) -> None:
     """Show or clear the cache of image features."""
     from taxokern.features import FeatureCache
     from taxokern.features._internal import turned_off
 
-    chosen = FeatureCache(images.cache)
+    chosen = FeatureCache(options.images.cache)
     megabytes = f"{chosen.size() / 1e6:,.1f} MB"
     if clear:
         chosen.clear()
         say(f"Cleared {megabytes} from {chosen.path.parent}.")
         return
     say(f"{chosen.path}: {megabytes} of at most {chosen.max_bytes / 1e6:,.0f} MB")
-    if images.cache is None and turned_off():
+    if options.images.cache is None and turned_off():
         say("It is not used, because TAXOKERN_CACHE is off.")

@@ -2,8 +2,13 @@
 
 from taxokern.report.pages._write import write_report
 from taxokern.report.plots._models import plot_metric, plot_taxonomy, plot_view_weights
-from taxokern.report.plots._predictions import plot_confusion, plot_precision_recall
-from taxokern.report.plots._studies import plot_alignment, plot_comparison, plot_diversity
+from taxokern.report.plots._results import (
+    plot_alignment,
+    plot_comparison,
+    plot_confusion,
+    plot_diversity,
+    plot_precision_recall,
+)
 
 __all__ = [
     "plot_alignment",

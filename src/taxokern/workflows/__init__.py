@@ -4,17 +4,6 @@
 needs them and must not wait for the libraries that the jobs import.
 """
 
-from taxokern.workflows._options import (  # noqa: F401
-    ComparisonOptions,
-    DecisionOptions,
-    ImageOptions,
-    LearnerOptions,
-    Method,
-    MKLOptions,
-    ReadingOptions,
-    RunOptions,
-    TaxonomyOptions,
-    flag_of,
-)
+from taxokern.workflows._options import Options, flag_of  # noqa: F401
 
 __all__: list[str] = []

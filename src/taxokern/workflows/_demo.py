@@ -22,16 +22,7 @@ from taxokern.model import Model, save
 from taxokern.selection._internal import Policy, summary_of
 from taxokern.workflows._fit import fit_model
 from taxokern.workflows._learners import make_learner
-from taxokern.workflows._options import (
-    ImageOptions,
-    LearnerOptions,
-    Method,
-    Metric,
-    MKLOptions,
-    ReadingOptions,
-    RunOptions,
-    TaxonomyOptions,
-)
+from taxokern.workflows._options import LearnerOptions, Method, Metric, Options, ReadingOptions
 
 _TAXONOMY = """\
 fashion > clothes > tops > long-sleeved > coat
@@ -61,8 +52,9 @@ def _sample() -> dict[str, np.ndarray]:
 class Demo:
     """Writes the sample to `folder`. Call `fit_mkl` first: the other steps reuse its features."""
 
-    def __init__(self, folder: Path, run: RunOptions) -> None:
-        self.images, self.taxonomy_file, self.run = folder / "images", folder / "clothing.txt", run
+    def __init__(self, folder: Path, options: Options) -> None:
+        self.images, self.taxonomy_file = folder / "images", folder / "clothing.txt"
+        self.options = replace(options, reading=ReadingOptions(split="train"))
         sample = {self.images / name: image for name, image in _sample().items()}
         for path in self.images.rglob("[!.]*"):
             if path.is_file() and path not in sample:
@@ -76,24 +68,15 @@ class Demo:
 
     def fit_mkl(self, output: Path, on_read: Callable[[Dataset], None]) -> Model:
         """Save and return what ``fit`` gives with the taxonomy."""
-        self.model = fit_model(
-            [str(self.images)],
-            output,
-            ReadingOptions(split="train"),
-            ImageOptions(),
-            TaxonomyOptions([str(self.taxonomy_file)]),
-            LearnerOptions(),
-            MKLOptions(),
-            self.run,
-            on_read,
-        )
+        options = self.options.with_taxonomy(str(self.taxonomy_file))
+        self.model = fit_model([str(self.images)], output, options, on_read)
         self.X_train, self.X_test = self.model.views(self.train.X), self.model.views(self.test.X)
         return self.model
 
     def fit_tree_of_metrics(self, output: Path) -> Model:
         """Save and return what ``fit --method tom --metric diagonal`` would."""
-        options = LearnerOptions(Method.tom, metric=Metric.diagonal)
-        learner = make_learner(options, MKLOptions(), self.run)
+        diagonal = LearnerOptions(Method.tom, metric=Metric.diagonal)
+        learner = make_learner(replace(self.options, learner=diagonal))
         tom = clone(self.model).set_params(learner=learner, features=None)
         tom.fit(self.X_train, self.train.y, items=self.train.items)
         tom.features, tom.features_ = self.model.features, self.model.features_
@@ -130,7 +113,8 @@ class Demo:
 
     def _best_view(self) -> str:
         """Return the view with the best cross-validated accuracy on the training rows."""
-        learner, views = MKLClassifier(p=math.inf, n_jobs=self.run.jobs), self.X_train.view_names
+        learner = MKLClassifier(p=math.inf, n_jobs=self.options.run.jobs)
+        views = self.X_train.view_names
         accuracies = {
             view: cross_val_score(learner, self.X_train.select([view]), self.train.y, cv=3).mean()
             for view in track(views, "Trying each view alone", len(views))

@@ -12,55 +12,38 @@ from taxokern.features import AttributeFeatures
 from taxokern.features._internal import attributes_of
 from taxokern.model import Model, save
 from taxokern.selection._internal import encode_targets
-from taxokern.workflows._images import counting_unreadable, feature_files, make_extractor
+from taxokern.workflows._images import counting_unreadable, make_extractor
 from taxokern.workflows._learners import METHODS, make_learner
-from taxokern.workflows._options import (
-    ImageOptions,
-    LearnerOptions,
-    MKLOptions,
-    ReadingOptions,
-    RunOptions,
-    TaxonomyOptions,
-)
+from taxokern.workflows._options import LearnerOptions, Options
 from taxokern.workflows._outputs import check_output
 from taxokern.workflows._reading import classes_of, image_paths, input_files, read_data, row_noun
 from taxokern.workflows._taxonomies import TaxonomyBuilder
 
 
 def fit_model(
-    data: list[str],
-    output: Path,
-    reading: ReadingOptions,
-    images: ImageOptions,
-    taxonomy: TaxonomyOptions,
-    options: LearnerOptions,
-    mkl: MKLOptions,
-    run: RunOptions,
-    on_read: Callable[[Dataset], None] = lambda dataset: None,
+    data: list[str], output: Path, options: Options, on_read: Callable[[Dataset], None]
 ) -> Model:
     """Return the model fitted on `data` and saved to `output`.
 
     `on_read` is called with the dataset before the long work starts.
     """
-    learner = make_learner(options, mkl, run, reading.precomputed)
-    builder = TaxonomyBuilder(taxonomy, beside=output)
-    if len(builder.sources) > 1 and not METHODS[options.method].several_taxonomies:
+    learner = make_learner(options)
+    builder = TaxonomyBuilder(options.taxonomy, beside=output)
+    if len(builder.sources) > 1 and not METHODS[options.learner.method].several_taxonomies:
         message = "Only --method forest takes several taxonomies. Give --taxonomy once."
         raise InputError(message, option="--taxonomy")
-    extractor = make_extractor(images, run)
+    extractor = make_extractor(options)
 
-    dataset, metadata = read_data(data, reading)
-    files = [*input_files(data, reading, dataset), *builder.files, *feature_files(images)]
-    check_output(output, [*files, options.attributes])
+    dataset, metadata = read_data(data, options.reading)
+    check_output(output, input_files(data, options, dataset))
     on_read(dataset)
-    _check_labels(dataset, options, builder.sources)
+    _check_labels(dataset, options.learner, builder.sources)
     attributes = None
-    if path := options.attributes:
+    if path := options.learner.attributes:
         attributes_of(path, classes_of(dataset))  # a missing class fails before the long work
-        attributes = AttributeFeatures(
-            path, missing="impute", random_state=run.seed, n_jobs=run.jobs
-        )
-    trees = builder.for_dataset(dataset, options.background or [])
+        seed, jobs = options.run.seed, options.run.jobs
+        attributes = AttributeFeatures(path, missing="impute", random_state=seed, n_jobs=jobs)
+    trees = builder.for_dataset(dataset, options.learner.background or [])
 
     model = Model(
         learner,

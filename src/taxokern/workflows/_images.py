@@ -13,29 +13,24 @@ from taxokern.features import ImageFeatures
 from taxokern.features._internal import UnreadableImageWarning, extractors_for
 from taxokern.model._internal import rows_with_features
 from taxokern.views import Views
-from taxokern.workflows._options import ImageOptions, RunOptions
+from taxokern.workflows._options import Options
 
 
-def extraction_parameters(images: ImageOptions, run: RunOptions) -> dict[str, Any]:
+def extraction_parameters(options: Options) -> dict[str, Any]:
     """Return the parameters of `ImageFeatures` that belong to this run, not to a model."""
+    images = options.images
     return {
-        "n_jobs": run.jobs,
+        "n_jobs": options.run.jobs,
         "on_error": "raise" if images.strict else "absent",
         "device": images.device,
         "cache": images.cache or not images.no_cache,
     }
 
 
-def make_extractor(images: ImageOptions, run: RunOptions) -> ImageFeatures:
+def make_extractor(options: Options) -> ImageFeatures:
     """Return an unfitted `ImageFeatures`. Unknown features fail now, before data are read."""
-    extractors_for(images.features)
-    parameters = extraction_parameters(images, run)
-    return ImageFeatures(images.features, random_state=run.seed, **parameters)
-
-
-def feature_files(images: ImageOptions) -> list[str]:
-    """Return the parts of --features that may be files."""
-    return [images.features, *images.features.split("+")]
+    extractors_for(features := options.images.features)
+    return ImageFeatures(features, random_state=options.run.seed, **extraction_parameters(options))
 
 
 def with_features(dataset: Dataset, views: Views) -> Dataset:

@@ -1,10 +1,35 @@
-"""What other packages may import beside the public names. It can change in any release."""
+"""What other packages may import beside the public names. It can change in any release.
 
-from taxokern.workflows._demo import Demo
-from taxokern.workflows._features import write_features
-from taxokern.workflows._fit import fit_model
-from taxokern.workflows._images import describe_backbones
-from taxokern.workflows._predict import evaluate_model, find_similar, predict_rows
-from taxokern.workflows._reading import class_sizes, row_noun
-from taxokern.workflows._studies import analyze_views, compare_methods
-from taxokern.workflows._taxonomies import build_taxonomy
+Names load on first use, so that a quick job does not wait for the libraries of the others.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from taxokern.workflows._demo import Demo
+    from taxokern.workflows._features import write_features
+    from taxokern.workflows._fit import fit_model
+    from taxokern.workflows._images import describe_backbones
+    from taxokern.workflows._predict import evaluate_model, find_similar, predict_rows
+    from taxokern.workflows._reading import class_sizes, row_noun
+    from taxokern.workflows._studies import analyze_views, compare_methods
+    from taxokern.workflows._taxonomies import build_taxonomy
+
+_NAMES = {
+    "_demo": ["Demo"],
+    "_features": ["write_features"],
+    "_fit": ["fit_model"],
+    "_images": ["describe_backbones"],
+    "_predict": ["evaluate_model", "find_similar", "predict_rows"],
+    "_reading": ["class_sizes", "row_noun"],
+    "_studies": ["analyze_views", "compare_methods"],
+    "_taxonomies": ["build_taxonomy"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES.items():
+        if name in names:
+            return getattr(import_module(f"taxokern.workflows.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -12,7 +12,7 @@ from taxokern.metric import TreeOfMetricsCV
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model import KernelForest
 from taxokern.views._internal import KERNELS, SCALES
-from taxokern.workflows._options import LearnerOptions, Method, MKLOptions, RunOptions
+from taxokern.workflows._options import Method, Options
 from taxokern.workflows._reading import NEEDS_FEATURES
 
 
@@ -37,34 +37,34 @@ METHODS = {
 }
 
 
-def make_learner(
-    options: LearnerOptions, mkl: MKLOptions, run: RunOptions, precomputed: bool = False
-) -> Any:
+def make_learner(options: Options) -> Any:
     """Return the unfitted learner. An option that its method does not take is an error."""
-    method = METHODS[options.method]
+    learner, precomputed = options.learner, options.reading.precomputed
+    method = METHODS[learner.method]
     if precomputed:
-        options.refuse(NEEDS_FEATURES, "attributes")
+        learner.refuse(NEEDS_FEATURES, "attributes")
         if not method.precomputed:
-            raise InputError(f"--method {options.method} {NEEDS_FEATURES}.", option="--method")
-    for group in options, mkl:
+            raise InputError(f"--method {learner.method} {NEEDS_FEATURES}.", option="--method")
+    for group in learner, options.mkl:
         for name in group.given():
             takers = [key for key, other in METHODS.items() if name in other.options]
-            if takers and options.method not in takers:
+            if takers and learner.method not in takers:
                 group.refuse(f"applies only to --method {' or '.join(takers)}", name)
     parameters = {
-        "cv": options.cv,
-        "background": options.background,
-        "metric": options.metric and options.metric.value,
-        "rule": options.rule and options.rule.value,
+        "cv": learner.cv,
+        "background": learner.background,
+        "metric": learner.metric and learner.metric.value,
+        "rule": learner.rule and learner.rule.value,
         "views": "precomputed" if precomputed else None,
     }
     given = {name: value for name, value in parameters.items() if value is not None}
-    return method.learner(**given, **learning_parameters(mkl, run, precomputed))
+    return method.learner(**given, **learning_parameters(options))
 
 
-def learning_parameters(mkl: MKLOptions, run: RunOptions, precomputed: bool) -> dict[str, Any]:
+def learning_parameters(options: Options) -> dict[str, Any]:
     """Return checked arguments for a learner, `compare` or `analyze`."""
-    if precomputed:
+    mkl, run = options.mkl, options.run
+    if options.reading.precomputed:
         mkl.refuse(NEEDS_FEATURES, "kernel", "scale", "landmarks")
     parameters: dict[str, Any] = {"missing": "impute", "random_state": run.seed, "n_jobs": run.jobs}
     if mkl.p:

@@ -3,7 +3,7 @@
 Each field is named after its flag, which `cli/_flags.py` describes. None means "not given".
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ def flag_of(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Options:
+class Group:
     """A group of options."""
 
     def given(self) -> dict[str, Any]:
@@ -39,7 +39,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class ReadingOptions(Options):
+class ReadingOptions(Group):
     """How to read the data. All but `precomputed` are arguments of `read_dataset`."""
 
     labels: Path | None = None
@@ -53,7 +53,7 @@ class ReadingOptions(Options):
 
 
 @dataclass(frozen=True)
-class ImageOptions(Options):
+class ImageOptions(Group):
     """How to turn images into features. A model records only `features`."""
 
     features: str = "fast"
@@ -68,7 +68,7 @@ class ImageOptions(Options):
 
 
 @dataclass(frozen=True)
-class TaxonomyOptions(Options):
+class TaxonomyOptions(Group):
     """Where the taxonomies come from. Each is a file, "wordnet", "folders" or "learn"."""
 
     taxonomy: list[str] | None = None
@@ -78,7 +78,7 @@ class TaxonomyOptions(Options):
 
 
 @dataclass(frozen=True)
-class LearnerOptions(Options):
+class LearnerOptions(Group):
     """What to fit."""
 
     method: Method = Method.mkl
@@ -90,7 +90,7 @@ class LearnerOptions(Options):
 
 
 @dataclass(frozen=True)
-class MKLOptions(Options):
+class MKLOptions(Group):
     """The settings of multiple kernel learning. Lists hold text as the user wrote it."""
 
     p: list[str] | None = None
@@ -102,7 +102,7 @@ class MKLOptions(Options):
 
 
 @dataclass(frozen=True)
-class DecisionOptions(Options):
+class DecisionOptions(Group):
     """How to turn probabilities into answers: the arguments of `decide`."""
 
     choose: Choose | None = None
@@ -113,7 +113,7 @@ class DecisionOptions(Options):
 
 
 @dataclass(frozen=True)
-class ComparisonOptions(Options):
+class ComparisonOptions(Group):
     """Which methods to compare, and on which splits."""
 
     methods: list[str] | None = None
@@ -123,8 +123,35 @@ class ComparisonOptions(Options):
 
 
 @dataclass(frozen=True)
-class RunOptions(Options):
+class RunOptions(Group):
     """The random seed, and the number of threads."""
 
     seed: int = 0
     jobs: int = -1
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every job takes. A job reads only the groups that its command offers."""
+
+    reading: ReadingOptions = field(default_factory=ReadingOptions)
+    images: ImageOptions = field(default_factory=ImageOptions)
+    taxonomy: TaxonomyOptions = field(default_factory=TaxonomyOptions)
+    learner: LearnerOptions = field(default_factory=LearnerOptions)
+    mkl: MKLOptions = field(default_factory=MKLOptions)
+    decisions: DecisionOptions = field(default_factory=DecisionOptions)
+    comparison: ComparisonOptions = field(default_factory=ComparisonOptions)
+    run: RunOptions = field(default_factory=RunOptions)
+
+    def files(self) -> list[str | Path | None]:
+        """Return the values that may name input files, which no output may replace."""
+        features = self.images.given().get("features")
+        return [
+            *(self.reading.labels, self.reading.split, self.learner.attributes),
+            *(self.taxonomy.senses, *(self.taxonomy.taxonomy or [])),
+            *([features, *features.split("+")] if features else []),
+        ]
+
+    def with_taxonomy(self, source: str | None) -> "Options":
+        """Return these options with the one taxonomy that a command takes."""
+        return replace(self, taxonomy=replace(self.taxonomy, taxonomy=[source] if source else None))

@@ -1,6 +1,8 @@
-"""Apply a saved model to new data: predict, evaluate, or find similar training rows."""
+"""Read new data as a saved model recorded, and predict, evaluate or find similar rows."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -9,22 +11,24 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed, tallied
+from taxokern.datasets import Dataset, read_dataset
+from taxokern.datasets._internal import options_of, read_batches, read_new_kernels, spelled_as
 from taxokern.evaluation import Evaluation
 from taxokern.evaluation._internal import score_model
 from taxokern.exceptions import InputError
 from taxokern.metric._internal import BaseTree
 from taxokern.model import Model, load
-from taxokern.model._internal import batches, predict_stream
+from taxokern.model._internal import batch_size, batches, predict_stream, takes_kernels
 from taxokern.selection._internal import Policy, Predictions, Summary, summary_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
-from taxokern.workflows._options import DecisionOptions, ImageOptions, ReadingOptions, RunOptions
+from taxokern.workflows._options import DecisionOptions, Options, ReadingOptions
 from taxokern.workflows._outputs import check_report, check_table_output
-from taxokern.workflows._reading import batches_for_model, image_paths, input_files, read_for_model
+from taxokern.workflows._reading import PER_RUN, image_paths, input_files, reading_arguments
 
 
-def load_model(path: Path, images: ImageOptions, run: RunOptions) -> Model:
+def load_model(path: Path, options: Options) -> Model:
     """Return the model in `path`, set to use this run's threads, device and cache."""
     model = load(path)
     if not isinstance(model, Model):
@@ -32,36 +36,84 @@ def load_model(path: Path, images: ImageOptions, run: RunOptions) -> Model:
             f"{path} holds a {type(model).__name__}, not a whole model. Give a file written by "
             "`taxokern fit`, or save a taxokern.model.Model from Python."
         )
-    model.learner_.set_params(n_jobs=run.jobs)
+    model.learner_.set_params(n_jobs=options.run.jobs)
     if model.attributes_ is not None:
-        model.attributes_.set_params(n_jobs=run.jobs)
+        model.attributes_.set_params(n_jobs=options.run.jobs)
     if model.features_ is not None:
-        model.features_.set_params(**extraction_parameters(images, run))
+        model.features_.set_params(**extraction_parameters(options))
     return model
+
+
+def as_in_training(model: Model, reading: ReadingOptions) -> ReadingOptions:
+    """Return `reading`, with the model's recorded value for each option that was not given."""
+    names = vars(reading).keys() - {*PER_RUN, *reading.given()}
+    metadata = model.metadata or {}
+    recorded = {name: metadata[name] for name in names if name in metadata}
+    recorded["drop"] = [*(reading.drop or []), *(metadata.get("drop") or [])]
+    return replace(reading, **recorded)
+
+
+def read_for_model(
+    model: Model, data: list[str], reading: ReadingOptions, labelled: bool = True
+) -> Dataset:
+    """Read new data as the model's training data were read."""
+    arguments = _arguments_for(model, reading, labelled)
+    without_groups: dict[str, Any] = arguments | {"groups": None}
+    if takes_kernels(model.learner_):
+        training_ids = (model.metadata or {}).get("kernel_ids", [])
+        return read_new_kernels(data, options_of(**without_groups), training_ids)
+    try:
+        dataset = read_dataset(data, **arguments)  # the column of groups is not a feature
+    except InputError:
+        if arguments["groups"] is None:
+            raise
+        dataset = read_dataset(data, **without_groups)  # but new data need not have it
+    if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
+        dataset = replace(dataset, y=spelled_as(model.classes_.tolist(), dataset.y, images))
+    return dataset
+
+
+def batches_for_model(model: Model, data: list[str], reading: ReadingOptions) -> Iterator[Dataset]:
+    """Read like `read_for_model` without labels, in batches where the format allows it."""
+    read_whole = partial(read_for_model, model, data, reading, labelled=False)
+    if takes_kernels(model.learner_):
+        return iter([read_whole()])
+    options = options_of(**_arguments_for(model, reading, labelled=False))
+    return read_batches(data, options, batch_size(model), read_whole)
+
+
+def _arguments_for(model: Model, reading: ReadingOptions, labelled: bool) -> dict[str, Any]:
+    columns: dict[str, list[str]] = {}
+    if model.features_ is None and len(model.columns_) == len(model.block_names_):
+        columns = {block: model.columns_[block] for block in model.block_names_}
+    elif takes_kernels(model.learner_):  # its training rows had no ids
+        numbers = [str(row + 1) for row in range(model.learner_.n_features_in_)]
+        columns = dict.fromkeys(model.block_names_, numbers)
+    return reading_arguments(as_in_training(model, reading)) | {
+        "columns": columns,
+        "labelled": labelled,
+    }
 
 
 def predict_rows(
     model_file: Path,
     data: list[str],
-    reading: ReadingOptions,
-    images: ImageOptions,
-    decisions: DecisionOptions,
-    run: RunOptions,
-    scores: bool = False,
-    rank: int | None = None,
-    output: Path | None = None,
+    options: Options,
+    scores: bool,
+    rank: int | None,
+    output: Path | None,
 ) -> Generator[pd.DataFrame, None, None]:
     """Check the options, and return a generator of the tables to write to `output`.
 
     Each batch is read only when its table is asked for. With `rank` there is a single table.
     """
-    model = load_model(model_file, images, run)
+    model = load_model(model_file, options)
     if rank:
-        decisions.refuse("cannot be combined with --rank")
+        options.decisions.refuse("cannot be combined with --rank")
         if scores:
             raise InputError("--scores cannot be combined with --rank.", option="--scores")
     summary = summary_of(model)
-    policy = _policy(summary, model_file, decisions)
+    policy = _policy(summary, model_file, options.decisions)
     if (scores or rank) and not summary.has_scores:
         flag = "--rank" if rank else "--scores"
         raise InputError(
@@ -69,8 +121,8 @@ def predict_rows(
             "model with --rule soft.",
             option=flag,
         )
-    datasets = batches_for_model(model, data, reading)
-    check_table_output(output, [model_file, *data, reading.split])
+    datasets = batches_for_model(model, data, options.reading)
+    check_table_output(output, [model_file, *data, *options.files()])
     lists = output is not None and output.suffix.lower() == ".jsonl"
 
     def tables() -> Generator[pd.DataFrame, None, None]:
@@ -113,21 +165,15 @@ def _ranking(stream: Iterable[tuple[list[str], Predictions]], n: int) -> pd.Data
 
 
 def evaluate_model(
-    model_file: Path,
-    data: list[str],
-    reading: ReadingOptions,
-    images: ImageOptions,
-    decisions: DecisionOptions,
-    run: RunOptions,
-    report: Path | None = None,
+    model_file: Path, data: list[str], options: Options, report: Path | None
 ) -> Evaluation:
     """Score a saved model on labelled data, after checking that `report` can be written."""
-    check_report(report, [model_file, *data, reading.labels])
-    model = load_model(model_file, images, run)
-    policy = _policy(summary_of(model), model_file, decisions)
-    test = read_for_model(model, data, reading)
+    check_report(report, [model_file, *data, *options.files()])
+    model = load_model(model_file, options)
+    policy = _policy(summary_of(model), model_file, options.decisions)
+    test, jobs = read_for_model(model, data, options.reading), options.run.jobs
     with counting_unreadable():
-        return score_model(model, test.X, test.y, test.items, test.ap_definition, policy, run.jobs)
+        return score_model(model, test.X, test.y, test.items, test.ap_definition, policy, jobs)
 
 
 def _policy(summary: Summary, model_file: Path, decisions: DecisionOptions) -> Policy:
@@ -146,25 +192,23 @@ def _policy(summary: Summary, model_file: Path, decisions: DecisionOptions) -> P
 def find_similar(
     model_file: Path,
     queries: list[str],
-    reading: ReadingOptions,
-    images: ImageOptions,
-    run: RunOptions,
-    n_neighbors: int,
-    at: str | None = None,
-    output: Path | None = None,
+    options: Options,
+    n: int,
+    at: str | None,
+    output: Path | None,
 ) -> pd.DataFrame:
-    """Return the table to write to `output`: each query's nearest training rows below `at`."""
-    model = load_model(model_file, images, run)
+    """Return the table to write to `output`: each query's `n` nearest rows below `at`."""
+    model = load_model(model_file, options)
     if not isinstance(tree := model.learner_, BaseTree):
         raise InputError(f"{model_file} is not a tree of metrics. Fit a model with --method tom.")
     node = None if at is None else _inner_node(tree.taxonomy_, at)
-    dataset = read_for_model(model, queries, reading, labelled=False)
-    check_table_output(output, [model_file, *input_files(queries, reading, dataset)])
+    dataset = read_for_model(model, queries, options.reading, labelled=False)
+    check_table_output(output, [model_file, *input_files(queries, options, dataset)])
 
     found = []
     with counting_unreadable():
         for rows, inputs in batches(model, dataset.X, {}):
-            distances, neighbors = tree.kneighbors(inputs, n_neighbors, node=node)
+            distances, neighbors = tree.kneighbors(inputs, n, node=node)
             found += [
                 (dataset.items[row], rank, str(model.items_[i]), str(tree.y_[i]), float(distance))
                 for row, nearest, how_far in zip(rows, neighbors, distances, strict=True)

@@ -17,22 +17,9 @@ from taxokern.mkl._internal import DEFAULT_PS
 from taxokern.model._internal import groups_of_copies, short_hashes
 from taxokern.selection._internal import encode_targets, make_folds
 from taxokern.views import Views
-from taxokern.workflows._images import (
-    counting_unreadable,
-    describe_backbones,
-    feature_files,
-    make_extractor,
-    with_features,
-)
+from taxokern.workflows import _images as images
 from taxokern.workflows._learners import learning_parameters
-from taxokern.workflows._options import (
-    ComparisonOptions,
-    ImageOptions,
-    MKLOptions,
-    ReadingOptions,
-    RunOptions,
-    TaxonomyOptions,
-)
+from taxokern.workflows._options import Options
 from taxokern.workflows._outputs import Inputs, check_output, check_report
 from taxokern.workflows._reading import image_paths, input_files, read_data, row_noun
 from taxokern.workflows._taxonomies import TaxonomyBuilder
@@ -51,44 +38,36 @@ class Study:
 
 
 def compare_methods(
-    data: list[str],
-    reading: ReadingOptions,
-    images: ImageOptions,
-    taxonomy: TaxonomyOptions,
-    options: ComparisonOptions,
-    mkl: MKLOptions,
-    run: RunOptions,
-    folder: Path | None = None,
-    report: Path | None = None,
+    data: list[str], options: Options, folder: Path | None, report: Path | None
 ) -> tuple[Comparison, Study]:
     """Run `compare`, after checking that its tables can go in `folder` and its page to `report`."""
-    parameters = learning_parameters(mkl, run, reading.precomputed)
-    builder = TaxonomyBuilder(taxonomy, beside=report or folder or Path("compare"))
-    extractor = make_extractor(images, run)
-    dataset, _ = read_data(data, reading)
-    files = [*input_files(data, reading, dataset), *builder.files, *feature_files(images)]
+    parameters, settings = learning_parameters(options), options.comparison
+    builder = TaxonomyBuilder(options.taxonomy, beside=report or folder or Path("compare"))
+    extractor = images.make_extractor(options)
+    dataset, _ = read_data(data, options.reading)
+    files = input_files(data, options, dataset)
     check_report(report, files, new_folder=folder)
     if folder:
         _check_folder(folder, report, files)
-    asked = [name for name in ",".join(options.methods or []).split(",") if name.strip()] or None
+    asked = [name for name in ",".join(settings.methods or []).split(",") if name.strip()] or None
     ps = parameters.get("ps", DEFAULT_PS)
     methods = method_names(asked, ps, encode_targets(dataset.y), bool(builder.sources))
     trees = builder.for_dataset(dataset)
 
-    study = prepare_study(dataset, extractor, reading.precomputed)
+    study = prepare_study(dataset, extractor, options.reading.precomputed)
     result = compare(
         study.X,
         study.dataset.y,
         taxonomy=next(iter(trees), None),
         groups=study.dataset.groups,
         methods=methods,
-        n_splits=options.splits,
-        test_size=options.test_size,
-        cv=options.cv,
+        n_splits=settings.splits,
+        test_size=settings.test_size,
+        cv=settings.cv,
         ap_definition=dataset.ap_definition,
         **parameters,
     )
-    if reading.precomputed:
+    if options.reading.precomputed:
         study.caveats.append(
             "The kernels were computed beforehand. Methods that need features got their principal "
             "components, which were found once on all rows, without their labels."
@@ -106,20 +85,13 @@ def _check_folder(folder: Path, report: Path | None, inputs: Inputs) -> None:
 
 
 def analyze_views(
-    data: list[str],
-    reading: ReadingOptions,
-    images: ImageOptions,
-    mkl: MKLOptions,
-    run: RunOptions,
-    max_rows: int,
-    report: Path | None = None,
+    data: list[str], options: Options, max_rows: int, report: Path | None
 ) -> tuple[Analysis, Study]:
     """Run `analyze`, after checking that its page can be written to `report`."""
-    parameters = learning_parameters(mkl, run, reading.precomputed)
-    extractor = make_extractor(images, run)
-    dataset, _ = read_data(data, reading)
-    check_report(report, [*input_files(data, reading, dataset), *feature_files(images)])
-    study = prepare_study(dataset, extractor, reading.precomputed)
+    parameters, extractor = learning_parameters(options), images.make_extractor(options)
+    dataset, _ = read_data(data, options.reading)
+    check_report(report, input_files(data, options, dataset))
+    study = prepare_study(dataset, extractor, options.reading.precomputed)
     for caveat in study.caveats:
         warn(caveat, ReliabilityWarning)
     y, groups = study.dataset.y, study.dataset.groups
@@ -148,7 +120,7 @@ def _extract(dataset: Dataset, extractor: ImageFeatures) -> tuple[Dataset, list[
     dataset, caveats = replace(dataset, groups=groups), []
 
     learns_from = {part.learns_from for part in extractors_for(extractor.features)}
-    with counting_unreadable():
+    with images.counting_unreadable():
         if "labels" in learns_from:
             n_folds = max(4, len(dataset) // _CODEBOOK_IMAGES)
             folds = make_folds(n_folds, encode_targets(dataset.y), groups, extractor.random_state)
@@ -167,5 +139,7 @@ def _extract(dataset: Dataset, extractor: ImageFeatures) -> tuple[Dataset, list[
                     "The codebooks were fitted once, on a sample of all images, without labels."
                 )
         views = extractor.transform(dataset.X)
-    caveats += [f"{line}. It was not trained here." for line in describe_backbones(extractor)]
-    return with_features(dataset, views), caveats
+    caveats += [
+        f"{line}. It was not trained here." for line in images.describe_backbones(extractor)
+    ]
+    return images.with_features(dataset, views), caveats

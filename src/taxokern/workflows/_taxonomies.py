@@ -13,21 +13,15 @@ from taxokern._messages import warn
 from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.files._internal import BINARY_SUFFIXES, read_names
-from taxokern.model import load
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import Sense, choose_senses, fit_labels, read_senses, write_senses
-from taxokern.workflows._options import ReadingOptions, TaxonomyOptions
+from taxokern.workflows._options import Options, TaxonomyOptions
 from taxokern.workflows._outputs import check_output
 from taxokern.workflows._reading import classes_of, read_data
 
 
 def build_taxonomy(
-    source: str,
-    data: list[str] | None,
-    names: Path | None,
-    output: Path | None,
-    options: TaxonomyOptions,
-    reading: ReadingOptions,
+    source: str, data: list[str] | None, names: Path | None, output: Path | None, options: Options
 ) -> Taxonomy:
     """Return one taxonomy, cut down to the classes of `data` or `names`. Write it to `output`."""
     if source == "learn":
@@ -35,17 +29,19 @@ def build_taxonomy(
             "A taxonomy is learned in training. Run `taxokern fit DATA --taxonomy learn -o MODEL`, "
             "and then give MODEL here."
         )
-    builder = TaxonomyBuilder(replace(options, taxonomy=[source]), output or Path("wordnet"))
+    builder = TaxonomyBuilder(
+        replace(options.taxonomy, taxonomy=[source]), output or Path("wordnet")
+    )
     if output:
-        check_output(output, [*builder.files, *(data or []), names, reading.labels, reading.split])
+        check_output(output, [source, *(data or []), names, *options.files()])
     classes = None
     if data:
         if names:
             raise InputError("--names takes the place of DATA. Leave it out.", option="--names")
-        dataset, _ = read_data(data, reading)
+        dataset, _ = read_data(data, options.reading)
         classes, (tree,) = classes_of(dataset), builder.for_dataset(dataset)
     else:
-        reading.refuse("applies only to DATA")
+        options.reading.refuse("applies only to DATA")
         if names and not len(classes := np.unique(read_names(names))):
             raise InputError(f"{names} is empty. List one class name per line.", option="--names")
         tree = builder.for_classes(source, classes)
@@ -65,7 +61,6 @@ class TaxonomyBuilder:
     def __init__(self, options: TaxonomyOptions, beside: Path) -> None:
         self.options, self.beside = options, beside
         self.sources = options.taxonomy or []
-        self.files = [*self.sources, options.senses]
         if "wordnet" not in self.sources:
             options.refuse("applies only to the taxonomy wordnet", "senses", "unmatched")
         paths = [Path(name) for name in self.sources if name not in ("wordnet", "folders", "learn")]
@@ -153,6 +148,8 @@ def _from_file(path: Path, ranks: str | None) -> Taxonomy:
     if not _is_model_file(path):
         columns = None if ranks is None else [rank.strip() for rank in ranks.split(",")]
         return Taxonomy.read(path, ranks=columns)
+    from taxokern.model import load  # slow, and only a model file needs it
+
     saved = load(path)  # a model, a bare learner or a taxonomy
     tree = getattr(saved, "taxonomy_", saved)
     if not isinstance(tree, Taxonomy):

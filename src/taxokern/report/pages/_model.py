@@ -1,5 +1,7 @@
-"""The values on a model's page."""
+"""The values on a model's page: its galleries, its taxonomy and the labels to check."""
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -9,20 +11,22 @@ import pandas as pd
 from taxokern.evaluation import Evaluation
 from taxokern.model import Model
 from taxokern.model._internal import short_hashes
-from taxokern.report.pages._classes import ClassResults
-from taxokern.report.pages._multiclass import MulticlassResults
-from taxokern.report.pages._multilabel import MultilabelResults
-from taxokern.report.pages._tables import heat_map, table, weight_map
-from taxokern.report.pages._taxonomy import nested_nodes
+from taxokern.report.pages._classes import ClassResults, MulticlassResults, MultilabelResults
+from taxokern.report.pages._tables import MAX_CLASSES, heat_map, table, weight_map
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
 from taxokern.selection._internal import MULTICLASS, MULTILABEL
-from taxokern.taxonomy._internal import fit_labels, node_text
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._internal import depths, fit_labels, lineage, node_text
 
 _RESULTS = {type(MULTICLASS): MulticlassResults, type(MULTILABEL): MultilabelResults}
 _MAX_SUSPECTS = 48
 _MAX_TILES = 1800  # in all galleries together
 _MAX_TILES_PER_STRIP = 8
 _ICON_SIDE = 64
+_MAX_NODES = 3 * MAX_CLASSES
+_MAX_DEPTH = 40  # browsers and Jinja limit nesting
+_MAX_OPEN_NODES = 24  # sets how many levels start expanded
+_N_EXAMPLES = _N_RELIED_ON = 3
 
 
 def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, Any]]:
@@ -136,3 +140,51 @@ def _suspects(model: Model, thumbnails: Thumbnails, n_jobs: int | None) -> dict[
         "suspect_tiles": list(zip(tiles, labels, strict=True)) if intact.any() else [],
         "n_moved": 0 if model.image_hashes_ is None else int((~intact).sum()),
     }
+
+
+@dataclass
+class ShownNode:
+    name: str
+    n_classes: int
+    score: tuple[str, float] | None
+    examples: list[Tile]
+    expanded: bool
+    relies_on: dict[str, float] = field(default_factory=dict)
+    n_features: int = 0
+    children: list["ShownNode"] = field(default_factory=list)
+    n_hidden_children: int = 0
+
+
+def nested_nodes(
+    tree: Taxonomy,
+    classes: ClassResults,
+    view_weights: pd.DataFrame | None,
+    feature_weights: pd.DataFrame | None,
+    example: Callable[[str], Tile | None],
+) -> ShownNode:
+    """Return the root, with only the top levels of a huge tree. `example` illustrates a class."""
+    names, depth = [node_text(node) for node in tree.nodes], depths(tree.parents)
+    below = lineage(tree.parents).T.tocsr()
+    is_leaf, scored = np.diff(below.indptr) == 1, set(classes.names)
+    kept = np.sort(np.argsort(depth, kind="stable")[:_MAX_NODES])
+    open_depth = max(1, (np.bincount(depth).cumsum() <= _MAX_OPEN_NODES).sum() - 1)
+    weights = view_weights if feature_weights is None else feature_weights
+    weights_of = {} if weights is None else {node_text(n): row for n, row in weights.iterrows()}
+
+    shown: dict[int, ShownNode] = {}
+    for at in kept[depth[kept] <= _MAX_DEPTH].tolist():
+        name, under = names[at], np.sort(below.indices[below.indptr[at] : below.indptr[at + 1]])
+        present = [names[node] for node in under if names[node] in scored]
+        picks = np.unique(np.linspace(0, len(present) - 1, min(_N_EXAMPLES, len(present))).round())
+        examples = [tile for i in picks if (tile := example(present[int(i)]))]
+        score = classes.node_score(name, present)
+        shown[at] = ShownNode(name, is_leaf[under].sum(), score, examples, depth[at] < open_depth)
+        if (row := weights_of.get(name)) is not None:
+            shown[at].relies_on = row[row >= 0.005].nlargest(_N_RELIED_ON).to_dict()
+            shown[at].n_features = 0 if feature_weights is None else (row > 0).sum()
+    for at, parent in enumerate(tree.parents.tolist()):
+        if parent in shown and at in shown:
+            shown[parent].children.append(shown[at])
+        elif parent in shown:
+            shown[parent].n_hidden_children += 1
+    return shown[0]

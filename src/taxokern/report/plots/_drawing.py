@@ -19,10 +19,8 @@ if TYPE_CHECKING:
 # From the palette of Okabe and Ito, which colour-blind readers can tell apart.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
 BLUE, GREY = COLOURS[0], "0.45"
-LITERAL: dict[str, Any] = {
-    "parse_math": False,
-    "usetex": False,
-}  # for users' text, which is not TeX
+# For users' text, which is not TeX.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 _LARGEST_FONT, _SMALLEST_FONT = 9.0, 5.0
 _LINE_SPACING = 1.15

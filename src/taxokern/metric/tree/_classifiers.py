@@ -1,6 +1,6 @@
-"""The tree of metrics, with each node's penalties chosen on validation rows."""
+"""The tree of metrics, with penalties that are given, or chosen per node on validation rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
@@ -15,6 +15,137 @@ from taxokern.metric.tree._base import BaseTree
 from taxokern.metric.tree._learner import NodePenalty, TreeLearner
 from taxokern.metric.tree._nodes import NeighbourVote, Node, inner_nodes
 from taxokern.selection._internal import encode_targets, make_folds
+from taxokern.taxonomy import Taxonomy
+
+_DIAGONAL_SPARSITY = 0.1
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TreeOfMetrics(BaseTree):
+    """A nearest-neighbour classifier with one learned metric at each inner node of a taxonomy.
+
+    Each metric tells its node's children apart. Penalties make it use few features, and different
+    ones from its ancestors (Hwang, Grauman and Sha, 2011). X is a table or `Views`, and wide views
+    are first reduced one by one. A label may be an inner node.
+
+    Parameters
+    ----------
+    taxonomy : Taxonomy or None
+        None puts all classes directly under the root.
+    sparsity : float, dict or None
+        The weight of the penalty ``trace(M)``, for all nodes or per node. None is 0.1 for
+        diagonal metrics and 0 for full ones.
+    disjoint : float or dict, default=0.1
+        The weight of the penalty ``|diag(M) + diag(M of an ancestor)|^2``, for all nodes, per
+        node, or per ``(node, ancestor)`` pair. Keys that a dict lacks get 0.
+    metric : {"full", "diagonal", "euclidean"}, default="full"
+        Only diagonal metrics drop features exactly. "euclidean" is an unlearned baseline.
+    rank : int or None
+        The maximum rank of full metrics. None is unlimited up to 128 columns, and 32 for more.
+    rule : {"soft", "paper"}, default="soft"
+        "soft" multiplies the vote fractions along each path. "paper" follows the majority.
+    n_neighbors : int or None
+        None is about the square root of the rows below a node for "soft", and
+        ``2^(level - 1) + 1`` for "paper".
+    optimization : {"sequential", "joint"}, default="sequential"
+        "sequential" goes from the root down. "joint" also lets descendants affect a node.
+    n_triplets : int, default=3000
+        The number of (row, target, impostor) triplets to sample per child. A target lies under
+        the same child as the row, and an impostor under another.
+    n_candidates : int or None
+        Draw targets and impostors each from this many nearest rows, which suits classes that
+        form several clusters. None draws from all rows.
+    pull : float, default=0.02
+        The weight of the distance to targets, relative to the hinge loss.
+    ridge : float or None
+        Shrinks a metric toward a multiple of the identity. None is 1 for full metrics and 0 for
+        diagonal ones; the paper has 0.
+    missing : {"error", "impute"}, default="error"
+    tol : float, default=1e-3
+        Stop when the objective falls by less than this fraction in five iterations.
+    max_iter : int, default=1000
+    random_state : int, RandomState or None, default=0
+        The seed for sampling triplets.
+    n_jobs : int, default=-1
+        The number of threads. -1 uses every core.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The leaves that have training rows.
+    taxonomy_ : Taxonomy
+        The taxonomy cut down to those leaves, as by `Taxonomy.compact`.
+    metrics_ : mapping of node to ndarray of shape (d, d)
+    feature_names_ : list of str, of length d
+    y_ : ndarray of shape (n,)
+        The training labels, which the indices from `kneighbors` refer to.
+    n_iter_ : ndarray of shape (n_inner_nodes,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> taxonomy = Taxonomy.from_edges([("iris", 0), ("iris", "big"), ("big", 1), ("big", 2)])
+    >>> tree = TreeOfMetrics(taxonomy, metric="diagonal").fit(X, y)
+    >>> tree.selected_features("iris").index.tolist()
+    ['petal length (cm)']
+    """
+
+    sparsity: Any = None
+    disjoint: Any = 0.1
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn a metric at every inner node, from one label per row."""
+        seed = self._prepare(X, y)
+        sparsity = self.sparsity
+        if sparsity is None:
+            sparsity = _DIAGONAL_SPARSITY * (self.metric == "diagonal")
+        sparsity = self._by_node_numbers("sparsity", sparsity, pairs=False)
+        disjoint = self._by_node_numbers("disjoint", self.disjoint, pairs=True)
+        penalties = {}
+        for node in self._nodes():
+            t = node.number
+            against = {a: _look_up(disjoint, (t, a), (t,), ()) for a in node.ancestors}
+            penalties[t] = NodePenalty(_look_up(sparsity, (t,), ()), against)
+        return self._fit_metrics(penalties, seed)
+
+    def _by_node_numbers(self, name: str, setting: Any, *, pairs: bool) -> dict[tuple, float]:
+        """Check a penalty's weights, and key them by tuples of node numbers; () means all nodes."""
+        if not isinstance(setting, Mapping):
+            check_number(setting, name, Real, min_val=0)
+            return {(): setting}
+        given = self.taxonomy or self.taxonomy_  # a fold may lack some of the given nodes
+        fitted = {self.taxonomy_.path(node) for node in self.taxonomy_.internal_nodes}
+        exact: dict[tuple, float] = {}
+        inherited: dict[tuple, float] = {}
+        for key, value in setting.items():
+            tree = given if _nodes_of_key(given, key, pairs) else self.taxonomy_
+            if not (nodes := _nodes_of_key(tree, key, pairs)):
+                wanted = "an inner node" + " or a (node, ancestor) pair" * pairs
+                raise InputError(f"{name} names {key!r}, which is not {wanted}.", option=name)
+            numbers = tuple(self._node_number(node) for node in nodes)
+            # A node with one child passes its weight to that child, unless the child has its own.
+            weights = exact if fitted.issuperset(map(tree.path, nodes)) else inherited
+            check_number(value, name, Real, min_val=0)
+            weights[numbers] = value
+        return inherited | exact
+
+
+def _nodes_of_key(tree: Taxonomy, key: Any, pairs: bool) -> list[Hashable]:
+    """Return the inner node that `key` names, or the node and its ancestor, or else nothing."""
+    inner = tree.internal_nodes
+    # A tuple that is not a node is read as a pair, so that a reversed pair is not taken for a path.
+    is_pair = pairs and isinstance(key, tuple) and len(key) == 2 and key not in inner
+    try:
+        nodes = [tree.find(part) for part in (key if is_pair else [key])]
+    except InputError:
+        return []
+    valid = nodes[0] in inner and set(nodes[1:]) <= set(tree.ancestors(nodes[0]))
+    return nodes if valid else []
+
+
+def _look_up(weights: dict[tuple, float], *keys: tuple) -> float:
+    return float(next((weights[key] for key in keys if key in weights), 0))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
