@@ -25,7 +25,7 @@ from PIL import Image
 import taxokern
 from taxokern import cli
 from taxokern.features import FeatureCache
-from taxokern.features._classical import extractor
+from taxokern.features._classical.extractor import Handcrafted
 
 KILLS_WHILE_SAVING = 5
 # A small codebook, so that much of the time goes to extracting and caching.
@@ -45,7 +45,9 @@ def fit(images, model, cache, *options):
     arguments = ["fit", images, "-o", model, "--cache", cache, *options]
     arguments += ["--features", images.with_name("features.toml")]
     with (
-        mock.patch.object(extractor, "count_features", wraps=extractor.count_features) as spy,
+        mock.patch.object(
+            Handcrafted, "count", autospec=True, side_effect=Handcrafted.count
+        ) as spy,
         contextlib.redirect_stdout(io.StringIO()),
         contextlib.redirect_stderr(io.StringIO()) as log,
     ):

@@ -29,7 +29,7 @@ from taxokern._progress import shown_by
 from taxokern._threads import thread_count
 from taxokern.cli import main
 from taxokern.features import FeatureSpec
-from taxokern.features._images.reading import UnreadableImageWarning
+from taxokern.features._images import UnreadableImageWarning
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from taxokern import Taxonomy, load
 from taxokern.datasets import read_dataset
-from taxokern.features._images.reading import read_pixels
+from taxokern.features._images import read_pixels
 from taxokern.taxonomy import _tree
 from taxokern.taxonomy.formats import _read
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 from taxokern.datasets import read_dataset
 from taxokern.exceptions import InputError
-from taxokern.features._attributes.table import attributes_of
+from taxokern.features._attributes import attributes_of
 from taxokern.features._classical.specs import read_specs
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy.wordnet._senses import read_senses

@@ -14,9 +14,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from taxokern.features import FeatureSpec, ImageFeatures
-from taxokern.features._backbones.extractor import Backbone
-from taxokern.features._backbones.files import current_revision
-from taxokern.features._images.reading import UnreadableImageError
+from taxokern.features._backbones.extractor import Backbone, current_revision
+from taxokern.features._images import UnreadableImageError
 from taxokern.features._protocol import FitOptions
 
 DINOV2 = "facebook/dinov2-small"

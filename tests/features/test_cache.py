@@ -15,7 +15,7 @@ from taxokern import ImageFeatures, load, save
 from taxokern.features import FeatureCache, FeatureSpec, _cache
 from taxokern.features._cache import Store, cache_key
 from taxokern.features._classical.extractor import Handcrafted
-from taxokern.features._images.hashing import content_hash
+from taxokern.features._images import content_hash
 
 WORDS = FeatureSpec("BoW-C", "rgb", ["1x1"], words=8)
 SPECS = [WORDS, FeatureSpec("HoC", "grey", ["2x2"])]

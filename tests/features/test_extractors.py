@@ -5,9 +5,9 @@ import pytest
 
 from taxokern import Views
 from taxokern.features import FeatureSpec, ImageFeatures
+from taxokern.features._batches import map_batches
 from taxokern.features._classical.specs import FAST
 from taxokern.features._extractors import NAMED_FEATURES, extractors_for
-from taxokern.features._images.batches import map_batches
 
 
 def test_every_form_of_features(tmp_path):
@@ -71,7 +71,7 @@ class MeanColour:
         def means(pixels, _):
             return [{"rgb": image.mean(axis=(0, 1))} for image in pixels]
 
-        return map_batches(means, images, rows, 2, n_jobs)
+        return map_batches(means, images, rows, n_jobs, size=2)
 
     def views(self, records):
         return Views({"mean": [np.zeros(3) if r is None else r["rgb"] for r in records]})

@@ -8,7 +8,7 @@ from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.features._classical import photo
 from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.specs import FAST, PAPER
-from taxokern.features._images.reading import UnreadableImageError
+from taxokern.features._images import UnreadableImageError
 from taxokern.features._protocol import FitOptions
 
 IMAGES = list(np.random.default_rng(0).integers(256, size=(4, 32, 40, 3), dtype=np.uint8))
@@ -23,7 +23,9 @@ def fitted(specs, images=IMAGES, y=LABELS, seed=0, **options):
 
 
 def views_of(extractor, images=IMAGES):
-    return extractor.views(list(extractor.extract(images, range(len(images)))))
+    return extractor.views(
+        list(extractor.extract(images, range(len(images)), n_jobs=-1, device="cpu"))
+    )
 
 
 def dense(block):
@@ -57,7 +59,9 @@ def test_each_channel_is_described_once(paper, monkeypatch):
 
 
 def test_unreadable_images_give_rows_of_zeros(paper, tmp_path):
-    error, record = paper.extract([tmp_path / "gone.jpg", IMAGES[1]], [0, 1])
+    error, record = paper.extract(
+        [tmp_path / "gone.jpg", IMAGES[1]], [0, 1], n_jobs=1, device="cpu"
+    )
     assert isinstance(error, UnreadableImageError)
     X, whole = paper.views([None, record]), views_of(paper)
     for name in X.names:

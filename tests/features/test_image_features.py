@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from taxokern import ImageFeatures
 from taxokern.features import FeatureSpec
-from taxokern.features._images.reading import UnreadableImageWarning
+from taxokern.features._images import UnreadableImageWarning
 
 
 def stripes(n, seed):

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from taxokern.features._images.reading import list_images, read_pixels
+from taxokern.features._images import list_images, read_pixels
 
 PALETTE = np.random.default_rng(0).integers(256, size=(16, 3), dtype=np.uint8)
 RGB = PALETTE[np.random.default_rng(1).integers(16, size=(170, 200))]

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from taxokern.features._classical.histograms import count_features, stack_records
+from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.photo import Photo
 from taxokern.features._classical.specs import COLOUR_SETS, FeatureSpec
 
 
 def block(pixels, spec):
-    row = count_features(Photo(pixels), [spec], {})
-    return stack_records([row], [spec], {})[spec.block_names[0]][0]
+    extractor = Handcrafted([spec])
+    return extractor.views([extractor.count(pixels)])[spec.block_names[0]][0]
 
 
 def test_colour_histogram_of_three_bands():

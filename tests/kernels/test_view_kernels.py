@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 from taxokern import Views
 from taxokern.exceptions import InputError
 from taxokern.kernels import _strips
-from taxokern.kernels._from_views import auto
+from taxokern.kernels._from_views.block import _SAMPLE_ROWS, _sample
 from taxokern.kernels._from_views.stack import ViewKernels
 from taxokern.kernels._internal import DistanceCache
 from taxokern.views import _kernel_types
@@ -239,9 +239,9 @@ def test_later_changes_to_the_training_data_do_not_reach_the_model():
 def test_auto_samples_by_content_not_by_position_or_format():
     block = np.random.default_rng(1).poisson(1, (2000, 30))
     row_weights, order = np.full(2000, 1 / 2000), np.random.default_rng(2).permutation(2000)
-    rows = auto._sample(block, block[:, :1], row_weights)[0]
-    shuffled = auto._sample(sparse.csr_array(block[order] * 1.0), block[order, :1], row_weights)[0]
-    assert len(rows) == auto._SAMPLE_ROWS
+    rows = _sample(block, block[:, :1], row_weights)[0]
+    shuffled = _sample(sparse.csr_array(block[order] * 1.0), block[order, :1], row_weights)[0]
+    assert len(rows) == _SAMPLE_ROWS
     np.testing.assert_array_equal(order[shuffled], rows)
 
 

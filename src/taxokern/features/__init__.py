@@ -1,6 +1,6 @@
 """Features to learn from: visual words, histograms and embeddings of images, and attributes."""
 
-from taxokern.features._attributes.estimator import AttributeFeatures
+from taxokern.features._attributes import AttributeFeatures
 from taxokern.features._cache import FeatureCache
 from taxokern.features._classical.sift import dense_sift
 from taxokern.features._classical.specs import FeatureSpec

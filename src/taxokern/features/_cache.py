@@ -99,18 +99,6 @@ def turned_off() -> bool:
     return os.environ.get("TAXOKERN_CACHE", "").lower() == "off"
 
 
-def chosen_cache(cache: Any) -> FeatureCache | None:
-    """Return the cache that an estimator's `cache` parameter stands for."""
-    if isinstance(cache, FeatureCache):
-        return cache
-    if isinstance(cache, str | os.PathLike):
-        return FeatureCache(cache)
-    if cache not in (True, False, None):
-        message = f"cache must be True, False, a folder or a FeatureCache; got {cache!r}."
-        raise InputError(message, option="cache")
-    return FeatureCache() if cache and not turned_off() else None
-
-
 def cache_key(*parts: str | bytes) -> bytes:
     """Return a key that differs if any of the parts does."""
     key = hashlib.sha256()
@@ -120,9 +108,16 @@ def cache_key(*parts: str | bytes) -> bytes:
 
 
 class Store:
-    """One thread's connection to a cache. Without a cache, it finds and keeps nothing."""
+    """One thread's connection to the `cache` of `ImageFeatures`. With none, it keeps nothing."""
 
-    def __init__(self, cache: FeatureCache | None = None) -> None:
+    def __init__(self, cache: Any = None) -> None:
+        if isinstance(cache, str | os.PathLike):
+            cache = FeatureCache(cache)
+        elif cache in (True, False, None):
+            cache = FeatureCache() if cache and not turned_off() else None
+        elif not isinstance(cache, FeatureCache):
+            message = f"cache must be True, False, a folder or a FeatureCache; got {cache!r}."
+            raise InputError(message, option="cache")
         self._connection: sqlite3.Connection | None = None
         self.writable = False
         if cache is not None:

@@ -3,6 +3,7 @@
 import os
 import warnings
 from contextlib import closing
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.exceptions import InputError
-from taxokern.features._cache import FeatureCache, Record, Store, cache_key, chosen_cache
+from taxokern.features._cache import FeatureCache, Record, Store, cache_key
 from taxokern.features._extractors import extractors_for
-from taxokern.features._images.hashing import content_hash, content_hashes
-from taxokern.features._images.reading import (
+from taxokern.features._images import (
     UnreadableImageError,
     UnreadableImageWarning,
+    content_hash,
+    content_hashes,
     list_images,
     note_unreadable,
 )
@@ -28,6 +30,7 @@ from taxokern.views import Views
 _ON_ERROR = ("raise", "absent")
 
 
+@dataclass(eq=False, repr=False)
 class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn images into views: bags of visual words, histograms, and pretrained embeddings.
 
@@ -67,22 +70,13 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     (5, 384)
     """
 
-    def __init__(
-        self,
-        features: Any = "fast",
-        *,
-        device: str = "cpu",
-        cache: bool | str | os.PathLike[str] | FeatureCache | None = True,
-        on_error: str = "raise",
-        random_state: int | np.random.RandomState | None = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.features = features
-        self.device = device
-        self.cache = cache
-        self.on_error = on_error
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    features: Any = "fast"
+    _: KW_ONLY
+    device: str = "cpu"
+    cache: bool | str | os.PathLike[str] | FeatureCache | None = True
+    on_error: str = "raise"
+    random_state: int | np.random.RandomState | None = 0
+    n_jobs: int | None = -1
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the codebooks on a bounded sample of the images `X`. Only forests need `y`."""
@@ -91,7 +85,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         if y is not None and np.shape(y)[:1] != (len(images),):
             raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        with Store(chosen_cache(self.cache)) as store:
+        with Store(self.cache) as store:
             options = FitOptions(seed, self.on_error, self.n_jobs, self.device, store)
             for extractor in reversed(extractors):  # A missing backbone fails before the long work.
                 extractor.fit(images, y, options)
@@ -112,7 +106,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 note_unreadable(content, errors, self.on_error)
             else:
                 hashes[row] = content
-        with Store(chosen_cache(self.cache)) as store:
+        with Store(self.cache) as store:
             records = []
             for extractor in self.extractors_:
                 records.append(self._records(extractor, images, hashes, store, errors))

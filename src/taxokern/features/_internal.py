@@ -1,12 +1,16 @@
 """What other packages may import beside the public names. It can change in any release."""
 
-from taxokern.features._attributes.table import attributes_of
+from taxokern.features._attributes import attributes_of
 from taxokern.features._backbones.extractor import Backbone
 from taxokern.features._cache import turned_off
 from taxokern.features._classical.codebook import Codebook
 from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.forest import ClusteringForest
 from taxokern.features._extractors import extractors_for
-from taxokern.features._images.hashing import content_hashes
-from taxokern.features._images.reading import UnreadableImageWarning, list_images, pixels_or_error
+from taxokern.features._images import (
+    UnreadableImageWarning,
+    content_hashes,
+    list_images,
+    pixels_or_error,
+)
 from taxokern.features._reduction import Projection, ViewReducer

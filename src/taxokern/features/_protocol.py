@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from taxokern.features._cache import Record, Store
-from taxokern.features._images.reading import UnreadableImageError
+from taxokern.features._images import UnreadableImageError
 from taxokern.views import Views
 
 Results = Generator[Record | UnreadableImageError, None, None]

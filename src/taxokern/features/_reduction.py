@@ -8,16 +8,8 @@ from scipy import linalg, sparse
 
 from taxokern._progress import track
 from taxokern.exceptions import InputError
-from taxokern.kernels._internal import (
-    column_moments,
-    make_validators,
-    read_blocks,
-    row_factors,
-    stored,
-    times_columns,
-    times_rows,
-    with_values,
-)
+from taxokern.kernels._internal import block_ops as ops
+from taxokern.kernels._internal import make_validators, read_blocks
 from taxokern.views import Views
 from taxokern.views._internal import Block, needs_histograms, to_dense
 
@@ -48,13 +40,13 @@ class Projection:
     def apply(self, blocks: Mapping[str, Block], absent: np.ndarray) -> np.ndarray:
         """Return the (n, n_columns) output. A row that lacks the view gets the training mean."""
         output = np.empty((len(absent), len(self.columns)))
-        n_values = sum(stored(blocks[name]).size for name in self.row_scales)
+        n_values = sum(ops.stored(blocks[name]).size for name in self.row_scales)
         step = max(1, _CHUNK_VALUES * len(absent) // max(n_values, 1))
         components = None if self.components is None else self.components.astype(np.float64)
         for start in range(0, len(absent), step):
             rows = slice(start, start + step)
             parts = [_scale_rows(blocks[b][rows], scale) for b, scale in self.row_scales.items()]
-            values = times_columns(_side_by_side(parts), self.factors)
+            values = ops.times_columns(_side_by_side(parts), self.factors)
             output[rows] = to_dense(values) if components is None else values @ components
         output[absent] = self.centre
         return output
@@ -136,7 +128,7 @@ class ViewReducer:
         parts, moments = [], []
         for name, scale in row_scales.items():
             part = _scale_rows(blocks[name][rows], scale)
-            mean, variance = column_moments(part, np.full(len(rows), 1 / len(rows)))
+            mean, variance = ops.column_moments(part, np.full(len(rows), 1 / len(rows)))
             factor = np.ones(len(mean))
             if scale == "standard" or (scale == "auto" and _has_mixed_units(part, variance, wide)):
                 # A constant column gets a factor of 0, as it has no spread to divide by.
@@ -163,15 +155,15 @@ class ViewReducer:
 
 def _scale_rows(block: Block, scale: str) -> Block:
     """Return a float64 copy, with the rows normalised if `scale` asks for it."""
-    scaled = times_rows(block, row_factors(block, "l1" if scale == "root" else scale))
+    scaled = ops.times_rows(block, ops.row_factors(block, "l1" if scale == "root" else scale))
     if scale == "root":
-        np.sqrt(stored(scaled), out=stored(scaled))
+        np.sqrt(ops.stored(scaled), out=ops.stored(scaled))
     return scaled
 
 
 def _has_mixed_units(block: Block, variance: np.ndarray, wide: bool) -> bool:
     # Many columns that are mostly zero are counts, which share a unit however rare some are.
-    if wide and 2 * np.count_nonzero(stored(block)) < block.shape[0] * block.shape[1]:
+    if wide and 2 * np.count_nonzero(ops.stored(block)) < block.shape[0] * block.shape[1]:
         return False
     spreads = np.sort(np.sqrt(variance[variance > 0]))
     return bool(spreads.size and spreads[-1] > _MIXED_UNITS * spreads[(spreads.size - 1) // 4])
@@ -179,8 +171,8 @@ def _has_mixed_units(block: Block, variance: np.ndarray, wide: bool) -> bool:
 
 def _as_float32(block: Block, mean: np.ndarray, factors: np.ndarray) -> Block:
     """Return `block` scaled, in float32. A dense one is centred first, to keep its precision."""
-    scaled = times_columns(block if sparse.issparse(block) else block - mean, factors)
-    return with_values(scaled, stored(scaled).astype(np.float32))
+    scaled = ops.times_columns(block if sparse.issparse(block) else block - mean, factors)
+    return ops.with_values(scaled, ops.stored(scaled).astype(np.float32))
 
 
 def _principal_axes(block: Block, n_components: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,5 +1,5 @@
 """Distances and kernels between rows."""
 
-from taxokern.kernels._distances.chi2 import chi2_distances
+from taxokern.kernels._distances.histograms import chi2_distances
 
 __all__ = ["chi2_distances"]

@@ -1,24 +1,16 @@
 """What other packages may import beside the public names. It can change in any release."""
 
+from taxokern.kernels import _block_ops as block_ops
 from taxokern.kernels._alignment import (
     conditional_deviations,
     information_split,
     kernel_alignment,
     target_alignment,
 )
-from taxokern.kernels._blocks import (
-    column_moments,
-    row_factors,
-    stored,
-    times_columns,
-    times_rows,
-    with_values,
-)
 from taxokern.kernels._distances.histograms import Histograms
 from taxokern.kernels._from_views.block import BlockKernel
 from taxokern.kernels._from_views.distance_cache import CachedRows, DistanceCache
-from taxokern.kernels._from_views.stack import ViewKernels
-from taxokern.kernels._from_views.view import ViewKernel
+from taxokern.kernels._from_views.stack import ViewKernel, ViewKernels
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
 from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks

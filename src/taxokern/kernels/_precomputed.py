@@ -1,6 +1,7 @@
 """Kernels that the user computed."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from taxokern._messages import warn
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.kernels._strips import chunks, strips
-from taxokern.kernels._warnings import warn_of_constant
+from taxokern.kernels._validation import warn_of_constant
 from taxokern.views import Views
 from taxokern.views._internal import match_columns, require_same_names
 
@@ -19,6 +20,7 @@ _SAMPLE_ROWS = 128
 _TILE_ROWS = 64
 
 
+@dataclass(kw_only=True, eq=False)
 class PrecomputedKernels:
     """Checks and normalises stacks of shape (n_rows, n_training_rows, n_kernels).
 
@@ -31,8 +33,7 @@ class PrecomputedKernels:
     ids_ : list of str, or None; the training rows, if the kernels' columns have names
     """
 
-    def __init__(self, *, normalize: bool = True) -> None:
-        self.normalize = normalize
+    normalize: bool = True
 
     def fit_stack(
         self, X: Any, targets: np.ndarray, sample_weight: np.ndarray | None = None

@@ -1,27 +1,23 @@
-"""Checking blocks, and imputing their missing values, before a kernel sees them."""
+"""Checking blocks before a kernel sees them: errors, imputed values and warnings."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
+from scipy import stats
 
-from taxokern._messages import TallyWarning, require_choice, warn
-from taxokern.exceptions import InputError
-from taxokern.kernels._blocks import (
-    computable,
-    has_negatives,
-    locate,
-    per_value,
-    stored,
-    with_values,
-)
+from taxokern._messages import TallyWarning, listed, require_choice, warn
+from taxokern.exceptions import InputError, ReliabilityWarning
+from taxokern.kernels import _block_ops as ops
 from taxokern.views import Views
-from taxokern.views._internal import Block, match_columns, require_same_names
+from taxokern.views._internal import Block, match_columns, require_same_names, view_error
 
 _IMPUTE_HINT = 'Fill it in or drop the row, or pass missing="impute".'
 # Sums of squares of larger values would overflow.
 _LARGEST = 1e150
+_FALSE_ALARM_RATE = 0.01
 
 
 @dataclass
@@ -41,69 +37,61 @@ class BlockValidator:
         """
         block = match_columns(self.name, X[self.name], X.columns.get(self.name), self.columns)
         if block.shape[1] != self.n_columns:
-            raise InputError(
-                f"View {self.name!r} has {block.shape[1]} features, but had {self.n_columns} "
-                "in training. Pass the same columns.",
-                view=self.name,
-            )
-        block = computable(block)
-        gap_rows, gap_columns = locate(block, np.isnan)
+            fault = f"has {block.shape[1]} features, but had {self.n_columns} in training"
+            raise view_error(self.name, f"{fault}. Pass the same columns.")
+        block = ops.computable(block)
+        gap_rows, gap_columns = ops.locate(block, np.isnan)
         absent = self._absent_rows(X, gap_rows)
         if absent.any():
-            block = with_values(block, np.where(per_value(block, absent), 0, stored(block)))
-            gap_rows, gap_columns = locate(block, np.isnan)
+            zeroed = np.where(ops.per_value(block, absent), 0, ops.stored(block))
+            block = ops.with_values(block, zeroed)
+            gap_rows, gap_columns = ops.locate(block, np.isnan)
         if gap_rows.size and not self.impute:
             raise self._cell_error("NaN", gap_rows, gap_columns, _IMPUTE_HINT)
-        self._refuse_infinity(block)
+        if block.dtype.kind == "f":
+            rows, columns = ops.locate(block, lambda value: np.abs(value) > np.float64(_LARGEST))
+            if rows.size:
+                what = f"infinity or a value beyond {_LARGEST:g}"
+                raise self._cell_error(what, rows, columns, "Replace it, or drop the row.")
         if self.impute and weights is not None:
             self.means = _known_means(block, np.where(absent, 0, weights), gap_rows, gap_columns)
         return (self._filled(block, gap_columns) if gap_rows.size else block), absent
 
     def non_negative(self, block: Block, kernel: str, *, clip: bool) -> Block:
         """Return `block` without negative values: set them to 0 if `clip`, or else raise."""
-        if not has_negatives(block):
+        if not ops.has_negatives(block):
             return block
         if not clip:
-            rows, columns = locate(block, lambda value: value < 0)
+            rows, columns = ops.locate(block, lambda value: value < 0)
             fix = f'The {kernel} kernel is for counts and histograms: use kernel="gaussian".'
             raise self._cell_error("a negative value", rows, columns, fix)
         warn(
             f"View {self.name!r} had no negative values in training and got a {kernel} kernel, "
             'so negative values count as 0. Fit with kernel="gaussian" if they matter.'
         )
-        return with_values(block, np.maximum(stored(block), 0))
+        return ops.with_values(block, np.maximum(ops.stored(block), 0))
 
     def _absent_rows(self, X: Views, gap_rows: np.ndarray) -> np.ndarray:
         marked = X.absent.get(self.name, np.zeros(len(X), bool))
         if self.impute:
             return marked | (np.bincount(gap_rows, minlength=len(X)) == self.n_columns)
         if marked.any():
-            raise InputError(
-                f"View {self.name!r} is absent in row {{row}}. {_IMPUTE_HINT}",
-                row=int(marked.argmax()),
-                view=self.name,
-            )
+            row = marked.argmax()
+            raise view_error(self.name, f"is absent in row {{row}}. {_IMPUTE_HINT}", row)
         return marked
-
-    def _refuse_infinity(self, block: Block) -> None:
-        if block.dtype.kind == "f":
-            rows, columns = locate(block, lambda value: np.abs(value) > np.float64(_LARGEST))
-            if rows.size:
-                what = f"infinity or a value beyond {_LARGEST:g}"
-                raise self._cell_error(what, rows, columns, "Replace it, or drop the row.")
 
     def _filled(self, block: Block, gap_columns: np.ndarray) -> Block:
         assert self.means is not None
         filled = " missing values were filled with their column's training mean."
         warnings.warn(TallyWarning(f"View {self.name!r}: ", len(gap_columns), filled), stacklevel=2)
-        values = stored(block).copy()
+        values = ops.stored(block).copy()
         values[np.isnan(values)] = self.means[gap_columns]
-        return with_values(block, values)
+        return ops.with_values(block, values)
 
     def _cell_error(self, what: str, rows: np.ndarray, columns: np.ndarray, fix: str) -> InputError:
         column = columns[0] if self.columns is None else repr(self.columns[columns[0]])
-        message = f"View {self.name!r} contains {what} in row {{row}}, column {column}. {fix}"
-        return InputError(message, row=rows[0], view=self.name)
+        fault = f"contains {what} in row {{row}}, column {column}"
+        return view_error(self.name, f"{fault}. {fix}", rows[0])
 
 
 def make_validators(X: Views, missing: str) -> dict[str, BlockValidator]:
@@ -137,6 +125,43 @@ def _known_means(
 ) -> np.ndarray:
     """Return weighted column means over the known values, and 0 for a column with none."""
     if gap_rows.size:
-        block = with_values(block, np.nan_to_num(stored(block)))
+        block = ops.with_values(block, np.nan_to_num(ops.stored(block)))
     known = weights.sum() - np.bincount(gap_columns, weights[gap_rows], block.shape[1])
     return weights @ block / np.where(known > 0, known, np.inf)
+
+
+def warn_of_constant(names: Sequence[str], constant: np.ndarray) -> None:
+    """Warn once of all views that cannot tell any two training rows apart."""
+    if constant.any():
+        warn(
+            f"These views are constant over the training rows, and get weight 0: "
+            f"{listed(compress(names, constant))}."
+        )
+
+
+def warn_if_absence_predicts_labels(
+    names: Sequence[str], absent: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> None:
+    """Warn once of all views whose absence, of shape (n_views, n), is related to a label."""
+    counted = weights > 0
+    predictive = [
+        name
+        for name, mask in zip(names, absent[:, counted], strict=True)
+        if mask.any() and _predicts_a_label(mask, targets[counted])
+    ]
+    if predictive:
+        warn(
+            f"Whether a row lacks {listed(predictive)} predicts its label. The model may learn "
+            "that absence, and its scores hold only for data with the same gaps.",
+            ReliabilityWarning,
+        )
+
+
+def _predicts_a_label(absent: np.ndarray, targets: np.ndarray) -> bool:
+    """Apply Fisher's exact test to each class, with Bonferroni's correction."""
+    targets = targets[:, ~np.isnan(targets).all(axis=0)]
+    positive, known = targets == 1, ~np.isnan(targets)
+    chance = stats.hypergeom(known.sum(axis=0), positive.sum(axis=0), known[absent].sum(axis=0))
+    both = positive[absent].sum(axis=0)
+    tails = np.minimum(chance.cdf(both), chance.sf(both - 1))
+    return bool(np.any(2 * tails * len(tails) < _FALSE_ALARM_RATE))

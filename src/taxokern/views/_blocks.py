@@ -17,28 +17,30 @@ Block: TypeAlias = np.ndarray | sparse.csr_array
 _NUMERIC_KINDS = "biuf"
 
 
+def view_error(view: str, fault: str, row: Any = None) -> InputError:
+    """Return the error whose text is "View 'name'" followed by `fault`."""
+    return InputError(f"View {view!r} {fault}", view=view, row=row)
+
+
 def as_block(name: str, values: Any) -> Block:
     """Return `values` as a block, copying it or changing its dtype only if necessary."""
     if isinstance(values, pd.DataFrame):
         values = _frame_values(name, values)
-    block = values if sparse.issparse(values) else np.asarray(values)
+    try:
+        block = values if sparse.issparse(values) else np.asarray(values)
+    except ValueError as error:
+        raise view_error(name, "has rows of different lengths. Make them equal.") from error
     if block.ndim != 2 or block.shape[1] == 0:
-        raise InputError(
-            f"View {name!r} has shape {block.shape}, but must be 2-D with at least one column: "
-            "(rows, features). Reshape a single feature with reshape(-1, 1).",
-            view=name,
-        )
+        rule = "must be 2-D with at least one column: (rows, features)"
+        fix = "Reshape a single feature with reshape(-1, 1)."
+        raise view_error(name, f"has shape {block.shape}, but {rule}. {fix}")
     if block.dtype == object:
         try:
             block = block.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise InputError(
-                f"View {name!r} must hold numbers only: {error}.", view=name
-            ) from error
+            raise view_error(name, f"must hold numbers only: {error}.") from error
     if block.dtype.kind not in _NUMERIC_KINDS:
-        raise InputError(
-            f"View {name!r} holds {block.dtype} values. Encode them as real numbers.", view=name
-        )
+        raise view_error(name, f"holds {block.dtype} values. Encode them as real numbers.")
     if sparse.issparse(block):
         block = sparse.csr_array(block)
         if not block.has_canonical_format:
@@ -51,11 +53,8 @@ def _frame_values(name: str, frame: pd.DataFrame) -> np.ndarray:
     frame = frame.infer_objects()
     other = [column for column, dtype in frame.dtypes.items() if dtype.kind not in _NUMERIC_KINDS]
     if other:
-        raise InputError(
-            f"View {name!r} has columns that are not numbers: {listed(other)}. "
-            "Drop them, or encode them with pandas.get_dummies.",
-            view=name,
-        )
+        fix = "Drop them, or encode them with pandas.get_dummies."
+        raise view_error(name, f"has columns that are not numbers: {listed(other)}. {fix}")
     if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes) and frame.dtypes.nunique() == 1:
         return frame.to_numpy()
     return frame.to_numpy(dtype=np.float64, na_value=np.nan)

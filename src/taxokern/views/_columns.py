@@ -9,7 +9,7 @@ import pandas as pd
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.views._blocks import as_block
+from taxokern.views._blocks import as_block, view_error
 from taxokern.views._views import Views
 
 
@@ -74,30 +74,21 @@ def _positions(view: str, key: Any, n_columns: int, names: list[str] | None) -> 
     try:
         positions = np.arange(n_columns)[key]
     except (IndexError, TypeError) as error:
-        raise InputError(
-            f"View {view!r} must be names, positions, a slice or a mask of the {n_columns} "
-            f"columns of X: {error}.",
-            view=view,
-        ) from error
+        rule = f"must be names, positions, a slice or a mask of the {n_columns} columns of X"
+        raise view_error(view, f"{rule}: {error}.") from error
     if positions.ndim != 1 or positions.size == 0:
-        raise InputError(f"View {view!r} selects none of the {n_columns} columns of X.", view=view)
+        raise view_error(view, f"selects none of the {n_columns} columns of X.")
     return positions
 
 
 def _look_up(view: str, wanted: list[str], names: list[str] | None) -> list[int]:
     if names is None:
-        raise InputError(
-            f"View {view!r} names its columns, but X has no column names. "
-            "Pass a DataFrame, or give positions.",
-            view=view,
-        )
+        fix = "Pass a DataFrame, or give positions."
+        raise view_error(view, f"names its columns, but X has no column names. {fix}")
     counts = Counter(names)
     unclear = [column for column in wanted if counts[column] != 1]
     if unclear:
-        raise InputError(
-            f"View {view!r} asks for {listed(unclear)}, but X has no such column, or has it "
-            f"twice. Its columns are {listed(names)}.",
-            view=view,
-        )
+        fault = f"asks for {listed(unclear)}, but X has no such column, or has it twice"
+        raise view_error(view, f"{fault}. Its columns are {listed(names)}.")
     position = {name: index for index, name in enumerate(names)}
     return [position[column] for column in wanted]

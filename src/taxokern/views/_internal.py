@@ -7,6 +7,7 @@ from taxokern.views._blocks import (
     require_same_names,
     size_in_bytes,
     to_dense,
+    view_error,
 )
 from taxokern.views._columns import estimator_views, split_columns
 from taxokern.views._kernel_types import (

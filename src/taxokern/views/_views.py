@@ -217,9 +217,8 @@ class Views:
             ]
             widths = sorted({piece.shape[1] for piece in pieces})
             if len(widths) > 1:
-                raise InputError(
-                    f"View {name!r} must have one number of columns, not {widths}.", view=name
-                )
+                message = f"View {name!r} must have one number of columns, not {widths}."
+                raise InputError(message, view=name)
             if any(sparse.issparse(piece) for piece in pieces):
                 blocks[name] = sparse.vstack([sparse.csr_array(p) for p in pieces], format="csr")
             else:
@@ -282,11 +281,9 @@ class Views:
                     "rows in the same order, and fill a row that lacks a view with NaN.",
                     view=name,
                 )
-            if name in self.columns and len(self.columns[name]) != n_columns:
-                raise InputError(
-                    f"View {name!r} has {n_columns} columns, but {len(self.columns[name])} names.",
-                    view=name,
-                )
+            if name in self.columns and (n_names := len(self.columns[name])) != n_columns:
+                message = f"View {name!r} has {n_columns} columns, but {n_names} names."
+                raise InputError(message, view=name)
         for name, mask in self.absent.items():
             if mask.dtype != bool or mask.shape != (usual,):
                 raise InputError(

@@ -2,36 +2,39 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, fields
-from typing import Any, Literal, TypeVar
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
+from numba import njit
+from scipy import sparse
 
-from taxokern._cluster import on_cluster
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
+from taxokern.features._batches import map_batches
 from taxokern.features._cache import Record, cache_key
 from taxokern.features._classical.codebook import Codebook, fit_codebook
 from taxokern.features._classical.forest import ClusteringForest, draw_labels, fit_forest
-from taxokern.features._classical.histograms import count_features, stack_records
-from taxokern.features._classical.photo import Photo
+from taxokern.features._classical.photo import BIN_COUNTS, Photo
 from taxokern.features._classical.specs import FeatureSpec, require_distinct_names
-from taxokern.features._images.batches import map_batches
-from taxokern.features._images.hashing import content_hashes
-from taxokern.features._images.reading import UnreadableImageError, note_unreadable, pixels_or_error
+from taxokern.features._images import (
+    UnreadableImageError,
+    content_hashes,
+    note_unreadable,
+    pixels_or_error,
+)
 from taxokern.features._protocol import FitOptions, Results
 from taxokern.views import Views
 
-R = TypeVar("R")
 Sample = dict[str, list[np.ndarray]]
 
 _VERSION = 3  # raise it whenever the same specs give other counts, so that caches miss
 _SAMPLED_IMAGES = 240
 _SAMPLED_DESCRIPTORS = 120_000
-_CLUSTER_BATCH = 8  # images a task, so that the work outweighs the trip
 
 
 class Handcrafted:
@@ -106,19 +109,55 @@ class Handcrafted:
         return digest.hexdigest()
 
     def extract(
-        self,
-        images: Sequence[Any],
-        rows: Sequence[int],
-        *,
-        n_jobs: int | None = -1,
-        device: str = "cpu",
+        self, images: Sequence[Any], rows: Sequence[int], *, n_jobs: int | None, device: str
     ) -> Results:
-        return _map_photos(
-            lambda photo, _: count_features(photo, self.specs, self.codebooks), images, rows, n_jobs
-        )
+        return map_batches(lambda batch, _: map(self.count, batch), images, rows, n_jobs)
+
+    def count(self, pixels: np.ndarray) -> Record:
+        """Return the histograms: one bit per bin in `filled`, and the filled bins' `counts`.
+
+        Each block starts a new byte, and is ordered by channel, then tile, then bin.
+        """
+        photo, filled, values = Photo(pixels), [], []
+        for spec in self.specs:
+            layers = [photo.features(spec.family, channel) for channel in spec._channels]
+            if spec.n_words:  # One word describes all channels at a position.
+                words = self.codebooks[spec.stem].assign([descriptors for _, descriptors in layers])
+                layers = [(layers[0][0], words)]
+            for rows, columns in spec.tilings:
+                # An image at its working size has fewer than 65,536 features of a kind in any bin.
+                counts = np.zeros(self._block_shape(spec, (rows, columns)), np.uint16)
+                scales = rows / photo.height, columns / photo.width
+                for (positions, bins), layer in zip(layers, counts, strict=True):
+                    _add_counts(positions, np.atleast_2d(bins), *scales, layer)
+                is_filled = counts.ravel() > 0
+                filled.append(np.packbits(is_filled))
+                values.append(counts.compress(is_filled))
+        return {"filled": np.concatenate(filled), "counts": np.concatenate(values)}
 
     def views(self, records: Sequence[Record | None]) -> Views:
-        return stack_records(records, self.specs, self.codebooks)
+        """Return the records of all images as blocks of uint16 counts. None gives zeros."""
+        blocks = {}
+        first_byte, first_counts = 0, np.zeros(len(records), np.int64)
+        for spec in self.specs:
+            for name, tiling in zip(spec.block_names, spec.tilings, strict=True):
+                length = int(np.prod(self._block_shape(spec, tiling)))
+                block = _unpack_block(records, length, first_byte, first_counts)
+                blocks[name] = block if spec.n_words else block.toarray()
+                first_byte += -(-length // 8)
+                first_counts += np.diff(block.indptr)
+        return Views(
+            blocks,
+            kernels=dict.fromkeys(blocks, "chi2"),
+            scales=dict.fromkeys(blocks, "l1"),
+            products={s.stem: s.block_names for s in self.specs if s.stem in s.view_names},
+            families={name: spec.family for spec in self.specs for name in spec.view_names},
+        )
+
+    def _block_shape(self, spec: FeatureSpec, tiling: tuple[int, int]) -> tuple[int, ...]:
+        if spec.n_words:
+            return 1, *tiling, self.codebooks[spec.stem].n_words
+        return len(spec._channels), *tiling, BIN_COUNTS[spec.family]
 
     @property
     def _bags(self) -> list[FeatureSpec]:
@@ -162,8 +201,8 @@ class Handcrafted:
         # `sample` may be sent to a cluster, so it must not refer to the cache in `options`.
         per_image, seed = _SAMPLED_DESCRIPTORS // len(rows), options.seed
 
-        def sample(photo: Photo, row: int) -> Sample:
-            rng, chosen = np.random.default_rng([seed, row]), {}
+        def sample(pixels: np.ndarray, row: int) -> Sample:
+            photo, rng, chosen = Photo(pixels), np.random.default_rng([seed, row]), {}
             for spec in self._bags:
                 channels = [photo.features(spec.family, name)[1] for name in spec._channels]
                 kept = rng.permutation(len(channels[0]))[:per_image]
@@ -172,7 +211,7 @@ class Handcrafted:
 
         samples = {}
         errors: list[UnreadableImageError] = []
-        with closing(_map_photos(sample, images, rows, options.n_jobs)) as results:
+        with closing(map_batches(partial(map, sample), images, rows, options.n_jobs)) as results:
             for place, result in enumerate(track(results, "Sampling descriptors", len(rows))):
                 if isinstance(result, UnreadableImageError):
                     note_unreadable(result, errors, options.on_error)
@@ -183,13 +222,29 @@ class Handcrafted:
         return samples
 
 
-def _map_photos(
-    function: Callable[[Photo, int], R],
-    images: Sequence[Any],
-    rows: Sequence[int],
-    n_jobs: int | None,
-) -> Generator[R | UnreadableImageError, None, None]:
-    def apply(pixels: list[np.ndarray], readable: list[int]) -> list[R]:
-        return list(map(function, map(Photo, pixels), readable))
+def _unpack_block(
+    records: Sequence[Record | None], length: int, first_byte: int, first_counts: np.ndarray
+) -> sparse.csr_array:
+    bins, values = [np.empty(0, np.int32)], [np.empty(0, np.uint16)]
+    sizes = np.zeros(len(records) + 1, np.int64)
+    for row, (record, first) in enumerate(zip(records, first_counts, strict=True)):
+        if record is not None:
+            is_filled = np.unpackbits(record["filled"][first_byte:], count=length).view(bool)
+            bins.append(np.flatnonzero(is_filled).astype(np.int32))
+            values.append(record["counts"][first : first + len(bins[-1])])
+            sizes[row + 1] = len(bins[-1])
+    starts = sizes.cumsum(dtype=sparse.get_index_dtype(maxval=sizes.sum()))
+    return sparse.csr_array(
+        (np.concatenate(values), np.concatenate(bins), starts), (len(records), length)
+    )
 
-    return map_batches(apply, images, rows, _CLUSTER_BATCH if on_cluster() else 1, n_jobs)
+
+@njit(cache=True, nogil=True)
+def _add_counts(
+    positions: np.ndarray, bins: np.ndarray, y_scale: float, x_scale: float, counts: np.ndarray
+) -> None:
+    """Count `bins`, of shape (votes, n): a forest casts one vote per tree at each position."""
+    for votes in bins:
+        for i in range(len(votes)):
+            row, column = (positions[i, 1] + 0.5) * y_scale, (positions[i, 0] + 0.5) * x_scale
+            counts[np.uint32(row), np.uint32(column), np.uint32(votes[i])] += 1

@@ -3,19 +3,15 @@
 import numpy as np
 from scipy import sparse
 
-from taxokern.kernels._blocks import squared_norms
+from taxokern.kernels._block_ops import squared_norms
 from taxokern.kernels._strips import Pairs
 from taxokern.views._internal import Block, to_dense
 
 
 def euclidean_pairs(left: Block, right: Block, centre: np.ndarray, *, distance: bool) -> Pairs:
     """Return the squared distances between rows, or else their inner products about `centre`."""
-    return (_sparse_pairs if sparse.issparse(right) else _dense_pairs)(
-        left, right, centre, distance
-    )
-
-
-def _dense_pairs(left: Block, right: np.ndarray, centre: np.ndarray, distance: bool) -> Pairs:
+    if sparse.issparse(right):
+        return _sparse_pairs(left, right, centre, distance)
     right = right - centre
     right_norms = squared_norms(right)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from taxokern.kernels._blocks import has_negatives, stored
+from taxokern.kernels._block_ops import has_negatives, stored
 from taxokern.kernels._distances.histograms import HistogramPairs
 from taxokern.kernels._from_views.block import BlockKernel
 from taxokern.kernels._strips import Pairs, fill_symmetric

@@ -1,6 +1,9 @@
 """Named attributes, such as "furry", learned from a class-by-attribute table."""
 
 import os
+from collections import Counter
+from dataclasses import KW_ONLY, dataclass
+from difflib import get_close_matches
 from numbers import Real
 from typing import Any, Self
 
@@ -15,9 +18,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from taxokern._messages import check_number, listed, warn
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
-from taxokern.features._attributes.table import attributes_of
 from taxokern.features._reduction import ViewReducer
+from taxokern.files._internal import read_table
 from taxokern.selection._internal import Fold, Targets, encode_targets, group_codes, make_folds
+from taxokern.taxonomy._internal import name_key
 from taxokern.views import Views
 
 _CS = np.logspace(-6, 2, 17)
@@ -27,6 +31,7 @@ _COMPONENTS = (32, 256)
 _EXTRA_FOLDS = 5
 
 
+@dataclass(eq=False, repr=False)
 class AttributeFeatures(TransformerMixin, BaseEstimator):
     """Turn features into scores of named attributes, with one linear model per attribute.
 
@@ -67,22 +72,13 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
     (150, 2)
     """
 
-    def __init__(
-        self,
-        table: pd.DataFrame | str | os.PathLike[str],
-        *,
-        C: float | None = None,
-        cv: Any = 5,
-        missing: str = "error",
-        random_state: int | None = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.table = table
-        self.C = C
-        self.cv = cv
-        self.missing = missing
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    table: pd.DataFrame | str | os.PathLike[str]
+    _: KW_ONLY
+    C: float | None = None
+    cv: Any = 5
+    missing: str = "error"
+    random_state: int | None = 0
+    n_jobs: int | None = -1
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Learn the attributes from one label per row. Rows of a group stay in one fold."""
@@ -219,3 +215,63 @@ def _cross_fit(
         held_out[test] = rotated @ (own / shrunk[:, [best]])
     weights = np.linalg.solve(gram + 0.5 / Cs[best] * np.eye(len(gram)), moments)
     return float(Cs[best]), weights, held_out
+
+
+def attributes_of(table: Any, classes: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """Return the attributes' names, and their (n_classes, n_attributes) values."""
+    source = "The attribute table" if isinstance(table, pd.DataFrame) else str(table)
+    frame = _as_frame(table)
+    names = [str(column) for column in frame.columns]
+    if not names:
+        raise InputError(f"{source} has no attributes. Give a column for each, after the class.")
+    for kind, found in ("attributes", names), ("classes", frame.index):
+        repeated = [name for name, count in Counter(found).items() if count > 1]
+        if repeated:
+            raise InputError(f"{source} repeats the {kind} {listed(repeated)}. Keep one of each.")
+    non_numeric = [name for name, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+    if non_numeric:
+        raise InputError(
+            f"{source} has text under {listed(non_numeric)}. Write 0, 1 or other numbers."
+        )
+    rows = _rows_of(classes.tolist(), frame.index.tolist(), source)
+    values = frame.iloc[rows].to_numpy(dtype=np.float64, na_value=np.nan)
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        raise InputError(
+            f"{source} has no finite value of {names[column]!r} for {classes.item(row)!r}. "
+            "Fill it in, or drop that attribute."
+        )
+    return names, values
+
+
+def _as_frame(table: Any) -> pd.DataFrame:
+    """Return the table with the classes as its index."""
+    if isinstance(table, str | os.PathLike):
+        cells = read_table(table)
+        columns = range(1, len(cells.columns))
+        values = cells.numbers(columns) if columns else None
+        return pd.DataFrame(values, cells.text(0), cells.columns[1:])
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"table must be a DataFrame or a path, not {type(table).__name__}.")
+    frame = table.infer_objects()
+    if frame.shape[1] and frame.index.dtype.kind == "i" and frame.dtypes.iloc[0].kind not in "biuf":
+        return frame.iloc[:, 1:].set_axis(frame.iloc[:, 0])
+    return frame
+
+
+def _rows_of(labels: list[Any], names: list[Any], source: str) -> list[int]:
+    """Return each label's row: the one with the same name, or else the only one named like it."""
+    exact = {name: row for row, name in enumerate(names)}
+    alike: dict[str, list[int]] = {}
+    for row, name in enumerate(names):
+        alike.setdefault(name_key(name), []).append(row)
+    found = [[exact[x]] if x in exact else alike.get(name_key(x), []) for x in labels]
+    unclear = [label for label, rows in zip(labels, found, strict=True) if len(rows) != 1]
+    if unclear:
+        keys = get_close_matches(name_key(unclear[0]), alike, cutoff=0)
+        raise InputError(
+            f"{source} has no row, or several, for the classes {listed(unclear)}. The names "
+            f"nearest to the first are {listed(names[row] for key in keys for row in alike[key])}. "
+            "Give every class one row, named in the index or the first column."
+        )
+    return [rows[0] for rows in found]

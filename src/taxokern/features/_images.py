@@ -1,15 +1,18 @@
-"""Reading any image as 8-bit RGB pixels of a bounded size."""
+"""Reading any image as 8-bit RGB pixels of a bounded size, and identifying it by its content."""
 
+import hashlib
 import os
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
+from taxokern._threads import thread_map
 from taxokern.exceptions import InputError, InputWarning
 
 LONGEST_SIDE = 384
@@ -18,7 +21,7 @@ _SHORTEST_SIDE = 32  # room for the largest patch
 _ENLARGE_UP_TO = 160
 _MAX_ENLARGEMENT = 3
 _UNIT_RANGE_SLACK = 0.01  # interpolation overshoots a little
-DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
 
 # One PIL image may be listed twice, and its lazy loading is not thread-safe.
 _loading = threading.Lock()
@@ -77,7 +80,7 @@ def read_pixels(
 
     It has its working size, or is stretched to `size`, which is (width, height).
     """
-    require_image(source, row)
+    _require_image(source, row)
     try:
         if isinstance(source, str | os.PathLike):
             with _open(source) as image:
@@ -85,10 +88,10 @@ def read_pixels(
                 image.draft(None, (max(size), max(size)) if size else _working_size(*image.size))
                 return _standardise(image, size, resample)
         if isinstance(source, Image.Image):
-            load_once(source)
+            _load_once(source)
             return _standardise(source, size, resample)
         return _standardise(_from_array(np.asarray(source)), size, resample)
-    except DECODING_ERRORS as error:
+    except _DECODING_ERRORS as error:
         raise unreadable(source, row, error) from error
 
 
@@ -108,7 +111,7 @@ def _too_many_pixels(limit: int) -> str:
     return f"it has more than {limit / 1e6:.0f} million pixels, and must be scaled down"
 
 
-def require_image(source: Any, row: int) -> None:
+def _require_image(source: Any, row: int) -> None:
     """Check that `source` is a path, a PIL image or an array."""
     if not (isinstance(source, str | os.PathLike | Image.Image) or hasattr(source, "__array__")):
         raise TypeError(
@@ -116,7 +119,7 @@ def require_image(source: Any, row: int) -> None:
         )
 
 
-def load_once(image: Image.Image) -> None:
+def _load_once(image: Image.Image) -> None:
     """Decode a PIL image in place. A damaged one fails on every call."""
     with _loading:
         if id(image) in _damaged:
@@ -209,3 +212,28 @@ def _from_array(array: np.ndarray) -> Image.Image:
         )
     levels = np.multiply(array, 255 / white, dtype=np.float32)
     return Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
+
+
+def content_hash(source: Any, row: int) -> bytes | UnreadableImageError:
+    """Return the SHA-256 of a file's bytes or of an image's pixels, or why there is none."""
+    _require_image(source, row)
+    try:
+        if isinstance(source, str | os.PathLike):
+            with Path(source).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").digest()
+        if isinstance(source, Image.Image):
+            _load_once(source)
+            palette = source.getpalette("RGBA"), source.info.get("transparency")
+            form = source.mode, source.size, source.getexif().get(ExifTags.Base.Orientation)
+            return hashlib.sha256(repr((form, palette)).encode() + source.tobytes()).digest()
+        array = np.asarray(source)
+        return hashlib.sha256(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).digest()
+    except _DECODING_ERRORS as error:
+        return unreadable(source, row, error)
+
+
+def content_hashes(
+    images: Sequence[Any], rows: Sequence[int], n_jobs: int | None
+) -> list[bytes | UnreadableImageError]:
+    """Return the `content_hash` of the images in `rows`."""
+    return list(thread_map(lambda row: content_hash(images[row], row), rows, n_jobs))

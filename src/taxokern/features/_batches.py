@@ -1,7 +1,7 @@
 """Processing images in batches, on threads or on workers that cannot see this machine's files."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -10,25 +10,28 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from taxokern._cluster import cluster_map
-from taxokern.features._images.reading import UnreadableImageError, pixels_or_error, unreadable
+from taxokern._cluster import cluster_map, on_cluster
+from taxokern.features._images import UnreadableImageError, pixels_or_error, unreadable
 
 R = TypeVar("R")
 Pixels = np.ndarray | UnreadableImageError
 
+_CLUSTER_BATCH = 8  # images per task, so that the work outweighs the trip
+
 
 def map_batches(
-    function: Callable[[list[np.ndarray], list[int]], Sequence[R]],
+    function: Callable[[list[np.ndarray], list[int]], Iterable[R]],
     images: Sequence[Any],
     rows: Sequence[int],
-    size: int,
     n_jobs: int | None,
+    size: int | None = None,
     resizing: tuple[Any, ...] = (),
 ) -> Generator[R | UnreadableImageError, None, None]:
     """Yield each row's result, or why its image is unreadable.
 
     `function` takes the pixels and the rows of up to `size` images, and gives a result for each.
     """
+    size = size or (_CLUSTER_BATCH if on_cluster() else 1)
 
     def apply(batch: list[tuple[int, _Decoder]]) -> list[R | UnreadableImageError]:
         decoded = [(row, decode()) for row, decode in batch]

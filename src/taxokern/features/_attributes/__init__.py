@@ -1,1 +1,0 @@
-"""Named attributes, learned from a class-by-attribute table."""

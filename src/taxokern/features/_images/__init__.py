@@ -1,1 +1,0 @@
-"""Reading and hashing images, and passing them to threads or workers."""
