@@ -10,7 +10,7 @@ from taxokern.evaluation import analyze
 from taxokern.evaluation._analyzing._findings import Outlook, _jackknife_margin, findings
 from taxokern.kernels._internal import ViewKernels
 from taxokern.selection._internal import encode_targets
-from taxokern.selection.splits._folds import make_folds
+from taxokern.selection._splits import make_folds
 
 PLAIN = {"kernel": "gaussian", "scale": "none", "n_jobs": 1}
 

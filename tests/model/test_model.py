@@ -103,6 +103,12 @@ def test_codebooks_noted_in_the_metadata_still_guard_a_model():
         model.predict(stamped("one"))
 
 
+@pytest.mark.parametrize("note", ["made in June", 4000])
+def test_a_users_own_note_on_codebooks_is_not_a_fingerprint(note):
+    model = Model(quick_cv(), metadata={"codebooks": note}).fit(stamped(None), Y)
+    assert_array_equal(model.predict(stamped("one")), Y)
+
+
 def test_a_bad_row_is_counted_in_the_whole_stream(monkeypatch):
     monkeypatch.setattr(_predictions, "_BATCH_ROWS", 5)
     good, bad = stamped(None), stamped(None)

@@ -305,6 +305,14 @@ def test_a_format_1_file_cannot_replace_parts_of_the_class(attribute, tmp_path):
         load(signed(members, tmp_path / "edited.tk"))
 
 
+def test_a_users_private_attribute_is_read_from_format_1(tmp_path):
+    members = members_of("exact")
+    manifest = json.loads(members["manifest.json"])
+    manifest["estimator"]["object"][1]["_batch"] = "June"
+    members["manifest.json"] = json.dumps(manifest).encode()
+    assert load(signed(members, tmp_path / "noted.tk"))._batch == "June"
+
+
 def test_positions_that_scipy_and_numpy_leave_unchecked_are_refused():
     arrays = []
     empty = encode(sparse.csr_array((2, 2)), arrays)

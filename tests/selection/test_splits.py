@@ -5,7 +5,7 @@ from sklearn import model_selection
 
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._internal import encode_targets
-from taxokern.selection.splits._folds import make_folds
+from taxokern.selection._splits import make_folds
 
 
 def folds_of(cv, y, groups=None, seed=0):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from taxokern.selection.splits._stages import split_stages
+from taxokern.selection._splits import split_stages
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -25,7 +25,7 @@ def test_held_out_rows_are_new_to_the_first_learner(seed, grouped):
 
 def test_parts_are_stratified():
     codes = np.repeat([0, 1, 2], [600, 300, 100])
-    assert np.bincount(codes[split_stages(codes, None, 3, 0).first]).tolist() == [300, 150, 50]
+    assert np.bincount(codes[split_stages(codes, None, 3, 0)[0]]).tolist() == [300, 150, 50]
 
 
 def test_one_group_a_class_leaves_nothing_to_hold_out():

@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
 from taxokern.model import KernelForest, Model
-from taxokern.selection.decisions._suspects import KEPT, Suspects
+from taxokern.selection._suspects import KEPT, Suspects
 
 QUICK = {"ps": [2], "Cs": [1.0], "n_jobs": 1}
 FLIPPED = [3, 40, 77]

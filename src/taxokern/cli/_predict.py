@@ -84,10 +84,10 @@ def evaluate(
     result = evaluate_model(model_file, data, options, report)
     if as_json:
         print(json.dumps(result.scores, allow_nan=False))
-    elif "accuracy" in result.scores:
-        _show_accuracy(result.scores)
-    else:
+    elif result._task.multilabel:
         _show_average_precision(result.scores)
+    else:
+        _show_accuracy(result.scores)
     title = f"{model_file.name} on {data_name(data, options)}"
     write_page(result, report, title, options.run.jobs)
 

@@ -13,7 +13,7 @@ from taxokern.exceptions import InputError
 from taxokern.features._internal import list_images
 from taxokern.model import Model
 from taxokern.model._internal import count_trained_on, default_names, predict_in_batches, take_rows
-from taxokern.selection._internal import DEFINITIONS, Policy, Predictions, summary_of
+from taxokern.selection._internal import DEFINITIONS, Policy, Predictions, Task, summary_of
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
@@ -31,6 +31,7 @@ class Evaluation:
 
     scores: dict[str, Any] = field(repr=False)
     model: Model
+    _task: Task = field(repr=False)  # multi-label if either the model or the labels are
     _predictions: Predictions = field(repr=False)
     # Of the rows that were scored. Tables have no images.
     _y: Any = field(repr=False)
@@ -115,6 +116,6 @@ def score_model(
             if n_rows
         }
     scores |= {"skipped": len(predictions.errors), "in_training": trained_on}
-    names = list(map(str, items))
+    names = np.fromiter(map(str, items), object)[rows].tolist()
     images = None if images is None else [images[row] for row in rows]
-    return Evaluation(scores, model, predictions, y, [names[row] for row in rows], images)
+    return Evaluation(scores, model, task, predictions, y, names, images)

@@ -1,8 +1,8 @@
 """Whole models, from images or tables to labels, and the file that stores them."""
 
 from taxokern.model._forest import KernelForest
-from taxokern.model._learned_taxonomy import learn_taxonomy
 from taxokern.model._model import Model
+from taxokern.model._taxonomies import learn_taxonomy
 from taxokern.model.format._container import load, save
 
 __all__ = ["KernelForest", "Model", "learn_taxonomy", "load", "save"]

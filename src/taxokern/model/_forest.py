@@ -1,7 +1,7 @@
 """The kernel forest: the metrics of one or more taxonomies as views for MKL."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,7 @@ from taxokern.views._internal import estimator_views
 _FLOOR = 0.01  # of the mean variance, so that directions without any are not blown up
 
 
+@dataclass(eq=False, repr=False)
 class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
     """MKL on the plain views and on a Gaussian kernel for each node's learned metric.
 
@@ -62,34 +63,19 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
 
     multilabel_ = False
 
-    def __init__(
-        self,
-        taxonomy: Taxonomy | Sequence[Taxonomy] | None = None,
-        *,
-        background: Any = None,
-        ps: Sequence[float] = DEFAULT_PS,
-        Cs: Sequence[float] = DEFAULT_CS,
-        cv: int = 3,
-        views: Any = None,
-        class_weight: Any = None,
-        missing: str = "error",
-        max_memory: float | str | None = None,
-        landmarks: int | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = -1,
-    ) -> None:
-        self.taxonomy = taxonomy
-        self.background = background
-        self.ps = ps
-        self.Cs = Cs
-        self.cv = cv
-        self.views = views
-        self.class_weight = class_weight
-        self.missing = missing
-        self.max_memory = max_memory
-        self.landmarks = landmarks
-        self.random_state = random_state
-        self.n_jobs = n_jobs
+    taxonomy: Taxonomy | Sequence[Taxonomy] | None = None
+    _: KW_ONLY
+    background: Any = None
+    ps: Sequence[float] = DEFAULT_PS
+    Cs: Sequence[float] = DEFAULT_CS
+    cv: int = 3
+    views: Any = None
+    class_weight: Any = None
+    missing: str = "error"
+    max_memory: float | str | None = None
+    landmarks: int | None = None
+    random_state: Any = 0
+    n_jobs: int | None = -1
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Fit to `Views` or a table, and one label per row. Rows of one group stay together."""
@@ -111,16 +97,16 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         HingeSolver.of(self.ps, self.Cs)  # before the slow part
 
         known = self._known_labels(taxonomies, labels)
-        stages = split_stages(codes, groups, self.cv, self.random_state)
+        first, folds = split_stages(codes, groups, self.cv, self.random_state)
 
         reducer = ViewReducer(missing=self.missing, random_state=self.random_state)
-        self.sphering_ = Sphering.of(X[stages.first], codes[stages.first], reducer)
+        self.sphering_ = Sphering.of(X[first], codes[first], reducer)
         self.trees_ = []
         for taxonomy, mask in zip(taxonomies, known, strict=True):
-            rows = stages.first[mask[codes[stages.first]]]
+            rows = first[mask[codes[first]]]
             tree = TreeOfMetrics(taxonomy, **shared)
             self.trees_.append(tree.fit(self.sphering_(X[rows]), labels[codes[rows]]))
-        learner.set_params(cv=stages.folds).fit(self._with_node_views(X), labels[codes])
+        learner.set_params(cv=folds).fit(self._with_node_views(X), labels[codes])
         self.classes_, self.taxonomy_ = learner.classes_, learner.taxonomy_
         self.decider_, self.learner_ = learner.decider_, learner
         return self

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +35,7 @@ def _learner_has(*methods: str) -> Callable[["Model"], bool]:
     return check
 
 
+@dataclass(eq=False, repr=False)
 class Model(ClassifierMixin, BaseEstimator):
     """A learner together with the image features it reads. `taxokern fit` saves one.
 
@@ -88,20 +89,12 @@ class Model(ClassifierMixin, BaseEstimator):
     >>> model.predict(["new.jpg"])  # doctest: +SKIP
     """
 
-    def __init__(
-        self,
-        learner: Any = None,
-        *,
-        features: ImageFeatures | None = None,
-        attributes: AttributeFeatures | None = None,
-        taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None,
-        metadata: dict[str, Any] | None = None,
-    ) -> None:
-        self.learner = learner
-        self.features = features
-        self.attributes = attributes
-        self.taxonomy = taxonomy
-        self.metadata = metadata
+    learner: Any = None
+    _: KW_ONLY
+    features: ImageFeatures | None = None
+    attributes: AttributeFeatures | None = None
+    taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None
+    metadata: dict[str, Any] | None = None
 
     def fit(self, X: Any, y: Any, *, items: Sequence[str] | None = None, **row_params: Any) -> Self:
         """Learn the codebooks and the attributes, if there are any, and then the learner.
@@ -244,7 +237,8 @@ class Model(ClassifierMixin, BaseEstimator):
         trained = self._fingerprint if self.features_ is None else self.features_.fingerprint_
         # Older models have theirs only in the metadata that the command line wrote.
         parts = trained.split("+") if trained else (self.metadata or {}).get("codebooks")
-        if parts and X.fingerprint and set(X.fingerprint.split("+")) != set(parts):
+        given = set(X.fingerprint.split("+")) if X.fingerprint else None
+        if given and parts and isinstance(parts, list) and given != set(map(str, parts)):
             raise InputError(
                 "These features were made with other codebooks than the model's training data. "
                 "Make them again with the same fitted ImageFeatures, or with `taxokern features "

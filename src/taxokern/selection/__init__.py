@@ -1,24 +1,22 @@
 """Scores and splits for choosing and judging models, with taxonomies and unknown labels."""
 
+from taxokern.selection._splits import MultilabelKFold
 from taxokern.selection.scores._average_precision import (
     average_precision,
     mean_ap_scorer,
     mean_average_precision,
 )
-from taxokern.selection.scores._confidence import (
+from taxokern.selection.scores._hierarchical import (
     accuracy_depth_curve,
     calibration_error,
     depth_at_accuracy,
-)
-from taxokern.selection.scores._hierarchical import (
     hierarchical_f1,
     hierarchical_precision,
     hierarchical_recall,
+    hierarchical_scorer,
     mistake_height,
     semantic_similarity,
 )
-from taxokern.selection.scores._scorer import hierarchical_scorer
-from taxokern.selection.splits._stratify import MultilabelKFold
 
 __all__ = [
     "MultilabelKFold",

@@ -28,7 +28,7 @@ FORMAT = "taxokern-model"
 
 _MANIFEST = "manifest.json"
 _CHECKSUM = "sha256"
-_NOT_A_MODEL = "is not a taxokern model file. Give a file written by `taxokern fit` or `save`."
+_ARRAY = "arrays/{}.npy"
 _PROBE_BYTES = 1 << 16
 # Real models compress by a small factor. A large file that compresses this much is not one.
 _LARGE_BYTES, _MOST_EXPANSION = 10**9, 200
@@ -90,13 +90,13 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is not a model file, is damaged or too large, or needs a newer taxokern.
     """
     with Path(path).open("rb") as file:
-        if file.read(2) != b"PK":
-            raise _NotAModelError(f"{path} {_NOT_A_MODEL}")
         try:
-            with ZipFile(file) as archive:
-                _check_size(archive, path, os.fstat(file.fileno()).st_size)
-                return _read(archive, path)
-        except (_NotAModelError, TooLargeError):
+            if file.read(2) == b"PK":
+                with ZipFile(file) as archive:
+                    _check_size(archive, path, os.fstat(file.fileno()).st_size)
+                    if (estimator := _read(archive)) is not None:
+                        return estimator
+        except TooLargeError:
             raise
         except UnknownContentError as error:
             message = f"{path} {error}, which taxokern {taxokern.__version__} cannot read."
@@ -106,10 +106,9 @@ def load(path: str | os.PathLike[str]) -> Any:
                 f"{path} is damaged, cut short or altered ({error}). "
                 "Copy the file again, or fit the model again."
             ) from error
-
-
-class _NotAModelError(InputError):
-    """The file is of another kind."""
+    raise InputError(
+        f"{path} is not a taxokern model file. Give a file written by `taxokern fit` or `save`."
+    )
 
 
 def _check_fitted(estimator: Any) -> None:
@@ -121,16 +120,12 @@ def _check_fitted(estimator: Any) -> None:
         check_is_fitted(estimator, msg="This %(name)s is not fitted. Call fit before save.")
 
 
-def _array_name(position: int) -> str:
-    return f"arrays/{position}.npy"
-
-
 def _members(manifest: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[tuple[str, bytes]]:
     yield _MANIFEST, json.dumps(manifest, allow_nan=False).encode()
     for position, array in enumerate(arrays):
         buffer = io.BytesIO()
         np.save(buffer, array, allow_pickle=False)
-        yield _array_name(position), buffer.getvalue()
+        yield _ARRAY.format(position), buffer.getvalue()
 
 
 def _write_member(archive: ZipFile, name: str, data: bytes) -> None:
@@ -160,17 +155,18 @@ def _read_member(archive: ZipFile, name: str) -> bytes:
         return member.read(info.file_size)
 
 
-def _read(archive: ZipFile, path: str | os.PathLike[str]) -> BaseEstimator | Taxonomy:
+def _read(archive: ZipFile) -> BaseEstimator | Taxonomy | None:
+    """Return what a model file holds, or None for a zip of another kind."""
     if _MANIFEST not in archive.namelist():
-        raise _NotAModelError(f"{path} {_NOT_A_MODEL}")
+        return None
     text = _read_member(archive, _MANIFEST)
     manifest = json.loads(text)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
-        raise _NotAModelError(f"{path} {_NOT_A_MODEL}")
+        return None
     if manifest["format_version"] > FORMAT_VERSION:
         raise UnknownContentError(f"has format version {manifest['format_version']}")
     checksum = hashlib.sha256(text)
-    members = deque(_read_member(archive, _array_name(i)) for i in range(manifest["arrays"]))
+    members = deque(_read_member(archive, _ARRAY.format(i)) for i in range(manifest["arrays"]))
     for data in members:
         checksum.update(data)
     if _read_member(archive, _CHECKSUM) != checksum.hexdigest().encode():

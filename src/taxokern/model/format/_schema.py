@@ -79,7 +79,8 @@ class Schema:
         fields = {stored: state[name] for stored, name in self.fields.items() if name in state}
         if settings := _settings_of(instance):
             fields[_SETTINGS] = settings
-        if added := [name for name in self.unlisted(instance) if _is_free(name, instance)]:
+        public = [name for name in self.unlisted(instance) if not name.startswith("_")]
+        if added := [name for name in public if not hasattr(type(instance), name)]:
             fields[_USER_ATTRIBUTES] = {name: state[name] for name in added}
         return fields | dict(self.fixed)
 
@@ -88,8 +89,11 @@ class Schema:
         fields = {name: fields[name] for name in fields if name not in self.transient.split()}
         if self.upgrade is not None:
             self.upgrade(fields)
-        if version == 1:
-            self._sort_format_1(fields)
+        if version == 1:  # it mixed the fields with scikit-learn's settings and the user's own
+            others = {name: fields.pop(name) for name in list(fields) if name not in self.fields}
+            if output := others.pop("_sklearn_output_config", None):
+                fields[_SETTINGS] = {"set_output": output}
+            fields[_USER_ATTRIBUTES] = others
         if unknown := fields.keys() - {*self.fields, _SETTINGS, _USER_ATTRIBUTES}:
             raise UnknownContentError(f"holds the unknown field {self.name}.{min(unknown)}")
 
@@ -101,21 +105,12 @@ class Schema:
             vars(instance).update(_by_attribute(values, attributes))
         _apply_settings(instance, fields.get(_SETTINGS, {}))
         for name, value in fields.get(_USER_ATTRIBUTES, {}).items():
-            if not _is_free(name, instance):
+            if name.startswith("__") or hasattr(type(instance), name):
                 raise InputError(f"it sets the special attribute {name!r}")
             vars(instance)[name] = value
         if self.check is not None and not self.check(instance):
             raise InputError(f"the parts of its {self.name} do not fit together")
         return instance
-
-    def _sort_format_1(self, fields: Fields) -> None:
-        """Format 1 mixed the fields with scikit-learn's private attributes and the user's own."""
-        others = {name: fields.pop(name) for name in list(fields) if name not in self.fields}
-        if output := others.get("_sklearn_output_config"):
-            fields[_SETTINGS] = {"set_output": output}
-        fields[_USER_ATTRIBUTES] = {
-            name: value for name, value in others.items() if not re.match("_[^_]", name)
-        }
 
 
 def _parse(names: str) -> dict[str, str]:
@@ -125,11 +120,6 @@ def _parse(names: str) -> dict[str, str]:
 
 def _by_attribute(values: Fields, names: dict[str, str]) -> Fields:
     return {name: values[stored] for stored, name in names.items() if stored in values}
-
-
-def _is_free(name: str, instance: Any) -> bool:
-    """Whether an attribute of this name is public, and hides nothing of the class."""
-    return not name.startswith("_") and not hasattr(type(instance), name)
 
 
 def _settings_of(instance: Any) -> dict[str, Fields]:

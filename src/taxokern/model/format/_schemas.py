@@ -1,4 +1,10 @@
-"""The only classes that a model file can hold."""
+"""The only classes that a model file can hold, and checks that their loaded parts fit together.
+
+A schema needs a check if its indices reach a compiled loop or a walk up a tree, which would read
+past the end of an array or never stop. Elsewhere NumPy checks its own indices.
+"""
+
+from typing import Any
 
 import numpy as np
 from sklearn import model_selection as splitters
@@ -24,7 +30,6 @@ from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsC
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
-from taxokern.model.format import _checks
 from taxokern.model.format._schema import Schema
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._internal import Decider, MultilabelDecider, Readout, Suspects
@@ -45,6 +50,101 @@ _TREE_ATTRIBUTES = """n_features_in_ feature_names_in_ reducer_ feature_names_ f
 _K_FOLD = "n_splits shuffle random_state"
 _SHUFFLE = "n_splits test_size train_size random_state"
 _TIME = "n_splits max_train_size test_size gap"
+
+
+def _check_histograms(rows: Histograms) -> bool:
+    n_rows, n_values = len(rows.factors), len(rows.values)
+    return (
+        _is_array(rows.factors, "f", n_rows)
+        and _is_array(rows.masses, "f", n_rows)
+        and _is_array(rows.values, "iuf", n_values)
+        and _is_array(rows.steps, "u", n_values)
+        and _is_partition(rows.starts, n_rows, n_values, empty_parts=True)
+        and bool(np.all(rows.steps.cumsum(dtype=rows.steps.dtype) < rows.n_bins))
+    )
+
+
+def _check_view_kernels(kernels: ViewKernels) -> bool:
+    for view in kernels.views_:
+        for name, factor in view.factors.items():
+            rows: Any = factor.rows
+            n_columns, scaling = kernels.validators_[name].n_columns, factor.column_factors
+            shape = (len(rows), rows.n_bins) if isinstance(rows, Histograms) else rows.shape
+            if shape != (len(view.row_weights), n_columns):
+                return False
+            if scaling is not None and not _is_array(scaling, "f", n_columns):
+                return False
+    return True
+
+
+def _check_codebook(codebook: Codebook) -> bool:
+    n_cells, n_words = len(codebook.cells), len(codebook.words)
+    _, _, dimensions = codebook.projection.shape
+    return (
+        n_cells > 0
+        and _is_array(codebook.cells, "f", n_cells, dimensions)
+        and _is_array(codebook.words, "f", n_words, dimensions)
+        and _is_partition(codebook.starts, n_cells, n_words, empty_parts=False)
+    )
+
+
+def _check_forest(forest: ClusteringForest) -> bool:
+    n_nodes = len(forest.children)
+    if not (
+        _is_array(forest.roots, "i", len(forest.roots))
+        and _is_array(forest.children, "i", n_nodes, 2)
+        and _is_array(forest.entries, "i", n_nodes)
+        and _is_array(forest.thresholds, "f", n_nodes)
+        and _is_array(forest.leaf_words, "i", n_nodes)
+    ):
+        return False
+    inner = forest.children[:, 0] >= 0
+    return (
+        _is_within(forest.roots, 0, n_nodes)
+        and _is_within(forest.children[inner], np.flatnonzero(inner)[:, None] + 1, n_nodes)
+        and _is_within(forest.leaf_words[~inner], 0, n_nodes)
+    )
+
+
+def _check_handcrafted(extractor: Handcrafted) -> bool:
+    def suits(codebook: Any, spec: FeatureSpec) -> bool:
+        if isinstance(codebook, ClusteringForest):
+            return _is_within(codebook.entries[codebook.children[:, 0] >= 0], 0, spec._length)
+        return isinstance(codebook, Codebook)
+
+    return all(
+        isinstance(spec, FeatureSpec)
+        and (not spec.n_words or suits(extractor.codebooks[spec.stem], spec))
+        for spec in extractor.specs
+    )
+
+
+def _is_tree(parents: np.ndarray, n_nodes: int) -> bool:
+    """Whether the root comes first, and every other node after its parent."""
+    return (
+        _is_array(parents, "i", n_nodes)
+        and parents[0] == -1
+        and bool(np.all((parents[1:] >= 0) & (parents[1:] < np.arange(1, n_nodes))))
+    )
+
+
+def _is_array(value: Any, kinds: str, *shape: int) -> bool:
+    """Whether `value` is an array of this shape, with one of these `dtype.kind` codes."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in kinds and value.shape == shape
+
+
+def _is_within(indices: np.ndarray, low: Any, high: int) -> bool:
+    return bool(np.all((low <= indices) & (indices < high)))
+
+
+def _is_partition(starts: Any, n_parts: int, n_items: int, *, empty_parts: bool) -> bool:
+    """Whether `starts` cuts `n_items` items into `n_parts` consecutive parts."""
+    return (
+        _is_array(starts, "i", n_parts + 1)
+        and (starts[0], starts[-1]) == (0, n_items)
+        and bool(np.all(starts[1:] >= starts[:-1] if empty_parts else starts[1:] > starts[:-1]))
+    )
+
 
 SCHEMAS = [
     # taxokern.model
@@ -81,7 +181,7 @@ SCHEMAS = [
         parameters="kernel scale width normalize missing n_jobs",
         attributes="""names_ families_ parts_->view_blocks_ automatic_ intakes_->validators_
             n_kept_ views_ constant_""",
-        check=_checks.is_view_kernels,
+        check=_check_view_kernels,
     ),
     Schema("ViewKernel", ViewKernel, "factors shares->row_weights absent multiplier columns means"),
     Schema("BlockKernel", BlockKernel, "kernel scale width magnitude column_factors centre rows"),
@@ -89,7 +189,7 @@ SCHEMAS = [
         "Histograms",
         Histograms,
         parameters="n_bins starts steps values factors masses",
-        check=_checks.is_histograms,
+        check=_check_histograms,
     ),
     Schema("Intake", BlockValidator, "name n_columns columns impute means"),
     Schema(
@@ -131,15 +231,13 @@ SCHEMAS = [
         FeatureSpec,
         parameters="family colours tilings product words codebook dimensions exact seed name",
     ),
-    Schema(
-        "Handcrafted", Handcrafted, "specs", attributes="codebooks", check=_checks.is_handcrafted
-    ),
-    Schema("Codebook", Codebook, "projection cells words starts", check=_checks.is_codebook),
+    Schema("Handcrafted", Handcrafted, "specs", attributes="codebooks", check=_check_handcrafted),
+    Schema("Codebook", Codebook, "projection cells words starts", check=_check_codebook),
     Schema(
         "ClusteringForest",
         ClusteringForest,
         parameters="roots entries thresholds children leaf_words",
-        check=_checks.is_forest,
+        check=_check_forest,
     ),
     Schema(
         "Backbone", Backbone, "name family", attributes="is_folder revision preprocessing widths"
@@ -172,13 +270,13 @@ SCHEMAS = [
         Taxonomy,
         parameters="nodes parents _tree _kept _graph",
         transient="_positions _children _finder _compact",
-        check=lambda taxonomy: _checks.is_tree(taxonomy.parents, len(taxonomy.nodes)),
+        check=lambda taxonomy: _is_tree(taxonomy.parents, len(taxonomy.nodes)),
     ),
     Schema(
         "TaxonomyTree",
         Tree,
         parameters="names parents ranks",
-        check=lambda tree: _checks.is_tree(np.array(tree.parents), len(tree.names)),
+        check=lambda tree: _is_tree(np.array(tree.parents), len(tree.names)),
     ),
     # The scikit-learn splitters that can be stored as an estimator's `cv`
     Schema("KFold", splitters.KFold, _K_FOLD),

@@ -7,7 +7,6 @@ an object with one key, which names its kind: `{"tuple": [1, 2]}`.
 import base64
 import datetime
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -20,6 +19,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
+from taxokern._messages import warn
 from taxokern.exceptions import FallbackWarning, InputError
 from taxokern.files._internal import checked_csr
 from taxokern.model.format._schema import Fields, UnknownContentError
@@ -93,7 +93,8 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if schema := _SCHEMA_BY_CLASS.get(type(value)):
         fields = _encode_fields(schema.extract(value), arrays, isinstance(value, BaseEstimator))
         return {"object": [schema.name, fields]}
-    if _is_json_scalar(value):
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    if (is_finite or isinstance(value, int | str | None)) and not isinstance(value, np.generic):
         return value
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
@@ -132,14 +133,6 @@ def decode(node: Any, arrays: Sequence[np.ndarray], version: int = FORMAT_VERSIO
     return _SCHEMA_BY_NAME[name].rebuild(fields, version)
 
 
-def _is_json_scalar(value: Any) -> bool:
-    if isinstance(value, np.generic):
-        return False
-    if isinstance(value, float):
-        return math.isfinite(value)
-    return value is None or isinstance(value, int | str)
-
-
 def _encode_fields(fields: Fields, arrays: list[np.ndarray], is_estimator: bool) -> Fields:
     encoded = {}
     for name, value in fields.items():
@@ -151,10 +144,9 @@ def _encode_fields(fields: Fields, arrays: list[np.ndarray], is_estimator: bool)
                 raise
             del arrays[n_arrays:]
             encoded[name] = _TRAINING_ONLY[name]
-            warnings.warn(
+            warn(
                 f"The {type(value).__name__} given as {name} cannot be stored, so the saved "
                 f"model has {name}={encoded[name]}. Its predictions are the same.",
                 FallbackWarning,
-                stacklevel=2,
             )
     return encoded

@@ -34,8 +34,7 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
     model, summary, thumbnails = result.model, result._predictions.summary, Thumbnails()
     tree, nodes = fit_labels(model.taxonomy_, model.classes_)
     order = [node_text(name) for name in model.classes_[np.argsort(nodes, kind="stable")].tolist()]
-    task, _ = summary.task.read_truth(result._y, summary)  # the labels can change the task
-    classes = _RESULTS[type(task)](result, order)
+    classes = _RESULTS[type(result._task)](result, order)
     all_nodes = [*order, *map(node_text, tree.nodes)]
     weights = _by_node_name(summary.view_weights, all_nodes)
     importances = _by_node_name(summary.view_importances, all_nodes)

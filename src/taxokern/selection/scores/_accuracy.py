@@ -1,4 +1,4 @@
-"""Scores for one label per row: of the best leaves, the cautious answers and the unknown flags."""
+"""What `evaluate` reports for one label per row."""
 
 from itertools import pairwise
 from typing import Any, cast
@@ -7,8 +7,14 @@ import numpy as np
 
 from taxokern.selection._labels import find_nodes
 from taxokern.selection._learner import Predictions
-from taxokern.selection.scores._confidence import calibration_error
-from taxokern.taxonomy._internal import depths, fit_labels, lineage
+from taxokern.selection.scores._hierarchical import (
+    calibration_error,
+    hierarchical_f1,
+    hierarchical_precision,
+    hierarchical_recall,
+    mistake_height,
+)
+from taxokern.taxonomy._internal import depths, fit_labels, lineage, node_text
 
 _CLASS_SIZES = (1, 5, 20, 100, np.inf)
 
@@ -44,7 +50,7 @@ class Truth:
         scored = ~self.background
         labels, codes, rows = np.unique(self._y[scored], return_inverse=True, return_counts=True)
         recalls = np.bincount(codes, weights=self.right[scored]) / rows
-        summary = {
+        result = {
             "rows": int(scored.sum()),
             "accuracy": _mean(self.right[scored]),
             "balanced_accuracy": _mean(recalls),
@@ -57,10 +63,10 @@ class Truth:
             "background_rows": int(self.background.sum()),
         }
         if self._decider is not None:
-            summary["accuracy_by_class_size"] = self._by_class_size()
+            result["accuracy_by_class_size"] = self._by_class_size()
         if self._predictions.answers is not None:
-            summary |= self._of_answers()
-        return summary
+            result |= self._of_answers()
+        return result
 
     def _agrees(self, nodes: np.ndarray) -> np.ndarray:
         """Return whether each row's label and its entry of `nodes` lie on one path."""
@@ -84,31 +90,78 @@ class Truth:
         answers, policy = predictions.answers, predictions.policy
         assert answers is not None
         assert predictions.probabilities is not None
-        summary: dict[str, Any] = {"calibration_error": None}
+        result: dict[str, Any] = {"calibration_error": None}
         if (rows := np.isin(self._y, predictions.classes)).any():
-            summary["calibration_error"] = calibration_error(
+            result["calibration_error"] = calibration_error(
                 self._y[rows], predictions.probabilities[rows], labels=predictions.classes
             )
         if self._decider.novelty_quantiles is not None:
             flagged = (answers["status"] == "unknown").to_numpy()
             kinds = {"known": self._known, "unseen": self._unseen, "background": self.background}
-            summary["flagged_unknown"] = {kind: _mean(flagged[of]) for kind, of in kinds.items()}
+            result["flagged_unknown"] = {kind: _mean(flagged[of]) for kind, of in kinds.items()}
         if policy.top > 1:
             leaves = answers.filter(regex=r"^leaf(_\d+)?$")
             hits = [self._agrees(self._tree.index(column)) for _, column in leaves.items()]
-            summary["top"] = len(hits)
-            summary["top_accuracy"] = _mean(np.any(hits, axis=0)[~self.background])
+            result["top"] = len(hits)
+            result["top_accuracy"] = _mean(np.any(hits, axis=0)[~self.background])
         if policy.cautious:
             nodes = self._tree.index(answers["label"])
-            summary["decisions"] = {
+            result["decisions"] = {
                 "rows": int(self._known.sum()),
                 "threshold": self._decider.threshold(policy),
                 "accuracy": _mean(self._agrees(nodes)[self._known]),
                 "mean_depth": _mean(depths(self._tree.parents)[nodes[self._known]]),
                 "leaf_share": _mean(np.isin(nodes[self._known], self._class_nodes)),
             }
-        return summary
+        return result
 
 
 def _mean(values: np.ndarray) -> float | None:
     return float(values.mean()) if len(values) else None
+
+
+def taxonomy_scores(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
+    """Return semantic similarity, hierarchical scores and accuracy per node, as JSON data.
+
+    The tree is the compact one on the model's classes and the labels. A label outside the taxonomy
+    has similarity 0, and is left out of the other scores. Background rows are left out of all.
+    """
+    summary, taxonomy = predictions.summary, predictions.summary.full_taxonomy
+    if taxonomy is None:
+        return {}
+    labels = {str(label): label for label in summary.classes.tolist()}
+    scored = ~np.isin(y, [str(label) for label in summary.background])
+    others = find_nodes(taxonomy, sorted(set(y[scored].tolist()) - set(labels)))
+    labels |= {name: name for name in others}
+    tree, nodes = fit_labels(taxonomy, labels.values())
+    node_of, class_nodes = dict(zip(labels, nodes, strict=True)), nodes[: len(summary.classes)]
+    placed = np.isin(y, list(labels))
+    truth = np.array([node_of[name] for name in y[placed].tolist()], int)
+
+    names = np.fromiter(tree.nodes, dtype=object)
+    pairs = names[truth], names[class_nodes[predictions.chosen[placed].argmax(axis=1)]]
+    similarity = float(np.sum(tree.similarity(*pairs)) / scored.sum()) if scored.any() else None
+    result: dict[str, Any] = {"semantic_similarity": similarity}
+    for score in hierarchical_precision, hierarchical_recall, hierarchical_f1, mistake_height:
+        result[score.__name__] = score(*pairs, taxonomy=tree) if placed.any() else None
+
+    # A node's choice is the child that holds the best-scored class beneath the node.
+    scores, result["nodes"] = predictions.scores[placed], {}
+    for node in np.unique(tree.parents[1:]):
+        child = _child_towards(tree.parents, node)
+        rows, columns = np.flatnonzero(child[truth] >= 0), np.flatnonzero(child[class_nodes] >= 0)
+        if len(rows):
+            accuracy = 0.0
+            if len(columns):
+                best = class_nodes[columns[scores[np.ix_(rows, columns)].argmax(axis=1)]]
+                accuracy = float(np.mean(child[best] == child[truth[rows]]))
+            result["nodes"][node_text(names[node])] = {"rows": len(rows), "accuracy": accuracy}
+    return result
+
+
+def _child_towards(parents: np.ndarray, top: int) -> np.ndarray:
+    """Return, for each node, the child of `top` that leads to it; -1 if it is not beneath `top`."""
+    child = np.full(len(parents), -1)
+    for node in range(top + 1, len(parents)):
+        child[node] = node if parents[node] == top else child[parents[node]]
+    return child

@@ -1,12 +1,24 @@
-"""Scores of answers in a taxonomy. Labels and answers may be any of its nodes."""
+"""Scores of answers and of probabilities in a taxonomy, where a label may be any node."""
 
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_consistent_length
 
+from taxokern._messages import check_number, listed, require_choice
 from taxokern.exceptions import InputError
+from taxokern.selection._decisions import Decider
+from taxokern.selection._labels import background_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, lineage, path_similarity
+
+# Round numbers, as a user would give them to `min_confidence`.
+_THRESHOLDS = np.r_[np.arange(90) / 100, np.arange(900, 1001) / 1000]
 
 
 def hierarchical_precision(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
@@ -67,7 +79,7 @@ def mistake_height(y_true: Any, y_pred: Any, *, taxonomy: Taxonomy) -> float:
     return float(heights[forks].mean()) if len(forks) else 0.0
 
 
-def compact_form(taxonomy: Taxonomy) -> Taxonomy:
+def _compact_form(taxonomy: Taxonomy) -> Taxonomy:
     if not isinstance(taxonomy, Taxonomy):
         raise TypeError(
             f"taxonomy must be a Taxonomy, not {type(taxonomy).__name__}. "
@@ -76,7 +88,7 @@ def compact_form(taxonomy: Taxonomy) -> Taxonomy:
     return taxonomy.compact()
 
 
-def as_labels(name: str, labels: Any) -> list[Any]:
+def _as_labels(name: str, labels: Any) -> list[Any]:
     """Return `labels` as a list, since an array would take nodes that are tuples for rows."""
     if isinstance(labels, str) or getattr(labels, "ndim", 1) != 1 or not len(labels):
         raise InputError(f"{name} must hold one label per row, and at least one row.")
@@ -103,8 +115,165 @@ class _Pairs(NamedTuple):
 
 
 def _pairs(y_true: Any, y_pred: Any, taxonomy: Taxonomy) -> _Pairs:
-    tree = compact_form(taxonomy)
-    true, predicted = as_labels("y_true", y_true), as_labels("y_pred", y_pred)
+    tree = _compact_form(taxonomy)
+    true, predicted = _as_labels("y_true", y_true), _as_labels("y_pred", y_pred)
     if len(true) != len(predicted):
         raise InputError(f"y_true has {len(true)} rows, but y_pred has {len(predicted)}.")
     return _Pairs(tree.parents, tree.index(true), tree.index(predicted))
+
+
+def accuracy_depth_curve(
+    y_true: Any, probabilities: Any, *, taxonomy: Taxonomy, labels: Any = None
+) -> pd.DataFrame:
+    """Return the accuracy and depth of ``decide(min_confidence=...)``, at thresholds from 0 to 1.
+
+    Parameters
+    ----------
+    y_true : array-like of shape (n,)
+        Leaves or inner nodes.
+    probabilities : array-like of shape (n, n_classes)
+        From ``predict_proba``. For two classes, (n,) is the second one's.
+    taxonomy : Taxonomy
+    labels : array-like of shape (n_classes,), optional
+        The class of each column: the model's ``classes_``. By default the sorted `y_true`.
+
+    Returns
+    -------
+    DataFrame
+        One row per `threshold`. `accuracy` is the fraction of answers at or above their label,
+        `depth` their mean steps from the root in the compact form, and `leaf_share` the fraction
+        that name a class. No row is flagged as unknown.
+    """
+    tree = _compact_form(taxonomy)
+    true, probabilities, labels = _checked(y_true, probabilities, labels)
+    truth, class_nodes = tree.index(true), tree.index(labels)
+    fallbacks = Decider.of(tree, class_nodes, truth).fallbacks(probabilities)
+    above_truth, depth = lineage(tree.parents)[truth], depths(tree.parents)
+    is_class, rows = np.isin(np.arange(len(depth)), class_nodes), np.arange(len(truth))
+    points = [
+        (threshold, above_truth[rows, nodes].mean(), depth[nodes].mean(), is_class[nodes].mean())
+        for threshold, nodes in zip(_THRESHOLDS, map(fallbacks.reaching, _THRESHOLDS), strict=True)
+    ]
+    return pd.DataFrame(points, columns=["threshold", "accuracy", "depth", "leaf_share"])
+
+
+def depth_at_accuracy(
+    y_true: Any,
+    probabilities: Any,
+    *,
+    taxonomy: Taxonomy,
+    labels: Any = None,
+    accuracy: float = 0.95,
+) -> float:
+    """Return the greatest depth on `accuracy_depth_curve` with this `accuracy`, or else 0."""
+    check_number(accuracy, "accuracy", Real, min_val=0, max_val=1)
+    curve = accuracy_depth_curve(y_true, probabilities, taxonomy=taxonomy, labels=labels)
+    return float(max(curve["depth"][curve["accuracy"] >= accuracy], default=0))
+
+
+def calibration_error(
+    y_true: Any, probabilities: Any, *, labels: Any = None, n_bins: int = 15
+) -> float:
+    """Return the expected calibration error of the most probable class. Lower is better.
+
+    Rows fall into `n_bins` equally wide bins by their top probability. The error is the gap
+    between a bin's mean probability and its accuracy, averaged over rows. The other parameters
+    are those of `accuracy_depth_curve`. A row whose label is not in `labels` counts as wrong.
+
+    Examples
+    --------
+    >>> calibration_error(["a", "b"], [[0.75, 0.25], [0.75, 0.25]])
+    0.25
+    """
+    check_number(n_bins, "n_bins", Integral, min_val=1)
+    true, probabilities, labels = _checked(y_true, probabilities, labels)
+    column_of = {label: column for column, label in enumerate(labels)}
+    columns = np.array([column_of.get(label, -1) for label in true])
+    if (columns < 0).all():
+        raise InputError(f"No label in y_true is among {listed(labels)}. Check their type.")
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == columns
+    bins = np.digitize(confidence, np.arange(1, n_bins) / n_bins, right=True)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(true))
+
+
+def _checked(y_true: Any, probabilities: Any, labels: Any) -> tuple[list, np.ndarray, list]:
+    true = _as_labels("y_true", y_true)
+    labels = sorted(set(true)) if labels is None else _as_labels("labels", labels)
+    probabilities = np.asarray(probabilities, dtype=np.float64)
+    if probabilities.ndim == 1:  # as make_scorer hands over two classes
+        probabilities = np.column_stack([1 - probabilities, probabilities])
+    if probabilities.shape != (len(true), len(labels)):
+        raise InputError(
+            f"probabilities has shape {probabilities.shape}, but there are {len(true)} rows and "
+            f"{len(labels)} labels. Name its columns with labels=model.classes_."
+        )
+    # The slack lets probabilities pass that were rounded for a file.
+    proper = (probabilities >= 0).all(axis=1) & (np.abs(probabilities.sum(axis=1) - 1) < 0.05)
+    if not proper.all():
+        raise InputError(
+            "Row {row} of probabilities is negative or does not add up to 1. "
+            "Use predict_proba of a model with one label per row.",
+            row=proper.argmin(),
+        )
+    return true, probabilities, labels
+
+
+_OF_ANSWERS = {
+    "precision": hierarchical_precision,
+    "recall": hierarchical_recall,
+    "f1": hierarchical_f1,
+    "similarity": semantic_similarity,
+    "neg_mistake_height": mistake_height,
+}
+_NAMES = [*_OF_ANSWERS, "depth_at_accuracy", "neg_calibration_error"]
+
+
+def hierarchical_scorer(
+    name: str = "f1", *, taxonomy: Taxonomy | None = None, **options: Any
+) -> Callable[[Any, Any, Any], float]:
+    """Return a scorer for scikit-learn's ``scoring=``. Higher is better.
+
+    Background rows are left out.
+
+    Parameters
+    ----------
+    name : str, default="f1"
+        "precision", "recall", "f1", "similarity" or "neg_mistake_height", which score
+        ``predict``; "depth_at_accuracy" or "neg_calibration_error", which score ``predict_proba``.
+    taxonomy : Taxonomy, optional
+        By default the fitted estimator's ``taxonomy_``. Give one to compare estimators whose
+        taxonomies differ, or if a fold's training rows may lack a class.
+    **options
+        Go to the score, such as ``accuracy=0.9``.
+    """
+    require_choice("name", name, _NAMES)
+    return partial(_score, name, taxonomy, options)
+
+
+def _score(
+    name: str, taxonomy: Taxonomy | None, options: dict[str, Any], estimator: Any, X: Any, y: Any
+) -> float:
+    final, labels = _final_step(estimator), _as_labels("y", y)
+    background = background_of(getattr(final, "learner_", final))
+    rows = np.flatnonzero([label not in background for label in labels])
+    output = estimator.predict(X) if name in _OF_ANSWERS else estimator.predict_proba(X)
+    check_consistent_length(labels, output)
+    scored = [labels[row] for row in rows], np.asarray(output)[rows]
+    if name == "neg_calibration_error":
+        return -calibration_error(*scored, labels=estimator.classes_, **options)
+    if (taxonomy := taxonomy or getattr(final, "taxonomy_", None)) is None:
+        raise InputError(
+            f"{type(final).__name__} has no taxonomy_. Give hierarchical_scorer a taxonomy=."
+        )
+    if name == "depth_at_accuracy":
+        return depth_at_accuracy(*scored, taxonomy=taxonomy, labels=estimator.classes_, **options)
+    score = _OF_ANSWERS[name](*scored, taxonomy=taxonomy, **options)
+    return -score if name.startswith("neg_") else score
+
+
+def _final_step(estimator: Any) -> Any:
+    if isinstance(estimator, Pipeline):
+        return _final_step(estimator[-1])
+    if hasattr(estimator, "best_estimator_"):
+        return _final_step(estimator.best_estimator_)
+    return estimator

@@ -10,31 +10,20 @@ from sklearn.utils import check_random_state, column_or_1d
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.selection._labels import (
-    balancing_factors,
-    check_sample_weight,
-    label_list,
-    named_weights,
-)
+from taxokern.selection import _labels
+from taxokern.selection._decisions import Decider, Policy
 from taxokern.selection._learner import Assessment, Predictions, Summary
-from taxokern.selection.decisions._multiclass import Decider
-from taxokern.selection.decisions._policy import Policy
-from taxokern.selection.decisions._suspects import Suspects
-from taxokern.selection.scores._accuracy import Truth
-from taxokern.selection.scores._by_node import taxonomy_scores
-from taxokern.selection.splits._folds import Fold
-from taxokern.selection.splits._stratify import MultilabelKFold, deal_groups, index_pairs
-from taxokern.selection.tasks._calibration import fit_sigmoid, fit_temperature
-from taxokern.selection.tasks._multilabel import MULTILABEL
-from taxokern.selection.tasks._sigmoids import fit_sigmoids, log_loss
-from taxokern.selection.tasks._task import (
-    NEGATIVE_SCORE,
-    HeldOutScores,
-    Problems,
-    Readout,
-    Targets,
-    Task,
+from taxokern.selection._splits import Fold, deal_groups, index_pairs
+from taxokern.selection._suspects import Suspects
+from taxokern.selection.scores._accuracy import Truth, taxonomy_scores
+from taxokern.selection.tasks._calibration import (
+    fit_sigmoid,
+    fit_sigmoids,
+    fit_temperature,
+    log_loss,
 )
+from taxokern.selection.tasks._multilabel import MULTILABEL
+from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, lineage, node_text
 
@@ -120,7 +109,7 @@ class Multiclass(Task):
         return index_pairs(fold_of)
 
     def strata(self, targets: Targets, splitter: Any) -> np.ndarray:
-        return targets.matrix if isinstance(splitter, MultilabelKFold) else targets.class_codes()
+        return targets.class_codes()
 
     def cv_scores(self, held_out: HeldOutScores) -> np.ndarray:
         """The negative log loss after calibration. It is the same for all problems."""
@@ -142,12 +131,12 @@ class Multiclass(Task):
             return Readout(sparse.csr_array(halves[:, None] * slopes), halves * offsets), 0.0
         scores, codes, weights = _rows_of_classes(held_out)
         has_inner_nodes = len(problems.names) > len(problems.classes)
-        fits = {
-            blend: fit_temperature(_blending(problems, blend).of_held_out(scores), codes, weights)
-            for blend in (_BLENDS if has_inner_nodes else _BLENDS[:1])
-        }
+        fits = {}
+        for blend in _BLENDS if has_inner_nodes else _BLENDS[:1]:
+            blended = Readout.blending(problems, blend).of_held_out(scores)
+            fits[blend] = fit_temperature(blended, codes, weights)
         blend = min(fits, key=lambda blend: fits[blend][1])
-        readout, sharpness = _blending(problems, blend), fits[blend][0]
+        readout, sharpness = Readout.blending(problems, blend), fits[blend][0]
         return Readout(readout.weights * sharpness, readout.offsets * sharpness), blend
 
     def fit_decider(self, held_out: HeldOutScores, readout: Readout) -> tuple[Decider, Suspects]:
@@ -211,7 +200,7 @@ def best_class(scores: np.ndarray) -> np.ndarray:
 
 
 def novelty_score(scores: np.ndarray, n_classes: int) -> np.ndarray:
-    """Probabilities sum to 1 even when every class scores low, so use the raw scores."""
+    """Return minus the best raw score. Probabilities sum to 1 even when every class scores low."""
     return -(np.abs(scores) if scores.shape[1] == 1 else scores[:, :n_classes]).max(axis=1)
 
 
@@ -222,18 +211,8 @@ def _rows_of_classes(held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray, n
     return held_out.scores[rows], codes[rows], held_out.problems.costs[held_out.rows[rows], 0]
 
 
-def _blending(problems: Problems, blend: float) -> Readout:
-    """Add to a leaf's score `blend` times how far its ancestors' scores are above a negative's.
-
-    Measuring from there keeps a leaf from losing because of its depth alone.
-    """
-    own = sparse.eye_array(len(problems.classes), len(problems.names))
-    ancestors = blend * (problems.above[: len(problems.classes)] - own)
-    return Readout((own + ancestors).tocsr(), -NEGATIVE_SCORE * ancestors.sum(axis=1))
-
-
 def _is_background(labels: list[Any], background: Any) -> np.ndarray:
-    named = label_list(background)
+    named = _labels.label_list(background)
     if absent := [label for label in named if label not in labels]:
         raise InputError(
             f"No row has the background label {listed(absent)}. The labels are {listed(labels)}.",
@@ -245,11 +224,11 @@ def _is_background(labels: list[Any], background: Any) -> np.ndarray:
 def _row_weights(targets: Targets, sample_weight: Any, class_weight: Any) -> np.ndarray:
     """Return each row's own weight times that of its class."""
     codes = targets.class_codes()
-    weights = check_sample_weight(sample_weight, len(codes))
+    weights = _labels.check_sample_weight(sample_weight, len(codes))
     if isinstance(class_weight, str) and class_weight == "balanced":
-        weights *= balancing_factors(np.bincount(codes, weights))[codes]
+        weights *= _labels.balancing_factors(np.bincount(codes, weights))[codes]
     else:
-        weights *= named_weights(class_weight, targets.classes)[codes]
+        weights *= _labels.named_weights(class_weight, targets.classes)[codes]
     if len(np.unique(codes[weights > 0])) < 2:
         raise InputError(
             "Fewer than 2 classes have any weight. Give the rows of at least 2 classes a "

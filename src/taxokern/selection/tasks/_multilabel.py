@@ -12,22 +12,13 @@ from sklearn import model_selection
 
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError, ReliabilityWarning
-from taxokern.selection._labels import (
-    balancing_factors,
-    check_sample_weight,
-    indicator_matrix,
-    label_list,
-    named_weights,
-)
+from taxokern.selection import _labels
+from taxokern.selection._decisions import MultilabelDecider, Policy, raise_ancestors
 from taxokern.selection._learner import Assessment, Predictions, Summary
-from taxokern.selection.decisions._multilabel import MultilabelDecider, raise_ancestors
-from taxokern.selection.decisions._policy import Policy
-from taxokern.selection.decisions._suspects import Suspects
-from taxokern.selection.scores._average_precision import average_precision
-from taxokern.selection.scores._ranking import ranking_scores
-from taxokern.selection.splits._folds import Fold
-from taxokern.selection.splits._stratify import MultilabelKFold
-from taxokern.selection.tasks._sigmoids import fit_sigmoids
+from taxokern.selection._splits import Fold, MultilabelKFold
+from taxokern.selection._suspects import Suspects
+from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
+from taxokern.selection.tasks._calibration import fit_sigmoids
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, lineage, node_text
@@ -46,7 +37,7 @@ class Multilabel(Task):
     options = ("min_confidence", "target_accuracy")
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
-        matrix, classes = indicator_matrix(values), np.arange(values.shape[1])
+        matrix, classes = _labels.indicator_matrix(values), np.arange(values.shape[1])
         if isinstance(y, pd.DataFrame):
             if y.columns.has_duplicates:
                 repeated = y.columns[y.columns.duplicated()].unique().to_numpy()
@@ -72,7 +63,7 @@ class Multilabel(Task):
         background: Any = None,
     ) -> Problems:
         """The other inner nodes of the taxonomy are learned as further labels."""
-        if label_list(background):
+        if _labels.label_list(background):
             raise InputError(
                 "Multi-label data needs no background: label such rows 0 throughout.",
                 option="background",
@@ -111,8 +102,6 @@ class Multilabel(Task):
         return list(splitter.split(targets.matrix, targets.matrix, group_of))
 
     def strata(self, targets: Targets, splitter: Any) -> np.ndarray:
-        if isinstance(splitter, MultilabelKFold):
-            return targets.matrix
         positive = targets.matrix == 1
         if not isinstance(splitter, _STRATIFIED_SPLITTERS):
             return positive.astype(int)
@@ -181,7 +170,7 @@ class Multilabel(Task):
             cells = np.asarray(y).astype(str).tolist()
             cells = [cell if cell in known else re.sub(r"\s*[;,]\s*", "|", cell) for cell in cells]
             return self, pd.Series(cells).str.get_dummies("|")
-        matrix = indicator_matrix(y)
+        matrix = _labels.indicator_matrix(y)
         names = y.columns if isinstance(y, pd.DataFrame) else summary.classes
         if len(names) != matrix.shape[1]:
             raise InputError(
@@ -191,7 +180,34 @@ class Multilabel(Task):
         return self, pd.DataFrame(matrix, columns=list(map(str, names)))
 
     def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
-        return ranking_scores(predictions, y, ap_definition)
+        """Score each label's ranking, and the chosen labels, against the 0, 1 and NaN in `y`."""
+        trained_on = predictions.classes[: len(predictions.summary.classes)].tolist()
+        positives = (y == 1).sum()
+        present = [name for name in y.columns if positives[name]]
+        if not present:
+            raise InputError("No row has a positive label, so average precision is undefined.")
+        scores = dict(zip(predictions.classes.tolist(), predictions.scores.T, strict=True))
+        if left_out := sorted({*trained_on, *y.columns} - {*present}):
+            warn(f"No row is labelled {listed(left_out)}: left out of the mean.")
+
+        def precision(name: str, definition: str) -> float:
+            if name not in scores:
+                return 0.0
+            return float(average_precision(y[name].to_numpy(), scores[name], definition=definition))
+
+        ap = {name: {d: precision(name, d) for d in DEFINITIONS} for name in present}
+        means = {d: float(np.mean([ap[name][d] for name in present])) for d in DEFINITIONS}
+        unseen = sorted(set(present) - set(scores))
+        return {
+            "rows": len(y),
+            "mean_ap": means[ap_definition],
+            "ap_definition": ap_definition,
+            "mean_ap_by_definition": means,
+            "classes": {name: {"rows": int(positives[name]), "ap": ap[name]} for name in present},
+            "unseen_labels": unseen,
+            "unseen_rows": int((y[unseen] == 1).any(axis=1).sum()),
+            "decisions": _precision_and_recall(predictions, y),
+        }
 
 
 MULTILABEL = Multilabel()
@@ -209,12 +225,12 @@ def _costs(
     matrix: np.ndarray, names: np.ndarray, sample_weight: Any, class_weight: Any
 ) -> np.ndarray:
     """A dict weighs a label's positives. "balanced" gives both sides the same total weight."""
-    weights = check_sample_weight(sample_weight, len(matrix))[:, None]
+    weights = _labels.check_sample_weight(sample_weight, len(matrix))[:, None]
     positive, negative = (matrix == 1) * weights, (matrix == 0) * weights
     if isinstance(class_weight, str) and class_weight == "balanced":
-        factors = balancing_factors(np.stack([positive.sum(axis=0), negative.sum(axis=0)]))
+        factors = _labels.balancing_factors(np.stack([positive.sum(axis=0), negative.sum(axis=0)]))
         return positive * factors[0] + negative * factors[1]
-    return positive * named_weights(class_weight, names) + negative
+    return positive * _labels.named_weights(class_weight, names) + negative
 
 
 def _mean_fold_ap(held_out: HeldOutScores) -> np.ndarray:
@@ -227,3 +243,14 @@ def _mean_fold_ap(held_out: HeldOutScores) -> np.ndarray:
                 total[k] += average_precision(labels, scores, sample_weight=costs)
                 count[k] += 1
     return np.divide(total, count, out=np.full_like(total, np.nan), where=count > 0)
+
+
+def _precision_and_recall(predictions: Predictions, y: pd.DataFrame) -> dict[str, float | None]:
+    """Count over all the cells of `y` that are known."""
+    chosen = pd.DataFrame(predictions.chosen, columns=predictions.classes)
+    truth = y.to_numpy(float)
+    given = chosen.reindex(columns=y.columns, fill_value=False).to_numpy() & ~np.isnan(truth)
+    return {
+        "precision": float(truth[given].mean()) if given.any() else None,
+        "recall": float(given[truth == 1].mean()),
+    }

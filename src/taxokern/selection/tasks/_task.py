@@ -1,24 +1,21 @@
 """The contract of a task, and the data that passes through it."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from taxokern.exceptions import InputError
+from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
 from taxokern.selection._learner import Assessment, Predictions, Summary
-from taxokern.selection.decisions._multiclass import Decider
-from taxokern.selection.decisions._multilabel import MultilabelDecider
-from taxokern.selection.decisions._policy import Policy
-from taxokern.selection.decisions._suspects import Suspects
-from taxokern.selection.splits._folds import Fold
+from taxokern.selection._splits import Fold
+from taxokern.selection._suspects import Suspects
 from taxokern.taxonomy import Taxonomy
 
-NEGATIVE_SCORE = -1.0  # what an SVM gives a negative row on its margin
+_NEGATIVE_SCORE = -1.0  # what an SVM gives a negative row on its margin
 
 
 @dataclass(frozen=True)
@@ -130,28 +127,39 @@ class Readout:
     weights: sparse.csr_array
     offsets: np.ndarray
 
+    @classmethod
+    def blending(cls, problems: Problems, blend: float) -> Self:
+        """Add to a leaf's score `blend` times how far its ancestors' are above a negative's.
+
+        Measuring from there keeps a leaf from losing because of its depth alone.
+        """
+        own = sparse.eye_array(len(problems.classes), len(problems.names))
+        ancestors = blend * (problems.above[: len(problems.classes)] - own)
+        return cls((own + ancestors).tocsr(), -_NEGATIVE_SCORE * ancestors.sum(axis=1))
+
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return scores @ self.weights.T + self.offsets
 
     def of_held_out(self, scores: np.ndarray) -> np.ndarray:
         """Like a call, but a class that a fold could not learn stays at -inf."""
         learned = np.isfinite(scores)
-        outputs = self(np.where(learned, scores, NEGATIVE_SCORE))
+        outputs = self(np.where(learned, scores, _NEGATIVE_SCORE))
         return np.where(learned[:, : outputs.shape[1]], outputs, -np.inf)
 
 
-class Task(ABC):
-    """Everything that depends on the kind of outcome. A task has no state."""
+class Task(Protocol):
+    """Everything that depends on the kind of outcome. A task has no state.
+
+    The methods are in the order of use: first to fit, then from `score` on to predict and evaluate.
+    """
 
     multilabel: bool
     score_name: str  # what `score` measures
     options: tuple[str, ...]  # the options of `decide` that apply
 
-    @abstractmethod
     def encode(self, y: Any, values: np.ndarray) -> Targets:
         """Check and encode the user's `y`, of which `values` is the array."""
 
-    @abstractmethod
     def make_problems(
         self,
         targets: Targets,
@@ -162,50 +170,40 @@ class Task(ABC):
     ) -> Problems:
         """Return the problems that a solver has to solve."""
 
-    @abstractmethod
     def make_folds(
         self, targets: Targets, n_folds: int, group_of: np.ndarray, random_state: Any
     ) -> list[Fold]:
         """Return up to `n_folds` shuffled, stratified folds that keep groups whole."""
 
-    @abstractmethod
     def strata(self, targets: Targets, splitter: Any) -> np.ndarray:
-        """Return the labels in a form that the user's `splitter` accepts."""
+        """Return the labels in a form that a scikit-learn `splitter` accepts."""
 
-    @abstractmethod
     def cv_scores(self, held_out: HeldOutScores) -> np.ndarray:
         """Return the (k,) scores by which p and C are chosen; NaN for an untested problem."""
 
-    @abstractmethod
     def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
         """Return the map from scores to log-odds, and the weight of the ancestors' scores in it."""
 
-    @abstractmethod
     def fit_decider(
         self, held_out: HeldOutScores, readout: Readout
     ) -> tuple[Decider | MultilabelDecider, Suspects]:
         """Return the rule that turns probabilities into answers, and the doubtful labels."""
 
-    @abstractmethod
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
     ) -> tuple[float, np.ndarray]:
         """Score a method's (n, k) `scores` of test rows: overall, and per class or else NaN."""
 
-    @abstractmethod
     def answer(
         self, assessment: Assessment, summary: Summary, policy: Policy
     ) -> tuple[np.ndarray, pd.DataFrame | None]:
         """Return the `chosen` and the `answers` of `Predictions`."""
 
-    @abstractmethod
     def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
         """Return the columns of `Predictions.table`, without the scores."""
 
-    @abstractmethod
     def read_truth(self, y: Any, summary: Summary) -> tuple["Task", Any]:
         """Check test labels. Return the task that scores them, and `y` in that task's form."""
 
-    @abstractmethod
     def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
         """Return what `taxokern evaluate --json` prints. Labels are matched by name."""

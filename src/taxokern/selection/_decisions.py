@@ -1,26 +1,57 @@
-"""From the leaves' probabilities to an answer: a leaf, a node above it, or "unknown"."""
+"""From probabilities to answers, with thresholds learned on held-out rows."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
+from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
+from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
 from taxokern.selection._labels import background_of, check_sample_weight, find_nodes, node_index
-from taxokern.selection.decisions._policy import THRESHOLDS, Policy
+from taxokern.selection.scores._average_precision import mean_ap_scorer
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, lineage, node_text, path_similarity
 
+# Finer toward 1, where a small step changes many answers.
+THRESHOLDS = np.r_[np.linspace(0, 0.8, 81), 1 - np.geomspace(0.2, 1e-4, 200)[1:], 1]
 _QUANTILES = 500
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The options of `decide`, which documents them."""
+
+    choose: str = "probable"
+    min_confidence: float | None = None
+    target_accuracy: float | None = None
+    unknown_rate: float = 0.05
+    top: int = 1
+
+    def __post_init__(self) -> None:
+        require_choice("choose", self.choose, ("probable", "similar"))
+        if self.min_confidence is not None and self.target_accuracy is not None:
+            raise InputError("Give a minimum confidence or a target accuracy, not both.")
+        for name in "min_confidence", "target_accuracy", "unknown_rate":
+            if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
+                message = f"{name} is a fraction from 0 to 1, such as 0.95; got {value!r}."
+                raise InputError(message, option=name)
+        if not isinstance(self.top, int | np.integer) or self.top < 1:
+            raise InputError(f"top must be a positive integer; got {self.top!r}.", option="top")
+
+    @property
+    def cautious(self) -> bool:
+        """Whether an answer may stop above the leaves."""
+        return self.min_confidence is not None or self.target_accuracy is not None
 
 
 @dataclass
 class Decider:
-    """Decisions for one label per row."""
+    """Decisions for one label per row: a leaf, a node above it, or "unknown"."""
 
     tree: Taxonomy
     class_nodes: np.ndarray
@@ -131,15 +162,15 @@ class Decider:
             nodes = np.where(unknown, 0, nodes)
         status = np.where(np.isin(nodes, self.class_nodes), "ok", "coarse")
 
-        rows, names = np.arange(len(nodes)), _objects(self.tree.nodes)
+        rows, names = np.arange(len(nodes)), np.fromiter(self.tree.nodes, object)
         used, place = np.unique(nodes, return_inverse=True)
         columns = {
             "label": names[nodes],
             "probability": self._by_node(probabilities)[rows, nodes],
             "status": np.where(unknown, "unknown", status),
             "novelty": novelty,
-            "rank": _objects([self.tree.rank(node) for node in names[used]])[place],
-            "path": _objects([self._path(node) for node in names[used]])[place],
+            "rank": np.fromiter(map(self.tree.rank, names[used]), object)[place],
+            "path": np.fromiter(map(self._path, names[used]), object)[place],
             "training_rows": self.rows_below[nodes],
         }
         for number, leaves in enumerate(ranked.T, 1):
@@ -178,6 +209,71 @@ class Fallbacks:
         return self.nodes[np.arange(len(utility)), np.where(beaten, utility.argmax(axis=1), 0)]
 
 
-def _objects(values: list[Any]) -> np.ndarray:
-    """Return a flat array, even if the values are tuples."""
-    return np.fromiter(values, object, len(values))
+@dataclass
+class MultilabelDecider:
+    """Decisions for multi-label data, where each label is present or not."""
+
+    names: list[Any]
+    above: sparse.csr_array  # (k, k), 1 where the column is the row's label or one above it
+    thresholds: np.ndarray  # (k,), each of the best held-out F1
+    precisions: np.ndarray  # (k, len(THRESHOLDS)), held out; NaN where no row passes
+
+    @classmethod
+    def learned(
+        cls, names: list[Any], above: sparse.csr_array, probabilities: np.ndarray, truth: np.ndarray
+    ) -> "MultilabelDecider":
+        """Learn from (t, k) held-out values. NaN in either leaves a row out of that label."""
+        thresholds = np.full(len(names), 0.5)
+        precisions = np.full((len(names), len(THRESHOLDS)), np.nan)
+        for k in range(len(names)):
+            known = ~np.isnan(truth[:, k] + probabilities[:, k])
+            order = np.argsort(-probabilities[known, k], kind="stable")
+            ranked, hits = probabilities[known, k][order], truth[known, k][order].cumsum()
+            if not hits.any():
+                continue
+            best = np.argmax(hits / (np.arange(1, len(hits) + 1) + hits[-1]))
+            thresholds[k] = ranked[best : best + 2].mean()
+            passing = np.searchsorted(-ranked, -THRESHOLDS, side="right")
+            np.divide(hits[passing - 1], passing, out=precisions[k], where=passing > 0)
+        return cls(names, above, thresholds, precisions)
+
+    def threshold(self, policy: Policy) -> np.ndarray:
+        """Return each label's threshold: for a target, the least with that held-out precision."""
+        if policy.min_confidence is not None:
+            return np.full(len(self.names), policy.min_confidence)
+        if policy.target_accuracy is None:
+            return self.thresholds
+        enough = self.precisions >= policy.target_accuracy
+        return np.where(enough.any(axis=1), THRESHOLDS[enough.argmax(axis=1)], np.inf)
+
+    def calibrated(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return scores and probabilities, in which no label is below one that it contains."""
+        scores = raise_ancestors(log_odds, self.above)
+        return scores, expit(scores)
+
+    def coefficients(self, log_odds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Return the (n, k) factors by which `log_odds` sum to each row's `chosen` score."""
+        identity = np.eye(len(self.names))
+        contained = identity[chosen] @ self.above.T > 0
+        return identity[np.where(contained, log_odds, -np.inf).argmax(axis=1)]
+
+    def score(self, learner: Any, X: Any, y: Any, sample_weight: Any) -> float:
+        return mean_ap_scorer(learner, X, y, sample_weight)
+
+    def node_table(self, probabilities: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(probabilities, columns=node_index(self.names))
+
+    def decide(
+        self, probabilities: np.ndarray, novelty_scores: np.ndarray, policy: Policy
+    ) -> pd.DataFrame:
+        if policy.choose != "probable" or policy.top != 1:
+            raise InputError("choose and top apply to one label per row, not to multi-label data.")
+        return self.node_table((probabilities >= self.threshold(policy)) @ self.above > 0)
+
+
+def raise_ancestors(scores: np.ndarray, above: sparse.csr_array) -> np.ndarray:
+    """Give each label the highest of the (n, k) scores at or below it."""
+    if above.nnz == above.shape[0]:
+        return scores
+    below = above.tocsc()
+    return np.maximum.reduceat(scores[:, below.indices], below.indptr[:-1], axis=1)

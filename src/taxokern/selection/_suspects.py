@@ -31,7 +31,7 @@ class Suspects:
         rows, summing = _summing(rows)
         mean = summing @ probabilities / summing.sum(axis=1)[:, None]
         own = mean[np.arange(len(rows)), codes[rows]]
-        return cls._worst(classes, rows, codes[rows], own, mean.argmax(axis=1), mean.max(axis=1))
+        return cls(classes, rows, codes[rows], own, mean.argmax(axis=1), mean.max(axis=1))._worst()
 
     @classmethod
     def of_multilabel(
@@ -46,23 +46,17 @@ class Suspects:
         present = (summing @ (truth == 1))[at, column] > 0
         names = np.array([f"{sign}{name}" for name in classes.tolist() for sign in ("not ", "")])
         labels, against = 2 * column + present, against[at, column]
-        return cls._worst(names, rows[at], labels, 1 - against, labels ^ 1, against)
+        return cls(names, rows[at], labels, 1 - against, labels ^ 1, against)._worst()
 
-    @classmethod
-    def _worst(
-        cls,
-        names: np.ndarray,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        own: np.ndarray,
-        predicted: np.ndarray,
-        best: np.ndarray,
-    ) -> "Suspects":
+    def _worst(self) -> "Suspects":
         # By the margin: a low probability alone also marks rows that are merely hard.
-        order = np.argsort(own - best, kind="stable")[: min(KEPT, np.count_nonzero(own < best))]
-        return cls(names, *(part[order] for part in (rows, labels, own, predicted, best)))
+        margins = self.label_probabilities - self.probabilities
+        order = np.argsort(margins, kind="stable")[: min(KEPT, np.count_nonzero(margins < 0))]
+        names, *columns = vars(self).values()
+        return Suspects(names, *(column[order] for column in columns))
 
     def frame(self, top: int) -> pd.DataFrame:
+        """Return the `top` most doubtful labels as a table."""
         check_number(top, "top", Integral, min_val=1)
         first = slice(top)
         return pd.DataFrame(

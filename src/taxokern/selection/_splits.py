@@ -1,8 +1,8 @@
-"""Iterative stratification (Sechidis, Tsoumakas and Vlahavas, 2011), over whole groups."""
+"""Dividing rows into stratified folds that keep groups whole."""
 
-from collections.abc import Iterator
-from numbers import Integral
-from typing import Any
+from collections.abc import Iterable, Iterator
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,99 @@ from sklearn.utils import check_consistent_length, check_random_state
 
 from taxokern.exceptions import InputError
 from taxokern.selection._labels import indicator_matrix
+
+if TYPE_CHECKING:
+    from taxokern.selection.tasks._task import Targets
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+def make_folds(cv: Any, targets: "Targets", groups: Any, random_state: Any) -> list[Fold]:
+    """Return (train, test) rows for a fold count, a splitter, or pairs of indices or masks.
+
+    A count gives shuffled, stratified folds, and fewer of them if rows or groups are few. A class
+    with one row is never held out, unless its group is. If every class lies in one row or one
+    group, nothing can be tested and the list is empty.
+    """
+    n_rows = len(targets.matrix)
+    group_of = group_codes(groups, n_rows)
+    if isinstance(cv, Real):
+        check_fold_count(cv)
+        if not group_of.any():
+            raise InputError(
+                "All rows are in 1 group, so none can be held out. Give at least 2 groups, or none."
+            )
+        return targets.task.make_folds(targets, int(float(cv)), group_of, random_state)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise InputError(
+            f"cv must be a number of folds, a splitter or (train, test) pairs; got {cv!r}.",
+            option="cv",
+        )
+    if hasattr(cv, "split"):
+        y = targets.matrix if isinstance(cv, MultilabelKFold) else targets.task.strata(targets, cv)
+        cv = cv.split(np.zeros((n_rows, 1)), y, groups)
+    folds = [_checked_fold(pair, number, n_rows) for number, pair in enumerate(cv)]
+    if not folds:
+        raise InputError("cv gave no folds. A generator works only once: pass a list instead.")
+    return folds
+
+
+def thinned(rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """Return a sorted sample of at most `count` of `rows`."""
+    if len(rows) <= count:
+        return rows
+    return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
+
+
+def _checked_fold(pair: Any, number: int, n_rows: int) -> Fold:
+    rows = np.arange(n_rows)
+    try:
+        train, test = (rows[np.asarray(part)] for part in pair)
+        if not (train.ndim == test.ndim == 1 and train.size and test.size):
+            raise InputError("one of them is empty or not a list of rows")
+    except (IndexError, TypeError, ValueError) as error:
+        raise InputError(
+            f"Fold {number} of cv must be a (train, test) pair of non-empty row numbers or masks "
+            f"for {n_rows} rows: {error}."
+        ) from error
+    return train, test
+
+
+def split_stages(
+    codes: np.ndarray, groups: Any, n_folds: int, random_state: Any
+) -> tuple[np.ndarray, list[Fold]]:
+    """Return half of the rows, with every class, and folds that hold out only the other half.
+
+    A second learner can then be tested on rows that a first one never saw.
+    """
+    check_fold_count(n_folds)
+    group_of = group_codes(groups, len(codes))
+    sizes = np.bincount(group_of)
+    counts = sparse.csr_array((np.ones(len(codes)), (group_of, codes)))
+    order = _stratified_order(counts, sizes, check_random_state(random_state))
+
+    by_class = counts[order].tocsc()
+    held = sizes[order].cumsum() - sizes[order] < len(codes) / 2
+    held[np.maximum.reduceat(by_class.indices, by_class.indptr[:-1])] = False
+    if not held.any():
+        unit = "row" if groups is None else "group"
+        raise InputError(
+            f"No {unit} can be held out, as a class would be left without rows. "
+            f"Give each class at least 2 {unit}s."
+        )
+    fold_of = deal_groups(counts, sizes, order[held], n_folds)[group_of]
+    return np.flatnonzero(fold_of < 0), index_pairs(fold_of)
+
+
+def _stratified_order(
+    counts: sparse.csr_array, sizes: np.ndarray, rng: np.random.RandomState
+) -> np.ndarray:
+    """Shuffle the groups so that any first few are stratified, by each group's rarest class."""
+    strata = counts.sign().multiply(1 / counts.sum(axis=0)).argmax(axis=1)
+    order = np.lexsort((rng.permutation(len(sizes)), strata))
+    strata, before = strata[order], sizes[order].cumsum() - sizes[order]
+    progress = before - before[np.searchsorted(strata, strata)]
+    return order[np.argsort(progress / np.bincount(strata, sizes[order])[strata], kind="stable")]
 
 
 class MultilabelKFold(BaseCrossValidator):
@@ -44,9 +137,7 @@ class MultilabelKFold(BaseCrossValidator):
         """Return the number of folds."""
         return self.n_splits
 
-    def split(
-        self, X: Any, y: Any = None, groups: Any = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """Yield the training and the test rows of each fold.
 
         Parameters
@@ -97,7 +188,7 @@ def group_codes(groups: Any, n_rows: int) -> np.ndarray:
     return codes
 
 
-def index_pairs(fold_of: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def index_pairs(fold_of: np.ndarray) -> list[Fold]:
     """Return (train, test) rows for each fold. Rows of fold -1 always train."""
     return [
         (np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
@@ -111,7 +202,8 @@ def deal_groups(
     """Return the fold of each group in `order`, and -1 for the others.
 
     `counts` (n_groups, n_strata) holds each group's rows in each stratum, and `sizes` all its rows.
-    The stratum with the fewest rows left is dealt first, as it is the easiest to get wrong.
+    The stratum with the fewest rows left is dealt first, as it is the easiest to get wrong. This is
+    the iterative stratification of Sechidis, Tsoumakas and Vlahavas (2011), over whole groups.
     """
     fold_of = np.full(len(sizes), -1)
     counts = counts[order]

@@ -1,1 +1,0 @@
-"""From probabilities to answers, with thresholds learned on held-out rows."""

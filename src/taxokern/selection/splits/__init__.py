@@ -1,1 +1,0 @@
-"""Dividing rows into folds."""
