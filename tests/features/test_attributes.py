@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from taxokern import AttributeFeatures, Views
+from taxokern.exceptions import InputError
 
 TABLE = pd.DataFrame(
     {"striped": [1, 0, 0], "size": [30.0, 2.0, 80.0]}, ["zebra", "Persian cat", "grizzly bear"]
@@ -136,3 +137,12 @@ def out_of_fold(_):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [(np.eye(5), "X has 5 rows, but y has 6 labels"), (np.full((6, 2), np.nan), "contains NaN")],
+)
+def test_an_unusable_table_of_features_is_bad_input(X, message):
+    with pytest.raises(InputError, match=message):
+        AttributeFeatures(pd.DataFrame({"small": [1, 0]})).fit(X, np.arange(6) % 2)

@@ -4,8 +4,10 @@ import sys
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import BaseEstimator
 
-from taxokern.views._columns import split_columns
+from taxokern.exceptions import InputError
+from taxokern.views._columns import estimator_views, split_columns
 
 TABLE = np.arange(8).reshape(2, 4)
 NAMES = list("wxyz")
@@ -47,3 +49,10 @@ def test_reading_data_does_not_import_scikit_learn():
         "sys.exit('sklearn' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_table_that_scikit_learn_refuses_is_bad_input():
+    estimator = BaseEstimator()
+    estimator_views(estimator, TABLE, None, reset=True)
+    with pytest.raises(InputError, match="X has 3 features, but BaseEstimator is expecting 4"):
+        estimator_views(estimator, TABLE[:, :3], None, reset=False)

@@ -171,3 +171,15 @@ def test_replaced_blocks_lose_only_their_column_names(X):
     new = replace_blocks(X, {"a": A[:, :1], "b": A})
     assert (new.names, new.shape, new.columns) == (X.names, (6, 5), {})
     assert (new.kernels, new.products, list(new.absent)) == (X.kernels, X.products, ["b"])
+
+
+def test_rows_of_different_lengths_are_bad_input():
+    with pytest.raises(InputError, match="View 'a' has rows of different lengths"):
+        Views({"a": [[1, 2], [3]]})
+
+
+@pytest.mark.parametrize("key", [[3], [True], ["name"]])
+def test_selecting_columns_that_do_not_exist_is_bad_input(key):
+    with pytest.raises(InputError, match="must be positions or a mask") as caught:
+        Views({"a": np.eye(3)}).select(["a"], columns={"a": key})
+    assert caught.value.view == "a"

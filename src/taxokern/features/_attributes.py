@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import linalg
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_consistent_length
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import check_number, listed, warn
 from taxokern._threads import thread_map
@@ -23,6 +23,7 @@ from taxokern.files._internal import read_table
 from taxokern.selection._internal import Fold, Targets, encode_targets, group_codes, make_folds
 from taxokern.taxonomy._internal import name_key
 from taxokern.views import Views
+from taxokern.views._internal import check_table
 
 _CS = np.logspace(-6, 2, 17)
 # All views together get this many columns, which bounds the size of the Gram matrix.
@@ -111,7 +112,8 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
             check_number(self.C, "C", Real, min_val=0, include_boundaries="neither")
         views, targets = self._as_views(X, reset=True), encode_targets(y)
         Y = self._attribute_targets(targets)
-        check_consistent_length(views, Y)
+        if len(views) != len(Y):
+            raise InputError(f"X has {len(views)} rows, but y has {len(Y)} labels.")
         folds = _covering_folds(self.cv, targets, groups, self.random_state)
         width = max(_MAX_COLUMNS // len(views.view_names), _COMPONENTS[0])
         self.reducer_ = ViewReducer(
@@ -154,8 +156,7 @@ class AttributeFeatures(TransformerMixin, BaseEstimator):
         if isinstance(X, Views):
             return X
         finite = "allow-nan" if self.missing == "impute" else True
-        table = validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=finite)
-        return Views({"all": table})
+        return Views({"all": check_table(self, X, reset=reset, ensure_all_finite=finite)})
 
     def _wrap_output(self, X: Any, outputs: np.ndarray) -> np.ndarray | Views:
         """Return `outputs` as `Views` if `X` is one, unless `set_output` asks for a data frame."""

@@ -13,10 +13,18 @@ from taxokern.views._blocks import as_block, view_error
 from taxokern.views._views import Views
 
 
-def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views:
-    """Return `X` as `Views`, cutting a table by `views`. `reset` records its columns."""
+def check_table(estimator: Any, X: Any, **options: Any) -> Any:
+    """Run scikit-learn's `validate_data` on a dense or sparse table, with an `InputError`."""
     from sklearn.utils.validation import validate_data  # slow to import, and readers need none
 
+    try:
+        return validate_data(estimator, X, accept_sparse="csr", **options)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+
+
+def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views:
+    """Return `X` as `Views`, cutting a table by `views`. `reset` records its columns."""
     if isinstance(X, Views):
         if reset:
             if views is not None:
@@ -26,14 +34,8 @@ def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views
             estimator.n_features_in_ = X.shape[1]
         return X
     # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
-    table = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        skip_check_array=isinstance(X, pd.DataFrame),
-        accept_sparse="csr",
-        ensure_all_finite=False,
-    )
+    skip = isinstance(X, pd.DataFrame)
+    table = check_table(estimator, X, reset=reset, skip_check_array=skip, ensure_all_finite=False)
     return split_columns(table, views, getattr(estimator, "feature_names_in_", None))
 
 

@@ -9,7 +9,7 @@ from taxokern.views._blocks import (
     to_dense,
     view_error,
 )
-from taxokern.views._columns import estimator_views, split_columns
+from taxokern.views._columns import check_table, estimator_views, split_columns
 from taxokern.views._kernel_types import (
     KERNEL_TYPES,
     KERNELS,

@@ -150,7 +150,11 @@ class Views:
             kept[argument] = {key: values[key] for key in keys if key in values}
         require_known("columns", columns or {}, blocks)
         for name, key in (columns or {}).items():
-            positions = np.arange(self[name].shape[1])[key]
+            try:
+                positions = np.arange(self[name].shape[1])[key]
+            except IndexError as error:
+                message = f"columns[{name!r}] must be positions or a mask of its columns: {error}."
+                raise InputError(message, view=name) from error
             kept["blocks"][name] = self[name][:, positions]
             if name in self.columns:
                 kept["columns"][name] = [self.columns[name][at] for at in positions]
