@@ -4,8 +4,9 @@
 
 Run it once per release. tests/test_released_surface.py compares the source with every snapshot.
 
-A package or class maps to a list of names. A function or command maps each argument to its kind
-and, unless it is required, "=" and its default. The kind of a positional argument is its position.
+A package or class maps to a list of names, and an option with fixed choices to a list of those.
+A function or command maps each argument to its kind and, unless it is required, "=" and its
+default. The kind of a positional argument is its position.
 """
 
 import dataclasses
@@ -22,8 +23,10 @@ import typer
 
 import taxokern as tk
 from taxokern.cli._app import app
+from taxokern.views._internal import KERNELS, SCALES
 
 OPERATORS = {"__call__", "__contains__", "__eq__", "__getitem__", "__iter__", "__len__", "__str__"}
+WORDS = {"--kernel": KERNELS, "--scale": SCALES}  # choices that the usage line does not list
 
 
 def examples():
@@ -109,6 +112,10 @@ def command_surface(path, command):
         names = [*option.opts, *option.secondary_opts]
         for name in [str(positional.index(option))] if option in positional else names:
             found[name] = kind if option.required else f"{kind}={default}"
+        usage, _ = option.get_help_record(typer.Context(command)) or ("", "")
+        listed = re.search(r"\w+(\|\w+)+", usage)  # as in "--method <mkl|tom|forest>"
+        if choices := listed[0].split("|") if listed else WORDS.get(names[-1]):
+            yield f"{path} {names[-1]}", sorted(choices)
     yield path, found
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from command_surface(f"{path} {name}", subcommand)

@@ -1,4 +1,4 @@
-"""Every released name, argument, attribute, command and flag is still there. Additions pass."""
+"""Every released name, argument, attribute, command, flag and choice remains. Additions pass."""
 
 import json
 import runpy
@@ -33,8 +33,13 @@ def test_the_released_surface_is_kept():
     for snapshot in SNAPSHOTS:
         released = json.loads(snapshot.read_text("utf-8"))
         assert list(breaking_changes(released, current)) == []
-        for name in released["taxokern"]:
+        for name in released.get("taxokern", []):
             assert getattr(taxokern, name).__name__ == name
+
+
+def test_a_lost_choice_is_reported():
+    released, current = ({"$ taxokern fit --method": names} for names in (["mkl", "tom"], ["mkl"]))
+    assert list(breaking_changes(released, current)) == ["$ taxokern fit --method has lost tom"]
 
 
 @pytest.mark.parametrize(
