@@ -5,9 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from taxokern.metric._neighbours import nearest
-from taxokern.metric.solver._loss import MarginLoss
+from taxokern.metric.solver._loss import MarginLoss, Triplets, sample_triplets
 from taxokern.metric.solver._solve import Penalty, solve
-from taxokern.metric.solver._triplets import Triplets, sample_triplets
 from taxokern.metric.tree._learner import NodePenalty, TreeLearner
 from taxokern.metric.tree._nodes import inner_nodes
 

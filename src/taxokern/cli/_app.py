@@ -9,8 +9,7 @@ import typer
 import taxokern
 from taxokern.cli._command import Command, Commands, with_flags
 from taxokern.cli._console import notify, reporting, say
-from taxokern.cli._demo import demo
-from taxokern.cli._fit import fit
+from taxokern.cli._fit import demo, fit
 from taxokern.cli._flags import Debug
 from taxokern.cli._predict import evaluate, predict, similar
 from taxokern.cli._prepare import cache, features, taxonomy

@@ -22,21 +22,17 @@ _CLASSES = get_type_hints(Options)
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Return `command` as typer needs it: with one parameter per flag, and with --debug."""
-    own = signature(command).parameters
-    _, (groups, left_out) = get_args(own["options"].annotation)
+    own = {n: p.replace(kind=p.KEYWORD_ONLY) for n, p in signature(command).parameters.items()}
+    _, (groups, left_out) = get_args(own.pop("options").annotation)
     offered = {g: [f for f in fields(_CLASSES[g]) if f.name not in left_out] for g in groups}
-    parameters = []
-    for name, parameter in own.items():
-        if name != "options":
-            parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
-            continue
-        for group in groups:
-            section, flags = GROUPS[group]
-            for field in offered[group]:
-                flag = flag_of(field.name)
-                option = Option(flag, rich_help_panel=section, **flags[flag])
-                annotation = Annotated[field.type, option]  # type: ignore[name-defined]
-                parameters.append(_parameter(field.name, annotation, field.default))
+    parameters = list(own.values())
+    for group in groups:
+        section, flags = GROUPS[group]
+        for field in offered[group]:
+            flag = flag_of(field.name)
+            option = Option(flag, rich_help_panel=section, **flags[flag])
+            annotation = Annotated[field.type, option]  # type: ignore[name-defined]
+            parameters.append(_parameter(field.name, annotation, field.default))
 
     @wraps(command)
     def run(debug: bool, **values: Any) -> None:  # `main` acts on --debug

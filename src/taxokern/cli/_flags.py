@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-TAXONOMY, RUNNING = "Taxonomy", "Running"
+TAXONOMY = "Taxonomy"
 TAXONOMY_SOURCES = "FILE|wordnet|folders|learn"
 
 
@@ -36,12 +36,13 @@ def _check_jobs(jobs: int) -> int:
     return jobs
 
 
-def _use_scheduler(context: typer.Context, address: str | None) -> None:
+def _use_scheduler(context: typer.Context, address: str | None) -> str | None:
     """Run the rest of the command on the cluster. The command itself need not know."""
     if address is not None:
         from taxokern._cluster import connected
 
         context.with_resource(connected(address))
+    return address
 
 
 _READING = {
@@ -116,9 +117,11 @@ _COMPARISON = {
     "--test-size": _fraction("The fraction of the rows that each split tests on.", 0.01, 0.99),
     "--cv": _flag("N", "Cross-validation folds within each split's training rows.", min=2),
 }
+_SCHEDULER = "Spread the work over a Dask cluster, given as tcp://HOST:8786."
 _RUN = {
     "--seed": _flag("N", "The seed of all random choices.", min=0, max=2**32 - 1),
     "--jobs": _flag("N", "The number of threads; -1 uses every core.", callback=_check_jobs),
+    "--scheduler": _flag("ADDRESS", _SCHEDULER, callback=_use_scheduler),
 }
 # Each group's heading in --help, and its flags.
 GROUPS = {
@@ -129,7 +132,7 @@ GROUPS = {
     "mkl": ("Multiple kernel learning", _MKL),
     "decisions": ("Turning probabilities into answers", _DECISIONS),
     "comparison": ("Comparison", _COMPARISON),
-    "run": (RUNNING, _RUN),
+    "run": ("Running", _RUN),
 }
 FROM_MODEL = "groups transpose precomputed features seed"  # a saved model decides these
 
@@ -140,15 +143,5 @@ Report = Annotated[Path | None, option("--report", "FILE.html", "Also write an H
 Json = Annotated[bool, option("--json", None, "Print one JSON object, with scores as fractions.")]
 TableOutput = Annotated[
     Path | None, option("-o --output", "FILE", "A .csv or .jsonl file. Default: print CSV.")
-]
-Scheduler = Annotated[
-    str | None,
-    option(
-        "--scheduler",
-        "ADDRESS",
-        "Spread the work over a Dask cluster, given as tcp://HOST:8786.",
-        callback=_use_scheduler,
-        rich_help_panel=RUNNING,
-    ),
 ]
 Debug = Annotated[bool, option("--debug", None, "Show the traceback of an error.")]

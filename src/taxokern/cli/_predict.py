@@ -22,6 +22,7 @@ from taxokern.cli._console import (
 from taxokern.workflows import Options
 
 _UNLABELLED = f"{flags.FROM_MODEL} labels"
+_LOCAL = f"{_UNLABELLED} scheduler"
 
 
 def predict(
@@ -34,7 +35,6 @@ def predict(
         int | None, flags.option("--rank", "N", "Only list the N best rows per class.", min=1)
     ] = None,
     options: Annotated[Options, flags.offer("decisions reading images run", without=_UNLABELLED)],
-    scheduler: flags.Scheduler = None,
 ) -> None:
     """Predict the labels of new images or rows."""
     from taxokern.workflows._internal import predict_rows
@@ -59,7 +59,7 @@ def similar(
     n: Annotated[
         int, flags.option("-n --neighbors", "N", "How many to list per query.", min=1)
     ] = 5,
-    options: Annotated[Options, flags.offer("reading images run", without=_UNLABELLED)],
+    options: Annotated[Options, flags.offer("reading images run", without=_LOCAL)],
 ) -> None:
     """List the nearest training rows, for a model fitted with --method tom."""
     from taxokern.workflows._internal import find_similar
@@ -76,7 +76,6 @@ def evaluate(
     options: Annotated[
         Options, flags.offer("decisions reading images run", without=flags.FROM_MODEL)
     ],
-    scheduler: flags.Scheduler = None,
 ) -> None:
     """Score a model on labelled test data."""
     from taxokern.workflows._internal import evaluate_model

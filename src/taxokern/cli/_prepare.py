@@ -25,7 +25,6 @@ def features(
     model_file: Annotated[Path | None, flags.option("--model", "FILE", _MODEL)] = None,
     no_labels: Annotated[bool, flags.option("--no-labels", None, "DATA has no labels.")] = False,
     options: Annotated[Options, flags.offer("reading images run", without="precomputed")],
-    scheduler: flags.Scheduler = None,
 ) -> None:
     """Extract image features, or join tables, into an .npz for fit."""
     from taxokern.workflows._internal import describe_backbones, write_features
@@ -45,9 +44,7 @@ def taxonomy(
     source: Annotated[str, typer.Argument(metavar="SOURCE", help=_SOURCE)],
     data: Annotated[list[str] | None, typer.Argument(metavar="DATA", help=_DATA)] = None,
     *,
-    output: Annotated[
-        Path | None, flags.option("-o --output", "FILE", "Write it to a file.")
-    ] = None,
+    output: Annotated[Path | None, flags.option("-o --output", "FILE", "A file to write.")] = None,
     names: Annotated[
         Path | None, flags.option("--names", "FILE", "Class names, one per line, in place of DATA.")
     ] = None,

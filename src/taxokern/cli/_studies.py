@@ -45,7 +45,6 @@ def compare(
         Options,
         flags.offer("comparison reading images taxonomy mkl run", without="taxonomy landmarks"),
     ],
-    scheduler: flags.Scheduler = None,
 ) -> None:
     """Compare methods over repeated splits, with intervals and p-values."""
     from taxokern.workflows._internal import compare_methods
@@ -134,7 +133,9 @@ def analyze(
     max_rows: Annotated[
         int, flags.option("--max-rows", "N", "Use a sample of at most N rows.", min=10)
     ] = 4000,
-    options: Annotated[Options, flags.offer("reading images mkl run", without="p C landmarks")],
+    options: Annotated[
+        Options, flags.offer("reading images mkl run", without="p C landmarks scheduler")
+    ],
 ) -> None:
     """Find redundant or useless views, and whether weighting them helps."""
     from taxokern.workflows._internal import analyze_views

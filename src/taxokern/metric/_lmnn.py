@@ -18,9 +18,8 @@ from taxokern._messages import check_number
 from taxokern._threads import serial_blas
 from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
 from taxokern.metric._neighbours import majority_vote, nearest
-from taxokern.metric.solver._loss import MarginLoss
+from taxokern.metric.solver._loss import MarginLoss, Triplets, nearest_targets, rows_by_class
 from taxokern.metric.solver._solve import Penalty, euclidean_start, solve, warn_unless_converged
-from taxokern.metric.solver._triplets import Triplets, nearest_targets, rows_by_class
 
 _ROUNDS = 3  # of searching for impostors, each under the metric learned so far
 

@@ -12,6 +12,14 @@ _NEAREST_WEIGHT = 20  # of a vote at distance 0, where the farthest neighbour's 
 _PRIOR = 0.2  # added to the votes, so that no probability is 0
 
 
+def project(X: np.ndarray, metric: np.ndarray) -> np.ndarray:
+    """Map X so that Euclidean distances are those of `metric`, a factor or a diagonal."""
+    if metric.ndim == 2:
+        return X @ metric
+    kept = np.flatnonzero(metric) if metric.any() else np.zeros(1, int)
+    return X[:, kept] * np.sqrt(metric[kept])
+
+
 def nearest(
     queries: np.ndarray,
     references: np.ndarray,

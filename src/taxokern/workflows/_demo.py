@@ -20,8 +20,7 @@ from taxokern.exceptions import InputError
 from taxokern.mkl import MKLClassifier
 from taxokern.model import Model, save
 from taxokern.selection._internal import Policy, summary_of
-from taxokern.workflows._fit import fit_model
-from taxokern.workflows._learners import make_learner
+from taxokern.workflows._fit import fit_model, make_learner
 from taxokern.workflows._options import LearnerOptions, Method, Metric, Options, ReadingOptions
 
 _TAXONOMY = """\

@@ -124,10 +124,11 @@ class ComparisonOptions(Group):
 
 @dataclass(frozen=True)
 class RunOptions(Group):
-    """The random seed, and the number of threads."""
+    """The random seed, the number of threads, and the cluster that the caller has connected to."""
 
     seed: int = 0
     jobs: int = -1
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from taxokern.model._internal import groups_of_copies, short_hashes
 from taxokern.selection._internal import encode_targets, make_folds
 from taxokern.views import Views
 from taxokern.workflows import _images as images
-from taxokern.workflows._learners import learning_parameters
+from taxokern.workflows._fit import learning_parameters
 from taxokern.workflows._options import Options
 from taxokern.workflows._outputs import Inputs, check_output, check_report
 from taxokern.workflows._reading import image_paths, input_files, read_data, row_noun
@@ -139,7 +139,6 @@ def _extract(dataset: Dataset, extractor: ImageFeatures) -> tuple[Dataset, list[
                     "The codebooks were fitted once, on a sample of all images, without labels."
                 )
         views = extractor.transform(dataset.X)
-    caveats += [
-        f"{line}. It was not trained here." for line in images.describe_backbones(extractor)
-    ]
+    backbones = images.describe_backbones(extractor)
+    caveats += [f"{line}. It was not trained here." for line in backbones]
     return images.with_features(dataset, views), caveats

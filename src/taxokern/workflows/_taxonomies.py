@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
@@ -29,11 +28,10 @@ def build_taxonomy(
             "A taxonomy is learned in training. Run `taxokern fit DATA --taxonomy learn -o MODEL`, "
             "and then give MODEL here."
         )
-    builder = TaxonomyBuilder(
-        replace(options.taxonomy, taxonomy=[source]), output or Path("wordnet")
-    )
+    options = options.with_taxonomy(source)
+    builder = TaxonomyBuilder(options.taxonomy, beside=output or Path("wordnet"))
     if output:
-        check_output(output, [source, *(data or []), names, *options.files()])
+        check_output(output, [*(data or []), names, *options.files()])
     classes = None
     if data:
         if names:

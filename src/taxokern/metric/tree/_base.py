@@ -16,17 +16,10 @@ from taxokern._messages import check_number, listed, require_choice, warn
 from taxokern.exceptions import InputError
 from taxokern.features._internal import ViewReducer
 from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
-from taxokern.metric._neighbours import nearest
+from taxokern.metric._neighbours import nearest, project
 from taxokern.metric.solver._solve import default_rank, warn_unless_converged
 from taxokern.metric.tree._learner import NodePenalty, TreeLearner
-from taxokern.metric.tree._nodes import (
-    NeighbourVote,
-    Node,
-    as_matrix,
-    diagonal,
-    inner_nodes,
-    project,
-)
+from taxokern.metric.tree._nodes import NeighbourVote, Node, as_matrix, diagonal, inner_nodes
 from taxokern.selection._internal import (
     MULTICLASS,
     Assessment,

@@ -12,9 +12,8 @@ import numpy as np
 
 from taxokern._cluster import cluster_map
 from taxokern._progress import track
-from taxokern.metric.solver._loss import MarginLoss
+from taxokern.metric.solver._loss import MarginLoss, sample_triplets
 from taxokern.metric.solver._solve import Penalty, Solution, euclidean_start, solve
-from taxokern.metric.solver._triplets import sample_triplets
 from taxokern.metric.tree._nodes import Node, diagonal
 
 _MAX_SWEEPS = 50

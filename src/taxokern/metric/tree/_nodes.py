@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from taxokern.metric._neighbours import majority_vote, nearest, soft_vote
-from taxokern.metric.solver._triplets import rows_by_class
+from taxokern.metric._neighbours import majority_vote, nearest, project, soft_vote
+from taxokern.metric.solver._loss import rows_by_class
 
 
 @dataclass(frozen=True)
@@ -46,14 +46,6 @@ def inner_nodes(parents: np.ndarray, row_nodes: np.ndarray) -> list[Node]:
         codes = np.searchsorted(children, via[mine])
         nodes[number] = Node(number, ancestors, children, int(levels[number]), rows[mine], codes)
     return list(nodes.values())
-
-
-def project(X: np.ndarray, metric: np.ndarray) -> np.ndarray:
-    """Map X so that Euclidean distances are those of `metric`, a factor or a diagonal."""
-    if metric.ndim == 2:
-        return X @ metric
-    kept = np.flatnonzero(metric) if metric.any() else np.zeros(1, int)
-    return X[:, kept] * np.sqrt(metric[kept])
 
 
 def diagonal(metric: np.ndarray) -> np.ndarray:

@@ -7,8 +7,7 @@ import pandas as pd
 
 from taxokern.evaluation import Analysis, Comparison
 from taxokern.evaluation._internal import PER_CLASS, p_name
-from taxokern.report._families import by_family
-from taxokern.report.pages._tables import HeatMap, heat_map, table, weight_map
+from taxokern.report.pages._tables import HeatMap, by_family, heat_map, table, weight_map
 
 _SIGNIFICANT = 0.05
 

@@ -1,6 +1,6 @@
 """The tables and heat maps of the pages, cut to a size that a browser shows without delay."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern.report._families import by_family
 from taxokern.taxonomy._internal import node_text
 
 MAX_CLASSES = 200  # in a figure
@@ -88,6 +87,14 @@ def weight_map(relative_weights: pd.DataFrame, families: Mapping[str, str]) -> H
     """Shade rows that sum to 1, so that equal weights get a middle shade and not the darkest."""
     top = max(float(relative_weights.max().max()), 2 / relative_weights.shape[1])
     return heat_map(relative_weights, families, top=top)
+
+
+def by_family(views: Iterable[str], families: Mapping[str, Hashable]) -> list[str]:
+    """Return `views` with each family brought together at the position of its first view."""
+    groups: dict[Hashable, list[str]] = {}
+    for view in views:
+        groups.setdefault(families[view], []).append(view)
+    return [view for group in groups.values() for view in group]
 
 
 def shades(values: np.ndarray, rounding: Callable[..., np.ndarray] = np.rint) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taxokern.report._families import by_family
+from taxokern.report.pages._tables import by_family
 from taxokern.selection._internal import node_index
 from taxokern.taxonomy._internal import node_text
 
