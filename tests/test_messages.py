@@ -28,3 +28,7 @@ def test_a_number_out_of_range_names_its_parameter():
     with pytest.raises(InputError, match="cv == 0, must be >= 1") as caught:
         check_number(0, "cv", int, min_val=1)
     assert caught.value.option == "cv"
+
+
+def test_a_users_braces_are_no_place_for_the_row():
+    assert str(InputError("'{row}' is NaN in row {row}.", row=3)) == "'{row}' is NaN in row 3."

@@ -9,7 +9,7 @@ class InputError(ValueError):
     Parameters
     ----------
     message : str
-        If `row` is given, it replaces ``{row}`` in this text.
+        If `row` is given, it completes the words ``row {row}`` in this text.
     row : int, optional
         The position of the row at fault, counted from 0.
     view : str, optional
@@ -40,7 +40,7 @@ class InputError(ValueError):
 
     def __str__(self) -> str:
         message = str(self.args[0])
-        return message if self.row is None else message.replace("{row}", str(self.row))
+        return message if self.row is None else message.replace("row {row}", f"row {self.row}")
 
 
 class InputWarning(UserWarning):

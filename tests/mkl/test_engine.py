@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -66,6 +69,18 @@ def test_a_refit_with_a_transformer_is_the_estimator_on_transformed_views():
     expected = model.decision_function(Views(new.blocks | {"wide": step.transform(new["wide"])}))
     (stack,) = training.kernels().stacks(new)
     assert_allclose(expansion.scores(stack)[:, 0], expected, atol=1e-5)
+
+
+def test_the_kernels_are_freed_without_the_garbage_collector():
+    training, folds = training_of(noise(), np.arange(N) % 2)
+    search(training.variant(training.solver, view=0), folds)
+    stack = weakref.ref(training.kernels().values)
+    gc.disable()
+    try:
+        del training
+        assert stack() is None
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("kind", [MKLClassifier, MKLClassifierCV])

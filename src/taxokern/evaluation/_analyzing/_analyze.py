@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_random_state
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
-from taxokern._messages import listed, warn
+from taxokern._messages import check_number, listed, warn
 from taxokern.evaluation._analyzing._findings import CS, PS, Outlook, findings, try_mkl
 from taxokern.evaluation._analyzing._single_views import (
     kernel_diversities,
@@ -122,7 +122,7 @@ def analyze(
     """
     if not isinstance(X, Views):
         raise TypeError(f"X is a {type(X).__name__}. Wrap it: taxokern.Views({{name: block}}).")
-    check_scalar(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)
+    check_number(max_rows, "max_rows", Integral, min_val=_FEWEST_ROWS)
     targets = encode_targets(y)
     if len(X) != len(targets.matrix):
         raise InputError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")

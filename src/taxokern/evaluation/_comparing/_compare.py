@@ -5,9 +5,8 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_scalar
 
-from taxokern._messages import listed, require_choice, warn
+from taxokern._messages import check_number, listed, require_choice, warn
 from taxokern._progress import track
 from taxokern.evaluation._comparing._kernel_methods import (
     KernelTrial,
@@ -115,8 +114,8 @@ def compare(
     """
     if not isinstance(X, Views):
         raise TypeError("X must be Views. Wrap it: taxokern.Views({name: block, ...}).")
-    check_scalar(n_splits, "n_splits", Integral, min_val=1)
-    check_scalar(test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither")
+    check_number(n_splits, "n_splits", Integral, min_val=1)
+    check_number(test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither")
     check_fold_count(cv)
     require_choice("missing", missing, ("error", "impute"))
     require_choice("ap_definition", ap_definition, DEFINITIONS)

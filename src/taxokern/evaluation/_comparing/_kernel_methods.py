@@ -86,6 +86,7 @@ class KernelTrial:
             found = search(alone, self.folds)
             choice = Choice(found, found.best_cells())
             held_out = self.held_out(choice).scores
+            alone.free()
             return np.nansum(held_out.problems.task.cv_scores(held_out)), choice
 
         if len(views) > _SHORTLIST:
@@ -138,6 +139,8 @@ def fit_and_score(
         names = [name for name, choice in choices.items() if choice.search.training is training]
         fitted = refit(training, *(choices[name].cells for name in names))
         expansions.update(zip(names, fitted, strict=True))
+        if training is not trial.training:
+            training.free()
     kernels, problems = trial.training.kernels(), trial.training.problems
     chunks = [
         {name: expansion.scores(stack) for name, expansion in expansions.items()}

@@ -9,10 +9,9 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
-from taxokern._messages import warn
+from taxokern._messages import check_number, warn
 from taxokern._threads import thread_count
 from taxokern.exceptions import FallbackWarning, InputError
 from taxokern.mkl.solvers._linear import LARGEST_BATCH
@@ -120,7 +119,8 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
         options = range(int(most), _FEWEST_LANDMARKS, -8)
         count = next((n for n in options if sizes.approximate(n) <= spare), _FEWEST_LANDMARKS)
     else:
-        count = int(check_scalar(landmarks, "landmarks", Integral, min_val=2))
+        check_number(landmarks, "landmarks", Integral, min_val=2)
+        count = int(landmarks)
     count = min(count, sizes.rows)
     if sizes.approximate(count) > spare:
         # At least 4/9 of a budget is spare. A little more makes up for rounding the text.

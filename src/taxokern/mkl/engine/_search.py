@@ -113,17 +113,22 @@ def search(training: Training, folds: list[Fold]) -> Search:
     return Search(training, folds, FoldSolutions(training.problems, folds, solutions))
 
 
+def preference(p: float, C: float) -> tuple[float, float]:
+    """Return the key that breaks ties: the C nearest 1 comes first, then the p nearest 2."""
+    return round(abs(np.log(C)), 9), abs(1 / p - 0.5)
+
+
 def best_cells(
     cv_scores: np.ndarray, solver: HingeSolver, among: Sequence[int] | None = None
 ) -> list[Cell]:
-    """Return each problem's best grid point. Ties go to the C nearest 1, then the p nearest 2.
+    """Return each problem's best grid point.
 
     One problem's score is noisy, so the mean over all problems counts as much as its own.
     """
     ps, Cs = solver.ps, solver.Cs
     cells = sorted(
         ((i, j) for i in among or range(len(ps)) for j in range(len(Cs))),
-        key=lambda cell: (round(abs(np.log(Cs[cell[1]])), 9), abs(1 / ps[cell[0]] - 0.5)),
+        key=lambda cell: preference(ps[cell[0]], Cs[cell[1]]),
     )
     ranked = np.nan_to_num(np.column_stack([cv_scores[:, i, j] for i, j in cells]))
     ranked += ranked.mean(axis=0)

@@ -1,8 +1,8 @@
 """A source of kernels joined with a solver, and solving many problems on them at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -29,31 +29,38 @@ class Job(NamedTuple):
     test: np.ndarray  # the rows to score
 
 
+@dataclass(eq=False)
 class Training:
     """What `search` and `refit` work on. It keeps one set of kernels in memory at a time.
 
     Without transformers, all folds and the final fit use the same kernels.
     """
 
-    def __init__(self, source: KernelSource, solver: HingeSolver, n_jobs: int | None) -> None:
-        self.source, self.problems, self.solver = source, source.problems, solver
-        self.n_jobs = n_jobs
-        self._build: Callable[[np.ndarray], TrainingKernels] = self._from_source
+    source: KernelSource
+    solver: HingeSolver
+    n_jobs: int | None
+    parent: "Training | None" = None  # whose kernels it uses, in place of building its own
+    view: int | None = None  # the only one of the parent's kernels that it uses
+
+    def __post_init__(self) -> None:
+        self.problems = self.source.problems
         self._transformers: dict[bytes, dict] = {}
+        self.free()
+
+    def free(self) -> None:
+        """Drop the kernels. They are built again if they are needed."""
         self._kernels: dict[bytes, TrainingKernels] = {}
         self._solvers: dict[bytes, BoundSolver] = {}
 
     def variant(self, solver: HingeSolver, view: int | None = None) -> "Training":
         """Return a training with another grid on the same kernels, or on one of them."""
-        other = Training(self.source, solver, self.n_jobs)
-        other._build = self.kernels if view is None else lambda rows: self.kernels(rows).only(view)
-        return other
+        return Training(self.source, solver, self.n_jobs, self, view)
 
     def kernels(self, train: np.ndarray | None = None) -> TrainingKernels:
         """Return the kernels of all rows, under transformers that saw only the rows `train`."""
         train = np.arange(len(self.problems.matrix)) if train is None else train
         if (key := self._key(train)) not in self._kernels:
-            self._kernels, self._solvers = {}, {}
+            self.free()
             self._kernels[key] = self._build(train)
         return self._kernels[key]
 
@@ -80,7 +87,10 @@ class Training:
     def _key(self, train: np.ndarray) -> bytes:
         return train.tobytes() if self.source.transformers else b""
 
-    def _from_source(self, train: np.ndarray) -> TrainingKernels:
+    def _build(self, train: np.ndarray) -> TrainingKernels:
+        if self.parent is not None:
+            kernels = self.parent.kernels(train)
+            return kernels if self.view is None else kernels.only(self.view)
         if (key := self._key(train)) not in self._transformers:
             self._transformers[key] = self.source.fit_transformers(train)
         return self.source.build(self._transformers[key], self.n_jobs)
