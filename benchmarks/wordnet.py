@@ -13,10 +13,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from taxokern.taxonomy.wordnet._database import load_wordnet
+from taxokern.taxonomy.wordnet._database import load_wordnet, matching_words, normalised
 from taxokern.taxonomy.wordnet._paths import wordnet_paths
 from taxokern.taxonomy.wordnet._senses import choose_senses
-from taxokern.taxonomy.wordnet._spelling import matching_words, normalised
 
 
 def report(title, right):

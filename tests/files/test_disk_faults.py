@@ -10,13 +10,13 @@ from numpy.testing import assert_array_equal
 from taxokern import ImageFeatures, MKLClassifier, save
 from taxokern.cli._app import _explain
 from taxokern.features import FeatureSpec
-from taxokern.files._atomic import atomic_write
+from taxokern.files._output import atomic_write
 
 resource = pytest.importorskip("resource")
 RNG = np.random.default_rng(0)
 KILLED_WRITER = """
 import os, sys
-from taxokern.files._atomic import atomic_write
+from taxokern.files._output import atomic_write
 with atomic_write(sys.argv[1]) as file:
     file.write(b"half")
     file.flush()

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from taxokern.files._atomic import atomic_write
-from taxokern.files._output import write_csv, write_jsonl
+from taxokern.files._output import atomic_write, write_csv, write_jsonl
 
 
 def test_csv_defuses_formulas_but_not_numbers():

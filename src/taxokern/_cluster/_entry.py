@@ -35,8 +35,7 @@ def cluster_map(
     """
     if not on_cluster():
         return thread_map(function, items, n_jobs)
-    from taxokern._cluster._dispatch import Dispatch
-    from taxokern._cluster._workers import Workers
+    from taxokern._cluster._dispatch import Dispatch, Workers
 
     return Dispatch(Workers(dask_backend()), function).results(items)
 
@@ -52,7 +51,7 @@ def connected(address: str) -> Iterator[None]:
         )
     from distributed import Client
 
-    from taxokern._cluster._workers import Workers
+    from taxokern._cluster._dispatch import Workers
 
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)

@@ -8,17 +8,16 @@ from taxokern.files._archive import (
     read_header,
     unpacked_size,
 )
-from taxokern.files._atomic import atomic_write
-from taxokern.files._documents import parse_json, read_xml
-from taxokern.files._output import unescape_formula, write_csv, write_jsonl
+from taxokern.files._output import atomic_write, unescape_formula, write_csv, write_jsonl
 from taxokern.files._text import (
     composed,
     expand_home,
     is_number,
+    parse_json,
     read_names,
     read_text,
+    read_xml,
     warn_of_twins,
 )
-from taxokern.files.tables._numbers import is_missing, is_word
 from taxokern.files.tables._read import read_table, read_table_batches
-from taxokern.files.tables._table import BINARY_SUFFIXES, Table
+from taxokern.files.tables._table import BINARY_SUFFIXES, Table, is_missing, is_word

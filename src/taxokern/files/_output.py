@@ -1,15 +1,83 @@
-"""Write results as CSV that is safe to open in a spreadsheet, or as exact JSON Lines."""
+"""Write files whole or not at all, and tables as spreadsheet-safe CSV or exact JSON Lines."""
 
+import errno
 import json
 import math
+import os
 import re
+import shutil
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import pandas as pd
+import psutil
 
 from taxokern.files._text import is_number
 
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a binary file that replaces `path` once the block ends without an error."""
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
+    # A pipe or a device such as /dev/null must not be replaced by a file.
+    is_stream = path.exists() and not path.is_file()
+    try:
+        with path.open("wb") if is_stream else _replacing(path) as file:
+            yield file
+    except OSError as error:
+        if error.errno not in _NO_ROOM or error.filename:
+            raise
+        reason = f"{error.strerror}, so it was not written. Free some space, or write elsewhere"
+        raise OSError(error.errno, reason, str(path)) from error
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    target = path.resolve()  # Writes through a symbolic link.
+    prefix = f".taxokern-{zlib.crc32(os.fsencode(target.name)):08x}"
+    _remove_abandoned(target.parent, prefix)
+    draft = target.with_name(f"{prefix}.{os.getpid()}.{uuid.uuid4().hex}.part")
+    try:
+        file = draft.open("xb")
+    except OSError as error:
+        raise type(error)(
+            f"Cannot write {path}: {error.strerror}. "
+            f"Check that the folder {path.parent} exists and can be written to."
+        ) from error
+    try:
+        with file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        try:
+            draft.replace(target)
+        except OSError as error:  # it names the draft, which means nothing to the user
+            raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path, prefix: str) -> None:
+    """Delete the temporary copies of this file that killed processes left behind."""
+    with suppress(OSError):
+        for draft in folder.glob(f"{prefix}.*.part"):
+            with suppress(OSError, ValueError, psutil.Error):
+                pid = int(draft.name.split(".")[2])
+                # A process that started after the draft was written has merely reused the id.
+                gone = not psutil.pid_exists(pid)
+                if gone or psutil.Process(pid).create_time() > draft.stat().st_mtime + 1:
+                    draft.unlink()
 
 
 def write_csv(frame: pd.DataFrame, file: BinaryIO, header: bool = True, sep: str = ",") -> None:

@@ -13,11 +13,16 @@ import pandas as pd
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 from taxokern.files._internal import expand_home, warn_of_twins
-from taxokern.taxonomy._arrays import path_similarity
 from taxokern.taxonomy._finder import NodeFinder
-from taxokern.taxonomy._graph import Graph, graph_from_edges, tree_from_graph
 from taxokern.taxonomy._names import Node, name_key, new_root, node_text, plain
-from taxokern.taxonomy._tree import Tree, children_of
+from taxokern.taxonomy._tree import (
+    Graph,
+    Tree,
+    children_of,
+    graph_from_edges,
+    path_similarity,
+    tree_from_graph,
+)
 from taxokern.taxonomy.formats._read import read_taxonomy
 from taxokern.taxonomy.formats._write import draw_tree, write_tree
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, Labels, stack_labels
 from taxokern.datasets._options import Options, list_file, listed_items
-from taxokern.datasets.images import _folders, _voc
+from taxokern.datasets.images import _annotations, _folders
 from taxokern.datasets.images._folders import ImageFile
 from taxokern.datasets.labels._label_file import with_labels
 from taxokern.exceptions import InputError
@@ -24,12 +24,12 @@ def read_images(paths: Sequence[Path], options: Options) -> Dataset:
     all_images = [image for part in below for image in part]
     images = [image for part in found for image in part]
     dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
-    vocs = [_voc.is_voc(path) for path in paths]
+    vocs = [_annotations.is_voc(path) for path in paths]
     if all(vocs):
         dataset.ap_definition = "11-point"
     if options.own_labels and any(vocs):
         parts: list[Labels] = [
-            _voc.voc_labels(path, options.split, part)
+            _annotations.voc_labels(path, options.split, part)
             if voc
             else _folders.class_names(part, options.split, all_images)
             for path, part, voc in zip(paths, found, vocs, strict=True)
@@ -44,24 +44,28 @@ def read_images(paths: Sequence[Path], options: Options) -> Dataset:
 def _images_below(source: Path) -> list[ImageFile]:
     if not source.is_dir():
         return [ImageFile(source, (composed(source.name),))]
-    return _folders.find_images(source / "JPEGImages" if _voc.is_voc(source) else source)
+    return _folders.find_images(source / "JPEGImages" if _annotations.is_voc(source) else source)
 
 
 def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[ImageFile]:
     if not source.is_dir():
         return images
-    split, voc = options.split, _voc.is_voc(source)
-    if voc and split in _voc.image_sets(source):
-        listing: Path | None = _voc.image_set(source, split)
+    split, voc = options.split, _annotations.is_voc(source)
+    if voc and split in _annotations.image_sets(source):
+        listing: Path | None = _annotations.image_set(source, split)
     else:
         listing = list_file(split, source)
-    if voc and listing is None and (split or (options.own_labels and _voc.image_sets(source))):
-        listing = _voc.image_set(source, split)
+    if (
+        voc
+        and listing is None
+        and (split or (options.own_labels and _annotations.image_sets(source)))
+    ):
+        listing = _annotations.image_set(source, split)
 
     if listing is not None:
         images = [images[i] for i in listed_items(listing, partial(_match_images, images=images))]
     if voc and options.own_labels:
-        return _voc.annotated(source, split, images)
+        return _annotations.annotated(source, split, images)
     if listing is not None:
         return images
     if split:

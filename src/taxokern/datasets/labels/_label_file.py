@@ -11,15 +11,7 @@ from taxokern.datasets._dataset import Dataset, Labels, take_labels
 from taxokern.datasets._options import Matcher, Options, list_file, listed_items
 from taxokern.datasets.images._annotations import Annotations
 from taxokern.datasets.images._folders import IMAGE_SUFFIXES
-from taxokern.datasets.labels._cells import (
-    DEFAULT_LABEL_COLUMN,
-    VALUE_COLUMNS,
-    find_label_column,
-    missing_column,
-    parse_groups,
-    parse_indicator_columns,
-    parse_label_column,
-)
+from taxokern.datasets.labels import _cells
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table
 
@@ -68,13 +60,13 @@ def _attach_labels(
     Without a `match`, rows are paired by position.
     """
     label_column, groups = options.label_column, options.groups
-    label = find_label_column(table, label_column)
-    is_named = label_column != DEFAULT_LABEL_COLUMN and not isinstance(table, Annotations)
+    label = _cells.find_label_column(table, label_column)
+    is_named = label_column != _cells.DEFAULT_LABEL_COLUMN and not isinstance(table, Annotations)
     if label is None and is_named:
-        raise missing_column(table, label_column, "label_column")
+        raise _cells.missing_column(table, label_column, "label_column")
     group = table.find(groups) if groups else None
     if groups and group is None and dataset.groups is None:
-        raise missing_column(table, groups, "groups")
+        raise _cells.missing_column(table, groups, "groups")
 
     others = [j for j in range(len(table.columns)) if j not in (label, group)]
     usual = IMAGE_COLUMNS if isinstance(dataset.X, list) else ID_COLUMNS
@@ -104,7 +96,7 @@ def _attach_labels(
         columns = [j for j in others if j != key and table.columns[j].casefold() not in names]
         columns = columns if label is None else [label]
         if not columns:
-            raise missing_column(table, label_column, "label_column")
+            raise _cells.missing_column(table, label_column, "label_column")
         # Rows that match nothing count too, so that all splits get labels of one form.
         extra = (name or (row,) for row, name in enumerate(table.text(key or 0)))
         keys = [name if i is None else i for i, name in zip(positions, extra, strict=True)]
@@ -116,7 +108,9 @@ def _attach_labels(
     if group is not None:
         cells = table.text(group)
         row_of = _row_of_each_item(dataset, table, positions, np.array(cells), "groups")
-        labelled.groups = parse_groups(table.path, labelled.items, [cells[row_of[i]] for i in kept])
+        labelled.groups = _cells.parse_groups(
+            table.path, labelled.items, [cells[row_of[i]] for i in kept]
+        )
     return labelled
 
 
@@ -137,11 +131,15 @@ def match_ids(items: Sequence[str]) -> Matcher:
 
 def _labels(table: Table, columns: list[int], keys: Sequence[Hashable]) -> Labels:
     """Return the labels of each row. Rows with equal `keys` describe one item."""
-    if len(columns) == 2 and table.find(*VALUE_COLUMNS) == columns[1] and len({*keys}) < len(keys):
+    if (
+        len(columns) == 2
+        and table.find(*_cells.VALUE_COLUMNS) == columns[1]
+        and len({*keys}) < len(keys)
+    ):
         columns = columns[:1]
     if len(columns) > 1:
-        return parse_indicator_columns(table, columns)
-    return parse_label_column(table, columns[0], keys)
+        return _cells.parse_indicator_columns(table, columns)
+    return _cells.parse_label_column(table, columns[0], keys)
 
 
 def _stem(name: str) -> str:

@@ -9,25 +9,10 @@ import numpy as np
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
-from taxokern.datasets.labels._cells import (
-    DEFAULT_LABEL_COLUMN,
-    MIN_ROWS,
-    find_label_column,
-    missing_column,
-    parse_groups,
-    parse_labels,
-)
+from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._label_file import select_rows
-from taxokern.datasets.tables._columns import features_as_in_training, new_features
-from taxokern.datasets.tables._copies import without_copies
-from taxokern.datasets.tables._joining import (
-    ID_LIKE,
-    check_same_order,
-    find_ids,
-    join,
-    shared_column,
-)
-from taxokern.datasets.tables._layout import arrange, without_dropped
+from taxokern.datasets.tables import _layout
+from taxokern.datasets.tables._columns import features_as_in_training, new_features, without_copies
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, is_number, read_table
 from taxokern.views import Views
@@ -49,24 +34,24 @@ def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> D
 def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Dataset:
     """Join `tables`, by view name, into one dataset."""
     # With a label file, --label-column refers to that file, and its labels are not features.
-    table_options, reserved = options, [DEFAULT_LABEL_COLUMN]
+    table_options, reserved = options, [_cells.DEFAULT_LABEL_COLUMN]
     if (file := options.label_file) is not None:
-        table_options = replace(options, label_column=DEFAULT_LABEL_COLUMN)
-        options = replace(options, label_file=(file := without_dropped(file, options)))
-        column = find_label_column(file, options.label_column)
+        table_options = replace(options, label_column=_cells.DEFAULT_LABEL_COLUMN)
+        options = replace(options, label_file=(file := _layout.without_dropped(file, options)))
+        column = _cells.find_label_column(file, options.label_column)
         reserved += file.columns if column is None else [file.columns[column]]
-    tables = arrange(tables, table_options)
+    tables = _layout.arrange(tables, table_options)
 
     files, label_files = list(tables.values()), [] if file is None else [file]
-    unnamed = [table for table in files if find_ids(table, options.id_column) is None]
+    unnamed = [table for table in files if _layout.find_ids(table, options.id_column) is None]
     if options.id_column and options.training:
         if unnamed:
-            raise missing_column(unnamed[0], options.id_column, "id_column")
+            raise _cells.missing_column(unnamed[0], options.id_column, "id_column")
         if all(table.find(options.id_column) is None for table in files + label_files):
-            raise missing_column(files[0], options.id_column, "id_column")
+            raise _cells.missing_column(files[0], options.id_column, "id_column")
     named = len(unnamed) < len(files)
     if unnamed:
-        check_same_order(files if named else files + label_files)
+        _layout.check_same_order(files if named else files + label_files)
 
     dataset = select_rows(_join_views(tables, table_options, reserved), named, options)
     if not options.labelled:
@@ -80,23 +65,23 @@ def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Datase
 
 def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequence[str]) -> Dataset:
     files = list(tables.values())
-    labels = [find_label_column(table, options.label_column) for table in files]
+    labels = [_cells.find_label_column(table, options.label_column) for table in files]
     groups = [table.find(options.groups) if options.groups else None for table in files]
     for table in files:
         if not (options.columns or table.column_lines) and table.find(options.label_column) is None:
             _require_header(table)
-    items, places = join(files, options.id_column)
+    items, places = _layout.join(files, options.id_column)
     if options.own_labels and set(labels) == {None}:
         hint = " (a name, or 'last'), or give --labels"
         if options.label_column in files[0].text(0):
             hint = ", or add --transpose if the rows are features"
-        raise missing_column(files[0], options.label_column, "label_column", hint)
-    y = shared_column(files, labels, items, places, "label") if options.own_labels else None
-    group_cells = shared_column(files, groups, items, places, "group")
+        raise _cells.missing_column(files[0], options.label_column, "label_column", hint)
+    y = _layout.shared_column(files, labels, items, places, "label") if options.own_labels else None
+    group_cells = _layout.shared_column(files, groups, items, places, "group")
 
     candidates = {}
     for (view, table), label, group in zip(tables.items(), labels, groups, strict=True):
-        roles = {label, group, find_ids(table, options.id_column)}
+        roles = {label, group, _layout.find_ids(table, options.id_column)}
         candidates[view] = _other_columns(table, roles, reserved)
     if options.columns:
         views = _trained_views(tables, candidates, options.columns)
@@ -132,8 +117,8 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
     return Dataset(
         items,
         Views({v: blocks[v] for v in options.columns or blocks}, absent=absent, columns=names),
-        None if y is None else parse_labels(source.path, y),
-        None if group_cells is None else parse_groups(files[0].path, items, group_cells),
+        None if y is None else _cells.parse_labels(source.path, y),
+        None if group_cells is None else _cells.parse_groups(files[0].path, items, group_cells),
     )
 
 
@@ -160,7 +145,7 @@ def _trained_views(
         fitting = [view for view in free if header.issuperset(map(source_column, trained[view]))]
         if len(fitting) == 1:
             views[name] = fitting[0]
-        elif not all(ID_LIKE.fullmatch(table.columns[j]) for j in candidates[name]):
+        elif not all(_layout.ID_LIKE.fullmatch(table.columns[j]) for j in candidates[name]):
             if free:
                 raise InputError(
                     f"Neither the name nor the columns of {table.path} tell which of the model's "
@@ -173,7 +158,7 @@ def _trained_views(
 def _warn_of_kernels(dataset: Dataset) -> None:
     assert isinstance(dataset.X, Views)
     for view, columns in dataset.X.columns.items():
-        if len(dataset) >= MIN_ROWS and {*columns}.issuperset(dataset.items):
+        if len(dataset) >= _cells.MIN_ROWS and {*columns}.issuperset(dataset.items):
             warn(
                 f"View {view!r} has a column for each row's id, and is read as features. "
                 "If it is a kernel, add --precomputed."

@@ -12,7 +12,7 @@ from taxokern.exceptions import InputError
 from taxokern.files._internal import atomic_write, write_csv
 from taxokern.taxonomy._names import STEP, Node, node_text, parse_node
 from taxokern.taxonomy._tree import Tree, children_of
-from taxokern.taxonomy.formats._nested import NEWICK_SUFFIXES
+from taxokern.taxonomy.formats._read import NEWICK_SUFFIXES
 
 
 def write_tree(tree: Tree, path: Path) -> None:

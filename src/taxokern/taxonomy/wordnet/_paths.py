@@ -6,9 +6,8 @@ from itertools import pairwise
 
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
-from taxokern.taxonomy.wordnet._database import Synset, load_wordnet
+from taxokern.taxonomy.wordnet._database import Synset, load_wordnet, normalised
 from taxokern.taxonomy.wordnet._senses import Sense
-from taxokern.taxonomy.wordnet._spelling import normalised
 
 _Route = tuple[Synset, ...]
 
