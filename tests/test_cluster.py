@@ -22,8 +22,8 @@ from PIL import Image
 from scipy import sparse
 
 import taxokern
-from taxokern import ImageFeatures, MKLClassifierCV, Taxonomy, TreeOfMetricsCV, Views
-from taxokern._cluster import _entry, cluster_map, on_cluster
+from taxokern import ImageFeatures, MKLClassifierCV, Taxonomy, TreeOfMetricsCV, Views, _cluster
+from taxokern._cluster import cluster_map, on_cluster
 from taxokern._cluster._dispatch import Dispatch
 from taxokern._progress import shown_by
 from taxokern._threads import thread_count
@@ -238,7 +238,7 @@ def test_without_dask_each_command_names_the_extra(command, monkeypatch, capsys)
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch, capsys):
-    monkeypatch.setattr(_entry, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

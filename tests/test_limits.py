@@ -11,8 +11,7 @@ from PIL import Image
 from taxokern import Taxonomy, load
 from taxokern.datasets import read_dataset
 from taxokern.features._images import read_pixels
-from taxokern.taxonomy import _tree
-from taxokern.taxonomy.formats import _read
+from taxokern.taxonomy import _read, _tree
 
 
 def jpeg(path, width, height):

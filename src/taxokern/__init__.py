@@ -30,27 +30,22 @@ __all__ = [
 ]
 
 # Names load on first use, so that `taxokern --help` waits for neither numba nor scikit-learn.
-_PACKAGE_OF = {
-    "AttributeFeatures": "features",
-    "ImageFeatures": "features",
-    "InputError": "exceptions",
-    "MKLClassifier": "mkl",
-    "MKLClassifierCV": "mkl",
-    "LMNN": "metric",
-    "MultiMetricLMNN": "metric",
-    "TreeOfMetrics": "metric",
-    "TreeOfMetricsCV": "metric",
-    "Taxonomy": "taxonomy",
-    "Views": "views",
-    "load": "model",
-    "save": "model",
+_EXPORTS = {
+    "exceptions": ["InputError"],
+    "features": ["AttributeFeatures", "ImageFeatures"],
+    "metric": ["LMNN", "MultiMetricLMNN", "TreeOfMetrics", "TreeOfMetricsCV"],
+    "mkl": ["MKLClassifier", "MKLClassifierCV"],
+    "model": ["load", "save"],
+    "taxonomy": ["Taxonomy"],
+    "views": ["Views"],
 }
-_PACKAGES = {*_PACKAGE_OF.values(), "datasets", "evaluation", "kernels", "report", "selection"}
+_PACKAGES = {*_EXPORTS, "datasets", "evaluation", "kernels", "report", "selection"}
 
 
 def __getattr__(name: str) -> Any:
-    if name in _PACKAGE_OF:
-        return getattr(import_module(f"taxokern.{_PACKAGE_OF[name]}"), name)
+    for package, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"taxokern.{package}"), name)
     if name in _PACKAGES:
         return import_module(f"taxokern.{name}")
     raise AttributeError(f"module 'taxokern' has no attribute {name!r}")

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from taxokern import InputError
 from taxokern.datasets import read_dataset
 
 
@@ -90,3 +91,11 @@ def test_a_wide_table(write):
 def test_bad_tables(write, texts, message):
     with pytest.raises(ValueError, match=message):
         read_dataset([write(f"{i}.csv", text) for i, text in enumerate(texts)])
+
+
+@pytest.mark.parametrize("options", [{}, {"labelled": False}, {"transpose": True}])
+def test_dropping_every_column_is_bad_input(write, options):
+    write("t.csv", "x1,x2\n1,2\n3,4\n")
+    with pytest.raises(InputError, match=r"every column of t\.csv") as caught:
+        read_dataset("t.csv", drop="x*", **options)
+    assert caught.value.option == "drop"

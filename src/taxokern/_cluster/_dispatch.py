@@ -5,28 +5,37 @@ is not enough: Dask's memory manager drops all copies but one whenever no task n
 then crowd on that one worker, and are cancelled if it dies.
 """
 
+import hashlib
+import io
 import operator
 import pickle
 import pkgutil
 import threading
 import time
+import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeAlias
 
-from distributed import Future, KilledWorker
+import cloudpickle
+import numpy as np
+from distributed import Client, Future, KilledWorker
 
 from taxokern import __version__
-from taxokern._cluster._payload import Copies, Payload, scatter_once, unpack
 from taxokern._threads import serial_blas
 from taxokern.exceptions import InputError
 
-REFRESH_SECONDS = 1.0
+_REFRESH_SECONDS = 1.0
 _TASKS_AHEAD = 4  # per thread
 _MAX_LOSSES = 3
+_LARGE_BYTES = 2**18
+
+# The copies of one value, by client and worker. Dask frees a copy when its future is dropped.
+Copies: TypeAlias = dict[tuple[str, str], Future]
+_arrays: dict[int, tuple[bytes, Copies]] = {}  # each large array's digest and copies, by its id
 
 
 class Workers:
@@ -41,7 +50,7 @@ class Workers:
     def threads(self) -> dict[str, int]:
         """Return the number of threads by worker address. Wait if there is no worker."""
         start = time.monotonic()
-        is_stale = start > self._refreshed + REFRESH_SECONDS or self.client.status != "running"
+        is_stale = start > self._refreshed + _REFRESH_SECONDS or self.client.status != "running"
         if is_stale or not self._threads:
             self._refresh()
         while not self._threads:
@@ -122,7 +131,7 @@ class Dispatch:
                 self._fill_workers()
                 first = pending[0]
                 if first.future is None or not first.future.done():
-                    self._progress.wait(REFRESH_SECONDS)
+                    self._progress.wait(_REFRESH_SECONDS)
                     continue
                 try:
                     result = pickle.loads(first.future.result())
@@ -162,7 +171,7 @@ class Dispatch:
         client, item, task.worker = self._workers.client, Payload(task.item), worker
         try:
             # Even `_run` is sent as data, so that the scheduler need not import taxokern.
-            run = scatter_once(_run, self._runners, client, worker)
+            run = _scatter_once(_run, self._runners, client, worker)
             arguments = run, self._function.send(client, worker), item.send(client, worker)
             task.future = client.submit(operator.call, *arguments, workers=[worker], pure=False)
         except (CancelledError, KeyError, OSError):  # KeyError: the worker has left the cluster
@@ -176,4 +185,65 @@ class Dispatch:
 def _run(function: list[Any], item: list[Any]) -> bytes:
     with serial_blas():
         # Pickled here, because Dask would deliver small arrays unaligned.
-        return pickle.dumps(unpack(*function)(unpack(*item)), pickle.HIGHEST_PROTOCOL)
+        return pickle.dumps(_unpack(*function)(_unpack(*item)), pickle.HIGHEST_PROTOCOL)
+
+
+class Payload:
+    """A pickled object, and the large arrays that were kept out of the pickle."""
+
+    def __init__(self, content: Any) -> None:
+        pickler = _Pickler(stream := io.BytesIO())
+        pickler.dump(content)
+        self._parts: list[tuple[Any, Copies]] = [(stream.getvalue(), {})]
+        self._parts += [(np.asarray(a), _copies_of(a)) for _, a in pickler.arrays.values()]
+
+    def send(self, client: Client, worker: str) -> list[Future]:
+        """Scatter the parts that `worker` lacks, and return the futures that `_unpack` needs."""
+        return [_scatter_once(value, copies, client, worker) for value, copies in self._parts]
+
+
+def _scatter_once(value: Any, copies: Copies, client: Client, worker: str) -> Future:
+    """Return the future of `worker`'s copy of `value`. Scatter it unless it is in `copies`."""
+    key = client.id, worker
+    if key not in copies or copies[key].status not in ("pending", "finished"):
+        [copy] = client.scatter([value], workers=[worker], hash=False)
+        if isinstance(value, np.ndarray):  # It may arrive unaligned, which numba and BLAS forbid.
+            copy = client.submit(np.require, copy, None, "A", workers=[worker], pure=False)
+        copies[key] = copy
+    return copies[key]
+
+
+def _unpack(pickled: bytes, *arrays: np.ndarray) -> Any:
+    """Rebuild a payload's object on a worker. It uses the worker's arrays without copying them."""
+    unpickler = _Unpickler(io.BytesIO(pickled))
+    unpickler.arrays = arrays
+    return unpickler.load()
+
+
+class _Unpickler(pickle.Unpickler):
+    arrays: tuple[np.ndarray, ...]
+
+    def persistent_load(self, index: int) -> np.ndarray:
+        return self.arrays[index]
+
+
+class _Pickler(cloudpickle.Pickler):
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.arrays: dict[int, tuple[int, np.ndarray]] = {}
+
+    def persistent_id(self, value: Any) -> int | None:
+        is_plain = type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject
+        if not is_plain or value.nbytes < _LARGE_BYTES:
+            return None
+        return self.arrays.setdefault(id(value), (len(self.arrays), value))[0]
+
+
+def _copies_of(array: np.ndarray) -> Copies:
+    """Return the array's copies, or none if it has been changed since they were sent."""
+    digest = hashlib.sha256(array.ravel("K").view(np.uint8).data).digest()
+    if id(array) not in _arrays:
+        weakref.finalize(array, _arrays.pop, id(array), None)
+    if id(array) not in _arrays or _arrays[id(array)][0] != digest:
+        _arrays[id(array)] = digest, {}
+    return _arrays[id(array)][1]

@@ -7,16 +7,9 @@ from itertools import chain
 from pathlib import Path
 
 from taxokern._messages import listed
+from taxokern.datasets import _options
 from taxokern.datasets._dataset import Dataset, row_numbers
-from taxokern.datasets._options import (
-    Options,
-    Source,
-    kind_of,
-    list_file,
-    listed_items,
-    name_and_path,
-    options_of,
-)
+from taxokern.datasets._options import Options, Source, kind_of, name_and_path
 from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_npz
 from taxokern.datasets.images._read import read_images
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
@@ -89,7 +82,7 @@ def read_dataset(
     named = [name_and_path(source) for source in sources]
     paths = [path for _, path in named]
     kind = kind_of(sources)
-    options = options_of(
+    options = _options.options_of(
         labels=labels,
         split=split,
         label_column=label_column,
@@ -137,7 +130,7 @@ def read_batches(
 ) -> Iterator[Dataset]:
     """Yield unlabelled batches of archives or of one table, or else just `read_whole()`."""
     kind, named = kind_of(sources), [name_and_path(source) for source in sources]
-    (name, path), listing = named[0], list_file(options.split, Path())
+    (name, path), listing = named[0], _options.list_file(options.split, Path())
     batches: Iterator[Dataset] = iter(())
     if listing or not options.split:
         options = replace(options, split=None)
@@ -159,7 +152,7 @@ def _listed_rows(batches: Iterable[Dataset], listing: Path) -> Iterator[Dataset]
         if rows := [row for row, item in enumerate(batch.items) if item in wanted]:
             found += (batch := batch.take(rows)).items
             yield batch
-    listed_items(listing, match_ids(found))  # reports lines that name no row, or two
+    _options.listed_items(listing, match_ids(found))  # reports lines that name no row, or two
 
 
 def _table_batches(view: str, path: Path, options: Options, n_rows: int) -> Iterator[Dataset]:

@@ -93,8 +93,10 @@ def write_csv(frame: pd.DataFrame, file: BinaryIO, header: bool = True, sep: str
 def write_jsonl(frame: pd.DataFrame, file: BinaryIO) -> None:
     """Write one JSON object per row. Text and numbers are exact; NaN and infinity become null."""
     for record in frame.to_dict(orient="records"):
-        values = {name: _json_value(value) for name, value in record.items()}
-        file.write(_encode(json.dumps(values, ensure_ascii=False) + "\n"))
+        for name, value in record.items():
+            if isinstance(value, float) and not math.isfinite(value):
+                record[name] = None
+        file.write(_encode(json.dumps(record, ensure_ascii=False) + "\n"))
 
 
 def unescape_formula(cell: str) -> str:
@@ -106,10 +108,6 @@ def _escape_formula(cell: Any) -> Any:
     if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
         return f"'{cell}"
     return cell
-
-
-def _json_value(cell: Any) -> Any:
-    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
 
 
 def _encode(text: str) -> bytes:

@@ -48,8 +48,3 @@ def new_root(names: Iterable[object]) -> str:
     while root in taken:
         root = f"({root})"
     return root
-
-
-def is_added_root(name: object) -> bool:
-    """Return whether `new_root` could have given `name`."""
-    return isinstance(name, str) and name.strip("()") == "root"

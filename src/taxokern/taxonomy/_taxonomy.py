@@ -15,6 +15,7 @@ from taxokern.exceptions import InputError
 from taxokern.files._internal import expand_home, warn_of_twins
 from taxokern.taxonomy._finder import NodeFinder
 from taxokern.taxonomy._names import Node, name_key, new_root, node_text, plain
+from taxokern.taxonomy._read import read_taxonomy
 from taxokern.taxonomy._tree import (
     Graph,
     Tree,
@@ -23,8 +24,7 @@ from taxokern.taxonomy._tree import (
     path_similarity,
     tree_from_graph,
 )
-from taxokern.taxonomy.formats._read import read_taxonomy
-from taxokern.taxonomy.formats._write import draw_tree, write_tree
+from taxokern.taxonomy._write import draw_tree, write_tree
 
 
 @dataclass(frozen=True, eq=False, repr=False)

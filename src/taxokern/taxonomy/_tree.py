@@ -11,16 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from taxokern.exceptions import InputError
-from taxokern.taxonomy._names import (
-    STEP,
-    Node,
-    is_added_root,
-    name_key,
-    new_root,
-    node_text,
-    parse_node,
-    plain,
-)
+from taxokern.taxonomy._names import STEP, Node, name_key, new_root, node_text, parse_node, plain
 
 MAX_NODES = 5_000_000
 MAX_DEPTH = 5_000
@@ -80,8 +71,9 @@ class Tree:
     def path(self, node: int) -> tuple[Any, ...]:
         """Return the names from the top down to `node`, without a root that was added."""
         names = [self.names[node]]
+        root_was_added = str(self.names[0]).strip("()") == "root"  # As `new_root` names it.
         while (node := self.parents[node]) >= 0:
-            if node > 0 or not is_added_root(self.names[0]):
+            if node > 0 or not root_was_added:
                 names.append(self.names[node])
         return tuple(reversed(names))
 

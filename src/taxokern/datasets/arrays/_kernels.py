@@ -131,13 +131,9 @@ def _read_table(path: Path, options: Options) -> _Kernel:
             f"{path} has a column {table.columns[label]!r}, as features do. A precomputed kernel "
             "has only a column of ids and one for each training row. Give labels with --labels."
         )
-    rows, columns = table.text(key), [table.columns[j] for j in others]
-    return _Kernel(
-        str(path),
-        table.numbers(others),
-        _check_distinct(path, rows),
-        _check_distinct(path, columns),
-    )
+    values, rows = table.numbers(others), _check_distinct(path, table.text(key))
+    columns = _check_distinct(path, [table.columns[j] for j in others])
+    return _Kernel(str(path), values, rows, columns)
 
 
 def _check_distinct(path: Path, ids: list[str]) -> list[str]:

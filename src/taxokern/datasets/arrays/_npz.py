@@ -32,14 +32,14 @@ from taxokern.files._internal import (
 from taxokern.views import Views
 
 # Sparse views, masks of absent rows and hints are stored under names with this prefix.
-PREFIX = "taxokern/"
-LAYOUT = f"{PREFIX}layout"
+_PREFIX = "taxokern/"
+_LAYOUT = f"{_PREFIX}layout"
 _HINTS = ("kernels", "scales", "products", "families", "columns")
 _CSR_PARTS = ("data", "indices", "indptr")
 # The zip comment, which NumPy ignores, holds this and then the fingerprint of the codebooks.
 _FINGERPRINT = b"taxokern codebooks "
 # What the arrays of a faulty archive raise when they are put together as its layout says.
-LAYOUT_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_LAYOUT_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _RESERVED = ("label", "concepts", "item", "id")
 
 
@@ -57,16 +57,16 @@ def write_npz(
     elif y is not None:
         arrays["label"] = np.array(y, dtype=str)
     for name, block in views.blocks.items():
-        if name in _RESERVED or name in arrays or name.startswith(PREFIX):
+        if name in _RESERVED or name in arrays or name.startswith(_PREFIX):
             raise InputError(f"{path}: a view cannot be stored as {name!r}. Rename it.", view=name)
         if isinstance(block, np.ndarray):
             arrays[name] = block
         else:
-            arrays |= {f"{PREFIX}{part}/{name}": getattr(block, part) for part in _CSR_PARTS}
-    arrays |= {f"{PREFIX}absent/{name}": mask for name, mask in views.absent.items()}
+            arrays |= {f"{_PREFIX}{part}/{name}": getattr(block, part) for part in _CSR_PARTS}
+    arrays |= {f"{_PREFIX}absent/{name}": mask for name, mask in views.absent.items()}
     layout = {hint: getattr(views, hint) for hint in _HINTS}
     layout["shapes"] = {name: block.shape for name, block in views.blocks.items()}
-    arrays[LAYOUT] = np.array(json.dumps(layout))
+    arrays[_LAYOUT] = np.array(json.dumps(layout))
 
     # As numpy.savez_compressed does, but several times faster, and a view may be called "file".
     with (
@@ -99,7 +99,7 @@ def read_npz(
     path: Path, options: Options, arrays: dict[str, np.ndarray] | None = None
 ) -> tuple[Dataset, bool]:
     """Return the dataset in an archive, or in `arrays` from it, and whether its rows have ids."""
-    arrays = load_arrays(path) if arrays is None else arrays
+    arrays = _load_arrays(path) if arrays is None else arrays
     label_column, groups, labelled = options.label_column, options.groups, options.own_labels
     if labelled and label_column not in arrays:
         raise InputError(
@@ -108,13 +108,15 @@ def read_npz(
             option="label_column",
         )
     try:
-        if LAYOUT in arrays:
+        if _LAYOUT in arrays:
             views = _stored_views(arrays)
         else:
             views = _plain_views(path, arrays, {*_RESERVED, label_column, groups})
-    except LAYOUT_ERRORS as error:
+    except _LAYOUT_ERRORS as error:
         raise InputError(f"{path} does not hold valid views. {error}") from None
-    views.fingerprint = _fingerprint(path)
+    with zipfile.ZipFile(path) as archive:
+        if archive.comment.startswith(_FINGERPRINT):
+            views.fingerprint = archive.comment.removeprefix(_FINGERPRINT).decode(errors="replace")
 
     def per_row(name: str) -> np.ndarray:
         if arrays[name].shape[:1] != (len(views),):
@@ -134,7 +136,7 @@ def read_npz(
     return dataset, key is not None
 
 
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
+def _load_arrays(path: Path) -> dict[str, np.ndarray]:
     """Return all arrays of an archive, by name."""
     arrays, file = {}, path.open("rb")  # Opened here, as any later OSError means damage.
     try:
@@ -158,13 +160,6 @@ def load_arrays(path: Path) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _fingerprint(path: Path) -> str | None:
-    with zipfile.ZipFile(path) as archive:
-        if not archive.comment.startswith(_FINGERPRINT):
-            return None
-        return archive.comment.removeprefix(_FINGERPRINT).decode(errors="replace")
-
-
 def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | None]) -> Views:
     rest = [name for name in arrays if name not in reserved]
     blocks = {name: arrays[name] for name in rest if arrays[name].ndim >= 2}
@@ -176,15 +171,15 @@ def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | 
 
 
 def _stored_views(arrays: dict[str, np.ndarray]) -> Views:
-    layout = json.loads(arrays[LAYOUT].item())
+    layout = json.loads(arrays[_LAYOUT].item())
     blocks: dict[str, Any] = {}
     for name, shape in layout["shapes"].items():
         if name in arrays:
             blocks[name] = arrays[name]
         else:
-            data, indices, indptr = (arrays[f"{PREFIX}{part}/{name}"] for part in _CSR_PARTS)
+            data, indices, indptr = (arrays[f"{_PREFIX}{part}/{name}"] for part in _CSR_PARTS)
             blocks[name] = checked_csr(data, indices, indptr, shape)
-    masks = {name: arrays.get(f"{PREFIX}absent/{name}") for name in blocks}
+    masks = {name: arrays.get(f"{_PREFIX}absent/{name}") for name in blocks}
     absent = {name: mask for name, mask in masks.items() if mask is not None}
     return Views(blocks, absent=absent, **{hint: layout[hint] for hint in _HINTS})
 
@@ -249,15 +244,15 @@ def archive_batches(path: Path, n_rows: int) -> Iterator[dict[str, np.ndarray]]:
             for part in _batches(members, n_rows):
                 started = True
                 yield part
-    except (*DAMAGE, *LAYOUT_ERRORS, OSError) as error:
+    except (*DAMAGE, *_LAYOUT_ERRORS, OSError) as error:
         if started:
             raise InputError(f"{path} is damaged ({error}). Write it with numpy.savez.") from None
     if not started:
-        yield load_arrays(path)  # It fits in one batch, or is faulty and this says how.
+        yield _load_arrays(path)  # It fits in one batch, or is faulty and this says how.
 
 
 def _batches(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.ndarray]]:
-    layout = json.loads(members.pop(LAYOUT).next_rows(1).item()) if LAYOUT in members else {}
+    layout = json.loads(members.pop(_LAYOUT).next_rows(1).item()) if _LAYOUT in members else {}
     shapes = layout.get("shapes", {})
     sparse = [view for view in shapes if view not in members]
     views = [member.shape for member in members.values() if len(member.shape) > 1]
@@ -265,15 +260,15 @@ def _batches(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.
     (length,) = {shape[0] for shape in [*views, *shapes.values(), *ids] if shape}
     if length <= n_rows:
         return
-    ends = {view: members[f"{PREFIX}indptr/{view}"].next_rows(1) for view in sparse}
+    ends = {view: members[f"{_PREFIX}indptr/{view}"].next_rows(1) for view in sparse}
     for start in range(0, length, n_rows):
         size, part = min(n_rows, length - start), {}
         for view in sparse:
-            pointers = np.r_[ends[view], members[f"{PREFIX}indptr/{view}"].next_rows(size)]
-            ends[view], part[f"{PREFIX}indptr/{view}"] = pointers[-1:], pointers - pointers[0]
-            for name in (f"{PREFIX}data/{view}", f"{PREFIX}indices/{view}"):
+            pointers = np.r_[ends[view], members[f"{_PREFIX}indptr/{view}"].next_rows(size)]
+            ends[view], part[f"{_PREFIX}indptr/{view}"] = pointers[-1:], pointers - pointers[0]
+            for name in (f"{_PREFIX}data/{view}", f"{_PREFIX}indices/{view}"):
                 part[name] = members[name].next_rows(int(pointers[-1] - pointers[0]))
         if layout:
             cut = {view: (size, width) for view, (_, width) in shapes.items()}
-            part[LAYOUT] = np.array(json.dumps(layout | {"shapes": cut}))
+            part[_LAYOUT] = np.array(json.dumps(layout | {"shapes": cut}))
         yield part | {name: m.next_rows(size) for name, m in members.items() if name not in part}

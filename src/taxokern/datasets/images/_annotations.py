@@ -28,7 +28,7 @@ _COCO_LISTS = ("images", "annotations", "categories")
 _COCO_KEYS = frozenset({*_COCO_LISTS, "id", "file_name", "name", "image_id", "category_id"})
 _CLEF_ROW = re.compile(r"\s*\S+([ \t]+[01]){2,}[ \t]*$", re.MULTILINE)
 # VOC's 0 marks an image whose only objects of the class are difficult; its protocol skips those.
-_LABELS = {"1": 1.0, "-1": 0.0, "0": np.nan}
+_VOC_LABELS = {"1": 1.0, "-1": 0.0, "0": np.nan}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def read_label_file(path: Path) -> Table:
     """Read what --labels names: a table, or the annotations of a benchmark."""
     suffix = path.suffix.lower()
     if path.is_dir():
-        return read_voc_xml(path)
+        return _read_voc_xml(path)
     if suffix == ".xml":
         raise InputError(f"{path} is one file. Give the folder with one VOC XML file per image.")
     if suffix == ".json":
@@ -52,7 +52,7 @@ def read_label_file(path: Path) -> Table:
     return read_table(path)
 
 
-def xml_files(folder: Path) -> dict[str, Path]:
+def _xml_files(folder: Path) -> dict[str, Path]:
     """Return the XML files below `folder`, by the name of the image that each describes."""
     paths = (file.relative_to(folder) for file in sorted(folder.rglob("*.[xX][mM][lL]")))
     return {
@@ -62,9 +62,9 @@ def xml_files(folder: Path) -> dict[str, Path]:
     }
 
 
-def read_voc_xml(folder: Path) -> Annotations:
+def _read_voc_xml(folder: Path) -> Annotations:
     """Read a folder of VOC XML. A class is unknown where all its objects are marked difficult."""
-    if not (files := xml_files(folder)):
+    if not (files := _xml_files(folder)):
         raise InputError(f"{folder} holds no VOC XML files. Name the label file itself.")
     objects = [_voc_objects(file) for file in files.values()]
     if not (classes := sorted(set().union(*objects))):
@@ -237,7 +237,7 @@ def annotated(folder: Path, split: str | None, images: list[ImageFile]) -> list[
     """Return the images that have an XML file, or all if the labels are in class files."""
     if _class_files(folder, split):
         return images
-    files = xml_files(folder / "Annotations")
+    files = _xml_files(folder / "Annotations")
     lacking = [image.path for image in images if _name(image) not in files]
     if len(lacking) == len(images):
         raise InputError(
@@ -255,7 +255,7 @@ def voc_labels(folder: Path, split: str | None, images: Sequence[ImageFile]) -> 
     for name, file in _class_files(folder, split):
         classes.setdefault(name, {}).update(_class_file(file))
     if not classes:
-        annotations = read_voc_xml(folder / "Annotations")
+        annotations = _read_voc_xml(folder / "Annotations")
         by_name = annotations.y.set_axis(annotations.text(0))
         return by_name.loc[list(map(_name, images))].reset_index(drop=True)
     ids = [composed(image.path.stem) for image in images]
@@ -285,7 +285,7 @@ def _class_file(file: Path) -> dict[str, float]:
         match line.strip().rsplit(maxsplit=1):
             case []:
                 pass
-            case [image, label] if label in _LABELS:
+            case [image, label] if label in _VOC_LABELS:
                 if labels.setdefault(composed(image), label) != label:
                     raise InputError(
                         f"{file}, line {number}: {image!r} has another label above. Keep one."
@@ -297,4 +297,4 @@ def _class_file(file: Path) -> dict[str, float]:
                 )
     if not labels:
         raise InputError(f"{file} is empty. List the images of its set, or remove it.")
-    return {image: _LABELS[label] for image, label in labels.items()}
+    return {image: _VOC_LABELS[label] for image, label in labels.items()}

@@ -51,15 +51,9 @@ def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[I
     if not source.is_dir():
         return images
     split, voc = options.split, _annotations.is_voc(source)
-    if voc and split in _annotations.image_sets(source):
-        listing: Path | None = _annotations.image_set(source, split)
-    else:
-        listing = list_file(split, source)
-    if (
-        voc
-        and listing is None
-        and (split or (options.own_labels and _annotations.image_sets(source)))
-    ):
+    sets = _annotations.image_sets(source) if voc else {}
+    listing = sets.get(split or "") or list_file(split, source)
+    if voc and listing is None and (split or (options.own_labels and sets)):
         listing = _annotations.image_set(source, split)
 
     if listing is not None:

@@ -172,11 +172,8 @@ def parse_label_column(table: Table, label: int, keys: Sequence[Hashable]) -> La
 
     key, row = next(iter(others.items()))
     counted = f"{len(others):,} of {len(first):,} labelled items"
-    if (
-        value is None
-        and isinstance(y, np.ndarray)
-        and len(others) < _MIN_MULTILABEL_FRACTION * len(first)
-    ):
+    is_rare = len(others) < _MIN_MULTILABEL_FRACTION * len(first)
+    if is_rare and value is None and isinstance(y, np.ndarray):
         raise InputError(
             f"{table.where_row(row)} says {cells[row]!r}, but {table.row_name(first[key])} says "
             f"{cells[first[key]]!r} of the same item. Only {counted} have several labels. Keep one "

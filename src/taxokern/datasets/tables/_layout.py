@@ -51,6 +51,8 @@ def without_dropped(table: Table, options: Options) -> Table:
         table.find(options.groups) if options.groups else None,
     }
     dropped = {j for found in _matches(table.columns, options.drop).values() for j in found}
+    if len(dropped - roles) == len(table.columns):
+        raise InputError(f"--drop names every column of {table.path}. Keep some.", option="drop")
     return table.without(dropped - roles)
 
 

@@ -79,10 +79,11 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
     y = _layout.shared_column(files, labels, items, places, "label") if options.own_labels else None
     group_cells = _layout.shared_column(files, groups, items, places, "group")
 
-    candidates = {}
+    candidates, not_features = {}, {name.casefold() for name in reserved}
     for (view, table), label, group in zip(tables.items(), labels, groups, strict=True):
         roles = {label, group, _layout.find_ids(table, options.id_column)}
-        candidates[view] = _other_columns(table, roles, reserved)
+        others = (j for j, name in enumerate(table.columns) if name.casefold() not in not_features)
+        candidates[view] = [j for j in others if j not in roles]
     if options.columns:
         views = _trained_views(tables, candidates, options.columns)
     else:
@@ -120,13 +121,6 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
         None if y is None else _cells.parse_labels(source.path, y),
         None if group_cells is None else _cells.parse_groups(files[0].path, items, group_cells),
     )
-
-
-def _other_columns(table: Table, roles: set[int | None], reserved: Sequence[str]) -> list[int]:
-    names = {name.casefold() for name in reserved}
-    return [
-        j for j, name in enumerate(table.columns) if j not in roles and name.casefold() not in names
-    ]
 
 
 def _trained_views(

@@ -18,11 +18,13 @@ from taxokern.exceptions import InputError
 from taxokern.files._archive import TooLargeError, unpacked_size
 from taxokern.files.tables._table import Record
 
+Column = tuple[str, list[str]]
+
 MAX_UNPACKED_BYTES = 2 * 10**9
 MAX_CELLS = 10**8
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
-Column = tuple[str, list[str]]
-_ERRORS = (AttributeError, OSError, OverflowError, TypeError, ValueError)  # from damaged metadata
+# What pyarrow raises for damaged metadata.
+_PARQUET_ERRORS = (AttributeError, OSError, OverflowError, TypeError, ValueError)
 
 
 def workbook_rows(path: Path) -> list[Record]:
@@ -30,7 +32,13 @@ def workbook_rows(path: Path) -> list[Record]:
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and drop-down lists.
         try:
-            _check_size(file, path)
+            with ZipFile(file) as archive:
+                size = unpacked_size(archive, path)
+            if size > MAX_UNPACKED_BYTES:
+                raise TooLargeError(
+                    f"{path} unpacks to {size_text(size)}, and a workbook may have "
+                    f"{size_text(MAX_UNPACKED_BYTES)}. Save the table as CSV or Parquet."
+                )
             sheets, blanks = _sheets(file, path)
             formula = _first_formula(file, blanks) if blanks else None
         except TooLargeError:
@@ -55,16 +63,6 @@ def workbook_rows(path: Path) -> list[Record]:
     # A table may start in any column, and a row ends at its last filled cell.
     start = min((next(j for j, cell in enumerate(cells) if cell) for _, cells in rows), default=0)
     return [(number, (cells + [""] * (width - len(cells)))[start:]) for number, cells in rows]
-
-
-def _check_size(file: IO[bytes], path: Path) -> None:
-    with ZipFile(file) as archive:
-        size = unpacked_size(archive, path)
-    if size > MAX_UNPACKED_BYTES:
-        raise TooLargeError(
-            f"{path} unpacks to {size_text(size)}, and a workbook may have "
-            f"{size_text(MAX_UNPACKED_BYTES)}. Save the table as CSV or Parquet."
-        )
 
 
 def _sheets(file: IO[bytes], path: Path) -> tuple[dict[str, list[Record]], set[tuple[str, str]]]:
@@ -144,8 +142,8 @@ def parquet_columns(path: Path) -> list[Column]:
             index = (table.schema.pandas_metadata or {}).get("index_columns", [])
             named = zip(table.column_names, table.columns, strict=True)
             ordered = sorted(named, key=lambda column: column[0] not in index)
-            parts = [(name, _columns(name, values)) for name, values in ordered]
-        except (pa.ArrowException, *_ERRORS) as error:
+            parts = [(name, _arrow_columns(name, values)) for name, values in ordered]
+        except (pa.ArrowException, *_PARQUET_ERRORS) as error:
             raise InputError(
                 f"{path} is damaged or not a Parquet file ({str(error).strip()}). Write it again."
             ) from None
@@ -154,7 +152,7 @@ def parquet_columns(path: Path) -> list[Column]:
     return [column for _, columns in parts for column in columns]
 
 
-def _columns(name: str, values: Any) -> list[Column]:
+def _arrow_columns(name: str, values: Any) -> list[Column]:
     from pyarrow import types
 
     kind, name = values.type, "" if name.startswith("__index_level_") else name.strip()
@@ -169,13 +167,13 @@ def _columns(name: str, values: Any) -> list[Column]:
         if len(widths := set(map(len, lists))) > 1:
             raise InputError(f"the lists of numbers in column {name!r} differ in length")
         return [
-            (f"{name}[{j}]", [_value_text(cell and cell[j]) for cell in cells])
+            (f"{name}[{j}]", [_arrow_text(cell and cell[j]) for cell in cells])
             for j in range(widths.pop())
         ]
-    return [(name, list(map(_value_text, cells)))]
+    return [(name, list(map(_arrow_text, cells)))]
 
 
-def _value_text(value: Any) -> str:
+def _arrow_text(value: Any) -> str:
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value).replace("\0", " ").strip()

@@ -15,21 +15,13 @@ import numpy as np
 from taxokern._messages import warn
 from taxokern.exceptions import InputError
 from taxokern.files._text import composed, is_number, read_text
-from taxokern.files.tables._binary import parquet_columns, workbook_rows
-from taxokern.files.tables._table import (
-    PARQUET_SUFFIXES,
-    SEP,
-    WORKBOOK_SUFFIXES,
-    DecimalMarks,
-    Record,
-    Table,
-    is_word,
-)
+from taxokern.files.tables import _binary, _table
+from taxokern.files.tables._table import SEP, DecimalMarks, Record, Table, is_word
 
 _OTHER_FORMATS = (".feather", ".gz", ".json", ".jsonl", ".mat", ".npy", ".ods", ".xls", ".zip")
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|average|mean)( ?\(.*\))? ?:?", re.I)
 _FOOTER_ROWS = 5
-SAMPLE_ROWS = 25
+_SAMPLE_ROWS = 25
 # In order of preference: commas also occur inside the numbers of tables split by the others.
 _DELIMITERS = "\t;,|"
 
@@ -43,14 +35,14 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: {suffix} tables are not read. Save it as CSV, xlsx or Parquet.")
-    if suffix in PARQUET_SUFFIXES:
-        table = _from_columns(path, parquet_columns(path))
-    elif suffix in WORKBOOK_SUFFIXES:
-        table = _from_records(path, iter(workbook_rows(path)), ",")
+    if suffix in _table.PARQUET_SUFFIXES:
+        table = _from_columns(path, _binary.parquet_columns(path))
+    elif suffix in _table.WORKBOOK_SUFFIXES:
+        table = _from_records(path, iter(_binary.workbook_rows(path)), ",")
     else:
         lines = read_text(path).split("\n")
-        delimiter = find_delimiter(lines)
-        table = _from_records(path, split_records(path, lines, delimiter), delimiter)
+        delimiter = _find_delimiter(lines)
+        table = _from_records(path, _split_records(path, lines, delimiter), delimiter)
     return _without_totals(table)
 
 
@@ -60,10 +52,10 @@ def read_table_batches(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:
     Each table starts with the file's first rows, which determine its layout, and comes with the
     number of such repeated rows. An ambiguous decimal mark may be refused only in the last table.
     """
-    delimiter = find_delimiter(_lines(path))
-    records = split_records(path, _lines(path), delimiter)
-    sample = list(islice(records, SAMPLE_ROWS))
-    ahead = deque(islice(records, SAMPLE_ROWS))  # so that the last batch has the whole footer
+    delimiter = _find_delimiter(_lines(path))
+    records = _split_records(path, _lines(path), delimiter)
+    sample = list(islice(records, _SAMPLE_ROWS))
+    ahead = deque(islice(records, _SAMPLE_ROWS))  # so that the last batch has the whole footer
 
     def new_records() -> Iterator[Record]:
         for _ in range(n_rows):
@@ -98,7 +90,7 @@ def _lines(path: Path) -> Iterator[str]:
 
 def _from_records(path: Path, records: Iterator[Record], delimiter: str) -> Table:
     """Build a table from rows, without the columns that have neither a name nor content."""
-    header, body = header_and_body(path, records, delimiter)
+    header, body = _header_and_body(path, records, delimiter)
     blank = {j for j, name in enumerate(header) if not name}
     rows, lines = [], []
     for line, cells in body:
@@ -133,9 +125,9 @@ def _from_columns(path: Path, columns: list[tuple[str, list[str]]]) -> Table:
     return Table(path, header, rows, list(range(1, len(rows) + 1)), ",")
 
 
-def find_delimiter(lines: Iterable[str]) -> str:
+def _find_delimiter(lines: Iterable[str]) -> str:
     """Return the delimiter that splits most of the first rows into the same number of cells."""
-    sample = list(islice(filter(str.strip, lines), SAMPLE_ROWS))
+    sample = list(islice(filter(str.strip, lines), _SAMPLE_ROWS))
 
     def regularity(delimiter: str) -> int:
         counts: Counter[int] = Counter()
@@ -147,15 +139,11 @@ def find_delimiter(lines: Iterable[str]) -> str:
     return max(_DELIMITERS, key=regularity)
 
 
-def split_records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Record]:
+def _split_records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     """Yield the line number and the trimmed cells of each row that is not blank."""
+    ended = (line + "\n" for line in lines)
     # Strict, so that a quote left open cannot swallow the rows below it.
-    reader = csv.reader(
-        (line + "\n" for line in lines),
-        delimiter=delimiter,
-        skipinitialspace=True,
-        strict=True,
-    )
+    reader = csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     try:
         for row in reader:
@@ -170,11 +158,11 @@ def split_records(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[
         ) from None
 
 
-def header_and_body(
+def _header_and_body(
     path: Path, records: Iterator[Record], delimiter: str
 ) -> tuple[list[str], Iterator[Record]]:
     """Return the header, and the rows below it cut or padded to its width. Titles are skipped."""
-    sample = list(islice(records, SAMPLE_ROWS))
+    sample = list(islice(records, _SAMPLE_ROWS))
     widths, records = [_width(row) for _, row in sample], chain(sample, records)
     if not widths:
         raise InputError(f"{path} is empty.")

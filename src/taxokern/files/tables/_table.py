@@ -37,11 +37,6 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in _MISSING and cell.lower() != "none"
 
 
-def as_float(cell: str) -> float:
-    """Parse a cell that uses a decimal point. True and false are 1 and 0, and missing is NaN."""
-    return float(_WORDS.get(cell.lower()) or cell.replace("\N{MINUS SIGN}", "-"))
-
-
 @dataclass
 class DecimalMarks:
     """The evidence about a file's decimal mark, collected over all batches of its rows.
@@ -192,8 +187,9 @@ class Table:
         return values
 
     def _float(self, cell: str, row: int, column: int) -> float:
+        """Parse a cell with a decimal point. True and false are 1 and 0, and missing is NaN."""
         try:
-            return as_float(cell)
+            return float(_WORDS.get(cell.lower()) or cell.replace("\N{MINUS SIGN}", "-"))
         except ValueError:
             raise InputError(
                 f"{self.where(row, column)}: {self.cells(row)[column]!r} is not a plain number. "

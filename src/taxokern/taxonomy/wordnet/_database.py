@@ -88,7 +88,7 @@ class WordNet:
     @cached_property
     def spellings(self) -> dict[str, list[str]]:
         """Words by their form without separators: ``diningtable`` leads to ``dining_table``."""
-        keys = strip_separators("\n".join(self._senses)).split("\n")
+        keys = "\n".join(self._senses).translate(_SEPARATORS).split("\n")
         spellings: dict[str, list[str]] = {}
         for key, word in zip(keys, self._senses, strict=True):
             spellings.setdefault(key, []).append(word)
@@ -97,10 +97,6 @@ class WordNet:
     @cached_property
     def sorted_spellings(self) -> list[str]:
         return sorted(self.spellings)
-
-
-def strip_separators(word: str) -> str:
-    return word.translate(_SEPARATORS)
 
 
 @cache
@@ -127,7 +123,7 @@ def matching_words(name: str) -> list[str]:
         forms += [word[: -len(end)] + stem for end, stem in _PLURAL_ENDINGS if word.endswith(end)]
     found = []
     for form in forms:
-        found += sorted(wordnet.spellings.get(strip_separators(form), []), key=form.__ne__)
+        found += sorted(wordnet.spellings.get(form.translate(_SEPARATORS), []), key=form.__ne__)
     return list(dict.fromkeys(found))
 
 
@@ -135,7 +131,7 @@ def similar_words(name: str) -> list[str]:
     """Suggest words for a name that WordNet lacks: close spellings, then the name's parts."""
     wordnet = load_wordnet()
     word = normalised(name)
-    key = strip_separators(word)
+    key = word.translate(_SEPARATORS)
     place = bisect(wordnet.sorted_spellings, key)
     start = max(place - _ALPHABET_NEIGHBOURS, 0)
     nearby = set(wordnet.sorted_spellings[start : place + _ALPHABET_NEIGHBOURS])

@@ -69,17 +69,14 @@ def _inner_names(
 
 
 def _missing_message(missing: Sequence[Sense]) -> str:
-    lines = [
-        f"  {sense.name}" + (f": perhaps {', '.join(sense.suggestions)}" * bool(sense.suggestions))
-        for sense in missing
-    ]
+    lines = "".join(
+        f"\n  {s.name}" + (f": perhaps {', '.join(s.suggestions)}" if s.suggestions else "")
+        for s in missing
+    )
     example = (missing[0].suggestions or ("dog.n.01",))[0].partition(" ")[0]
-    return "\n".join(
-        [
-            "WordNet has no noun for these class names:",
-            *lines,
-            f"Map each to a synset with senses={{{str(missing[0].name)!r}: {example!r}}} "
-            "(--senses FILE, a table of name and synset), or put them under the root with "
-            "unmatched='root' (--unmatched root).",
-        ]
+    return (
+        f"WordNet has no noun for these class names:{lines}\n"
+        f"Map each to a synset with senses={{{str(missing[0].name)!r}: {example!r}}} "
+        "(--senses FILE, a table of name and synset), or put them under the root with "
+        "unmatched='root' (--unmatched root)."
     )

@@ -11,16 +11,12 @@ import pandas as pd
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 from taxokern.files._internal import atomic_write, read_table, unescape_formula, write_csv
-from taxokern.taxonomy.wordnet._database import (
-    Synset,
-    load_wordnet,
-    matching_words,
-    normalised,
-    similar_words,
-)
+from taxokern.taxonomy.wordnet import _database
+from taxokern.taxonomy.wordnet._database import Synset, load_wordnet, normalised
 
 _MIN_LEAD = 1.5  # In log odds. A smaller lead over the second best sense is doubtful.
 _N_SUGGESTIONS = 3
+
 Scores = dict[Synset, float]  # Log odds, up to a constant.
 
 # How likely a photo is to show a sense, by lexicographer file. Acts, states and the like get 0.
@@ -81,12 +77,15 @@ def choose_senses(names: Iterable[str], overrides: Mapping[str, str] | None = No
     names = list(dict.fromkeys(names))
     fixed = _overridden(names, overrides or {})
     priors = [fixed.get(name) or _candidates(str(name)) for name in names]
-    return list(map(_choose, names, add_overlap(priors)))
+    return list(map(_choose, names, _add_overlap(priors)))
 
 
 def write_senses(path: str | os.PathLike[str], senses: Sequence[Sense]) -> None:
     """Write a CSV file in which the column ``synset`` can be edited."""
-    rows = [(s.name, s.synset or "", s.gloss, _status(s), "; ".join(s.suggestions)) for s in senses]
+    rows = []
+    for sense in senses:
+        check = "missing" if sense.synset is None else "doubtful" if sense.doubtful else ""
+        rows.append((sense.name, sense.synset, sense.gloss, check, "; ".join(sense.suggestions)))
     frame = pd.DataFrame(rows, columns=["name", "synset", "gloss", "check", "suggestions"])
     with atomic_write(path) as file:
         write_csv(frame, file)
@@ -112,15 +111,11 @@ def read_senses(path: str | os.PathLike[str]) -> dict[str, str]:
     return overrides
 
 
-def _status(sense: Sense) -> str:
-    return "missing" if sense.synset is None else "doubtful" if sense.doubtful else ""
-
-
 def _candidates(text: str) -> Scores:
     if synset := load_wordnet().from_id(text):
         return {synset: 0.0}
     # ImageNet names a class by all its synonyms: "tench, Tinca tinca".
-    first, *others = (prior_scores(matching_words(part)) for part in text.split(","))
+    first, *others = (_prior_scores(_database.matching_words(part)) for part in text.split(","))
     return {s: score for s, score in first.items() if all(s in other for other in others)}
 
 
@@ -138,7 +133,7 @@ def _overridden(names: Sequence[str], overrides: Mapping[str, str]) -> dict[str,
         text = str(text).partition(" (")[0]  # A suggestion may be pasted whole.
         fixed[name] = _candidates(text)
         if not fixed[name]:
-            senses = prior_scores(matching_words(text.partition(".n.")[0]))
+            senses = _prior_scores(_database.matching_words(text.partition(".n.")[0]))
             examples = ", ".join(map(_describe, list(senses)[:5])) or "dog.n.01 or n02084071"
             raise InputError(
                 f"The sense {text!r} given for {name!r} is not a noun in WordNet 3.0. "
@@ -150,7 +145,9 @@ def _overridden(names: Sequence[str], overrides: Mapping[str, str]) -> dict[str,
 
 def _choose(name: str, scores: Scores) -> Sense:
     if not scores:
-        options = [prior_scores([word]) for word in similar_words(str(name))[:_N_SUGGESTIONS]]
+        options = [
+            _prior_scores([word]) for word in _database.similar_words(str(name))[:_N_SUGGESTIONS]
+        ]
         likeliest = dict.fromkeys(max(option, key=option.__getitem__) for option in options)
         return Sense(name, None, "", False, tuple(map(_describe, likeliest)))
     best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
@@ -164,7 +161,7 @@ def _describe(synset: Synset) -> str:
     return f"{load_wordnet().name(synset)} ({kind})"
 
 
-def prior_scores(words: Sequence[str]) -> Scores:
+def _prior_scores(words: Sequence[str]) -> Scores:
     """Score every sense of `words`, the spellings of one name, without regard to other classes."""
     scores: Scores = {}
     for word in words:
@@ -182,7 +179,7 @@ def prior_scores(words: Sequence[str]) -> Scores:
     return scores
 
 
-def add_overlap(priors: Sequence[Scores]) -> list[Scores]:
+def _add_overlap(priors: Sequence[Scores]) -> list[Scores]:
     """Raise the scores of senses that share specific ancestors with other names' likely senses.
 
     All names are updated at once, so their order does not matter.

@@ -1,11 +1,13 @@
-"""Detect a taxonomy file's format, and read it."""
+"""Detect a taxonomy file's format, and read it: paths, pairs, JSON, Newick or a table of ranks."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import pandas as pd
 
 from taxokern._memory import size_text
 from taxokern._messages import listed, warn
@@ -22,11 +24,11 @@ from taxokern.files._internal import (
 )
 from taxokern.taxonomy._names import STEP, Node, name_key, new_root, parse_node
 from taxokern.taxonomy._tree import Graph, Tree, check_size, children_of, graph_from_edges
-from taxokern.taxonomy.formats._ranks import read_ranks
 
 Edges: TypeAlias = tuple[Graph, dict[Node, str]]  # With the ranks of the nodes.
 
 MAX_FILE_BYTES = 10**9
+NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
 
 _PARENT = ("parent", "parent name", "parent id", "hypernym", "broader", "source", "from")
 _CHILD = ("child", "child name", "child id", "hyponym", "narrower", "target", "to")
@@ -43,8 +45,14 @@ _ONLY_NAMES = (
     "wordnet (Taxonomy.from_wordnet in Python). Otherwise write 'parent,child' pairs or "
     "'A > B > C' lines."
 )
-NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
-_TOKENS = re.compile(r"\[[^\]]*\]|'(?:[^']|'')*'|:[^(),;\[]*|[^(),;:\[']+|.", re.DOTALL)
+_NEWICK_TOKENS = re.compile(r"\[[^\]]*\]|'(?:[^']|'')*'|:[^(),;\[]*|[^(),;:\[']+|.", re.DOTALL)
+_MISSING = ["", "NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null"]
+_LINNAEAN = [
+    prefix + rank
+    for rank in ("domain", "kingdom", "phylum", "class", "order", "family", "tribe", "genus")
+    for prefix in ("super", "", "sub", "infra")
+] + ["species", "subspecies"]
+_MIN_NESTED = 0.8  # Homonyms put a few names under two parents. Unrelated columns put many.
 
 
 def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
@@ -61,13 +69,13 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
         raise InputError("the file is empty.")
     if ranks is not None:
         names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
-        return read_ranks(read_table(path), names)
+        return _read_ranks(read_table(path), names)
     if path.suffix.lower() == ".json" or text.startswith("{"):
         if re.fullmatch(r"\[[^{\[]*\]", text):
             raise InputError(_ONLY_NAMES)
-        return read_json(path, text)
+        return _read_json(path, text)
     if path.suffix.lower() in NEWICK_SUFFIXES or (text.startswith("(") and text.endswith(");")):
-        return read_newick(text)
+        return _read_newick(text)
 
     has_header = any({*re.split(r'\s*[,;\t"]\s*', line.lower())} & {"parent"} for line in lines[:5])
     # In a table, a stray ">" belongs to a name.
@@ -114,12 +122,12 @@ def _read_columns(table: Table) -> Tree | Edges:
     if len(headers) == 2:
         rows = [table.columns, *map(list, zip(*columns, strict=True))]
         is_ranks = all(map(_RANK_HEADER.fullmatch, headers))
-        return read_ranks(table, None) if is_ranks else _read_pairs(rows)
+        return _read_ranks(table, None) if is_ranks else _read_pairs(rows)
 
     cells = dict(zip(headers, columns, strict=True))
     parents = next((cells[header] for header in _PARENT if header in cells), None)
     if parents is None:
-        return read_ranks(table, None)
+        return _read_ranks(table, None)
     children = next((cells[header] for header in _CHILD if header in cells), None)
     if children is None:
         # With one row per node, most parents have a row too. In GBIF's exports, most do not.
@@ -127,7 +135,7 @@ def _read_columns(table: Table) -> Tree | Edges:
         linked = (j for j, name in enumerate(headers) if name in _NODE)
         own = next((j for j in linked if 2 * len(above & set(columns[j])) >= len(above)), None)
         if own is None:
-            return read_ranks(table, None)
+            return _read_ranks(table, None)
         children = columns[own]
         if headers[own] == "id" and "name" in cells:
             # The path "id > name" keeps nodes with the same name apart.
@@ -162,7 +170,7 @@ def _node(cell: str) -> Node:
     return parse_node(unescape_formula(cell))
 
 
-def read_json(path: Path, text: str) -> Tree:
+def _read_json(path: Path, text: str) -> Tree:
     """Read objects nested by name, lists of them, or ``{"name": ..., "children": [...]}``."""
     # Numbers are names here, and stay as typed.
     pending: list[tuple[Any, int]] = [(parse_json(path, text, parse_int=str, parse_float=str), -1)]
@@ -195,11 +203,11 @@ def _entries(value: Any) -> list[tuple[str, Any]]:
     return list(value.items())
 
 
-def read_newick(text: str) -> Tree:
+def _read_newick(text: str) -> Tree:
     """Read one Newick tree. Branch lengths, support values and comments are left out."""
     names: list[str] = [""]
     parents, at, ended = [-1], 0, False
-    for token in map(str.strip, _TOKENS.findall(text)):
+    for token in map(str.strip, _NEWICK_TOKENS.findall(text)):
         if not token or token[0] == ":" or (token[0] == "[" and len(token) > 1):
             continue
         if ended:
@@ -238,3 +246,102 @@ def _name_inner_nodes(names: list[str], parents: list[int]) -> None:
             names[node] = names[node] or f"{first[node]} .. {last[node]}"
         elif not names[node]:
             raise InputError("a leaf of the Newick tree has no name. Name every leaf.")
+
+
+def _read_ranks(table: Table, ranks: Sequence[str] | None) -> Tree:
+    """Build a tree from the columns `ranks`, or from those that nest if `ranks` is None."""
+    frame = pd.DataFrame({j: table.text(j) for j in range(len(table.columns))}, dtype=object)
+    frame = frame.mask(frame.isin(_MISSING))
+    order = _infer_order(table, frame) if ranks is None else []
+    for rank in ranks or []:
+        if (column := table.find(rank.strip())) is None:
+            raise InputError(
+                f"there is no column {rank!r}. Choose the ranks among {listed(table.columns, 20)}.",
+                option="ranks",
+            )
+        order.append(column)
+    if len(set(order)) < len(order) or not order:
+        message = f"the ranks are {listed(ranks or [])}. Name each column once."
+        raise InputError(message, option="ranks")
+    names = [table.columns[j] for j in order]
+    if ranks is None:
+        unused = [name for j, name in enumerate(table.columns) if j not in order]
+        warn(
+            f"{table.path}: read as a table of the ranks {' > '.join(names)}"
+            + (f", without the columns {listed(unused)}" if unused else "")
+            + ". To choose others, give --ranks (ranks= in Python)."
+        )
+    return Tree.from_paths(_fill_gaps(frame[order]).itertuples(False, None), names)
+
+
+def _infer_order(table: Table, frame: pd.DataFrame) -> list[int]:
+    headers = [name.casefold() for name in table.columns]
+    textual = [j for j in frame if not all(map(is_number, frame[j].dropna()))]
+    # A taxon's parent and its rank describe a row; they are not ranks themselves.
+    columns = [
+        j for j in textual if headers[j] not in ("parent", "rank", "taxonrank", "taxon_rank")
+    ]
+    order = sorted(
+        (j for j in columns if headers[j] in _LINNAEAN), key=lambda j: _LINNAEAN.index(headers[j])
+    )
+    others = [j for j in columns if j not in order]
+    if len(order) > 2:
+        # Below the Linnaean ranks, add at most one column: the taxon's own name.
+        lowest = order[-1]
+        if headers[lowest].endswith("species"):
+            return order
+        finer = [j for j in others if _is_finer(frame, j, lowest)]
+        finer.sort(key=lambda j: [word not in headers[j] for word in ("scientific", "name")])
+        return order + finer[:1]
+    # Finest first, so that the classes are placed before any column that cuts across them.
+    for column in sorted(others, key=lambda j: -frame[j].nunique()):
+        if any(frame[column].equals(frame[j]) for j in order):
+            continue
+        place = sum(_is_above(frame, j, column) for j in order)
+        trial = [*order[:place], column, *order[place:]]
+        if all(_nests(frame, trial[i], column) for i in range(place)[-1:]) and all(
+            _nests(frame, column, lower) for lower in trial[place + 1 : place + 2]
+        ):
+            order = trial
+    if len(order) < 2:
+        raise InputError(
+            f"the columns {listed(table.columns)} are not ranks that nest. Name the ranks from "
+            "the top down with --ranks, or name two columns 'parent' and 'child'."
+        )
+    return order
+
+
+def _is_above(frame: pd.DataFrame, a: int, b: int) -> bool:
+    """Return whether `a` has fewer distinct names than `b`. Fewer gaps, then order, break ties."""
+    both = frame[[a, b]].dropna()
+    return (both[a].nunique(), -frame[a].count(), a) < (both[b].nunique(), -frame[b].count(), b)
+
+
+def _is_finer(frame: pd.DataFrame, column: int, rank: int) -> bool:
+    return (
+        not frame[column].equals(frame[rank])
+        and frame[column].nunique() >= frame[rank].nunique()
+        and _nests(frame, rank, column)
+    )
+
+
+def _nests(frame: pd.DataFrame, upper: int, lower: int) -> bool:
+    pairs = frame[[upper, lower]].dropna().drop_duplicates()
+    homonyms = len(pairs) - pairs[lower].nunique()
+    return len(pairs) > 0 and homonyms <= max(1, (1 - _MIN_NESTED) * len(pairs))
+
+
+def _fill_gaps(frame: pd.DataFrame) -> pd.DataFrame:
+    """Fill a gap above a name where the other rows with that name agree on it."""
+    frame, columns = frame.copy(), list(frame)
+    for level in reversed(range(len(columns) - 1)):
+        upper = columns[level]
+        for lower in columns[level + 1 :]:
+            if frame[upper].notna().all():
+                break
+            # The ranks above keep homonyms, such as a plant and an animal genus, apart.
+            keys = [frame[lower], *(frame[j].fillna("") for j in columns[:level])]
+            groups = frame[upper].groupby(keys)
+            agreed = groups.transform("first").where(groups.transform("nunique") == 1)
+            frame[upper] = frame[upper].where(frame[upper].notna(), agreed)
+    return frame

@@ -11,8 +11,8 @@ import pandas as pd
 from taxokern.exceptions import InputError
 from taxokern.files._internal import atomic_write, write_csv
 from taxokern.taxonomy._names import STEP, Node, node_text, parse_node
+from taxokern.taxonomy._read import NEWICK_SUFFIXES
 from taxokern.taxonomy._tree import Tree, children_of
-from taxokern.taxonomy.formats._read import NEWICK_SUFFIXES
 
 
 def write_tree(tree: Tree, path: Path) -> None:
@@ -47,9 +47,7 @@ def draw_tree(nodes: Sequence[Node], parents: Sequence[int]) -> str:
 
 def _pairs(tree: Tree, delimiter: str = ",") -> str:
     _require_plain_names(tree)
-    nodes = [
-        node_text(n) for n in tree.unique_names(range(len(tree.names)), np.array(tree.parents))
-    ]
+    nodes = list(map(node_text, tree.unique_names(range(len(tree.names)), np.array(tree.parents))))
     frame = pd.DataFrame({"parent": ["", *(nodes[i] for i in tree.parents[1:])], "child": nodes})
     if any(tree.ranks):
         frame["rank"] = [rank or "" for rank in tree.ranks]
