@@ -20,7 +20,7 @@ from taxokern.evaluation import analyze, compare, evaluate
 from taxokern.features import FeatureSpec
 from taxokern.model import KernelForest, Model
 from taxokern.report import write_report
-from taxokern.report.pages._studies import _class_gains
+from taxokern.report.pages._studies import _choices, _class_gains
 
 MARKUP = '<script>alert("x")</script>'
 NAMES = np.array(["cat", "car", MARKUP, "dog"])
@@ -282,3 +282,11 @@ def test_a_failure_leaves_the_old_page(tmp_path):
     with pytest.raises(TypeError, match="Cannot make a page of a dict"):
         write_report({}, path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_tied_norms_are_counted_as_fitting_chooses_them():
+    ps, Cs = [1, 2, np.inf] * 2, [1, 1, 1, 10, 10, 1]
+    table = pd.DataFrame(
+        {"split": 0, "class": list("aaabbb"), "p": ps, "C": Cs, "inner_score": 0.5}
+    )
+    assert _choices(table).texts == [["0", "1", "0"], ["0", "0", "1"]]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from taxokern.evaluation import Analysis, Comparison
 from taxokern.evaluation._internal import PER_CLASS, p_name
+from taxokern.mkl._internal import preference
 from taxokern.report.pages._tables import HeatMap, by_family, heat_map, table, weight_map
 
 _SIGNIFICANT = 0.05
@@ -109,8 +110,8 @@ def _choices(choices: pd.DataFrame) -> HeatMap | None:
     scored = choices.dropna(subset="inner_score").reset_index(drop=True)
     if scored["p"].nunique() < 2:
         return None
-    # As in fitting, ties go to the C nearest 1, then to the p nearest 2.
-    order = np.lexsort([abs(1 / scored["p"] - 0.5), abs(np.log(scored["C"])).round(9)])
+    ties = list(map(preference, scored["p"], scored["C"]))  # broken as in fitting
+    order = sorted(scored.index, key=ties.__getitem__)
     winners = scored.iloc[order].groupby(["split", "class"])["inner_score"].idxmax()
     chosen = _pivot(scored.assign(chosen=scored.index.isin(winners)), "p", "chosen", "sum")
     return heat_map(chosen.sort_index(axis=1).rename(columns=p_name), text="{:.0f}".format)
