@@ -186,6 +186,7 @@ def test_many_classes_make_batches_short(models):
     model = load(models / "table.tk")
     few = _predictions.batch_size(model)
     model.learner_.problem_names_ = list(range(20_000))
+    model.learner_.kernel_weights_ = model.learner_.view_importances_ = np.ones((20_000, 1))
     assert _predictions.batch_size(model) * 100 < few
 
 
