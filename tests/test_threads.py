@@ -75,8 +75,8 @@ def test_a_timeout_in_a_task_is_its_error_and_no_reason_to_wait():
 @pytest.mark.parametrize(
     ("estimator", "module", "loop"),
     [
-        (MKLClassifier(views=VIEWS), "mkl._smo", "_descend"),
-        (MKLClassifier(views=VIEWS, landmarks=20), "mkl._descent", "_epoch"),
+        (MKLClassifier(views=VIEWS), "mkl.solvers._smo", "_descend"),
+        (MKLClassifier(views=VIEWS, landmarks=20), "mkl.solvers._linear", "_epoch"),
         (TreeOfMetrics(), "metric.solver._loss", "_hinge"),
     ],
 )

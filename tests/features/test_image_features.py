@@ -127,7 +127,7 @@ def test_a_damaged_pil_image_is_never_used_half_decoded(tmp_path):
     start = data.index(b"IDAT") + 6
     path.write_bytes(data[:start] + b"\xff" * 20 + data[start + 20 :])
     features = ImageFeatures(FeatureSpec("BoW-C"), on_error="absent")
-    with Image.open(path) as image, pytest.warns(UnreadableImageWarning, match="image 0"):
+    with Image.open(path) as image, pytest.warns(UnreadableImageWarning, match="image in row 0"):
         X = features.fit_transform([image, *IMAGES])
     assert X.absent["colour-words-grey-1x1"].tolist() == [True] + [False] * 8
 

@@ -83,7 +83,7 @@ def test_fifty_megapixels(tmp_path):
 @pytest.mark.parametrize(
     ("array", "message"),
     [
-        (np.zeros((3, 20, 20)), r"image 0: its shape is \(3, 20, 20\)"),
+        (np.zeros((3, 20, 20)), r"image in row 0: its shape is \(3, 20, 20\)"),
         (np.zeros((0, 20)), "its shape is"),
         (np.full((9, 9), np.nan), "from nan to nan"),
         (np.full((9, 9), -1.0), "must lie in 0 to 1 or 0 to 255"),

@@ -159,7 +159,7 @@ def test_scorer_reads_the_estimators_taxonomy():
         (lambda: all_scores([], []), "at least one row"),
         (lambda: all_scores(np.eye(2), np.eye(2)), "one label per row"),
         (lambda: calibration_error(["a", "b"], np.eye(3)[:2]), "labels=model.classes_"),
-        (lambda: calibration_error(["a", "b"], [[1, 0], [2, -1]]), "Row 1"),
+        (lambda: calibration_error(["a", "b"], [[1, 0], [2, -1]]), "in row 1"),
         (lambda: calibration_error(["0", "1"], np.eye(2), labels=[0, 1]), "Check their type"),
         (lambda: hierarchical_scorer("f2"), "neg_calibration_error"),
     ],

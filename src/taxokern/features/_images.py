@@ -142,7 +142,7 @@ def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
         reason = _too_many_pixels(2 * (Image.MAX_IMAGE_PIXELS or 0))
     else:
         reason = getattr(cause, "strerror", None) or str(cause)
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "image {row}"
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image in row {row}"
     return UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason)
 
 

@@ -211,7 +211,7 @@ def _checked(y_true: Any, probabilities: Any, labels: Any) -> tuple[list, np.nda
     proper = (probabilities >= 0).all(axis=1) & (np.abs(probabilities.sum(axis=1) - 1) < 0.05)
     if not proper.all():
         raise InputError(
-            "Row {row} of probabilities is negative or does not add up to 1. "
+            "The probabilities in row {row} are negative or do not add up to 1. "
             "Use predict_proba of a model with one label per row.",
             row=proper.argmin(),
         )
