@@ -3,11 +3,15 @@
 from taxokern.views._blocks import (
     Block,
     as_block,
+    level_name,
+    levels_of,
     match_columns,
     require_same_names,
     size_in_bytes,
+    source_column,
     to_dense,
     view_error,
+    warn_of_unseen,
 )
 from taxokern.views._columns import check_table, estimator_views, split_columns
 from taxokern.views._kernel_types import (
@@ -18,5 +22,4 @@ from taxokern.views._kernel_types import (
     check_kernel_and_scale,
     needs_histograms,
 )
-from taxokern.views._levels import level_name, levels_of, source_column, warn_of_unseen
 from taxokern.views._views import replace_blocks, require_known
