@@ -11,7 +11,8 @@ from taxokern.cli import main
 from taxokern.cli._console import reporting
 from taxokern.cli._flags import GROUPS
 from taxokern.model import Model
-from taxokern.workflows import Options, _internal, flag_of
+from taxokern.workflows import _internal
+from taxokern.workflows._internal import Options, flag_of
 
 
 @pytest.mark.parametrize("command", [[], ["fit"]])

@@ -33,7 +33,7 @@ def noise(seed=0):
 
 def training_of(X, y, **source):
     targets = encode_targets(y)
-    source = KernelSource(X, targets.task.make_problems(targets), ViewKernels(), **source)
+    source = KernelSource(X, targets.to_problems(), ViewKernels(), **source)
     return Training(source, HingeSolver.of([2], [1, 10]), 1), make_folds(3, targets, None, 0)
 
 

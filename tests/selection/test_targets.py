@@ -12,7 +12,7 @@ CONCEPTS = np.array([[1, 0], [0, np.nan], [0, 1], [0, 1]])
 
 
 def row_costs(targets, sample_weight, class_weight):
-    return targets.task.make_problems(targets, sample_weight, class_weight).costs
+    return targets.task.make_problems(targets, sample_weight, class_weight, None, None).costs
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ from dataclasses import fields
 import pytest
 
 from taxokern import InputError
-from taxokern.workflows import Options
 from taxokern.workflows._fit import METHODS, make_learner
+from taxokern.workflows._internal import Options
 from taxokern.workflows._options import LearnerOptions, Method, Metric, MKLOptions, Rule, RunOptions
 
 # For each option: a value, and the parameter that it must become.

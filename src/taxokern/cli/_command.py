@@ -15,7 +15,7 @@ from typer import Option
 from typer.core import TyperCommand, TyperGroup
 
 from taxokern.cli._flags import GROUPS, Debug
-from taxokern.workflows import Options, flag_of
+from taxokern.workflows._internal import Options, flag_of
 
 _CLASSES = get_type_hints(Options)
 

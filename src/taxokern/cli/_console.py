@@ -15,7 +15,7 @@ from rich.text import Text
 
 from taxokern._messages import count
 from taxokern._progress import shown_by
-from taxokern.workflows import Options
+from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, percent, say, show_table, write_page
-from taxokern.workflows import Options
+from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,7 +19,7 @@ from taxokern.cli._console import (
     write_page,
     write_table,
 )
-from taxokern.workflows import Options
+from taxokern.workflows._internal import Options
 
 _UNLABELLED = f"{flags.FROM_MODEL} labels"
 _LOCAL = f"{_UNLABELLED} scheduler"

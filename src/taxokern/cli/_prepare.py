@@ -8,7 +8,7 @@ import typer
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, say, show_table
-from taxokern.workflows import Options
+from taxokern.workflows._internal import Options
 
 _MODEL = (
     "Reuse the codebooks of this model or .codebooks.tk file, as test images must, or read tables "

@@ -17,7 +17,7 @@ from taxokern.cli._console import (
     write_page,
     write_table,
 )
-from taxokern.workflows import Options
+from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
     from taxokern.evaluation import Analysis, Comparison

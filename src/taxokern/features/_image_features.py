@@ -14,16 +14,9 @@ from sklearn.utils.validation import check_is_fitted
 from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.exceptions import InputError
+from taxokern.features import _images
 from taxokern.features._cache import FeatureCache, Record, Store, cache_key
 from taxokern.features._extractors import extractors_for
-from taxokern.features._images import (
-    UnreadableImageError,
-    UnreadableImageWarning,
-    content_hash,
-    content_hashes,
-    list_images,
-    note_unreadable,
-)
 from taxokern.features._protocol import Extractor, FitOptions
 from taxokern.views import Views
 
@@ -81,7 +74,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the codebooks on a bounded sample of the images `X`. Only forests need `y`."""
         require_choice("on_error", self.on_error, _ON_ERROR)
-        extractors, images = extractors_for(self.features), list_images(X)
+        extractors, images = extractors_for(self.features), _images.list_images(X)
         if y is not None and np.shape(y)[:1] != (len(images),):
             raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
@@ -98,12 +91,14 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         """Return the views of the images `X`, with one row per image."""
         check_is_fitted(self)
         require_choice("on_error", self.on_error, _ON_ERROR)
-        images = list_images(X)
+        images = _images.list_images(X)
         hashes: dict[int, bytes] = {}  # of the rows that have not proved unreadable
-        errors: list[UnreadableImageError] = []
-        for row, content in enumerate(content_hashes(images, range(len(images)), self.n_jobs)):
-            if isinstance(content, UnreadableImageError):
-                note_unreadable(content, errors, self.on_error)
+        errors: list[_images.UnreadableImageError] = []
+        for row, content in enumerate(
+            _images.content_hashes(images, range(len(images)), self.n_jobs)
+        ):
+            if isinstance(content, _images.UnreadableImageError):
+                _images.note_unreadable(content, errors, self.on_error)
             else:
                 hashes[row] = content
         with Store(self.cache) as store:
@@ -112,7 +107,9 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 records.append(self._records(extractor, images, hashes, store, errors))
                 hashes = {row: hashes[row] for row in records[-1]}
         for error in sorted(errors, key=lambda error: error.row):
-            warnings.warn(UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=2)
+            warnings.warn(
+                _images.UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=2
+            )
         views = Views.join(
             [
                 extractor.views([of[row] if row in hashes else None for row in range(len(images))])
@@ -127,7 +124,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
 
     def fit_transform(self, X: Any, y: Any = None) -> Views:
         """Fit the codebooks on the images `X` and return their views. Only forests need `y`."""
-        images = list_images(X)  # a generator can be read only once
+        images = _images.list_images(X)  # a generator can be read only once
         return self.fit(images, y).transform(images)
 
     def __sklearn_tags__(self) -> Tags:
@@ -143,7 +140,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         images: list[Any],
         hashes: dict[int, bytes],
         store: Store,
-        errors: list[UnreadableImageError],
+        errors: list[_images.UnreadableImageError],
     ) -> dict[int, Record]:
         """Return the records of the readable rows in `hashes`, extracting those not cached."""
         fingerprint = extractor.fingerprint()
@@ -159,10 +156,10 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             with closing(stream):  # an error stops its threads at once
                 progress = track(stream, "Extracting features", len(rows))
                 for row, result in zip(rows, progress, strict=True):
-                    if isinstance(result, UnreadableImageError):
-                        note_unreadable(result, errors, self.on_error)
+                    if isinstance(result, _images.UnreadableImageError):
+                        _images.note_unreadable(result, errors, self.on_error)
                         continue
                     found[keys[row]] = result
-                    if store.writable and content_hash(images[row], row) == hashes[row]:
+                    if store.writable and _images.content_hash(images[row], row) == hashes[row]:
                         store.write(keys[row], result)
         return {row: found[key] for row, key in keys.items() if key in found}

@@ -1,7 +1,7 @@
 """What the two MKL estimators share: their inputs, their final fit and their predictions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -17,16 +17,8 @@ from taxokern.mkl.engine._refit import Expansion, contributions, relative_weight
 from taxokern.mkl.engine._source import KernelSource
 from taxokern.mkl.engine._training import Training
 from taxokern.mkl.solvers._hinge import HingeSolver
+from taxokern.selection import _internal as selection
 from taxokern.selection import mean_ap_scorer
-from taxokern.selection._internal import (
-    MULTICLASS,
-    MULTILABEL,
-    Assessment,
-    Problems,
-    Summary,
-    check_sample_weight,
-    node_index,
-)
 from taxokern.views import Views
 from taxokern.views._internal import estimator_views
 
@@ -71,7 +63,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     def view_weights(self) -> pd.DataFrame:
         """Return the kernel weights scaled to sum to 1, with a row per class and inner node."""
         check_is_fitted(self)
-        nodes = node_index(self.problem_names_, "node")
+        nodes = selection.node_index(self.problem_names_, "node")
         return pd.DataFrame(relative_weights(self.kernel_weights_), nodes, self.view_names_)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -89,15 +81,15 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     def _precomputed(self) -> bool:
         return isinstance(self.views, str) and self.views == "precomputed"
 
-    def _assess(self, X: Any) -> Assessment:
+    def _assess(self, X: Any) -> selection.Assessment:
         scores = self._problem_scores(X)
         is_binary = scores.shape[1] < len(self.classes_)
-        return Assessment.of_scores(scores[:, 0] if is_binary else scores)
+        return selection.Assessment.of_scores(scores[:, 0] if is_binary else scores)
 
-    def _summarize(self) -> Summary:
-        return Summary(
+    def _summarize(self) -> selection.Summary:
+        return selection.Summary(
             "multiple kernel learning",
-            MULTILABEL if self.multilabel_ else MULTICLASS,
+            selection.MULTILABEL if self.multilabel_ else selection.MULTICLASS,
             self.classes_,
             view_weights=self.view_weights(),
             view_families=dict(zip(self.view_names_, self.view_families_, strict=True)),
@@ -125,7 +117,12 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         return estimator_views(self, X, self.views, reset=reset)
 
     def _make_training(
-        self, X: Any, problems: Problems, sample_weight: Any, solver: HingeSolver, n_folds: int = 0
+        self,
+        X: Any,
+        problems: selection.Problems,
+        sample_weight: Any,
+        solver: HingeSolver,
+        n_folds: int = 0,
     ) -> tuple[Training, Plan]:
         """Check the input, and choose kernels that fit in the memory budget."""
         for name in ("dual_coef_", "feature_names_in_", "kernels_"):  # of an earlier fit
@@ -133,7 +130,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         X, n_rows = self._read(X, reset=True), len(problems.matrix)
         if isinstance(X, Views) and len(X) != n_rows:
             raise InputError(f"X has {len(X)} rows, but y has {n_rows}.")
-        weights = check_sample_weight(sample_weight, n_rows)
+        weights = selection.check_sample_weight(sample_weight, n_rows)
         sizes = Sizes.of(X, problems, solver.shape, n_folds, self.n_jobs)
         plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
         kernels = self._make_kernels()
@@ -143,14 +140,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     def _make_kernels(self) -> ViewKernels | PrecomputedKernels:
         if self._precomputed:
             return PrecomputedKernels(normalize=self.normalize)
-        return ViewKernels(
-            kernel=self.kernel,
-            scale=self.scale,
-            width=self.width,
-            normalize=self.normalize,
-            missing=self.missing,
-            n_jobs=self.n_jobs,
-        )
+        return ViewKernels(**{f.name: getattr(self, f.name) for f in fields(ViewKernels)})
 
     def _set_fitted(self, training: Training, expansion: Expansion) -> None:
         """Keep what prediction needs of the result of `refit`."""

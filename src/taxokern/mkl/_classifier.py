@@ -88,7 +88,7 @@ class MKLClassifier(BaseMKL):
         if np.ndim(self.p) or np.ndim(self.C):
             raise InputError("p and C are single numbers. MKLClassifierCV chooses among several.")
         targets = encode_targets(y)
-        problems = targets.task.make_problems(targets, sample_weight, self.class_weight)
+        problems = targets.task.make_problems(targets, sample_weight, self.class_weight, None, None)
         del targets  # with many classes, its matrix is large
         solver = HingeSolver.of(self.p, self.C, self.tol, self.max_iter)
         training, _ = self._make_training(X, problems, sample_weight, solver)

@@ -14,21 +14,12 @@ from taxokern.mkl._base import BaseMKL
 from taxokern.mkl.engine._refit import refit
 from taxokern.mkl.engine._search import search
 from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
-from taxokern.selection._internal import (
-    Assessment,
-    DecidingMixin,
-    Summary,
-    background_of,
-    encode_targets,
-    make_folds,
-    node_index,
-    novelty_score,
-)
+from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 
 
 @dataclass(eq=False, repr=False)
-class MKLClassifierCV(DecidingMixin, BaseMKL):
+class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
     """`MKLClassifier` with p and C chosen by cross-validation, and calibrated probabilities.
 
     With one label per row, all classes get the p and C with the lowest held-out log loss. With
@@ -93,8 +84,11 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
 
         Rows with the same value in `groups`, such as one patient's, are held out together.
         """
-        targets = encode_targets(y)
-        task, folds = targets.task, make_folds(self.cv, targets, groups, self.random_state)
+        targets = selection.encode_targets(y)
+        task, folds = (
+            targets.task,
+            selection.make_folds(self.cv, targets, groups, self.random_state),
+        )
         problems = task.make_problems(
             targets, sample_weight, self.class_weight, self.taxonomy, self.background
         )
@@ -138,7 +132,7 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         by_view = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms - self.view_means_)
         return pd.DataFrame(
             np.column_stack([by_view, np.sum(picked * own, axis=1) - by_view.sum(axis=1)]),
-            node_index([classes[code] for code in chosen], "label"),
+            selection.node_index([classes[code] for code in chosen], "label"),
             [*self.view_names_, "baseline"],
         )
 
@@ -154,8 +148,8 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
         check_is_fitted(self)
         return self.suspects_.frame(top)
 
-    def _summarize(self) -> Summary:
-        nodes = node_index(self.problem_names_, "node")
+    def _summarize(self) -> selection.Summary:
+        nodes = selection.node_index(self.problem_names_, "node")
         return replace(
             super()._summarize(),
             scored_nodes=self.problem_names_[len(self.classes_) : len(self.readout_.offsets)],
@@ -163,11 +157,13 @@ class MKLClassifierCV(DecidingMixin, BaseMKL):
             has_suspects=True,
             decider=self.decider_,
             taxonomy=self.taxonomy_,
-            background=background_of(self),
+            background=selection.background_of(self),
             view_importances=pd.DataFrame(self.view_importances_, nodes, self.view_names_),
         )
 
-    def _assess(self, X: Any) -> Assessment:
+    def _assess(self, X: Any) -> selection.Assessment:
         raw = self._problem_scores(X)
         scores, probabilities = self.decider_.calibrated(self.readout_(raw))
-        return Assessment(scores, probabilities, novelty_score(raw, len(self.classes_)))
+        return selection.Assessment(
+            scores, probabilities, selection.novelty_score(raw, len(self.classes_))
+        )

@@ -18,13 +18,7 @@ from taxokern.metric._internal import encode_classes
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.model._taxonomies import as_list
-from taxokern.selection._internal import (
-    Assessment,
-    DecidingMixin,
-    Summary,
-    background_of,
-    split_stages,
-)
+from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
@@ -34,7 +28,7 @@ _FLOOR = 0.01  # of the mean variance, so that directions without any are not bl
 
 
 @dataclass(eq=False, repr=False)
-class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
+class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     """MKL on the plain views and on a Gaussian kernel for each node's learned metric.
 
     This follows Hwang, Grauman and Sha (2012). The metrics learn from half of the rows. MKL
@@ -84,20 +78,12 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         labels, codes = encode_classes(X, y)
         taxonomies = as_list(self.taxonomy) or [None]
         shared = {name: getattr(self, name) for name in ("missing", "random_state", "n_jobs")}
-        learner = MKLClassifierCV(
-            self.ps,
-            Cs=self.Cs,
-            taxonomy=taxonomies[0],
-            background=self.background,
-            class_weight=self.class_weight,
-            max_memory=self.max_memory,
-            landmarks=self.landmarks,
-            **shared,
-        )
+        as_in_mkl = self.get_params(deep=False) | {"taxonomy": taxonomies[0], "views": None}
+        learner = MKLClassifierCV(**as_in_mkl)
         HingeSolver.of(self.ps, self.Cs)  # before the slow part
 
         known = self._known_labels(taxonomies, labels)
-        first, folds = split_stages(codes, groups, self.cv, self.random_state)
+        first, folds = selection.split_stages(codes, groups, self.cv, self.random_state)
 
         reducer = ViewReducer(missing=self.missing, random_state=self.random_state)
         self.sphering_ = Sphering.of(X[first], codes[first], reducer)
@@ -149,11 +135,11 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
-    def _assess(self, X: Any) -> Assessment:
+    def _assess(self, X: Any) -> selection.Assessment:
         inputs = self._inputs(X)
         return self.learner_._assess(inputs)
 
-    def _summarize(self) -> Summary:
+    def _summarize(self) -> selection.Summary:
         return replace(self.learner_._summarize(), method="a kernel forest")
 
     def _inputs(self, X: Any) -> Views:
@@ -171,7 +157,7 @@ class KernelForest(DecidingMixin, ClassifierMixin, BaseEstimator):
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
         """Return a mask of the labels for each tree. Only the first learns from inner nodes."""
-        background = background_of(self)
+        background = selection.background_of(self)
         inside = np.array([label not in background for label in labels.tolist()])
         leaves = set(fit_labels(taxonomies[0], labels[inside])[0].leaves)
         is_leaf = np.array([label in leaves for label in labels.tolist()])

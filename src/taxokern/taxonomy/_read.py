@@ -12,16 +12,7 @@ import pandas as pd
 from taxokern._memory import size_text
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
-from taxokern.files._internal import (
-    BINARY_SUFFIXES,
-    Table,
-    composed,
-    is_number,
-    parse_json,
-    read_table,
-    read_text,
-    unescape_formula,
-)
+from taxokern.files import _internal as files
 from taxokern.taxonomy._names import STEP, Node, name_key, new_root, parse_node
 from taxokern.taxonomy._tree import Graph, Tree, check_size, children_of, graph_from_edges
 
@@ -34,7 +25,7 @@ _PARENT = ("parent", "parent name", "parent id", "hypernym", "broader", "source"
 _CHILD = ("child", "child name", "child id", "hyponym", "narrower", "target", "to")
 _NODE = ("name", "node", "label", "class", "category", "id")
 _PATH_HEADERS = (*_NODE, "path", "full path", "category path", "lineage", "taxonomy")
-_TABLE_SUFFIXES = (".csv", ".tsv", *BINARY_SUFFIXES)
+_TABLE_SUFFIXES = (".csv", ".tsv", *files.BINARY_SUFFIXES)
 _RANK_HEADER = re.compile(
     r"(sub|super)?[ -]?(kingdom|phylum|class|order|family|genus|species|category|group|label|"
     r"name|scientific name|type|coarse|fine|level|rank|l(?=\d))[ -]?(label|\d*)"
@@ -62,14 +53,14 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
             f"the file is larger than {size_text(MAX_FILE_BYTES)}. "
             "Keep the part that has your classes."
         )
-    text = composed(_text(path)).strip()
+    text = files.composed(_text(path)).strip()
     lines = [line.strip() for line in text.split("\n")]
     lines = [line for line in lines if line and not re.match(r"#(\s|$)", line)]
     if not lines:
         raise InputError("the file is empty.")
     if ranks is not None:
         names = ranks.split(",") if isinstance(ranks, str) else list(ranks)
-        return _read_ranks(read_table(path), names)
+        return _read_ranks(files.read_table(path), names)
     if path.suffix.lower() == ".json" or text.startswith("{"):
         if re.fullmatch(r"\[[^{\[]*\]", text):
             raise InputError(_ONLY_NAMES)
@@ -83,7 +74,7 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
     if not has_header and sum(">" in line for line in lines) >= needed:
         return _read_paths(path, lines)
     if 2 * sum(bool(re.search(r"[,;\t|]", line)) for line in lines) > len(lines):
-        return _read_columns(read_table(path))
+        return _read_columns(files.read_table(path))
     pairs = [line.split() for line in lines]
     if all(len(pair) == 2 for pair in pairs):
         # "polar bear" and "brown bear" are names: in a tree, some parent is also a child.
@@ -95,15 +86,15 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Tree | Edges:
 
 def _text(path: Path) -> str:
     """Return the text from which the format is detected. A binary table gives its rows."""
-    if path.suffix.lower() not in BINARY_SUFFIXES:
-        return read_text(path)
-    table = read_table(path)
+    if path.suffix.lower() not in files.BINARY_SUFFIXES:
+        return files.read_text(path)
+    table = files.read_table(path)
     return "\n".join(map(",".join, [table.columns, *map(table.cells, range(len(table.rows)))]))
 
 
 def _read_paths(path: Path, lines: list[str]) -> Tree:
     if path.suffix.lower() in _TABLE_SUFFIXES and len(lines) > 1:
-        table = read_table(path)
+        table = files.read_table(path)
         column = max(range(len(table.columns)), key=lambda j: "".join(table.text(j)).count(">"))
         header, lines = table.columns[column], table.text(column)
         if ">" in header or name_key(header) not in _PATH_HEADERS:
@@ -116,7 +107,7 @@ def _read_paths(path: Path, lines: list[str]) -> Tree:
     return Tree.from_paths(map(str.strip, line.split(STEP if spaced else ">")) for line in lines)
 
 
-def _read_columns(table: Table) -> Tree | Edges:
+def _read_columns(table: files.Table) -> Tree | Edges:
     headers = [name_key(header) for header in table.columns]
     columns = [table.text(j) for j in range(len(headers))]
     if len(headers) == 2:
@@ -167,13 +158,15 @@ def _read_pairs(rows: list[list[str]]) -> Edges:
 
 
 def _node(cell: str) -> Node:
-    return parse_node(unescape_formula(cell))
+    return parse_node(files.unescape_formula(cell))
 
 
 def _read_json(path: Path, text: str) -> Tree:
     """Read objects nested by name, lists of them, or ``{"name": ..., "children": [...]}``."""
     # Numbers are names here, and stay as typed.
-    pending: list[tuple[Any, int]] = [(parse_json(path, text, parse_int=str, parse_float=str), -1)]
+    pending: list[tuple[Any, int]] = [
+        (files.parse_json(path, text, parse_int=str, parse_float=str), -1)
+    ]
     position: dict[tuple[int, str], int] = {}
     while pending:
         value, parent = pending.pop()
@@ -225,7 +218,7 @@ def _read_newick(text: str) -> Tree:
             ended = True
         elif token[0] == "'":
             names[at] += token[1:-1].replace("''", "'")
-        elif at == len(names) - 1 or not all(map(is_number, token.split("/"))):
+        elif at == len(names) - 1 or not all(map(files.is_number, token.split("/"))):
             names[at] += token
     if at != 0:
         raise InputError("the Newick tree has an unmatched '('. Check its brackets.")
@@ -248,7 +241,7 @@ def _name_inner_nodes(names: list[str], parents: list[int]) -> None:
             raise InputError("a leaf of the Newick tree has no name. Name every leaf.")
 
 
-def _read_ranks(table: Table, ranks: Sequence[str] | None) -> Tree:
+def _read_ranks(table: files.Table, ranks: Sequence[str] | None) -> Tree:
     """Build a tree from the columns `ranks`, or from those that nest if `ranks` is None."""
     frame = pd.DataFrame({j: table.text(j) for j in range(len(table.columns))}, dtype=object)
     frame = frame.mask(frame.isin(_MISSING))
@@ -274,9 +267,9 @@ def _read_ranks(table: Table, ranks: Sequence[str] | None) -> Tree:
     return Tree.from_paths(_fill_gaps(frame[order]).itertuples(False, None), names)
 
 
-def _infer_order(table: Table, frame: pd.DataFrame) -> list[int]:
+def _infer_order(table: files.Table, frame: pd.DataFrame) -> list[int]:
     headers = [name.casefold() for name in table.columns]
-    textual = [j for j in frame if not all(map(is_number, frame[j].dropna()))]
+    textual = [j for j in frame if not all(map(files.is_number, frame[j].dropna()))]
     # A taxon's parent and its rank describe a row; they are not ranks themselves.
     columns = [
         j for j in textual if headers[j] not in ("parent", "rank", "taxonrank", "taxon_rank")

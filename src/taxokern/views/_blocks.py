@@ -1,4 +1,4 @@
-"""One block of features: a numeric 2-D array, dense or CSR."""
+"""One block of features, a dense or CSR array, and the 0/1 columns that stand for text in it."""
 
 import warnings
 from collections import Counter

@@ -20,17 +20,10 @@ from taxokern.mkl import MKLClassifierCV
 from taxokern.model import KernelForest, Model, save
 from taxokern.selection._internal import encode_targets
 from taxokern.views._internal import KERNELS, SCALES
+from taxokern.workflows import _reading
 from taxokern.workflows._images import counting_unreadable, make_extractor
 from taxokern.workflows._options import LearnerOptions, Method, Options
 from taxokern.workflows._outputs import check_output
-from taxokern.workflows._reading import (
-    NEEDS_FEATURES,
-    classes_of,
-    image_paths,
-    input_files,
-    read_data,
-    row_noun,
-)
 from taxokern.workflows._taxonomies import TaxonomyBuilder
 
 
@@ -60,9 +53,11 @@ def make_learner(options: Options) -> Any:
     learner, precomputed = options.learner, options.reading.precomputed
     method = METHODS[learner.method]
     if precomputed:
-        learner.refuse(NEEDS_FEATURES, "attributes")
+        learner.refuse(_reading.NEEDS_FEATURES, "attributes")
         if not method.precomputed:
-            raise InputError(f"--method {learner.method} {NEEDS_FEATURES}.", option="--method")
+            raise InputError(
+                f"--method {learner.method} {_reading.NEEDS_FEATURES}.", option="--method"
+            )
     for group in learner, options.mkl:
         for name in group.given():
             takers = [key for key, other in METHODS.items() if name in other.options]
@@ -83,7 +78,7 @@ def learning_parameters(options: Options) -> dict[str, Any]:
     """Return checked arguments for a learner, `compare` or `analyze`."""
     mkl, run = options.mkl, options.run
     if options.reading.precomputed:
-        mkl.refuse(NEEDS_FEATURES, "kernel", "scale", "landmarks")
+        mkl.refuse(_reading.NEEDS_FEATURES, "kernel", "scale", "landmarks")
     parameters: dict[str, Any] = {"missing": "impute", "random_state": run.seed, "n_jobs": run.jobs}
     if mkl.p:
         parameters["ps"] = _numbers("-p", mkl.p)
@@ -144,20 +139,22 @@ def fit_model(
         raise InputError(message, option="--taxonomy")
     extractor = make_extractor(options)
 
-    dataset, metadata = read_data(data, options.reading)
-    check_output(output, input_files(data, options, dataset))
+    dataset, metadata = _reading.read_data(data, options.reading)
+    check_output(output, _reading.input_files(data, options, dataset))
     on_read(dataset)
     _check_labels(dataset, options.learner, builder.sources)
     attributes = None
     if path := options.learner.attributes:
-        attributes_of(path, classes_of(dataset))  # a missing class fails before the long work
+        attributes_of(
+            path, _reading.classes_of(dataset)
+        )  # a missing class fails before the long work
         seed, jobs = options.run.seed, options.run.jobs
         attributes = AttributeFeatures(path, missing="impute", random_state=seed, n_jobs=jobs)
     trees = builder.for_dataset(dataset, options.learner.background or [])
 
     model = Model(
         learner,
-        features=extractor if image_paths(dataset) else None,
+        features=extractor if _reading.image_paths(dataset) else None,
         attributes=attributes,
         taxonomy=trees if len(trees) > 1 else next(iter(trees), None),
         metadata=metadata,
@@ -173,7 +170,7 @@ def fit_model(
 
 def _check_labels(dataset: Dataset, options: LearnerOptions, taxonomies: list[str]) -> None:
     """Check that the labels can be learned from, and that they suit the options."""
-    classes, background = classes_of(dataset).tolist(), options.background or []
+    classes, background = _reading.classes_of(dataset).tolist(), options.background or []
     if len(classes) < 2 and isinstance(dataset.y, np.ndarray):
         raise InputError(
             "Training needs at least two classes. Add rows of another class, or give the labels "
@@ -191,7 +188,7 @@ def _check_labels(dataset: Dataset, options: LearnerOptions, taxonomies: list[st
     if targets.task.multilabel:
         return
     if len(classes) == len(dataset):
-        warn(f"Every {row_noun(dataset)} has a label of its own. Are the labels ids?")
+        warn(f"Every {_reading.row_noun(dataset)} has a label of its own. Are the labels ids?")
     if absent := [label for label in background if label not in classes]:
         raise InputError(
             f"--background: no row is labelled {listed(absent)}. The labels are {listed(classes)}.",

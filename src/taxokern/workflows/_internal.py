@@ -1,10 +1,12 @@
 """What other packages may import beside the public names. It can change in any release.
 
-Names load on first use, so that a quick job does not wait for the libraries of the others.
+Jobs load on first use, so that `--help` and quick jobs do not wait for the libraries of others.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from taxokern.workflows._options import Options, flag_of
 
 if TYPE_CHECKING:
     from taxokern.workflows._demo import Demo

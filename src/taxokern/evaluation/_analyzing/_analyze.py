@@ -10,13 +10,8 @@ from sklearn.utils import check_random_state
 
 from taxokern._memory import budget_bytes, room_for_arrays, size_text
 from taxokern._messages import check_number, listed, warn
+from taxokern.evaluation._analyzing import _single_views
 from taxokern.evaluation._analyzing._findings import CS, PS, Outlook, findings, try_mkl
-from taxokern.evaluation._analyzing._single_views import (
-    kernel_diversities,
-    looks_like_noise,
-    repeated_views,
-    single_view_scores,
-)
 from taxokern.exceptions import FallbackWarning, InputError, ReliabilityWarning
 from taxokern.kernels._internal import (
     ViewKernels,
@@ -133,17 +128,17 @@ def analyze(
     if len(rows) < len(X):
         X, targets = X[rows], targets.take(rows)
         group_of = group_codes(group_of[rows], len(rows))
-    problems = targets.task.make_problems(targets)
+    problems = targets.to_problems()
     folds = make_folds(_FOLDS, targets, group_of, random_state)
     kernels = ViewKernels(kernel=kernel, scale=scale, missing=missing, n_jobs=n_jobs)
     training = Training(KernelSource(X, problems, kernels), HingeSolver.of(PS, CS, _TOL), n_jobs)
     fitted = training.kernels()
     stack = np.asarray(fitted.values)
 
-    scores = single_view_scores(training, folds)
+    scores = _single_views.single_view_scores(training, folds)
     tested = _tested_labels(problems, scores)
     precisions = [average_precision(tested, of_view) for of_view in np.moveaxis(scores, 2, 0)]
-    diversities = kernel_diversities(scores, tested)
+    diversities = _single_views.kernel_diversities(scores, tested)
     equal, opposite = information_split(stack, _dual_coef(training))
     outlook = try_mkl(training, tested, folds, group_of) if stack.shape[2] > 1 else None
 
@@ -158,10 +153,10 @@ def analyze(
     single_scores = pd.DataFrame(np.transpose(precisions), classes, views)
     diversity_mean = pd.DataFrame(np.nanmean(diversities, axis=0), views, views)
 
-    noise = looks_like_noise(scores, tested, folds, group_of)
+    noise = _single_views.looks_like_noise(scores, tested, folds, group_of)
     # Rounding keeps the first of two copies, whichever of them scored a hair higher.
     best_first = np.argsort(-single_scores.mean().round(3).to_numpy(), kind="stable")
-    repeats = repeated_views(alignment.to_numpy(), scores, best_first)
+    repeats = _single_views.repeated_views(alignment.to_numpy(), scores, best_first)
     summary = pd.DataFrame(
         {
             "mean_ap": single_scores.mean(),
@@ -211,7 +206,7 @@ def _sample(
 
     budget, count, limit = budget_bytes(max_memory), min(len(X), max_rows), "max_rows, --max-rows"
     while True:
-        problems = targets.task.make_problems(targets.take(order[:count]))
+        problems = targets.take(order[:count]).to_problems()
         sizes = Sizes.of(X, problems, (len(PS), len(CS)), _FOLDS, n_jobs)
         sizes = replace(sizes, data=sizes.data * count // len(X))
         if sizes.exact() <= room_for_arrays(budget):

@@ -26,24 +26,9 @@ from taxokern.evaluation._comparing._splits import Split, make_splits
 from taxokern.evaluation._comparing._table_methods import FLAT_METHODS, TAXONOMY_METHODS, TableTrial
 from taxokern.exceptions import InputError, InputWarning, ReliabilityWarning
 from taxokern.kernels._internal import DistanceCache, ViewKernels
-from taxokern.mkl._internal import (
-    DEFAULT_CS,
-    DEFAULT_PS,
-    HingeSolver,
-    KernelSource,
-    Plan,
-    Sizes,
-    Training,
-    plan_fit,
-)
+from taxokern.mkl import _internal as mkl
 from taxokern.model._internal import LEARN
-from taxokern.selection._internal import (
-    DEFINITIONS,
-    Targets,
-    check_fold_count,
-    encode_targets,
-    group_codes,
-)
+from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
@@ -60,8 +45,8 @@ def compare(
     methods: Sequence[str] | None = None,
     n_splits: int = 10,
     test_size: float = 0.25,
-    ps: Sequence[float] = DEFAULT_PS,
-    Cs: Sequence[float] = DEFAULT_CS,
+    ps: Sequence[float] = mkl.DEFAULT_PS,
+    Cs: Sequence[float] = mkl.DEFAULT_CS,
     cv: int = 3,
     kernel: Any = "auto",
     scale: Any = "auto",
@@ -116,12 +101,12 @@ def compare(
         raise TypeError("X must be Views. Wrap it: taxokern.Views({name: block, ...}).")
     check_number(n_splits, "n_splits", Integral, min_val=1)
     check_number(test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither")
-    check_fold_count(cv)
+    selection.check_fold_count(cv)
     require_choice("missing", missing, ("error", "impute"))
-    require_choice("ap_definition", ap_definition, DEFINITIONS)
-    solver = HingeSolver.of(ps, Cs)
+    require_choice("ap_definition", ap_definition, selection.DEFINITIONS)
+    solver = mkl.HingeSolver.of(ps, Cs)
     candidates = np.unique(solver.ps)
-    targets = encode_targets(y)
+    targets = selection.encode_targets(y)
     if len(X) != len(targets.matrix):
         raise InputError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
     if isinstance(taxonomy, str) and taxonomy != LEARN:
@@ -148,8 +133,8 @@ def compare(
 
     table = ScoreTable(X, targets, splits, tree, ap_definition)
     for number, split in enumerate(track(splits, "Comparing", len(splits))):
-        problems = targets.task.make_problems(split.targets)
-        source = KernelSource(
+        problems = split.targets.to_problems()
+        source = mkl.KernelSource(
             X[split.train],
             problems,
             kernels,
@@ -158,7 +143,9 @@ def compare(
             random_state,
             cached=distances.rows(split.train),
         )
-        trial = KernelTrial(Training(source, solver, n_jobs), split.folds, len(candidates), plan)
+        trial = KernelTrial(
+            mkl.Training(source, solver, n_jobs), split.folds, len(candidates), plan
+        )
         choices = {name: choose(trial) for name, choose in on_kernels.items()}
         stacks = trial.training.kernels().stacks(X[split.test], distances.rows(split.test))
         fits = fit_and_score(trial, choices, stacks)
@@ -183,7 +170,10 @@ def compare(
 
 
 def method_names(
-    methods: Sequence[str] | None, ps: Sequence[float], targets: Targets, has_taxonomy: bool
+    methods: Sequence[str] | None,
+    ps: Sequence[float],
+    targets: selection.Targets,
+    has_taxonomy: bool,
 ) -> list[str]:
     """Return the methods to run, in the order of the table. Case and spaces do not matter."""
     offered = [SINGLE, AVERAGE, *map(p_name, ps), _fit_method(targets), PER_CLASS, *FLAT_METHODS]
@@ -209,13 +199,13 @@ def method_names(
     return [name for name in offered if key(name) in asked or name == AVERAGE]
 
 
-def _fit_method(targets: Targets) -> str:
+def _fit_method(targets: selection.Targets) -> str:
     return ONE_P if len(targets.classes) > 2 and not targets.task.multilabel else PER_CLASS
 
 
 def _on_leaves(
-    X: Views, targets: Targets, groups: Any, taxonomy: Any
-) -> tuple[Views, Targets, Any, Taxonomy]:
+    X: Views, targets: selection.Targets, groups: Any, taxonomy: Any
+) -> tuple[Views, selection.Targets, Any, Taxonomy]:
     """Leave out the rows of inner nodes, which flat methods can neither learn nor predict."""
     codes = targets.class_codes(_TAXONOMY_COMPARISON)
     tree, classes = fit_labels(taxonomy, targets.classes)[0], targets.classes
@@ -228,11 +218,11 @@ def _on_leaves(
         InputWarning,
     )
     kept = is_leaf[codes]
-    groups = None if groups is None else group_codes(groups, len(kept))[kept]
-    return X[kept], encode_targets(classes[codes[kept]]), groups, tree
+    groups = None if groups is None else selection.group_codes(groups, len(kept))[kept]
+    return X[kept], selection.encode_targets(classes[codes[kept]]), groups, tree
 
 
-def _warn_of_untested(targets: Targets, splits: list[Split]) -> None:
+def _warn_of_untested(targets: selection.Targets, splits: list[Split]) -> None:
     truth = targets.take(np.concatenate([split.test for split in splits]))
     tested = ~np.isnan(truth.task.score(truth, np.zeros(truth.matrix.shape))[1])
     if not tested.all():
@@ -244,10 +234,10 @@ def _warn_of_untested(targets: Targets, splits: list[Split]) -> None:
 
 
 def _plan(
-    X: Views, splits: list[Split], solver: HingeSolver, max_memory: Any, n_jobs: int | None
-) -> Plan:
+    X: Views, splits: list[Split], solver: mkl.HingeSolver, max_memory: Any, n_jobs: int | None
+) -> mkl.Plan:
     """Plan for the largest split, so that all splits are treated alike."""
     split = max(splits, key=lambda split: len(split.train))
-    problems = split.targets.task.make_problems(split.targets)
-    sizes = Sizes.of(X, problems, solver.shape, len(split.folds), n_jobs)
-    return plan_fit(sizes, max_memory, None, can_approximate=True)
+    problems = split.targets.to_problems()
+    sizes = mkl.Sizes.of(X, problems, solver.shape, len(split.folds), n_jobs)
+    return mkl.plan_fit(sizes, max_memory, None, can_approximate=True)

@@ -15,18 +15,13 @@ from scipy import sparse
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
+from taxokern.features import _images
 from taxokern.features._batches import map_batches
 from taxokern.features._cache import Record, cache_key
 from taxokern.features._classical.codebook import Codebook, fit_codebook
 from taxokern.features._classical.forest import ClusteringForest, draw_labels, fit_forest
 from taxokern.features._classical.photo import BIN_COUNTS, Photo
 from taxokern.features._classical.specs import FeatureSpec, require_distinct_names
-from taxokern.features._images import (
-    UnreadableImageError,
-    content_hashes,
-    note_unreadable,
-    pixels_or_error,
-)
 from taxokern.features._protocol import FitOptions, Results
 from taxokern.views import Views
 
@@ -59,7 +54,7 @@ class Handcrafted:
         rows, labels = self.sample(len(images), y, options.seed)
 
         def current_key() -> bytes:
-            hashes = content_hashes(images, rows, options.n_jobs)
+            hashes = _images.content_hashes(images, rows, options.n_jobs)
             return cache_key(
                 self._settings(),
                 repr((options.seed, rows, None if labels is None else labels.tolist())),
@@ -68,7 +63,7 @@ class Handcrafted:
 
         def still_skipped(row: int) -> bool:
             # A new Pillow plugin, or a disk that is back, can make the same bytes readable.
-            readable = isinstance(pixels_or_error(images[row], row), np.ndarray)
+            readable = isinstance(_images.pixels_or_error(images[row], row), np.ndarray)
             return options.on_error == "absent" and not readable
 
         key, store = current_key(), options.store
@@ -210,11 +205,11 @@ class Handcrafted:
             return chosen
 
         samples = {}
-        errors: list[UnreadableImageError] = []
+        errors: list[_images.UnreadableImageError] = []
         with closing(map_batches(partial(map, sample), images, rows, options.n_jobs)) as results:
             for place, result in enumerate(track(results, "Sampling descriptors", len(rows))):
-                if isinstance(result, UnreadableImageError):
-                    note_unreadable(result, errors, options.on_error)
+                if isinstance(result, _images.UnreadableImageError):
+                    _images.note_unreadable(result, errors, options.on_error)
                 else:
                     samples[place] = result
         if not samples:

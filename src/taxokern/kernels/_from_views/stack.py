@@ -12,22 +12,9 @@ from taxokern._cluster import cluster_map
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
+from taxokern.kernels import _strips, _validation
 from taxokern.kernels._from_views.block import BlockKernel, choose_kernel
 from taxokern.kernels._from_views.distance_cache import CachedRows, LookupKernel
-from taxokern.kernels._strips import (
-    chunks,
-    interleave,
-    map_strips,
-    row_means,
-    strips,
-    worth_sending,
-)
-from taxokern.kernels._validation import (
-    make_validators,
-    read_blocks,
-    warn_if_absence_predicts_labels,
-    warn_of_constant,
-)
 from taxokern.views import Views
 from taxokern.views._internal import Block, check_kernel_and_scale, needs_histograms, require_known
 
@@ -69,7 +56,7 @@ class ViewKernel:
         self.factors = varying
         if self.factors:
             self.columns = np.arange(len(out))
-            self.means = row_means(out, self.row_weights, n_jobs)
+            self.means = _strips.row_means(out, self.row_weights, n_jobs)
             mean, diagonal = self.row_weights @ self.means, self.row_weights @ out.diagonal()
             if diagonal - mean <= 1e-6 * diagonal:
                 self.factors = {}
@@ -82,7 +69,9 @@ class ViewKernel:
         units = [factor.unit for factor in self.factors.values()]
         self.multiplier = float(1 / (diagonal - mean) if normalize else np.prod(units))
         multiplier = np.float32(self.multiplier)
-        map_strips(lambda rows: np.multiply(out[rows], multiplier, out[rows]), len(out), n_jobs)
+        _strips.map_strips(
+            lambda rows: np.multiply(out[rows], multiplier, out[rows]), len(out), n_jobs
+        )
 
     def keep(self, rows: np.ndarray) -> None:
         """Keep only `rows`. The others stay stored if a kept absent row needs their mean."""
@@ -148,15 +137,15 @@ class ViewKernels:
         With `rows`, all of `X` is checked, but the kernels are fitted on these rows only.
         With `cached`, from a `DistanceCache`, distances are looked up, here and in `stacks`.
         """
-        self.validators_ = make_validators(X, self.missing)
+        self.validators_ = _validation.make_validators(X, self.missing)
         requested = self._requested(X)
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
         self.names_ = X.view_names
         self.families_ = [X.families.get(view, view) for view in self.names_]
         self.view_blocks_ = [X.products.get(view, [view]) for view in self.names_]
         self.automatic_ = [name for name in X.names if requested[name].kernel == "auto"]
-        blocks, absent = read_blocks(X, self.validators_, self.view_blocks_, weights)
-        warn_if_absence_predicts_labels(self.names_, absent, targets, weights)
+        blocks, absent = _validation.read_blocks(X, self.validators_, self.view_blocks_, weights)
+        _validation.warn_if_absence_predicts_labels(self.names_, absent, targets, weights)
         if rows is not None:
             blocks = {name: block[rows] for name, block in blocks.items()}
             absent, targets, weights = absent[:, rows], targets[rows], weights[rows]
@@ -183,8 +172,8 @@ class ViewKernels:
             inputs = self._inputs(view.factors, blocks, cached)
             view.fit(inputs, planes[:, index], self.normalize, self.n_jobs)
         self.constant_ = np.array([not view.factors for view in self.views_])
-        warn_of_constant(self.names_, self.constant_)
-        return interleave(planes, self.n_jobs)
+        _validation.warn_of_constant(self.names_, self.constant_)
+        return _strips.interleave(planes, self.n_jobs)
 
     def keep(self, rows: np.ndarray) -> None:
         """Keep only these training rows, given in sorted order."""
@@ -194,21 +183,21 @@ class ViewKernels:
 
     def stacks(self, X: Views, cached: CachedRows | None = None) -> Iterator[np.ndarray]:
         """Yield (n_chunk, n_kept, n_kernels) float32 stacks for the rows of `X`, in order."""
-        blocks, absent = read_blocks(X, self.validators_, self.view_blocks_)
+        blocks, absent = _validation.read_blocks(X, self.validators_, self.view_blocks_)
         inputs = [self._inputs(view.factors, blocks, cached) for view in self.views_]
         widest = max(validator.n_columns for validator in self.validators_.values())
-        parts = chunks(len(X), max(self.n_kept_ * len(self.views_), min(widest, 2**15)))
+        parts = _strips.chunks(len(X), max(self.n_kept_ * len(self.views_), min(widest, 2**15)))
 
         def cut(rows: slice) -> tuple[list[dict[str, Block]], np.ndarray]:
             some = [{b: block[rows] for b, block in view.items()} for view in inputs]
             return some, absent[:, rows]
 
-        if cached or not worth_sending(len(X)):
+        if cached or not _strips.worth_sending(len(X)):
             yield from (self._stack(*cut(rows), self.n_jobs) for rows in parts)
             return
         # The same strips and chunks as on one machine, so that sums are rounded alike.
         tiles = [
-            [slice(p.start + s.start, p.start + s.stop) for s in strips(p.stop - p.start)]
+            [slice(p.start + s.start, p.start + s.stop) for s in _strips.strips(p.stop - p.start)]
             for p in parts
         ]
         pieces = (cut(rows) for part in tiles for rows in part)
@@ -224,14 +213,14 @@ class ViewKernels:
         def tasks() -> Iterator[tuple[Callable[[slice], np.ndarray], slice, int]]:
             for index in np.flatnonzero(~self.constant_).tolist():
                 kernel = self.views_[index].against_training(inputs[index], absent[index])
-                yield from ((kernel, rows, index) for rows in strips(n_rows))
+                yield from ((kernel, rows, index) for rows in _strips.strips(n_rows))
 
         def fill(task: tuple[Callable[[slice], np.ndarray], slice, int]) -> None:
             kernel, rows, index = task
             planes[rows, index] = kernel(rows)
 
         list(thread_map(fill, tasks(), n_jobs))
-        return interleave(planes, n_jobs)
+        return _strips.interleave(planes, n_jobs)
 
     def _inputs(
         self,

@@ -20,14 +20,7 @@ from taxokern.metric._neighbours import nearest, project
 from taxokern.metric.solver._solve import default_rank, warn_unless_converged
 from taxokern.metric.tree._learner import NodePenalty, TreeLearner
 from taxokern.metric.tree._nodes import NeighbourVote, Node, as_matrix, diagonal, inner_nodes
-from taxokern.selection._internal import (
-    MULTICLASS,
-    Assessment,
-    Decider,
-    DecidingMixin,
-    Summary,
-    node_index,
-)
+from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, node_text
 from taxokern.views import Views
@@ -41,7 +34,7 @@ _CHOICES = {
 
 
 @dataclass(eq=False, repr=False)  # so that subclasses inherit the parameters of __init__
-class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
+class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     """A metric at every inner node. Subclasses choose the penalties.
 
     Methods that take a node accept any spelling that `Taxonomy.find` does.
@@ -144,18 +137,18 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = self.missing == "impute"
         return tags
 
-    def _assess(self, X: Any) -> Assessment:
+    def _assess(self, X: Any) -> selection.Assessment:
         queries = self._queries(X)
         votes = self._class_votes(queries)
         if self.rule != "soft":
-            return Assessment.of_scores(votes)
-        return Assessment(votes, votes, self._vote().novelty_scores(queries, self.n_jobs))
+            return selection.Assessment.of_scores(votes)
+        return selection.Assessment(votes, votes, self._vote().novelty_scores(queries, self.n_jobs))
 
-    def _summarize(self) -> Summary:
+    def _summarize(self) -> selection.Summary:
         families = {} if self.reducer_ is None else self.reducer_.families_
-        return Summary(
+        return selection.Summary(
             "a tree of metrics",
-            MULTICLASS,
+            selection.MULTICLASS,
             self.classes_,
             has_scores=self.rule == "soft",
             has_probabilities=self.rule == "soft",
@@ -185,7 +178,9 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
             )
         self.classes_, self.class_nodes_ = labels[is_leaf], node_of_label[is_leaf]
         self.y_, self.row_nodes_ = labels[codes], node_of_label[codes]
-        self.decider_: Decider = Decider.of(self.taxonomy_, self.class_nodes_, self.row_nodes_)
+        self.decider_: selection.Decider = selection.Decider.of(
+            self.taxonomy_, self.class_nodes_, self.row_nodes_
+        )
 
         known = np.isfinite(table)
         means = np.sum(table, axis=0, where=known) / known.sum(axis=0).clip(1)
@@ -264,7 +259,7 @@ class BaseTree(DecidingMixin, ClassifierMixin, BaseEstimator):
         return inner_nodes(self.taxonomy_.parents, self.row_nodes_)
 
     def _index(self) -> pd.Index:
-        return node_index(self.taxonomy_.internal_nodes, "node")
+        return selection.node_index(self.taxonomy_.internal_nodes, "node")
 
     def _node_number(self, node: Hashable) -> int | None:
         """Return the number of `node` in the fitted taxonomy, or None if it is not there."""

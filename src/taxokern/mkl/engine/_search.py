@@ -1,4 +1,4 @@
-"""Testing a grid of p and C on folds, and choosing from it."""
+"""Cross-validating a grid of p and C, choosing from it, and reading the held-out scores."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +16,7 @@ from taxokern.mkl.engine._training import Cell, Job, Training, dual_coefficients
 from taxokern.mkl.solvers._grid import GridSolution
 from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.mkl.solvers._linear import LinearSolver
-from taxokern.selection._internal import (
-    Fold,
-    HeldOutScores,
-    Problems,
-    fit_sigmoids,
-    log_loss,
-    thinned,
-)
+from taxokern.selection import _internal as selection
 
 _TIE = 1e-6
 _PILOT_PROBLEMS = 64
@@ -32,8 +25,8 @@ _PILOT_TOL = 1e-2
 
 @dataclass(frozen=True)
 class FoldSolutions:
-    problems: Problems
-    folds: list[Fold]
+    problems: selection.Problems
+    folds: list[selection.Fold]
     solutions: list[GridSolution]  # by fold, then by problem
 
     def of_fold(self, fold: int) -> list[GridSolution]:
@@ -45,7 +38,7 @@ class FoldSolutions:
         pairs = zip(self.solutions, list(cells) * len(self.folds), strict=True)
         return replace(self, solutions=[solution.at(*cell) for solution, cell in pairs])
 
-    def scores(self, cell: Cell = (0, 0)) -> HeldOutScores:
+    def scores(self, cell: Cell = (0, 0)) -> selection.HeldOutScores:
         """Return the held-out scores at one grid point."""
         rows = np.concatenate([np.empty(0, int), *(test for _, test in self.folds)])
         sizes = [len(test) for _, test in self.folds]
@@ -54,7 +47,9 @@ class FoldSolutions:
             for k, solution in enumerate(self.of_fold(fold)):
                 if len(solution.rows):
                     of_fold[:, k] = solution.scores[cell]
-        return HeldOutScores(self.problems, rows, np.repeat(np.arange(len(sizes)), sizes), scores)
+        return selection.HeldOutScores(
+            self.problems, rows, np.repeat(np.arange(len(sizes)), sizes), scores
+        )
 
     def cv_scores(self, shape: tuple[int, int], fold_left_out: int | None = None) -> np.ndarray:
         """Return the task's score of each grid point, (k, n_ps, n_Cs); NaN if untested."""
@@ -68,7 +63,9 @@ class FoldSolutions:
         return cv_scores
 
 
-def fold_jobs(n_problems: int, folds: list[Fold], cells: Sequence[Cell] | None = None) -> list[Job]:
+def fold_jobs(
+    n_problems: int, folds: list[selection.Fold], cells: Sequence[Cell] | None = None
+) -> list[Job]:
     """Return every problem in every fold: on the whole grid, or at its own one of `cells`."""
     return [Job(k, cells[k] if cells else None, *fold) for fold in folds for k in range(n_problems)]
 
@@ -81,13 +78,13 @@ class CrossValidated:
     by_fold: FoldSolutions
 
     @cached_property
-    def scores(self) -> HeldOutScores:
+    def scores(self) -> selection.HeldOutScores:
         return self.by_fold.scores()
 
     @cached_property
     def sigmoids(self) -> tuple[np.ndarray, np.ndarray]:
         """A slope and an offset per problem, which turn its scores into log-odds."""
-        return fit_sigmoids(self.scores, self.training.n_jobs)
+        return selection.fit_sigmoids(self.scores, self.training.n_jobs)
 
     def explained_entropy(self) -> np.ndarray:
         """Return the fraction of each problem's entropy that its calibrated scores remove, (k,)."""
@@ -131,7 +128,7 @@ class CrossValidated:
                 return np.full(1 + contributions.shape[2], np.nan)
             full, rate = slopes[k] * scores + offsets[k], np.average(labels, weights=costs)
             log_odds = np.vstack([full, full - slopes[k] * contributions[k, positions].T])
-            return log_loss(log_odds, labels, costs) / (entr(rate) + entr(1 - rate))
+            return selection.log_loss(log_odds, labels, costs) / (entr(rate) + entr(1 - rate))
 
         return np.array(list(thread_map(measure, range(len(slopes)), self.training.n_jobs)))
 
@@ -141,7 +138,7 @@ class Search:
     """The result of `search`."""
 
     training: Training
-    folds: list[Fold]
+    folds: list[selection.Fold]
     grid: FoldSolutions | None  # None with landmarks, where a pilot on a sample stands in for it
 
     @cached_property
@@ -187,14 +184,14 @@ class Search:
         bound = self._pilot_solver
         larger = replace(bound, ps=bound.ps[[i]], Cs=bound.Cs[np.ix_([i], tried)])
         rows = np.arange(len(self.training.problems.matrix))
-        cv_scores = self._pilot(larger, rows, (train, thinned(test, PILOT_ROWS)))
+        cv_scores = self._pilot(larger, rows, (train, selection.thinned(test, PILOT_ROWS)))
         return int(np.nansum(cv_scores, axis=0).argmax())
 
     @property
-    def _pilot_fold(self) -> Fold:
+    def _pilot_fold(self) -> selection.Fold:
         train, test = self.folds[0]
         n_test = min(len(test), PILOT_ROWS // 3)
-        return thinned(train, PILOT_ROWS - n_test), thinned(test, n_test)
+        return selection.thinned(train, PILOT_ROWS - n_test), selection.thinned(test, n_test)
 
     @property
     def _pilot_solver(self) -> LinearSolver:
@@ -202,7 +199,7 @@ class Search:
         assert isinstance(bound, LinearSolver)
         return replace(bound, tol=max(bound.tol, _PILOT_TOL))
 
-    def _pilot(self, solver: LinearSolver, rows: np.ndarray, fold: Fold) -> np.ndarray:
+    def _pilot(self, solver: LinearSolver, rows: np.ndarray, fold: selection.Fold) -> np.ndarray:
         """Return `cv_scores` from the largest classes. `solver` and `fold` know only of `rows`."""
         problems = self.training.problems
         counts = (problems.matrix[:, : len(problems.classes)] == 1).sum(axis=0)
@@ -218,7 +215,7 @@ class Search:
         return cv_scores
 
 
-def search(training: Training, folds: list[Fold]) -> Search:
+def search(training: Training, folds: list[selection.Fold]) -> Search:
     """Cross-validate every problem over the solver's grid.
 
     On exact kernels the whole grid is solved in every fold. With landmarks that would take too
@@ -254,11 +251,11 @@ def best_cells(
     return [cells[first] for first in good.argmax(axis=1)]
 
 
-def _first_folds(folds: list[Fold], n_rows: int) -> list[Fold]:
+def _first_folds(folds: list[selection.Fold], n_rows: int) -> list[selection.Fold]:
     """Return the first folds, as far as they hold out `n_rows` rows in all."""
     kept = []
     for train, test in folds:
         if n_rows > 0:
-            kept.append((train, thinned(test, n_rows)))
+            kept.append((train, selection.thinned(test, n_rows)))
         n_rows -= len(test)
     return kept

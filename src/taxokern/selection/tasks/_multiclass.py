@@ -24,7 +24,6 @@ from taxokern.selection.tasks._calibration import (
 )
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
-from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, lineage, node_text
 
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
@@ -44,12 +43,7 @@ class Multiclass(Task):
         return Targets(self, classes, matrix[:, 1:].copy() if len(classes) == 2 else matrix, codes)
 
     def make_problems(
-        self,
-        targets: Targets,
-        sample_weight: Any = None,
-        class_weight: Any = None,
-        taxonomy: Taxonomy | None = None,
-        background: Any = None,
+        self, targets: Targets, row_weights: Any, class_weight: Any, taxonomy: Any, background: Any
     ) -> Problems:
         """A row labelled with an inner node is unknown below it. A background row is a negative."""
         labels, codes = targets.classes, targets.class_codes()
@@ -77,7 +71,7 @@ class Multiclass(Task):
         code_of, node_of = np.full((2, len(labels)), -1)
         code_of[np.flatnonzero(inside)[is_class]], node_of[inside] = range(len(classes)), nodes
 
-        matrix, weights = by_label[codes], _row_weights(targets, sample_weight, class_weight)
+        matrix, weights = by_label[codes], _row_weights(targets, row_weights, class_weight)
         costs = np.broadcast_to(weights[:, None], matrix.shape)
         return Problems(
             self,

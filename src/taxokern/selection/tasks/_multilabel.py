@@ -20,7 +20,6 @@ from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
 from taxokern.selection.tasks._calibration import fit_sigmoids
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
-from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, lineage, node_text
 
 _STRATIFIED_SPLITTERS = (
@@ -55,12 +54,7 @@ class Multilabel(Task):
         return Targets(self, classes, matrix, None)
 
     def make_problems(
-        self,
-        targets: Targets,
-        sample_weight: Any = None,
-        class_weight: Any = None,
-        taxonomy: Taxonomy | None = None,
-        background: Any = None,
+        self, targets: Targets, row_weights: Any, class_weight: Any, taxonomy: Any, background: Any
     ) -> Problems:
         """The other inner nodes of the taxonomy are learned as further labels."""
         if _labels.label_list(background):
@@ -85,7 +79,7 @@ class Multilabel(Task):
             matrix,
             None,
             names=names,
-            costs=_costs(matrix, np.fromiter(names, object), sample_weight, class_weight),
+            costs=_costs(matrix, np.fromiter(names, object), row_weights, class_weight),
             above=above,
             tree=tree,
             class_nodes=class_nodes,

@@ -43,6 +43,10 @@ class Targets:
         codes = None if self.codes is None else self.codes[rows]
         return replace(self, matrix=self.matrix[rows], codes=codes)
 
+    def to_problems(self) -> "Problems":
+        """Return the problems without weights, taxonomy or background."""
+        return self.task.make_problems(self, None, None, None, None)
+
     def class_codes(self, needed_by: str = "This method") -> np.ndarray:
         """Return `codes`, or raise an error that says what needs one label per row."""
         if self.codes is None:
@@ -161,12 +165,7 @@ class Task(Protocol):
         """Check and encode the user's `y`, of which `values` is the array."""
 
     def make_problems(
-        self,
-        targets: Targets,
-        sample_weight: Any = None,
-        class_weight: Any = None,
-        taxonomy: Taxonomy | None = None,
-        background: Any = None,
+        self, targets: Targets, row_weights: Any, class_weight: Any, taxonomy: Any, background: Any
     ) -> Problems:
         """Return the problems that a solver has to solve."""
 
