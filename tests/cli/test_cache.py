@@ -48,7 +48,7 @@ def test_a_truncated_jpeg_is_named_on_every_run(run, train):
 
 
 def test_copies(run, train, photos, monkeypatch):
-    folds, make_folds = [], _classifier_cv.make_folds
+    folds, make_folds = [], _classifier_cv.selection.make_folds
     monkeypatch.setattr(
         _classifier_cv, "make_folds", lambda *a: folds.extend(make_folds(*a)) or folds
     )

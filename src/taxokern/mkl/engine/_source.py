@@ -100,7 +100,7 @@ class KernelSource:
             usable = (
                 np.arange(len(X)) if self.row_weights is None else self.row_weights.nonzero()[0]
             )
-            rows = _choose_landmarks(X, usable, self.landmarks, _seed(self.random_state))
+            rows = _choose_landmarks(X, usable, self.landmarks, self.random_state)
             among = kernels.fit_stack(X, labels, self.row_weights, rows)
             values = Nystrom.of(rows, among, kernels.stacks(X), len(X), n_jobs)
         return TrainingKernels(kernels, transformers, values, np.arange(len(kernels.names_)))
@@ -117,17 +117,13 @@ def _reusing(cached: CachedRows | None) -> dict[str, Any]:
     return {} if cached is None else {"cached": cached}
 
 
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def _choose_landmarks(X: Views, usable: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _choose_landmarks(X: Views, usable: np.ndarray, count: int, seed: Any) -> np.ndarray:
     """Return a sorted sample of the `usable` rows, with two that differ in each view that varies.
 
     A view that is rarely present, or rarely varies, could otherwise be taken for a constant.
     """
+    if not isinstance(seed, Integral):
+        seed = check_random_state(seed).randint(2**31 - 1)
     sample, rng = thinned(usable, count, seed), np.random.default_rng(seed)
     needed = []
     for name, block in X.blocks.items():
