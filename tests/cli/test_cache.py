@@ -50,7 +50,7 @@ def test_a_truncated_jpeg_is_named_on_every_run(run, train):
 def test_copies(run, train, photos, monkeypatch):
     folds, make_folds = [], _classifier_cv.selection.make_folds
     monkeypatch.setattr(
-        _classifier_cv, "make_folds", lambda *a: folds.extend(make_folds(*a)) or folds
+        _classifier_cv.selection, "make_folds", lambda *a: folds.extend(make_folds(*a)) or folds
     )
     for letter in "ab":  # rows 0, 1 and 2 are then one image
         shutil.copy(train / "[red]" / "0.png", train / "[red]" / f"0{letter}.png")
