@@ -51,9 +51,15 @@ _READING = {
     "--label-column": _flag(
         "NAME", 'The column of labels, or "last". Default: the model\'s, if any, or "label".'
     ),
+    "--label-separator": _flag("TEXT", 'What separates several labels in a cell, or "none".'),
+    "--single-label": _flag(None, "Each row has one label, whatever the form of the file."),
     "--groups": _flag("COLUMN", "Keep rows with the same value, such as a patient, in one fold."),
     "--id-column": _flag("NAME", "The column of row ids, on which tables are joined."),
+    "--match-ids": _flag("RULE", "How to match ids that are spelled differently."),
     "--drop": _flag("NAME,...", "Columns to ignore; * matches any text."),
+    "--na-values": _flag("TEXT,...", "Further cell values that mean missing, such as -9999."),
+    "--header": _flag("[FILE=]LINE", 'The line of a table that names its columns, or "none".'),
+    "--ignore-folder": _flag("NAME", "A folder of images to leave out, such as unsorted."),
     "--transpose": _flag(None, "Some tables have one row per feature, such as per gene."),
     "--precomputed": _flag(None, "DATA are kernel matrices, as tables, .npy files or an .npz."),
 }

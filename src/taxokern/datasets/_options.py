@@ -30,6 +30,12 @@ class Options:
     drop: Sequence[str]
     transpose: bool
     columns: Mapping[str, Sequence[str]] | None
+    label_separator: str | None = None
+    single_label: bool = False
+    match_ids: str | None = None
+    na_values: Sequence[str] = ()
+    header: Sequence[str] = ()
+    ignore_folder: Sequence[str] = ()
 
     @property
     def training(self) -> bool:
@@ -46,17 +52,18 @@ def options_of(
     *,
     labels: Source | None = None,
     split: Source | None = None,
-    drop: str | Sequence[str] | None = None,
     columns: Mapping[str, Sequence[str]] | None = None,
     labelled: bool = True,
     **others: Any,
 ) -> Options:
     """Build `Options` from the keyword arguments of `read_dataset`, and read the label file."""
+    for name in "drop", "na_values", "header", "ignore_folder":
+        given = others.get(name) or []
+        others[name] = [given] if isinstance(given, str) else list(given)
     label_path = expand_home(labels) if labels is not None and labelled else None
     return Options(
         label_file=read_label_file(label_path) if label_path else None,
         split=None if split is None else os.fspath(split),
-        drop=[drop] if isinstance(drop, str) else list(drop or []),
         columns=columns,
         labelled=labelled,
         **others,

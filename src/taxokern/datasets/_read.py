@@ -12,8 +12,8 @@ from taxokern.datasets._dataset import Dataset, row_numbers
 from taxokern.datasets._options import Options, Source, kind_of, name_and_path
 from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_npz
 from taxokern.datasets.images._read import read_images
+from taxokern.datasets.labels import _label_file
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
-from taxokern.datasets.labels._label_file import match_ids
 from taxokern.datasets.tables._layout import check_dropped, find_ids, without_dropped
 from taxokern.datasets.tables._read import dataset_from_tables, read_tables
 from taxokern.exceptions import InputError
@@ -36,6 +36,12 @@ def read_dataset(
     transpose: bool = False,
     columns: Mapping[str, Sequence[str]] | None = None,
     labelled: bool = True,
+    label_separator: str | None = None,
+    single_label: bool = False,
+    match_ids: str | None = None,
+    na_values: str | Sequence[str] | None = None,
+    header: str | Sequence[str] | None = None,
+    ignore_folder: str | Sequence[str] | None = None,
 ) -> Dataset:
     """Read images or features, with their labels.
 
@@ -92,6 +98,12 @@ def read_dataset(
         drop=drop,
         transpose=transpose,
         columns=columns,
+        label_separator=label_separator,
+        single_label=single_label,
+        match_ids=match_ids,
+        na_values=na_values,
+        header=header,
+        ignore_folder=ignore_folder,
     )
     if kind == "tables":
         dataset = read_tables(named, options)
@@ -152,7 +164,9 @@ def _listed_rows(batches: Iterable[Dataset], listing: Path) -> Iterator[Dataset]
         if rows := [row for row, item in enumerate(batch.items) if item in wanted]:
             found += (batch := batch.take(rows)).items
             yield batch
-    _options.listed_items(listing, match_ids(found))  # reports lines that name no row, or two
+    _options.listed_items(
+        listing, _label_file.match_ids(found)
+    )  # reports lines that name no row, or two
 
 
 def _table_batches(view: str, path: Path, options: Options, n_rows: int) -> Iterator[Dataset]:

@@ -45,9 +45,15 @@ class ReadingOptions(Group):
     labels: Path | None = None
     split: str | None = None
     label_column: str | None = None
+    label_separator: str | None = None
+    single_label: bool = False
     groups: str | None = None
     id_column: str | None = None
+    match_ids: str | None = None
     drop: list[str] | None = None
+    na_values: list[str] | None = None
+    header: list[str] | None = None
+    ignore_folder: list[str] | None = None
     transpose: bool = False
     precomputed: bool = False
 
