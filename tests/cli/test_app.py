@@ -41,7 +41,8 @@ def test_help_is_grouped_by_purpose(run):
     assert sections(run("--help").out)["Study your data:"] == ["compare", "analyze"]
     found = sections(run("predict", "--help").out)
     assert found["Arguments:"] == ["MODEL", "DATA"]
-    assert found["Reading the data:"] == ["--split", "--label-column", "--id-column", "--drop"]
+    assert {"--split", "--id-column", "--drop"} <= {*found["Reading the data:"]}
+    assert not {"--labels", "--label-separator", "--single-label"} & {*found["Reading the data:"]}
     assert found["Running:"] == ["--jobs", "--scheduler"]
 
 

@@ -21,7 +21,7 @@ from taxokern.cli._console import (
 )
 from taxokern.workflows._internal import Options
 
-_UNLABELLED = f"{flags.FROM_MODEL} labels"
+_UNLABELLED = f"{flags.FROM_MODEL} labels label_separator single_label"
 _LOCAL = f"{_UNLABELLED} scheduler"
 
 
