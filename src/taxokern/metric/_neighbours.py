@@ -1,8 +1,8 @@
 """Finding nearest neighbours by brute force, in tiles to save memory, and counting their votes."""
 
 import numpy as np
-from numba import njit
 
+from taxokern._compiled import compiled
 from taxokern._threads import thread_map
 
 _TILE_SIZE = 2**19
@@ -88,7 +88,7 @@ def _count_votes(codes: np.ndarray, weights: np.ndarray, n_classes: int) -> np.n
     return totals.reshape(-1, n_classes)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _smallest(keys: np.ndarray, bounds: np.ndarray, found: np.ndarray) -> None:
     """Fill `found` with the positions of finite keys below each bound, then of those at it."""
     ties = np.empty(keys.shape[1], np.int64)
@@ -107,7 +107,7 @@ def _smallest(keys: np.ndarray, bounds: np.ndarray, found: np.ndarray) -> None:
             out[n_below + at] = ties[at]
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _measure(
     queries: np.ndarray, references: np.ndarray, found: np.ndarray, distances: np.ndarray
 ) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
 
 _DESCRIPTORS_PER_WORD = 30
@@ -133,7 +133,7 @@ def _search_all(points: np.ndarray, words: np.ndarray) -> np.ndarray:
     return nearest
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _closest(
     products: np.ndarray, half_norms: np.ndarray, scores: np.ndarray, centres: np.ndarray
 ) -> None:
@@ -152,7 +152,7 @@ def _closest(
             scores[i] = max(score, best)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _rank_cells(products: np.ndarray, half_norms: np.ndarray, probes: np.ndarray) -> None:
     scores = np.empty(products.shape[1], np.float32)
     for rank in range(len(probes)):
@@ -161,7 +161,7 @@ def _rank_cells(products: np.ndarray, half_norms: np.ndarray, probes: np.ndarray
             products[probes[rank, i], i] = -1e30
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _search_cells(
     points: np.ndarray,
     visitors: np.ndarray,

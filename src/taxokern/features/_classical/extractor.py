@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, Literal
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from taxokern._compiled import compiled
 from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
@@ -234,7 +234,7 @@ def _unpack_block(
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add_counts(
     positions: np.ndarray, bins: np.ndarray, y_scale: float, x_scale: float, counts: np.ndarray
 ) -> None:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from scipy import sparse
 from sklearn.tree import ExtraTreeClassifier
 
+from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
 from taxokern.exceptions import InputError
 
@@ -101,7 +101,7 @@ def draw_labels(y: Any, n_images: int, rows: np.ndarray, rng: np.random.Generato
     return labels
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _descend(
     points: np.ndarray,
     roots: np.ndarray,

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from numba import njit
 
+from taxokern._compiled import compiled
 from taxokern.features._classical.sift import grid_positions, sift_on_grid
 
 # Weights of R, G and B, a divisor, and the range that histograms resolve. Few pixels are saturated
@@ -127,7 +127,7 @@ class Photo:
         return grid_positions(ys, xs), levels.ravel()
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _fill_cell_histograms(levels: np.ndarray, cells: np.ndarray) -> None:
     """Split each pixel between the two nearest bins of its cell's histogram."""
     for y in range(cells.shape[0] * _COLOUR_STEP):
@@ -142,7 +142,7 @@ def _fill_cell_histograms(levels: np.ndarray, cells: np.ndarray) -> None:
                 histograms[cell, np.uintp(lower + 1)] += fraction
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _fill_hue_histograms(
     turns: np.ndarray, chroma: np.ndarray, grey: np.ndarray, cells: np.ndarray
 ) -> None:

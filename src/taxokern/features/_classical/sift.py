@@ -4,9 +4,9 @@ from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
+from taxokern._compiled import compiled
 from taxokern.exceptions import InputError
 
 _SIDE = 4  # spatial bins along each side of a descriptor
@@ -124,7 +124,7 @@ def grid_positions(ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
     return positions.reshape(-1, 2)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _row_gradients(channel: np.ndarray, y: int, magnitude: np.ndarray, angle: np.ndarray) -> None:
     """Fill in the gradients of row `y`, one-sided at the border. Angles are eighths of a turn."""
     height, width = channel.shape
@@ -147,13 +147,13 @@ def _row_gradients(channel: np.ndarray, y: int, magnitude: np.ndarray, angle: np
         magnitude[x] = np.sqrt(dx * dx + dy * dy)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_scaled(total: np.ndarray, weight: float, values: np.ndarray) -> None:
     for i in range(len(total)):
         total[i] += weight * values[i]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _pool_gradients(
     channel: np.ndarray,
     rows: np.ndarray,
@@ -205,7 +205,7 @@ def _pool_gradients(
             first_open += 1
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _gather_bins(
     bins: np.ndarray, rows_of: np.ndarray, columns_of: np.ndarray, descriptors: np.ndarray
 ) -> None:
@@ -220,7 +220,7 @@ def _gather_bins(
                         descriptors[n, target * _ORIENTATIONS + k] = bins[row, np.uintp(source + k)]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _normalise(descriptors: np.ndarray, weights: np.ndarray, root_contrast: np.float32) -> None:
     length = len(weights)
     for n in range(len(descriptors)):

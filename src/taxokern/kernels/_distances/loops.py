@@ -6,17 +6,18 @@ reciprocals of many x, which vectorises, and four terms share one division.
 """
 
 import numpy as np
-from numba import njit
+
+from taxokern._compiled import compiled
 
 # Reciprocals stay within [1 / LIMIT, LIMIT], so that a product of four fits a float32.
 LIMIT = 2.0**30
 # This many bins of a tile stay in cache, and add up in float32 without visible rounding.
 _BAND = 512
 
-_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+_fused = compiled(error_model="numpy", fastmath={"contract"})
 
 
-@_compiled
+@_fused
 def compress(dense: np.ndarray, starts: np.ndarray, bins: np.ndarray, values: np.ndarray) -> None:
     """List the non-zeros of `dense`. `bins` and `values` need one spare place."""
     count = 0
@@ -28,7 +29,7 @@ def compress(dense: np.ndarray, starts: np.ndarray, bins: np.ndarray, values: np
         starts[row + 1] = count
 
 
-@_compiled
+@_fused
 def running_sum(steps: np.ndarray, bins: np.ndarray) -> None:
     """Fill in `np.cumsum`, which itself is so slow that it would dominate predicting one row."""
     total = 0
@@ -37,7 +38,7 @@ def running_sum(steps: np.ndarray, bins: np.ndarray) -> None:
         bins[at] = total
 
 
-@_compiled
+@_fused
 def fill_terms(
     starts: np.ndarray, values: np.ndarray, factors: np.ndarray, invert: bool, terms: np.ndarray
 ) -> None:
@@ -51,7 +52,7 @@ def fill_terms(
             target[at] = np.float32(1) / max(value, np.float32(1 / LIMIT)) if invert else value
 
 
-@_compiled
+@_fused
 def scatter(starts: np.ndarray, bins: np.ndarray, terms: np.ndarray, tile: np.ndarray) -> None:
     """Write rows into the columns of `tile`, of shape (n_bins, n_rows)."""
     for row in range(tile.shape[1]):
@@ -59,7 +60,7 @@ def scatter(starts: np.ndarray, bins: np.ndarray, terms: np.ndarray, tile: np.nd
             tile[bins[at], row] = terms[at]
 
 
-@_compiled
+@_fused
 def sweep(
     tile: np.ndarray,
     starts: np.ndarray,
@@ -101,7 +102,7 @@ def sweep(
                     partial[lane] = 0
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def exact_chi2(
     left: tuple, right: tuple, rows: np.ndarray, columns: np.ndarray, distances: np.ndarray
 ) -> None:

@@ -8,8 +8,8 @@ so no outer product of a difference is ever formed.
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
+from taxokern._compiled import compiled
 from taxokern.metric._neighbours import nearest
 
 _MIN_PER_ANCHOR, _MAX_PER_ANCHOR = 2, 15  # targets, and as many impostors
@@ -143,7 +143,7 @@ class MarginLoss:
         return exact / self.count, (exact + excess) / self.count, slopes
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _measure(rows: np.ndarray, ends: np.ndarray, slots: np.ndarray, distances: np.ndarray) -> None:
     for pair in range(len(ends)):
         first, second = rows[ends[pair, 0]], rows[ends[pair, 1]]
@@ -154,7 +154,7 @@ def _measure(rows: np.ndarray, ends: np.ndarray, slots: np.ndarray, distances: n
         distances[slots[pair]] = total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _laplacian_times(
     rows: np.ndarray, ends: np.ndarray, slots: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
@@ -170,7 +170,7 @@ def _laplacian_times(
             to_second[column] -= step
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _hinge(
     distances: np.ndarray, n_targets: int, smoothing: np.float32, slopes: np.ndarray
 ) -> tuple[float, float]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
 from taxokern.kernels._internal import Nystrom
 from taxokern.mkl.solvers import _weights
@@ -219,7 +219,7 @@ class Descent:
         self.weights = weights
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _epoch(
     features: np.ndarray,
     rows: np.ndarray,

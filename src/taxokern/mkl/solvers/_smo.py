@@ -1,8 +1,8 @@
 """Sequential minimal optimisation for a quadratic over a box, at a constant sum."""
 
 import numpy as np
-from numba import njit
 
+from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
 
 _AT_BOUND = 1e30
@@ -39,7 +39,7 @@ def minimise_quadratic(
     return x, sum(finite) / len(finite)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def times_sparse(symmetric: np.ndarray, x: np.ndarray) -> np.ndarray:
     """``symmetric @ x``, reading only the rows where x is not 0."""
     product = np.zeros(len(x), symmetric.dtype)
@@ -51,14 +51,14 @@ def times_sparse(symmetric: np.ndarray, x: np.ndarray) -> np.ndarray:
     return product
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _ordered_bits(value: float) -> np.int32:
     """Return an int32 that sorts like `value`. LLVM vectorises integer maxima, not float ones."""
     bits = np.float32(value).view(np.int32)
     return np.int32(bits ^ (np.int32(bits >> 31) & 0x7FFFFFFF))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@compiled(fastmath=True, error_model="numpy")
 def _descend(
     hessian: np.ndarray,
     diagonal: np.ndarray,

@@ -1,8 +1,8 @@
 """The solver's passes over a kernel stack. Memory bandwidth limits them, so each reads little."""
 
 import numpy as np
-from numba import njit
 
+from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
 
 _LANES = 32  # rows are padded to whole unrolled vector loops
@@ -57,7 +57,7 @@ def kernel_scores(stack: np.ndarray, rows: np.ndarray, coef: np.ndarray) -> np.n
     return scores.reshape(len(coef), n, n_kernels)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pack(stack: np.ndarray, rows: np.ndarray, triangles: np.ndarray, starts: np.ndarray) -> None:
     n_kernels = stack.shape[2]
     for i in range(len(rows)):
@@ -73,7 +73,7 @@ def _pack(stack: np.ndarray, rows: np.ndarray, triangles: np.ndarray, starts: np
                 packed[m, j] = 0
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _combine(
     triangles: np.ndarray,
     starts: np.ndarray,
@@ -103,7 +103,7 @@ def _combine(
                 kernel[j, i] = kernel[i, j]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _multiply(
     triangles: np.ndarray, starts: np.ndarray, coef: np.ndarray, scores: np.ndarray
 ) -> None:
