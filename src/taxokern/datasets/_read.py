@@ -7,12 +7,11 @@ from itertools import chain
 from pathlib import Path
 
 from taxokern._messages import listed
-from taxokern.datasets import _options
+from taxokern.datasets import _options, _pairing
 from taxokern.datasets._dataset import Dataset, row_numbers
 from taxokern.datasets._options import Options, Source, kind_of, name_and_path
 from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_npz
 from taxokern.datasets.images._read import read_images
-from taxokern.datasets.labels import _label_file
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
 from taxokern.datasets.tables._layout import check_dropped, find_ids, without_dropped
 from taxokern.datasets.tables._read import dataset_from_tables, read_tables
@@ -165,7 +164,7 @@ def _listed_rows(batches: Iterable[Dataset], listing: Path) -> Iterator[Dataset]
             found += (batch := batch.take(rows)).items
             yield batch
     _options.listed_items(
-        listing, _label_file.match_ids(found)
+        listing, _pairing.match_ids(found)
     )  # reports lines that name no row, or two
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import row_numbers
 from taxokern.datasets._options import Options
+from taxokern.datasets._pairing import ID_COLUMNS
 from taxokern.datasets.labels._cells import find_label_column
-from taxokern.datasets.labels._label_file import ID_COLUMNS
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, is_number
 from taxokern.views._internal import source_column
