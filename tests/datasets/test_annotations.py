@@ -35,6 +35,23 @@ def test_voc_xml_has_difficult_as_unknown_and_no_parts(voc, source, labels):
     assert_array_equal(y, [[np.nan, 1], [1, 0], [1, 0], [0, 0]])
 
 
+@pytest.mark.parametrize(
+    ("folder", "image", "definition"),
+    [
+        ("VOC2007", "000005", "11-point"),
+        ("VOC2009", "2009_000001", "11-point"),
+        ("VOCdevkit/VOC2010", "2008_000002", "envelope"),
+        ("pascal_voc_2012", "a", "envelope"),
+        ("renamed", "2011_003271", "envelope"),
+        ("birds", "a", "11-point"),
+    ],
+)
+def test_voc_has_the_average_precision_of_its_year(touch, write, folder, image, definition):
+    touch(f"{folder}/JPEGImages/{image}.jpg")
+    write(f"{folder}/Annotations/{image}.xml", f"<annotation>{DOG}</annotation>")
+    assert read_dataset(folder).ap_definition == definition
+
+
 def test_every_voc_set_has_all_classes_and_only_annotated_images(voc, touch, write):
     touch("voc/JPEGImages/e.jpg")
     write("voc/ImageSets/Main/val.txt", "d\ne\nb\n")

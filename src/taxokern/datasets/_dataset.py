@@ -28,7 +28,7 @@ class Dataset:
         One label per item or, for multi-label data, a column of 0, 1 and NaN (unknown) per label.
     groups : ndarray of str of shape (n,), or None
         Items of one group, such as a patient, belong in one fold.
-    ap_definition : {"step", "11-point"}
+    ap_definition : {"step", "11-point", "envelope"}
         The definition of average precision that is customary for these data.
     class_paths : list of tuple of str, or None
         If the labels come from folders, the folders down to each class. They can make a taxonomy.
@@ -38,7 +38,7 @@ class Dataset:
     X: list[Path] | Views
     y: Labels | None = None
     groups: np.ndarray | None = None
-    ap_definition: Literal["step", "11-point"] = "step"
+    ap_definition: Literal["step", "11-point", "envelope"] = "step"
     class_paths: list[tuple[str, ...]] | None = None
 
     def __len__(self) -> int:

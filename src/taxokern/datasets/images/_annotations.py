@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -209,6 +209,17 @@ def is_voc(folder: Path) -> bool:
     """Return whether `folder` is laid out as a VOC dataset."""
     labels = (folder / "ImageSets" / "Main", folder / "Annotations")
     return (folder / "JPEGImages").is_dir() and any(map(Path.is_dir, labels))
+
+
+def voc_ap_definition(folders: Sequence[Path]) -> Literal["11-point", "envelope"]:
+    """Return the average precision of the folders' development kit, which changed in 2010."""
+
+    def is_2010_or_later(folder: Path) -> bool:
+        if year := re.search(r"voc\D?(20\d\d)", folder.resolve().name, re.IGNORECASE):
+            return int(year[1]) >= 2010
+        return any((folder / "JPEGImages").glob("201[0-2]_??????.*"))  # as in 2011_003271.jpg
+
+    return "envelope" if all(map(is_2010_or_later, folders)) else "11-point"
 
 
 def image_sets(folder: Path) -> dict[str, Path]:

@@ -26,7 +26,7 @@ def read_images(paths: Sequence[Path], options: Options) -> Dataset:
     dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
     vocs = [_annotations.is_voc(path) for path in paths]
     if all(vocs):
-        dataset.ap_definition = "11-point"
+        dataset.ap_definition = _annotations.voc_ap_definition(paths)
     if options.own_labels and any(vocs):
         parts: list[Labels] = [
             _annotations.voc_labels(path, options.split, part)
