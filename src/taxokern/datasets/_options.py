@@ -19,9 +19,9 @@ Matcher = Callable[[Path, Sequence[str]], list[int | None]]
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `read_dataset`, with the label file already read."""
+    """The arguments of `read_dataset`, with the label files already read."""
 
-    label_file: Table | None
+    label_files: Sequence[Table]
     split: str | None
     label_column: str
     groups: str | None
@@ -45,24 +45,25 @@ class Options:
     @property
     def own_labels(self) -> bool:
         """Whether labels are read from the sources themselves, not from a label file."""
-        return self.labelled and self.label_file is None
+        return self.labelled and not self.label_files
 
 
 def options_of(
     *,
-    labels: Source | None = None,
+    labels: Source | Sequence[Source] | None = None,
     split: Source | None = None,
     columns: Mapping[str, Sequence[str]] | None = None,
     labelled: bool = True,
     **others: Any,
 ) -> Options:
-    """Build `Options` from the keyword arguments of `read_dataset`, and read the label file."""
+    """Build `Options` from the keyword arguments of `read_dataset`, and read the label files."""
     for name in "drop", "na_values", "header", "ignore_folder":
         given = others.get(name) or []
         others[name] = [given] if isinstance(given, str) else list(given)
-    label_path = expand_home(labels) if labels is not None and labelled else None
+    labels = [labels] if isinstance(labels, str | os.PathLike) else labels or []
+    label_paths = dict.fromkeys(map(expand_home, labels if labelled else []))
     return Options(
-        label_file=read_label_file(label_path) if label_path else None,
+        label_files=[read_label_file(path) for path in label_paths],
         split=None if split is None else os.fspath(split),
         columns=columns,
         labelled=labelled,

@@ -120,20 +120,21 @@ def read_dataset(
 
 def _for_label_file(options: Options) -> Options:
     """Apply the options for tables to the label file, as the sources are not tables."""
-    file = options.label_file
+    files = options.label_files
     if options.training and options.transpose:
         raise InputError(
             "--transpose applies only to feature tables. Leave it out.", option="transpose"
         )
-    if file is None:
+    if not files:
         if options.training and (options.drop or options.id_column):
             message = "--drop and --id-column apply only to tables. Leave them out."
             raise InputError(message, option="drop" if options.drop else "id_column")
         return options
-    if options.training and options.id_column and file.find(options.id_column) is None:
-        raise missing_column(file, options.id_column, "id_column")
-    check_dropped(file.columns, options)
-    return replace(options, label_file=without_dropped(file, options))
+    id_column = options.id_column
+    if options.training and id_column and all(file.find(id_column) is None for file in files):
+        raise missing_column(files[0], id_column, "id_column")
+    check_dropped([name for file in files for name in file.columns], options)
+    return replace(options, label_files=[without_dropped(file, options) for file in files])
 
 
 def read_batches(

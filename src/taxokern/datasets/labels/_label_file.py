@@ -35,8 +35,9 @@ def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
 
 def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
     """Apply the label file, if any, and leave out the items that have no label."""
-    if options.label_file is not None:
-        dataset = _attach_labels(dataset, options.label_file, match, options)
+    if options.label_files:
+        (table,) = options.label_files
+        dataset = _attach_labels(dataset, table, match, options)
     if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
         return dataset
     lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]

@@ -24,7 +24,7 @@ def arrange(tables: Mapping[str, Table], options: Options) -> dict[str, Table]:
     """Return `tables` without the columns of --drop, transposed if their rows are features."""
     kept = {view: without_dropped(table, options) for view, table in tables.items()}
     views = _to_transpose(kept, options)
-    everything = [*tables.values(), *filter(None, [options.label_file])]
+    everything = [*tables.values(), *options.label_files]
     header = [name for table in everything for name in table.columns]
     check_dropped([*header, *(name for view in views for name in kept[view].text(0))], options)
     if options.transpose and options.training:
@@ -90,8 +90,8 @@ def _to_transpose(tables: Mapping[str, Table], options: Options) -> list[str]:
         evidence[view] = _count(table.text(0), known) - _count(table.columns, known)
         if evidence[view]:
             ids.update(table.columns[1:] if evidence[view] > 0 else _row_names(table, options))
-    if options.label_file is not None:
-        ids.update(_row_names(options.label_file, options))
+    for file in options.label_files:
+        ids.update(_row_names(file, options))
     # Without --transpose, numbers are not evidence: columns are often numbered, as rows are.
     ids = {name.casefold() for name in ids if options.transpose or not is_number(name)} - {""}
 

@@ -35,14 +35,16 @@ def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Datase
     """Join `tables`, by view name, into one dataset."""
     # With a label file, --label-column refers to that file, and its labels are not features.
     table_options, reserved = options, [_cells.DEFAULT_LABEL_COLUMN]
-    if (file := options.label_file) is not None:
+    if options.label_files:
         table_options = replace(options, label_column=_cells.DEFAULT_LABEL_COLUMN)
-        options = replace(options, label_file=(file := _layout.without_dropped(file, options)))
+    label_files = [_layout.without_dropped(file, options) for file in options.label_files]
+    options = replace(options, label_files=label_files)
+    for file in label_files:
         column = _cells.find_label_column(file, options.label_column)
         reserved += file.columns if column is None else [file.columns[column]]
     tables = _layout.arrange(tables, table_options)
 
-    files, label_files = list(tables.values()), [] if file is None else [file]
+    files = list(tables.values())
     unnamed = [table for table in files if _layout.find_ids(table, options.id_column) is None]
     if options.id_column and options.training:
         if unnamed:
