@@ -67,8 +67,7 @@ def match_columns(
     """Return `block` with its columns in the expected order, if both sides name them."""
     if found is None or expected is None or list(found) == list(expected):
         return block
-    if isinstance(block, np.ndarray):
-        block, found = with_levels(name, block, found, expected)
+    block, found = with_levels(name, block, found, expected)
     require_same_names(f"columns of view {name!r}", found, expected)
     repeated = [column for column, count in Counter([*found, *expected]).items() if count > 2]
     if repeated:
@@ -121,26 +120,31 @@ def source_column(name: str) -> str:
 
 
 def with_levels(
-    view: str, block: np.ndarray, found: Sequence[str], expected: Sequence[str]
-) -> tuple[np.ndarray, list[str]]:
+    view: str, block: Block, found: Sequence[str], expected: Sequence[str]
+) -> tuple[Block, list[str]]:
     """Return `block` and its names, with each text column encoded by the expected levels."""
     wanted, given = levels_of(expected), levels_of(found)
-    parts, names, replaced = [], [], set()
+    if not wanted:
+        return block, list(found)
+    occurs = (block == 1).sum(axis=0) > 0
+    # A text column without any text in these rows looks like an empty column of numbers.
+    n_missing = (block != block).sum(axis=0)
+    empty = {found[j]: j for j in np.flatnonzero(n_missing == block.shape[0])}
+    sources, names, is_given, replaced = [], [], [], set()
     for column, levels in wanted.items():
         at = given.get(column, {})
-        # A text column without any text in these rows looks like an empty column of numbers.
-        sources = list(at.values()) or [j for j, name in enumerate(found) if name == column]
-        if not sources or not (at or np.isnan(block[:, sources]).all()):
+        if not at and column not in empty:
             continue
-        warn_of_unseen(view, column, [v for v in at if v not in levels and 1 in block[:, at[v]]])
-        zeros = block[:, sources[0]] * 0  # NaN where the cell is missing
-        parts += [block[:, at[level]] if level in at else zeros for level in levels]
+        positions = list(at.values()) or [empty[column]]
+        warn_of_unseen(view, column, [v for v in at if v not in levels and occurs[at[v]]])
+        sources += [at.get(level, positions[0]) for level in levels]
+        is_given += [level in at for level in levels]
         names += [level_name(column, level) for level in levels]
-        replaced.update(sources)
-    if not replaced:
-        return block, list(found)
+        replaced.update(positions)
     kept = [j for j in range(len(found)) if j not in replaced]
-    return np.column_stack([block[:, kept], *parts]), [found[j] for j in kept] + names
+    # A level that is not given is another one times 0, which stays NaN where the cell is missing.
+    factors = np.array([True] * len(kept) + is_given)
+    return as_block(view, block[:, kept + sources] * factors), [found[j] for j in kept] + names
 
 
 def warn_of_unseen(view: str, column: str, unseen: Sequence[str]) -> None:

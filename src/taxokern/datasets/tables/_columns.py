@@ -1,30 +1,30 @@
-"""Turn a table's columns into features, without copies of the label, the id or the group."""
+"""Turn a table's columns into features: numbers as they are, and a 0/1 column per text level."""
 
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from taxokern._messages import listed, warn
-from taxokern.datasets._dataset import Dataset
 from taxokern.datasets.labels._cells import MIN_ROWS
 from taxokern.datasets.tables._layout import ID_LIKE
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_missing, is_number, is_word, warn_of_twins
-from taxokern.views import Views
-from taxokern.views._internal import level_name, levels_of, source_column, warn_of_unseen
+from taxokern.views._internal import Block, level_name, levels_of, source_column, warn_of_unseen
 
 # Up to this many distinct numbers may be codes, such as grades. More are measurements.
 _MAX_CODES = 10
 _MIN_IDS = 5
+# A block is sparse if its levels make it wider than both of these.
+_MAX_DENSE_FEATURES, _MAX_FEATURES_PER_COLUMN = 256, 8
+_UNSEEN, _MISSING = -1, -2
 # A number with a bound, a currency, thousands separators or a unit.
 _QUANTITY = re.compile(r"[<>≤≥~=$€£ ]*[+-]?[.,]?\d[\d.,'\s]*\D{0,8}")
 
-Features = tuple[np.ndarray, list[str]]
+Features = tuple[Block, list[str]]
 
 
 def new_features(table: Table, candidates: Sequence[int], training: bool) -> Features:
@@ -39,7 +39,7 @@ def new_features(table: Table, candidates: Sequence[int], training: bool) -> Fea
 
     levels, unique = {}, []
     for j in table.text_columns(columns):
-        counts = Counter(cell for cell in table.text(j) if not is_missing(cell))
+        counts = Counter({c: n for c, n in Counter(table.text(j)).items() if not is_missing(c)})
         if _are_measurements(counts):
             raise _word_among_numbers(table, j)
         if _are_ids(counts, training):
@@ -82,27 +82,74 @@ def features_as_in_training(
     if ignored := [name for name in new if not ID_LIKE.fullmatch(name)]:
         warn(f"View {view!r}: ignored {listed(ignored)}, as the model has no such column.")
     for j, known in levels.items():
-        unseen = {cell for cell in table.text(j) if not is_missing(cell)} - {*known}
+        unseen = (cell for cell in {*table.text(j)} - {*known} if not is_missing(cell))
         warn_of_unseen(view, table.columns[j], sorted(unseen))
     return _encoded(table, columns, levels)
 
 
+def placed(values: Block, rows: Sequence[int] | np.ndarray, n_rows: int) -> Block:
+    """Return a block of `n_rows` with `values` at `rows`. The caller marks the others absent."""
+    if len(rows) == n_rows and (np.diff(rows) == 1).all():
+        return values
+    if isinstance(values, np.ndarray):
+        block = np.full((n_rows, values.shape[1]), np.nan)
+        block[rows] = values
+        return block
+    moves = np.ones(len(rows)), (rows, np.arange(len(rows)))
+    return sparse.csr_array(moves, shape=(n_rows, len(rows))) @ values
+
+
+def absent_block(n_rows: int, names: Sequence[str]) -> Block:
+    """Return a block with these columns for rows that all lack it."""
+    shape = n_rows, len(names)
+    n_sources = len({*map(source_column, names)})
+    return sparse.csr_array(shape) if _is_sparse(len(names), n_sources) else np.full(shape, np.nan)
+
+
+def _is_sparse(n_features: int, n_columns: int) -> bool:
+    """Return whether a table's columns have so many levels that most features are 0."""
+    return n_features > max(_MAX_DENSE_FEATURES, _MAX_FEATURES_PER_COLUMN * n_columns)
+
+
 def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str]]) -> Features:
     numeric = [j for j in columns if j not in levels]
-    numbers = table.numbers(numeric) if numeric else np.empty((len(table.rows), 0))
+    numbers = table.numbers(numeric) if numeric else np.empty((len(table.lines), 0))
     if not levels:
         return numbers, [table.columns[j] for j in columns]
-    parts, names, next_numbers = [], [], iter(numbers.T)
-    for j in columns:
+    names: list[str] = []
+    # Each cell sets one feature: to its number, or to 1 for its level. Missing text is NaN.
+    shape = len(columns), len(numbers)
+    positions, values, next_numbers = np.empty(shape, np.int32), np.empty(shape), iter(numbers.T)
+    for at, j in enumerate(columns):
         if j in levels:
-            cells = table.text(j)
-            marks = np.array(cells)[:, None] == np.array(levels[j])
-            parts.append(np.where([[is_missing(cell)] for cell in cells], np.nan, marks))
+            codes = _level_codes(table.text(j), levels[j])
+            positions[at] = len(names) + codes.clip(0)
+            values[at] = np.where(codes == _MISSING, np.nan, codes != _UNSEEN)
             names += [level_name(table.columns[j], level) for level in levels[j]]
         else:
-            parts.append(next(next_numbers))
+            positions[at], values[at] = len(names), next(next_numbers)
             names.append(table.columns[j])
-    return np.column_stack(parts), names
+    widths = np.array([len(levels[j]) if j in levels else 1 for j in columns])
+    block = _spread(values.T, positions.T, widths)
+    return block if _is_sparse(len(names), len(columns)) else block.toarray(), names
+
+
+def _level_codes(cells: list[str], levels: list[str]) -> np.ndarray:
+    """Return the position of each cell among `levels`, or else `_MISSING` or `_UNSEEN`."""
+    codes = dict.fromkeys(cells, _UNSEEN) | {level: code for code, level in enumerate(levels)}
+    codes |= {cell: _MISSING for cell in codes if is_missing(cell)}
+    return np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells))
+
+
+def _spread(values: np.ndarray, positions: np.ndarray, widths: np.ndarray) -> sparse.csr_array:
+    """Put each value at its position in the row. NaN fills all `widths` features of its column."""
+    counts = np.where(np.isnan(values), widths, values != 0)
+    starts = np.r_[0, counts.sum(axis=1).cumsum()]
+    counts = counts.ravel()
+    indices = np.repeat(positions.ravel() - (counts.cumsum() - counts), counts)
+    indices += np.arange(len(indices))
+    shape = len(values), widths.sum()
+    return sparse.csr_array((np.repeat(values.ravel(), counts), indices, starts), shape=shape)
 
 
 def _are_measurements(counts: Counter[str]) -> bool:
@@ -148,88 +195,3 @@ def _warn_of_text(table: Table, levels: Mapping[int, list[str]], unique: Sequenc
         warn(f"{table.path}: the text in {names} is read as categories, a 0/1 column for each.")
     for j, known in levels.items():
         warn_of_twins(f"{table.path}, column {table.columns[j]!r}", known, "categories")
-
-
-def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
-    """Remove the features that repeat the labels, the groups or, if `named`, the ids.
-
-    Categories that occur in no row of `dataset` are removed too.
-    """
-    X, y = dataset.X, dataset.y
-    assert isinstance(X, Views)
-    originals = [("id", np.array(dataset.items))] if named else []
-    if dataset.groups is not None:
-        originals.append(("group", dataset.groups))
-    if isinstance(y, pd.DataFrame):
-        originals += [("label", column.to_numpy()) for _, column in y.items()]
-        originals.append(("label", np.unique(y.fillna(-1), axis=0, return_inverse=True)[1].ravel()))
-    elif y is not None:
-        originals.append(("label", y))
-
-    views, columns = [], {}
-    for view in X.names:
-        block, names = np.asarray(X[view]), X.columns[view]
-        text = levels_of(names)
-        is_level = np.isin(np.arange(len(names)), [j for at in text.values() for j in at.values()])
-        kept = ~is_level | (block == 1).any(axis=0)
-        for role, cells in originals:
-            copies = _equal(block, cells)
-            # A measurement may well be unique to each row or patient, but hardly to each class.
-            if role == "label" and isinstance(y, np.ndarray):
-                copies |= _recoded(block, cells)
-            copies &= ~is_level
-            for levels in text.values():
-                copies[list(levels.values())] = _is_text_copy(block, levels, cells)
-            if (copies := copies & kept).any():
-                found = dict.fromkeys(source_column(names[j]) for j in np.flatnonzero(copies))
-                warn(f"View {view!r}: left out {listed(found)}, a copy of the {role}.")
-                kept &= ~copies
-        if kept.any():
-            views.append(view)
-            if not kept.all():
-                columns[view] = kept
-    if not views:
-        raise InputError("Every column repeats the label, the id or the group. Add features.")
-    return replace(dataset, X=X.select(views, columns=columns))
-
-
-def _equal(block: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Return, per column, whether it holds the numbers in `cells` wherever both are known."""
-    values = np.asarray(pd.to_numeric(cells, errors="coerce"), dtype=float)[:, None]
-    known = ~np.isnan(block) & ~np.isnan(values)
-    copies = (known.sum(axis=0) >= MIN_ROWS) & ((block == values) | ~known).all(axis=0)
-    for j in np.flatnonzero(copies):
-        copies[j] = np.ptp(block[known[:, j], j]) > 0
-    return copies
-
-
-def _recoded(block: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Return, per column, whether it is a numeric code for `cells`, or one of their dummies.
-
-    A column that marks one class may be a true trait, so dummies count only as a whole set.
-    """
-    _, codes, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-    copies = np.zeros(block.shape[1], bool)
-    if len(cells) < 2 * len(sizes):
-        return copies
-    by_class, starts = block[np.argsort(codes)], np.cumsum(sizes) - sizes
-    low, high = np.fmin.reduceat(by_class, starts), np.fmax.reduceat(by_class, starts)
-    enough = (~np.isnan(block)).sum(axis=0) >= max(MIN_ROWS, 2 * len(sizes))
-    marked = {}
-    for j in np.flatnonzero(enough & ~(high > low).any(axis=0)):
-        values = low[~np.isnan(low[:, j]), j]
-        copies[j] = len(set(values)) == len(values) > 1
-        if np.count_nonzero(values) == 1:
-            marked[j] = np.nanargmax(np.abs(low[:, j]))
-    if len(set(marked.values())) >= max(len(sizes) - 1, 2):
-        copies[list(marked)] = True
-    return copies
-
-
-def _is_text_copy(block: np.ndarray, levels: dict[str, int], cells: np.ndarray) -> bool:
-    marks = block[:, list(levels.values())]
-    known, codes = ~np.isnan(marks[:, 0]), marks.argmax(axis=1)
-    same = (np.array(list(levels))[codes] == cells.astype(str))[known]
-    if len(set(codes[known])) > 1 and same.all():
-        return True
-    return bool(_recoded(np.where(known, codes, np.nan)[:, None], cells)[0])

@@ -12,7 +12,13 @@ from taxokern.datasets._options import Options
 from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._label_file import select_rows
 from taxokern.datasets.tables import _layout
-from taxokern.datasets.tables._columns import features_as_in_training, new_features, without_copies
+from taxokern.datasets.tables._columns import (
+    absent_block,
+    features_as_in_training,
+    new_features,
+    placed,
+)
+from taxokern.datasets.tables._copies import without_copies
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, is_number, read_table
 from taxokern.views import Views
@@ -105,8 +111,7 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
         else:
             values, columns = new_features(table, candidates[name], options.labelled)
         if columns:  # A table may bring only labels or groups.
-            blocks[view], names[view] = np.full((len(items), len(columns)), np.nan), columns
-            blocks[view][place] = values
+            blocks[view], names[view] = placed(values, place, len(items)), columns
             if len(place) < len(items):
                 absent[view] = ~np.isin(np.arange(len(items)), place)
     if not blocks:
@@ -114,7 +119,7 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
     for view, trained in (options.columns or {}).items():
         if view not in blocks:
             warn(f"No table is given for view {view!r}, so every row lacks it.")
-            blocks[view], names[view] = np.full((len(items), len(trained)), np.nan), list(trained)
+            blocks[view], names[view] = absent_block(len(items), trained), list(trained)
             absent[view] = np.ones(len(items), bool)
     source = next((t for t, j in zip(files, labels, strict=True) if j is not None), files[0])
     return Dataset(
