@@ -1,11 +1,12 @@
 """The cells of a table, which stay text until they are asked for as numbers."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
@@ -94,6 +95,28 @@ class Table:
     delimiter: str
     column_lines: list[int] | None = None
     marks: DecimalMarks = field(default_factory=DecimalMarks, compare=False)
+
+    @classmethod
+    def from_text(cls, path: Path, columns: Mapping[str, Sequence[str]], **others: Any) -> Self:
+        """Build a table from the cells of each column. Its rows are numbered from 1."""
+        rows = list(map(SEP.join, zip(*columns.values(), strict=True)))
+        return cls(path, list(columns), rows, list(range(1, len(rows) + 1)), ",", **others)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, rows: Sequence[int]) -> Self:
+        """Return the table with only these rows."""
+        lines = [self.lines[i] for i in rows]
+        return replace(self, rows=[self.rows[i] for i in rows], lines=lines)
+
+    def is_missing(self, cell: str) -> bool:
+        """Return whether a cell of a text feature is missing."""
+        return is_missing(cell)
+
+    def is_surely_missing(self, cell: str) -> bool:
+        """Return whether a cell is missing even as a label, where "NA" may be a class."""
+        return not cell
 
     def find(self, *names: str) -> int | None:
         """Return the position of the first of `names` in the header. Case only breaks ties."""
