@@ -1,7 +1,9 @@
-"""Parsing the memory budget, and formatting sizes for messages."""
+"""The memory that is available, the budget, and sizes in messages."""
 
 import re
+from contextlib import suppress
 from numbers import Real
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -10,13 +12,38 @@ from taxokern.exceptions import InputError
 _DEFAULT_FRACTION = 0.5
 _INTERPRETER = 500 * 10**6  # Python, the libraries, and the chunks in which kernels are computed
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])(I?)B?|B)\s*", re.IGNORECASE)
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The file with the limit, by controller. Version 2 of cgroups names no controller.
+_LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+
+
+def total_memory() -> int:
+    """Return the machine's memory in bytes, or the limit of the container or batch job if lower."""
+    sizes = [psutil.virtual_memory().total]
+    for file in _limit_files():
+        with suppress(OSError, ValueError):  # No such group, or "max".
+            sizes.append(int(file.read_text()))
+    return min(sizes)
+
+
+def _limit_files() -> list[Path]:
+    """Return the files that may limit this process: those of its cgroups, and of all above them."""
+    files = []
+    with suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            group = PurePosixPath(path.lstrip("/"))
+            for name in _LIMIT_FILES.keys() & controllers.split(","):
+                folders = (_CGROUP_ROOT / name / part for part in (group, *group.parents))
+                files += [folder / _LIMIT_FILES[name] for folder in folders]
+    return files
 
 
 def budget_bytes(max_memory: float | str | None) -> int:
-    """Convert a number or a text such as "4GB" or "512 MiB" to bytes. None is half of the RAM."""
+    """Convert a number or a text such as "4GB" or "512 MiB" to bytes. None is half of all."""
     size = 0.0
     if max_memory is None:
-        size = psutil.virtual_memory().total * _DEFAULT_FRACTION
+        size = total_memory() * _DEFAULT_FRACTION
     elif isinstance(max_memory, Real):
         size = float(max_memory)
     elif isinstance(max_memory, str) and (match := _SIZE.fullmatch(max_memory)):

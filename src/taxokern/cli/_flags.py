@@ -102,7 +102,7 @@ _MKL = {
     "--memory": _flag(
         "SIZE",
         "The memory budget, such as 4GB. Beyond it, fit and compare approximate the kernels. "
-        "Default: half of the machine's memory.",
+        "Default: half of the machine's or container's memory.",
     ),
     "--landmarks": _flag("N", "Approximate the kernels from N rows. Default: if needed.", min=2),
 }

@@ -7,10 +7,9 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-import psutil
 from scipy import sparse
 
-from taxokern._memory import size_text
+from taxokern._memory import size_text, total_memory
 from taxokern.exceptions import InputError
 
 # What reading an array from a damaged archive raises. A flipped flag gives the RuntimeError.
@@ -23,7 +22,7 @@ class TooLargeError(InputError):
 
 def unpacked_size(archive: ZipFile, path: object) -> int:
     """Return the total size of the members, after checking that it fits in memory."""
-    size, memory = sum(info.file_size for info in archive.infolist()), psutil.virtual_memory().total
+    size, memory = sum(info.file_size for info in archive.infolist()), total_memory()
     if size > memory:
         raise TooLargeError(
             f"{path} unpacks to {size_text(size)}, and this machine has {size_text(memory)} of "
