@@ -6,6 +6,7 @@ flags that `_flags.py` lists for those groups.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import fields
 from functools import wraps
 from inspect import Parameter, Signature, signature
@@ -14,6 +15,7 @@ from typing import Annotated, Any, get_args, get_type_hints
 from typer import Option
 from typer.core import TyperCommand, TyperGroup
 
+from taxokern._messages import listed
 from taxokern.cli._flags import GROUPS, Debug
 from taxokern.workflows._internal import Options, flag_of
 
@@ -48,7 +50,21 @@ def _parameter(name: str, annotation: Any, default: Any) -> Parameter:
 
 
 class Command(TyperCommand):
-    """A command whose help lists its options by section, in plain text."""
+    """A command that loses no repeated option, and whose help lists its options by section."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # The parser keeps only an option's last value, so a copy that takes lists looks first.
+        listing = copy(self)
+        listing.params = [copy(parameter) for parameter in self.params]
+        single = [parameter for parameter in listing.params if _takes_one_value(parameter)]
+        for parameter in single:
+            parameter.multiple = True
+        given = listing.make_parser(ctx).parse_args(list(args))[0]
+        for parameter in single:
+            if len(values := dict.fromkeys(given.get(parameter.name, ()))) > 1:
+                flag = " / ".join(parameter.opts)
+                ctx.fail(f"{flag} takes one value, but was given {listed(values)}. Keep one.")
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         rows = []
@@ -59,6 +75,10 @@ class Command(TyperCommand):
             else:
                 rows.append((getattr(parameter, "rich_help_panel", None) or "Options", name, text))
         _write_sections(formatter, rows)
+
+
+def _takes_one_value(parameter: Any) -> bool:
+    return parameter.param_type_name == "option" and not (parameter.is_flag or parameter.multiple)
 
 
 class Commands(TyperGroup):

@@ -113,14 +113,18 @@ def _numbers(flag: str, values: list[str]) -> list[float]:
 def _for_all_or_per_view(
     flag: str, values: list[str], choices: tuple[str, ...]
 ) -> str | dict[str, str]:
-    per_view = {view: choice for view, _, choice in (value.rpartition("=") for value in values)}
-    for choice in per_view.values():
+    per_view: dict[str, str] = {}
+    for view, _, choice in (value.rpartition("=") for value in values):
         if choice not in choices:
             message = f"{flag} must be one of {', '.join(sorted(choices))}, not {choice!r}."
             raise InputError(message, option=flag)
+        if per_view.setdefault(view, choice) != choice:
+            views = f"view {view!r}" if view else "all views"
+            message = f"{flag} gives {views} both {per_view[view]!r} and {choice!r}. Keep one."
+            raise InputError(message, option=flag)
     if "" not in per_view:
         return per_view
-    if len(values) > 1:
+    if len(per_view) > 1:
         raise InputError(f"Give {flag} once for all views, or as VIEW=NAME each time.", option=flag)
     return per_view[""]
 
