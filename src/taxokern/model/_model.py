@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
@@ -23,6 +25,7 @@ from taxokern.selection._internal import Summary, background_of, summary_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
+from taxokern.views._internal import count_columns
 
 
 def _learner_has(*methods: str) -> Callable[["Model"], bool]:
@@ -96,7 +99,16 @@ class Model(ClassifierMixin, BaseEstimator):
     taxonomy: Taxonomy | str | list[Taxonomy | str] | None = None
     metadata: dict[str, Any] | None = None
 
-    def fit(self, X: Any, y: Any, *, items: Sequence[str] | None = None, **row_params: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        items: Sequence[str] | None = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        **row_params: Any,
+    ) -> Self:
         """Learn the codebooks and the attributes, if there are any, and then the learner.
 
         Parameters
@@ -105,10 +117,10 @@ class Model(ClassifierMixin, BaseEstimator):
         y : array of shape (n_rows,), or of shape (n_rows, n_labels) with 0, 1 and NaN
         items : list of str, optional
             The rows' names, for `items_`. By default the images' paths, or numbers from 1.
-        **row_params : arrays of shape (n_rows,)
-            For the learner's `fit`, such as `sample_weight` and `groups`. Copies of an image
-            join one group.
+        sample_weight, groups, **row_params : arrays of shape (n_rows,), optional
+            For the learner's `fit`. Copies of an image join one group.
         """
+        row_params |= {"sample_weight": sample_weight, "groups": groups}
         row_params = {name: value for name, value in row_params.items() if value is not None}
         check_consistent_length(X, y, items, *row_params.values())
         if (self.features is None) != isinstance(X, Views):
@@ -116,7 +128,7 @@ class Model(ClassifierMixin, BaseEstimator):
                 "Fit Model(features=ImageFeatures()) on images, and Model() on Views. "
                 'Wrap a table as Views({"name": table}).'
             )
-        learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
+        learner = clone(self._learner())
         if takes_kernels(learner) and not (self.features is None and self.attributes is None):
             raise InputError("Precomputed kernels go with neither features nor attributes.")
         taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
@@ -125,7 +137,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
         names = np.array(default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
-        hashes, rows, folder, groups = None, None, None, row_params.get("groups")
+        hashes, rows, folder = None, None, None
         if features is not None:
             images = list_images(X)
             X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
@@ -152,7 +164,7 @@ class Model(ClassifierMixin, BaseEstimator):
         self.items_, self.rows_, self.folder_ = names, rows, folder
         self.image_hashes_ = None if hashes is None else np.unique(hashes)
         self.block_names_, self.columns_ = X.names, X.columns
-        self.n_features_in_, self._fingerprint = X.shape[1], X.fingerprint
+        self.n_features_in_, self._fingerprint = count_columns(X), X.fingerprint
         return self
 
     @property
@@ -232,6 +244,30 @@ class Model(ClassifierMixin, BaseEstimator):
         inputs = self.inputs(X)
         return self.learner_.score(inputs, y, sample_weight=sample_weight)
 
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return what scikit-learn routes to this model, if metadata routing is enabled.
+
+        A request that is not set on the model is the learner's. If neither sets it, `groups` are
+        requested whenever the learner takes them.
+        """
+        routing, learner = super().get_metadata_routing(), self._learner()
+        defaults = {"groups": has_fit_parameter(learner, "groups")}
+        for method in "fit", "score":
+            own = getattr(routing, method)
+            unset = [name for name, request in own.requests.items() if request is None]
+            inherited = defaults | _requests_of(learner, method, unset)
+            for name in unset:
+                own.add_request(param=name, alias=inherited.get(name))
+        return routing
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = takes_kernels(self.learner)
+        return tags
+
+    def _learner(self) -> Any:
+        return MKLClassifierCV(missing="impute") if self.learner is None else self.learner
+
     def _check_codebooks(self, X: Views) -> None:
         """Two runs of k-means give features of the same names and shapes, but other meanings."""
         trained = self._fingerprint if self.features_ is None else self.features_.fingerprint_
@@ -251,6 +287,15 @@ class Model(ClassifierMixin, BaseEstimator):
         if summary.taxonomy is None and self.taxonomy_ is not None:
             return replace(summary, taxonomy=fit_labels(self.taxonomy_, self.classes_)[0])
         return summary
+
+
+def _requests_of(learner: Any, method: str, names: list[str]) -> dict[str, bool | str]:
+    """Return the metadata requests that are set for a method of `learner`."""
+    routing = get_routing_for_object(learner)
+    if not isinstance(routing, MetadataRequest):  # a router, such as a Pipeline
+        return dict.fromkeys(routing.consumes(method, names), True)
+    requests = getattr(routing, method).requests
+    return {name: request for name, request in requests.items() if request is not None}
 
 
 def takes_kernels(learner: Any) -> bool:

@@ -10,7 +10,7 @@ import pandas as pd
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.views._blocks import as_block, view_error
-from taxokern.views._views import Views
+from taxokern.views._views import Views, count_columns
 
 
 def check_table(estimator: Any, X: Any, **options: Any) -> Any:
@@ -31,7 +31,7 @@ def estimator_views(estimator: Any, X: Any, views: Any, *, reset: bool) -> Views
                 raise InputError(
                     "X is a Views, which names its own views. Leave views=None.", option="views"
                 )
-            estimator.n_features_in_ = X.shape[1]
+            estimator.n_features_in_ = count_columns(X)
         return X
     # The views check a DataFrame's types, and the kernels look for NaN: they can say where.
     skip = isinstance(X, pd.DataFrame)

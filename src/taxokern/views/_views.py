@@ -16,13 +16,15 @@ from taxokern.views._kernel_types import check_kernel_and_scale
 # The arguments of Views that are keyed by block, and those keyed by view.
 _PER_BLOCK = ("blocks", "kernels", "scales", "absent", "columns")
 _PER_VIEW = ("products", "families")
+_ASYMMETRY = 0.01  # of the range of a row
 
 
 class Views:
     """Named blocks of features that describe the same rows.
 
     Each block is one view and gets one kernel, unless it is a factor of a product.
-    ``X["name"]`` is a block, and ``X[rows]`` is a `Views` of those rows.
+    ``X["name"]`` is a block, and ``X[rows]`` is a `Views` of those rows. If the blocks are square
+    kernels, ``X[np.ix_(rows, columns)]`` cuts each of them.
 
     Parameters
     ----------
@@ -107,8 +109,13 @@ class Views:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """The number of rows, and the number of columns in all blocks together."""
-        return len(self), sum(block.shape[1] for block in self.blocks.values())
+        """The number of rows, and the number of columns in all blocks together.
+
+        Square kernels share their columns, so their shape is (n_rows, n_rows). scikit-learn
+        needs this to cross-validate them.
+        """
+        are_kernels = all(map(_is_square_kernel, self.blocks.values()))
+        return len(self), len(self) if are_kernels else count_columns(self)
 
     def __len__(self) -> int:
         return next(iter(self.blocks.values())).shape[0]
@@ -129,6 +136,8 @@ class Views:
             if key not in self.blocks:
                 raise KeyError(f"There is no block {key!r}. The blocks are {listed(self.names)}.")
             return self.blocks[key]
+        if isinstance(key, tuple) and [np.ndim(part) for part in key] == [2, 2]:
+            return self._crossed(*key)
         rows = self._rows(key)
         return self._replace(
             blocks={name: block[rows] for name, block in self.blocks.items()},
@@ -238,6 +247,13 @@ class Views:
         arguments = {name: getattr(self, name) for name in (*_PER_BLOCK, *_PER_VIEW, "fingerprint")}
         return Views(**arguments | changes)
 
+    def _crossed(self, rows: np.ndarray, columns: np.ndarray) -> "Views":
+        """Return ``self[np.ix_(rows, columns)]``, as scikit-learn cuts kernels into folds."""
+        if self.shape[0] != self.shape[1] or (np.shape(rows)[1], len(columns)) != (1, 1):
+            raise TypeError("Views is indexed by rows only, or by numpy.ix_ if it holds kernels.")
+        kept = dict.fromkeys(self.names, columns[0])
+        return self[np.ravel(rows)].select(self.view_names, columns=kept)
+
     def _rows(self, key: Any) -> slice | np.ndarray:
         if isinstance(key, tuple):
             columns = key[1] if len(key) == 2 else ...
@@ -295,6 +311,19 @@ class Views:
                     f"not {mask.dtype} of shape {mask.shape}.",
                     view=name,
                 )
+
+
+def count_columns(X: Views) -> int:
+    """Return the number of columns in all blocks together."""
+    return sum(block.shape[1] for block in X.blocks.values())
+
+
+def _is_square_kernel(block: Block) -> bool:
+    """Tell a kernel from features that happen to be square: its first row is its first column."""
+    if not isinstance(block, np.ndarray) or block.shape[0] != block.shape[1]:
+        return False
+    row, column = block[0].astype(float), block[:, 0].astype(float)
+    return np.allclose(row, column, atol=_ASYMMETRY * np.nan_to_num(np.ptp(row)), equal_nan=True)
 
 
 def replace_blocks(X: Views, blocks: Mapping[str, Any]) -> Views:
