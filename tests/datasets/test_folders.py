@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from taxokern.datasets import read_dataset
+from taxokern.datasets._internal import spelled_as
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -32,7 +33,7 @@ def test_one_name_under_two_parents_stays_two_classes(touch):
     assert data.y.tolist() == ["bird > crane", "owl", "owl", "machine > crane"]
 
 
-@pytest.mark.parametrize(("name", "message"), [("2.jpg", "without a label"), ("c/2.HEIC", "HEIC")])
+@pytest.mark.parametrize(("name", "message"), [("2.jpg", "without a label"), ("c/2.NEF", "raw")])
 def test_images_left_out_are_counted(touch, name, message):
     touch("d/c/1.jpg", f"d/{name}")
     with pytest.warns(UserWarning, match=f"Left out 1 .*{message}"):
@@ -129,3 +130,128 @@ def test_a_class_has_one_name_in_every_split(touch, write):
         assert read_dataset("d", split="test").y.tolist() == ["bird > crane", "owl"]
     with pytest.warns(UserWarning, match="share a name"):
         assert read_dataset("d/train", split=one).y.tolist() == ["machine > crane"]
+
+
+def classes(*sources, **options):
+    return read_dataset(list(sources) or "d", **options).y.tolist()
+
+
+@pytest.mark.parametrize("name", ["train", "Test", "valid", "bullet_train", "test_tube"])
+def test_a_class_may_be_named_like_a_split(touch, name):
+    names = sorted(["bus", "val", name])
+    touch(*(f"d/{split}/{n}/1.jpg" for split in ("train", "test") for n in names))
+    touch(*(f"e/{n}/{split}/1.jpg" for split in ("train", "test") for n in names))
+    assert classes("d/train") == classes("d/test") == names
+    for root, depth in ("d", 1), ("e", 2):
+        for split in "train", "test":
+            data = read_dataset(root, split=split)
+            assert data.y.tolist() == names
+            assert {path.parts[depth] for path in data.X} == {split}
+
+
+def test_a_lone_or_nested_train_is_a_class(touch):
+    touch("d/animal/cat/1.jpg", "d/vehicle/train/1.jpg", "e/bullet_train/1.jpg", "e/train/1.jpg")
+    assert read_dataset("d").class_paths == [("animal", "cat"), ("vehicle", "train")]
+    assert classes("e") == ["bullet_train", "train"]
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        ("TRAINING", "Testing"),
+        ("train2017", "val2017"),
+        ("seg_train", "seg_test"),
+        ("train_set", "dev_set"),
+        ("TrainSet", "evalset"),
+        ("Training Data", "validation-data"),
+        ("Training", "PublicTest"),
+        ("train", "test1"),
+    ],
+)
+@pytest.mark.parametrize("layout", ["d/{0}/{1}/1.jpg", "d/{1}/{0}/1.jpg", "d/{0}/{0}/{1}/1.jpg"])
+def test_splits_in_any_spelling_are_never_pooled(touch, splits, layout):
+    touch(*(layout.format(split, name) for split in splits for name in ("cat", "train")))
+    with pytest.raises(ValueError, match=f"divided into '{splits[0]}', '{splits[1]}'"):
+        read_dataset("d")
+    for split in splits:
+        data = read_dataset("d", split=split)
+        assert data.y.tolist() == ["cat", "train"]
+        assert [Path(layout.format(split, name)) for name in ("cat", "train")] == data.X
+
+
+def test_another_spelling_of_the_split_is_announced(touch):
+    touch("d/cat/train/1.jpg", "d/cat/test/1.jpg", "d/dog/Training/1.jpg", "d/dog/Testing/1.jpg")
+    with pytest.warns(UserWarning, match="--split train selects the folder 'Training'"):
+        assert classes(split="train") == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("other", ["extra/cat", "extra/train", "."])
+def test_images_beside_the_splits_are_counted(touch, other):
+    touch("d/train/cat/1.jpg", "d/train/dog/1.jpg", "d/test/cat/1.jpg", f"d/{other}/2.jpg")
+    with pytest.raises(ValueError, match="divided into 'train'"):
+        read_dataset("d")
+    with pytest.warns(UserWarning, match="leaves out 1 image outside the folders of splits"):
+        assert classes(split="train") == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    "layout", ["d/{}/images", "d/{}/JPEG", "d/{}/train", "d/train/{}", "d/train/{}/Photos"]
+)
+def test_a_folder_that_only_wraps_others_is_no_class(touch, layout):
+    touch(*(f"{layout.format(name)}/1.jpg" for name in ("cat", "dog")))
+    data = read_dataset("d")
+    assert (data.y.tolist(), data.class_paths) == (["cat", "dog"], [("cat",), ("dog",)])
+
+
+def test_images_is_a_class_among_other_classes(touch):
+    touch("d/images/1.jpg", "d/text/1.jpg", "d/cat/images/1.jpg")
+    assert classes() == ["cat", "images", "text"]
+
+
+def test_older_models_keep_their_names_for_wrapped_classes():
+    paths = [Path("d/test/cat/images/1.jpg"), Path("d/test/rail/train/1.jpg")]
+    known = ["cat > images", "rail > train"]
+    assert spelled_as(known, np.array(["cat", "train"]), paths).tolist() == known
+
+
+@pytest.mark.parametrize("name", ["unsorted", "Unlabeled", "_to sort", "New folder (2)"])
+def test_a_folder_that_looks_like_no_class_gets_a_notice(touch, name):
+    touch("d/cat/1.jpg", f"d/{name}/1.jpg")
+    with pytest.warns(UserWarning, match="--ignore-folder"):
+        assert name in classes()
+    assert classes(ignore_folder=name) == ["cat"]
+
+
+def test_ignored_folders(touch):
+    touch(*(f"d/{name}/{kind}/1.png" for name in ("cat", "dog") for kind in ("images", "masks")))
+    touch("d/old/deep/1.cr2", "t.csv")
+    assert classes(ignore_folder=["Masks", "d/old/"]) == ["cat", "dog"]
+    assert classes(ignore_folder=["cat/masks", "dog/masks", "old"]) == ["cat", "dog"]
+    with pytest.raises(ValueError, match=r"no folder in 'd' is called 'mask'\..*'masks'"):
+        read_dataset("d", ignore_folder=["old", "mask"])
+    with pytest.warns(UserWarning, match="is called 'mask'"):
+        assert (
+            len(read_dataset("d", ignore_folder=["old", "mask"], columns={}, labelled=False)) == 4
+        )
+    with pytest.raises(ValueError, match="only to folders of images"):
+        read_dataset("t.csv", ignore_folder="old")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("2.HEIC", r'1 HEIC photo.*pip install "\.\[heic\]"'),
+        ("2.avif", "1 AVIF photo.*upgrade pillow"),
+        ("2.RAF", "1 raw photo.*Convert"),
+        ("2.jxl", "1 JXL image.*Convert"),
+    ],
+)
+def test_formats_that_cannot_be_read_are_counted(touch, monkeypatch, name, message):
+    monkeypatch.setattr("taxokern.datasets.images._folders.find_spec", lambda name: None)
+    monkeypatch.setattr("PIL.Image.registered_extensions", dict)
+    files = touch("d/c/1.jpg", f"d/c/{name}")
+    for sources in "d", files:
+        with pytest.warns(UserWarning, match=f"Left out {message}"):
+            assert [Path(files[0])] == read_dataset(sources, labelled=False).X
+    with pytest.warns(UserWarning, match=message), pytest.raises(ValueError, match="no images"):
+        read_dataset(files[1], labelled=False)

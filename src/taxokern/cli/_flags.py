@@ -59,7 +59,9 @@ _READING = {
     "--drop": _flag("NAME,...", "Columns to ignore; * matches any text."),
     "--na-values": _flag("TEXT,...", "Further cell values that mean missing, such as -9999."),
     "--header": _flag("[FILE=]LINE", 'The line of a table that names its columns, or "none".'),
-    "--ignore-folder": _flag("NAME", "A folder of images to leave out, such as unsorted."),
+    "--ignore-folder": _flag(
+        "NAME", "A folder of images to leave out, such as unsorted; repeatable."
+    ),
     "--transpose": _flag(None, "Some tables have one row per feature, such as per gene."),
     "--precomputed": _flag(None, "DATA are kernel matrices, as tables, .npy files or an .npz."),
 }

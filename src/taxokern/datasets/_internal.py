@@ -4,4 +4,4 @@ from taxokern.datasets._options import kind_of, name_and_path, options_of
 from taxokern.datasets._read import read_batches
 from taxokern.datasets.arrays._kernels import read_new_kernels, read_training_kernels
 from taxokern.datasets.arrays._npz import write_npz
-from taxokern.datasets.images._folders import spelled_as
+from taxokern.datasets.images._classes import spelled_as

@@ -71,6 +71,9 @@ def read_dataset(
         categories. A view without a table is absent in every row.
     labelled : bool, default=True
         If False, labels are ignored and every item is kept.
+    ignore_folder : str or list of str, optional
+        Folders of images to leave out, at any depth: a name such as ``unsorted``, or the end of a
+        path such as ``train/masks``.
 
     Returns
     -------
@@ -104,6 +107,9 @@ def read_dataset(
         header=header,
         ignore_folder=ignore_folder,
     )
+    if options.ignore_folder and kind != "images":
+        message = "--ignore-folder applies only to folders of images. Leave it out."
+        raise InputError(message, option="ignore_folder")
     if kind == "tables":
         dataset = read_tables(named, options)
     else:

@@ -17,7 +17,7 @@ from taxokern.workflows._options import Options, ReadingOptions
 
 NEEDS_FEATURES = "needs features, not --precomputed kernels"
 # A model's metadata records every reading option but these, which are about one run's files.
-PER_RUN = ("labels", "split", "precomputed")
+PER_RUN = ("labels", "split", "ignore_folder", "precomputed")
 
 
 def read_data(

@@ -1,43 +1,102 @@
-"""Find images, and read their classes from the folders that hold them."""
+"""Find the images below a folder."""
 
 import os
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
-from taxokern._messages import listed, warn
+from taxokern._messages import count, listed, warn
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed
 
-IMAGE_SUFFIXES = frozenset(
-    {".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png"}
-    | {".pnm", ".ppm", ".tif", ".tiff", ".webp"}
+_READABLE = frozenset(
+    {".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm"}
+    | {".ppm", ".tif", ".tiff", ".webp"}
 )
-_CAMERA_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".heic", ".heif", ".nef", ".orf"})
+_HEIC = frozenset({".heic", ".heif", ".hif"})
+_RAW = frozenset(
+    {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".gpr", ".iiq", ".kdc", ".mrw", ".nef"}
+    | {".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"}
+)
+_OTHER = frozenset(
+    {".czi", ".dcm", ".exr", ".j2k", ".jpx", ".jxl", ".jxr", ".mpo", ".nd2", ".ndpi", ".pcx"}
+    | {".psd", ".svs", ".tga"}
+)
+IMAGE_SUFFIXES = _READABLE | _HEIC | _RAW | _OTHER | {".avif"}
 _JUNK = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN"})
-_STEP = " > "
-_SPLITS = frozenset({"train", "training", "trainval", "val", "valid", "validation", "test"})
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """An image's path, and the parts of that path below the folder that the user gave."""
+    """An image's path, and the parts of that path below the folder that the user gave.
+
+    `_classes.with_classes` sets `split`, the folder of its split, and `steps`, those to its class.
+    """
 
     path: Path
     parts: tuple[str, ...]
+    split: str = ""
+    steps: tuple[str, ...] = ()
 
 
-def find_images(root: Path) -> list[ImageFile]:
-    """Return all images below `root`, in an order that is the same on every system."""
-    images, unsupported = [], []
+def find_images(
+    roots: Sequence[Path], ignore: Sequence[str], must_match: bool
+) -> list[list[ImageFile]]:
+    """Return the images at or below each root, in an order that is the same on every system.
+
+    Folders whose path ends in one of `ignore` are left out. A name that matches no folder is an
+    error if `must_match`, and otherwise a warning.
+    """
+    matched: set[str] = set()
+    found = [
+        _walk(root, ignore, matched) if root.is_dir() else [ImageFile(root, (composed(root.name),))]
+        for root in roots
+    ]
+    if unmatched := [name for name in ignore if name not in matched]:
+        folders = sorted({name for part in found for image in part for name in image.parts[:-1]})
+        message = (
+            f"--ignore-folder: no folder in {listed(roots, 3)} is called {listed(unmatched)}. "
+            f"The folders of images are {listed(folders)}."
+        )
+        if must_match:
+            raise InputError(message, option="ignore_folder")
+        warn(message)
+
+    suffixes = {image.path.suffix.lower() for part in found for image in part}
+    obstacles = {suffix: _obstacle(suffix) for suffix in suffixes - _READABLE}
+    unreadable: dict[tuple[str, str], list[Path]] = {}
+    readable: list[list[ImageFile]] = [[] for _ in roots]
+    for part, kept in zip(found, readable, strict=True):
+        for image in part:
+            if obstacle := obstacles.get(image.path.suffix.lower()):
+                unreadable.setdefault(obstacle, []).append(image.path)
+            else:
+                kept.append(image)
+    for (noun, fix), paths in unreadable.items():
+        warn(f"Left out {count(len(paths), noun)}: {listed(paths, 3)}. {fix}")
+    for root, kept in zip(roots, readable, strict=True):
+        if not kept and (root.is_dir() or not any(readable)):
+            where = " outside the ignored folders" if matched else ""
+            fixes = "".join(f" {fix}" for fix in dict.fromkeys(fix for _, fix in unreadable))
+            raise InputError(
+                f"{root} holds no images (JPEG, PNG, TIFF, WebP, GIF or BMP){where}.{fixes}"
+            )
+    return readable
+
+
+def _walk(root: Path, ignore: Sequence[str], matched: set[str]) -> list[ImageFile]:
+    """Return the image files below `root`, and add the names of `ignore` it met to `matched`."""
+    images = []
     seen = {root.resolve(), *root.resolve().parents}
     pending: deque[tuple[Path, tuple[str, ...]]] = deque([(root, ())])
     while pending:
         folder, parts = pending.popleft()
         if parts:
+            if names := [name for name in ignore if _ends_in(folder, name)]:
+                matched.update(names)
+                continue
             if (real := folder.resolve()) in seen:
                 continue
             seen.add(real)
@@ -54,113 +113,23 @@ def find_images(root: Path) -> list[ImageFile]:
                 pending.appendleft((path, steps))
             elif path.suffix.lower() in IMAGE_SUFFIXES:
                 images.append(ImageFile(path, steps))
-            elif path.suffix.lower() in _CAMERA_SUFFIXES:
-                unsupported.append(path)
-    if unsupported:
-        warn(
-            f"Left out {len(unsupported)} HEIC or raw photos: {listed(unsupported, 3)}. "
-            "Convert them to JPEG or PNG to use them."
-        )
-    if not images:
-        raise InputError(f"{root} holds no images (JPEG, PNG, TIFF, WebP, GIF or BMP).")
     return sorted(images, key=lambda image: image.parts)
 
 
-def in_subfolder(root: Path, images: Sequence[ImageFile], split: str) -> list[ImageFile]:
-    """Return the images below a folder named `split`, as in ``train/cat`` or ``cat/train``."""
-    name = _split_name(split)
-    kept = [image for image in images if _split_of(image, _SPLITS | {name}) == name]
-    if not kept:
-        folders = _splits(images) or sorted({i.parts[0] for i in images if len(i.parts) > 1})
-        raise InputError(
-            f"--split {split} is neither a list file nor a folder of images in {root}. "
-            + (f"Choose one of {listed(folders)}." if folders else "Leave --split out."),
-            option="split",
-        )
-    return kept
+def _ends_in(folder: Path, name: str) -> bool:
+    tail = Path(composed(name).casefold().replace("\\", "/")).parts
+    return Path(composed(str(folder.absolute())).casefold()).parts[-len(tail) :] == tail
 
 
-def require_one_split(root: Path, images: Sequence[ImageFile]) -> None:
-    """Check that training and test images are not about to be pooled by accident."""
-    if splits := _splits(images):
-        raise InputError(
-            f"{root} is divided into {listed(splits)}, which are not classes. "
-            f"Choose one with --split, such as --split {splits[0]}, or rename it if it is a class.",
-            option="split",
-        )
+def _obstacle(suffix: str) -> tuple[str, str] | None:
+    """Return what to call files with this suffix and how to make them usable, unless they are."""
+    if suffix in _HEIC:
+        fix = 'To read HEIC, run in the taxokern checkout: pip install ".[heic]"'
+        return None if find_spec("pillow_heif") else ("HEIC photo", fix)
+    if suffix == ".avif":
+        from PIL import Image
 
-
-def class_names(
-    images: Sequence[ImageFile], split: str | None, all_images: Sequence[ImageFile]
-) -> np.ndarray:
-    """Return the name of each image's folder, or ``""`` if it is in no class folder.
-
-    If two folders share a name in any split of `all_images`, their paths are used in all splits.
-    """
-    not_classes = _not_classes(split)
-    paths = [_steps_to(image, not_classes) for image in images]
-    folders = sorted(set(paths) - {()})
-    if not folders:
-        raise InputError(
-            f"The images in {images[0].path.parent} have no labels. Give a folder that has one "
-            "subfolder per class, or a label file with --labels."
-        )
-    if any("JPEGImages" in steps for steps in folders):
-        raise InputError(
-            "JPEGImages is part of a VOC dataset, not a class. Give the folder that holds both "
-            "JPEGImages and Annotations or ImageSets, or a label file with --labels."
-        )
-    places = {
-        (_split_of(image, not_classes), _steps_to(image, not_classes)) for image in all_images
-    }
-    divided = any(part for part, _ in places)
-    uses: Counter[tuple[str | None, str]]
-    uses = Counter((part, steps[-1]) for part, steps in places if steps and (part or not divided))
-    uses.update((None, steps[-1]) for steps in folders)
-    shared = {name for (_, name), count in uses.items() if count > 1}
-    names = {steps: _STEP.join(steps) if steps[-1] in shared else steps[-1] for steps in folders}
-    if homonyms := [names[steps] for steps in folders if steps[-1] in shared]:
-        warn(f"Folders that share a name stay separate classes: {listed(homonyms)}.")
-    return np.array([names.get(steps, "") for steps in paths])
-
-
-def class_paths(images: Sequence[ImageFile], split: str | None) -> list[tuple[str, ...]]:
-    """Return the path to each folder that holds images, without the folders of splits."""
-    not_classes = _not_classes(split)
-    return sorted({_steps_to(image, not_classes) for image in images} - {()})
-
-
-def spelled_as(classes: Sequence[str], y: np.ndarray, paths: Sequence[Path]) -> np.ndarray:
-    """Respell "crane" in `y` as "bird > crane" if `classes` has that and the image is there."""
-    known = set(classes)
-
-    def spelling(label: str, path: Path) -> str:
-        steps = [composed(name) for name in path.parent.parts if name.casefold() not in _SPLITS]
-        if label in known or steps[-1:] != [label]:
-            return label
-        tails = (_STEP.join(steps[start:]) for start in range(len(steps)))
-        return next((tail for tail in tails if tail in known), label)
-
-    return np.array([spelling(label, path) for label, path in zip(y.tolist(), paths, strict=True)])
-
-
-def _not_classes(split: str | None) -> frozenset[str]:
-    return _SPLITS | {_split_name(split)} if split else _SPLITS
-
-
-def _steps_to(image: ImageFile, not_classes: frozenset[str]) -> tuple[str, ...]:
-    return tuple(name for name in image.parts[:-1] if name.casefold() not in not_classes)
-
-
-def _split_of(image: ImageFile, splits: frozenset[str]) -> str:
-    # The outermost such folder decides, so that test/train/1.jpg is a test image.
-    return next((name for name in map(str.casefold, image.parts[:-1]) if name in splits), "")
-
-
-def _splits(images: Sequence[ImageFile]) -> list[str]:
-    names = {name for image in images for name in image.parts[:-1] if name.casefold() in _SPLITS}
-    return sorted(names, key=lambda name: (not name.casefold().startswith("train"), name))
-
-
-def _split_name(split: str) -> str:
-    return composed(split).strip("/\\").casefold()
+        fix = "To read AVIF, run: pip install --upgrade pillow"
+        return None if suffix in Image.registered_extensions() else ("AVIF photo", fix)
+    noun = "raw photo" if suffix in _RAW else f"{suffix[1:].upper()} image"
+    return noun, "Convert such files to JPEG, PNG or TIFF to use them."

@@ -8,8 +8,8 @@ from pathlib import Path
 from taxokern._messages import listed
 from taxokern.datasets._dataset import Dataset, Labels, stack_labels
 from taxokern.datasets._options import Options, list_file, listed_items
-from taxokern.datasets.images import _annotations, _folders
-from taxokern.datasets.images._folders import ImageFile
+from taxokern.datasets.images import _annotations, _classes
+from taxokern.datasets.images._folders import ImageFile, find_images
 from taxokern.datasets.labels._label_file import with_labels
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed
@@ -19,32 +19,28 @@ _Key = tuple[str, ...]
 
 def read_images(paths: Sequence[Path], options: Options) -> Dataset:
     """Return the images at or below `paths`, without opening them."""
-    below = [_images_below(path) for path in paths]
+    vocs = [_annotations.is_voc(path) for path in paths]
+    roots = [path / "JPEGImages" if voc else path for path, voc in zip(paths, vocs, strict=True)]
+    below = find_images(roots, options.ignore_folder, must_match=options.training)
+    below = [_classes.with_classes(part, options.split) for part in below]
     found = [_in_split(path, part, options) for path, part in zip(paths, below, strict=True)]
     all_images = [image for part in below for image in part]
     images = [image for part in found for image in part]
     dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
-    vocs = [_annotations.is_voc(path) for path in paths]
     if all(vocs):
         dataset.ap_definition = _annotations.voc_ap_definition(paths)
     if options.own_labels and any(vocs):
         parts: list[Labels] = [
             _annotations.voc_labels(path, options.split, part)
             if voc
-            else _folders.class_names(part, options.split, all_images)
+            else _classes.class_names(part, all_images)
             for path, part, voc in zip(paths, found, vocs, strict=True)
         ]
         dataset.y = stack_labels(parts)
     elif options.own_labels:
-        dataset.y = _folders.class_names(images, options.split, all_images)
-        dataset.class_paths = _folders.class_paths(images, options.split)
+        dataset.y = _classes.class_names(images, all_images)
+        dataset.class_paths = _classes.class_paths(images)
     return with_labels(dataset, partial(_match_images, images=images), options)
-
-
-def _images_below(source: Path) -> list[ImageFile]:
-    if not source.is_dir():
-        return [ImageFile(source, (composed(source.name),))]
-    return _folders.find_images(source / "JPEGImages" if _annotations.is_voc(source) else source)
 
 
 def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[ImageFile]:
@@ -63,9 +59,9 @@ def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[I
     if listing is not None:
         return images
     if split:
-        return _folders.in_subfolder(source, images, split)
+        return _classes.in_split(source, images, split)
     if options.own_labels:
-        _folders.require_one_split(source, images)
+        _classes.require_one_split(source, images)
     return images
 
 
