@@ -144,7 +144,7 @@ GROUPS = {
 }
 FROM_MODEL = "groups transpose precomputed features seed"  # a saved model decides these
 
-_DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz archives."
+_DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz or .mat files."
 Data = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA)]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by fit.")]
 Report = Annotated[Path | None, option("--report", "FILE.html", "Also write an HTML report.")]

@@ -103,11 +103,13 @@ def name_and_path(source: Source) -> tuple[str | None, Path]:
 
 
 def kind_of(sources: Sequence[Source]) -> str:
-    """Return the kind that all `sources` share: "images", "tables" or "archives"."""
+    """Return the kind that all `sources` share: "images", "tables", "archives" or "matlab"."""
     named, kinds = list(map(name_and_path, sources)), {}
     for name, path in named:
         if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
             kind = "images"
+        elif path.suffix.lower() == ".mat":
+            kind = "matlab"
         else:
             kind = "archives" if path.suffix.lower() == ".npz" else "tables"
         if path.suffix.lower() in (".json", ".xml") and kind == "tables":
@@ -127,7 +129,7 @@ def kind_of(sources: Sequence[Source]) -> str:
     if len(kinds) > 1:
         raise InputError(
             f"{listed(kinds.values())} cannot be read together. Give only images, only tables or "
-            "only .npz archives. Give a label file with --labels."
+            "only .npz or .mat files. Give a label file with --labels."
         )
     if len({path.resolve() for _, path in named}) < len(named):
         raise InputError(f"A source is given twice among {listed(p for _, p in named)}. Drop one.")

@@ -10,6 +10,7 @@ from taxokern._messages import listed
 from taxokern.datasets import _options, _pairing
 from taxokern.datasets._dataset import Dataset, row_numbers
 from taxokern.datasets._options import Options, Source, kind_of, name_and_path
+from taxokern.datasets.arrays._matlab import read_matlab
 from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_npz
 from taxokern.datasets.images._read import read_images
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
@@ -49,7 +50,7 @@ def read_dataset(
     Parameters
     ----------
     sources : path or list of paths
-        Folders of class folders, VOC folders, images or ``.npz`` archives, each of which adds rows.
+        Folders of class folders, VOC folders, images, ``.npz`` or ``.mat`` files: each adds rows.
         Or feature tables, written as ``file`` or ``name=file``, each of which adds a view.
     labels : path, optional
         A table with a label or a list of labels per row, or a 0/1 column per label. Or a folder of
@@ -112,6 +113,8 @@ def read_dataset(
         raise InputError(message, option="ignore_folder")
     if kind == "tables":
         dataset = read_tables(named, options)
+    elif kind == "matlab":
+        dataset = read_matlab(paths, options)
     else:
         read = read_images if kind == "images" else read_archives
         dataset = read(paths, _for_label_file(options))

@@ -1,1 +1,1 @@
-"""Reading and writing ``.npz`` archives of views, and reading precomputed kernels."""
+"""Reading and writing ``.npz`` archives of views, and reading MATLAB files and kernels."""

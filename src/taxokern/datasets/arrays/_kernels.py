@@ -77,8 +77,9 @@ def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kerne
     """Return the kernels by name, and the rows that all of them have."""
     kernels: dict[str, _Kernel] = {}
     for name, path in map(name_and_path, sources):
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Give kernels as tables, .npy or .npz files.")
+        if path.is_dir() or path.suffix.lower() == ".mat":
+            what = "a folder" if path.is_dir() else "a MATLAB file"
+            raise InputError(f"{path} is {what}. Give kernels as tables, .npy or .npz files.")
         if path.suffix.lower() == ".npz":
             if name or len(sources) > 1:
                 raise InputError(f"{path} names its own kernels. Give it alone and without NAME=.")

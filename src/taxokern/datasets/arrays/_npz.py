@@ -40,7 +40,8 @@ _CSR_PARTS = ("data", "indices", "indptr")
 _FINGERPRINT = b"taxokern codebooks "
 # What the arrays of a faulty archive raise when they are put together as its layout says.
 _LAYOUT_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
-_RESERVED = ("label", "concepts", "item", "id")
+ID_ARRAYS = ("item", "id")
+_RESERVED = ("label", "concepts", *ID_ARRAYS)
 
 
 def write_npz(
@@ -82,7 +83,12 @@ def write_npz(
 
 def read_archives(paths: Sequence[Path], options: Options) -> Dataset:
     """Read the rows of all archives as one dataset."""
-    parts, named = zip(*(read_npz(path, options) for path in paths), strict=True)
+    return stacked([read_npz(path, options) for path in paths], options)
+
+
+def stacked(files: Sequence[tuple[Dataset, bool]], options: Options) -> Dataset:
+    """Return the chosen rows of all files, given each one's dataset and whether it has ids."""
+    parts, named = zip(*files, strict=True)
     dataset = parts[0]
     if len(parts) > 1:
         groups = [part.groups for part in parts if part.groups is not None]
@@ -117,6 +123,14 @@ def read_npz(
     with zipfile.ZipFile(path) as archive:
         if archive.comment.startswith(_FINGERPRINT):
             views.fingerprint = archive.comment.removeprefix(_FINGERPRINT).decode(errors="replace")
+    return dataset_of(path, views, arrays, options)
+
+
+def dataset_of(
+    path: Path, views: Views, arrays: Mapping[str, np.ndarray], options: Options
+) -> tuple[Dataset, bool]:
+    """Return `views` with the ids, labels and groups in `arrays`, and whether there are ids."""
+    label_column, groups = options.label_column, options.groups
 
     def per_row(name: str) -> np.ndarray:
         if arrays[name].shape[:1] != (len(views),):
@@ -126,10 +140,10 @@ def read_npz(
             )
         return arrays[name]
 
-    key = next((name for name in ("item", "id") if name in arrays), None)
+    key = next((name for name in ID_ARRAYS if name in arrays), None)
     items = _text(path, key, per_row(key)) if key else row_numbers(len(views))
     dataset = Dataset(items, views)
-    if labelled:
+    if options.own_labels:
         dataset.y = _labels(path, label_column, per_row(label_column), arrays.get("concepts"))
     if groups and groups in arrays:
         dataset.groups = parse_groups(path, items, _text(path, groups, per_row(groups)))
@@ -256,7 +270,7 @@ def _batches(members: dict[str, _Member], n_rows: int) -> Iterator[dict[str, np.
     shapes = layout.get("shapes", {})
     sparse = [view for view in shapes if view not in members]
     views = [member.shape for member in members.values() if len(member.shape) > 1]
-    ids = [members[name].shape for name in ("item", "id") if name in members]
+    ids = [members[name].shape for name in ID_ARRAYS if name in members]
     (length,) = {shape[0] for shape in [*views, *shapes.values(), *ids] if shape}
     if length <= n_rows:
         return

@@ -50,7 +50,7 @@ def without_dropped(table: Table, options: Options) -> Table:
         find_label_column(table, options.label_column),
         table.find(options.groups) if options.groups else None,
     }
-    dropped = {j for found in _matches(table.columns, options.drop).values() for j in found}
+    dropped = {j for found in drop_matches(table.columns, options.drop).values() for j in found}
     if len(dropped - roles) == len(table.columns):
         raise InputError(f"--drop names every column of {table.path}. Keep some.", option="drop")
     return table.without(dropped - roles)
@@ -58,7 +58,7 @@ def without_dropped(table: Table, options: Options) -> Table:
 
 def check_dropped(names: Sequence[str], options: Options) -> None:
     """Check that --drop names real columns, as a misspelt one would stay among the features."""
-    unmatched = [entry for entry, found in _matches(names, options.drop).items() if not found]
+    unmatched = [entry for entry, found in drop_matches(names, options.drop).items() if not found]
     if unmatched and options.training:
         raise InputError(
             f"--drop: no table has a column {listed(unmatched)}. The columns are {listed(names)}.",
@@ -66,7 +66,7 @@ def check_dropped(names: Sequence[str], options: Options) -> None:
         )
 
 
-def _matches(names: Sequence[str], drop: Sequence[str]) -> dict[str, list[int]]:
+def drop_matches(names: Sequence[str], drop: Sequence[str]) -> dict[str, list[int]]:
     """Return the positions that each entry matches. Commas split an entry that is not a name."""
     found = {}
     for given in map(composed, drop):

@@ -24,6 +24,7 @@ from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, node_text
 from taxokern.views import Views
+from taxokern.views._internal import count_columns
 
 _CHOICES = {
     "metric": ("full", "diagonal", "euclidean"),
@@ -239,7 +240,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             return table
         reduced = self.reducer_.fit_transform(X) if reset else self.reducer_.transform(X)
         if reset:
-            self.n_features_in_ = X.shape[1]
+            self.n_features_in_ = count_columns(X)
             pairs = [(view, name) for view in reduced.names for name in reduced.columns[view]]
             self.feature_views_ = [view for view, _ in pairs]
             self.feature_names_ = [": ".join(pair[len(reduced.names) == 1 :]) for pair in pairs]
