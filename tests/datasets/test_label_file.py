@@ -75,7 +75,7 @@ def test_indicator_columns_with_unknowns_and_groups(labelled):
         ("file,x,y\na,1,0\na.jpg,0,1\n", {}, "rows 2 and 3 give .* different labels"),
         ("file,label\na,cat\n", {"label_column": "kind"}, "no column 'kind'"),
         ("file,label,site\na,cat,\n", {"groups": "site"}, "no group for"),
-        ("file,cat,dog\na,1,-1\n", {}, "line 2, column 'dog': '-1' is not 0, 1 or empty"),
+        ("file,cat,dog\na,0,-1\n", {}, "line 2, column 'dog': '-1' is not 0, 1 or empty"),
         ("file,cat,dog\na,1,\nb,,1\n", {}, "Write 0 where"),
         ("file;label\na;1,5\nb;2,25\nc;3\n", {}, "look like measurements"),
     ],

@@ -46,12 +46,16 @@ def _use_scheduler(context: typer.Context, address: str | None) -> str | None:
 
 
 _READING = {
-    "--labels": _flag("FILE", "The labels of DATA: a table, COCO JSON or a folder of VOC XML."),
+    "--labels": _flag(
+        "FILE", "The labels of DATA: a table, COCO JSON or a folder of VOC XML. Can be repeated."
+    ),
     "--split": _flag("NAME", "Read only this subfolder or VOC image set, or a file's list of ids."),
     "--label-column": _flag(
         "NAME", 'The column of labels, or "last". Default: the model\'s, if any, or "label".'
     ),
-    "--label-separator": _flag("TEXT", 'What separates several labels in a cell, or "none".'),
+    "--label-separator": _flag(
+        "TEXT", 'What separates labels in a cell: ";", "space", "none", ...'
+    ),
     "--single-label": _flag(None, "Each row has one label, whatever the form of the file."),
     "--groups": _flag("COLUMN", "Keep rows with the same value, such as a patient, in one fold."),
     "--id-column": _flag("NAME", "The column of row ids, on which tables are joined."),

@@ -1,7 +1,7 @@
 """The dataset that every reader returns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -40,6 +40,7 @@ class Dataset:
     groups: np.ndarray | None = None
     ap_definition: Literal["step", "11-point", "envelope"] = "step"
     class_paths: list[tuple[str, ...]] | None = None
+    _label_separator: str | None = field(default=None, repr=False, kw_only=True)  # for the model
 
     def __len__(self) -> int:
         return len(self.items)

@@ -5,3 +5,5 @@ from taxokern.datasets._read import read_batches
 from taxokern.datasets.arrays._kernels import read_new_kernels, read_training_kernels
 from taxokern.datasets.arrays._npz import write_npz
 from taxokern.datasets.images._classes import spelled_as
+from taxokern.datasets.labels._label_file import with_single_labels
+from taxokern.datasets.labels._lists import NO_SEPARATOR

@@ -47,6 +47,11 @@ class Options:
         """Whether labels are read from the sources themselves, not from a label file."""
         return self.labelled and not self.label_files
 
+    @property
+    def needs_single_labels(self) -> str | None:
+        """The option that asks for one label per row, if it was given."""
+        return "--single-label" if self.single_label else None
+
 
 def options_of(
     *,
@@ -63,7 +68,7 @@ def options_of(
     labels = [labels] if isinstance(labels, str | os.PathLike) else labels or []
     label_paths = dict.fromkeys(map(expand_home, labels if labelled else []))
     return Options(
-        label_files=[read_label_file(path) for path in label_paths],
+        label_files=[read_label_file(path, others.get("groups")) for path in label_paths],
         split=None if split is None else os.fspath(split),
         columns=columns,
         labelled=labelled,

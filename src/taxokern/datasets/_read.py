@@ -27,7 +27,7 @@ _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 def read_dataset(
     sources: Source | Sequence[Source],
     *,
-    labels: Source | None = None,
+    labels: Source | Sequence[Source] | None = None,
     split: Source | None = None,
     label_column: str = DEFAULT_LABEL_COLUMN,
     groups: str | None = None,
@@ -52,9 +52,10 @@ def read_dataset(
     sources : path or list of paths
         Folders of class folders, VOC folders, images, ``.npz`` or ``.mat`` files: each adds rows.
         Or feature tables, written as ``file`` or ``name=file``, each of which adds a view.
-    labels : path, optional
+    labels : path or list of paths, optional
         A table with a label or a list of labels per row, or a 0/1 column per label. Or a folder of
         VOC XML files, a COCO JSON file, or ImageCLEF's annotations beside their concept list.
+        Several files are all read, and must not contradict each other.
     split : str or path, optional
         A VOC image set, a subfolder such as ``train``, or a file that lists one item per line.
     label_column : str, default="label"
@@ -75,6 +76,12 @@ def read_dataset(
     ignore_folder : str or list of str, optional
         Folders of images to leave out, at any depth: a name such as ``unsorted``, or the end of a
         path such as ``train/masks``.
+    label_separator : str, optional
+        What separates several labels in a cell, such as ``";"`` or ``" "``. With ``"none"``, a cell
+        is one label. By default ``|``, ``;`` and ``,`` are tried, with a warning.
+    single_label : bool, default=False
+        Return one label per item even from a multi-label form, such as COCO or 0/1 columns. An
+        item with several labels is then an error.
 
     Returns
     -------

@@ -19,7 +19,7 @@ from taxokern._messages import check_number, listed, warn
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
 from taxokern.features._reduction import ViewReducer
-from taxokern.files._internal import read_table
+from taxokern.files._internal import is_remarks, read_table
 from taxokern.selection._internal import Fold, Targets, encode_targets, group_codes, make_folds
 from taxokern.taxonomy._internal import name_key
 from taxokern.views import Views
@@ -249,9 +249,15 @@ def _as_frame(table: Any) -> pd.DataFrame:
     """Return the table with the classes as its index."""
     if isinstance(table, str | os.PathLike):
         cells = read_table(table)
-        columns = range(1, len(cells.columns))
+        remarks = [j for j in range(1, len(cells.columns)) if is_remarks(cells, j)]
+        if remarks:
+            warn(
+                f"{table}: ignored {listed(cells.columns[j] for j in remarks)} as remarks. "
+                "An attribute is a column of numbers."
+            )
+        columns = [j for j in range(1, len(cells.columns)) if j not in remarks]
         values = cells.numbers(columns) if columns else None
-        return pd.DataFrame(values, cells.text(0), cells.columns[1:])
+        return pd.DataFrame(values, cells.text(0), [cells.columns[j] for j in columns])
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"table must be a DataFrame or a path, not {type(table).__name__}.")
     frame = table.infer_objects()

@@ -20,4 +20,5 @@ from taxokern.files._text import (
     warn_of_twins,
 )
 from taxokern.files.tables._read import read_table, read_table_batches
+from taxokern.files.tables._remarks import is_named_as_remarks, is_remarks
 from taxokern.files.tables._table import BINARY_SUFFIXES, Table, is_missing, is_word

@@ -145,8 +145,10 @@ def fit_model(
 
     dataset, metadata = _reading.read_data(data, options.reading)
     check_output(output, _reading.input_files(data, options, dataset))
+    needed_by = _needs_single_labels(options.learner, builder.sources)
+    dataset = _reading.with_labels_for(dataset, needed_by)
     on_read(dataset)
-    _check_labels(dataset, options.learner, builder.sources)
+    _check_labels(dataset, options.learner)
     attributes = None
     if path := options.learner.attributes:
         attributes_of(
@@ -172,7 +174,18 @@ def fit_model(
     return model
 
 
-def _check_labels(dataset: Dataset, options: LearnerOptions, taxonomies: list[str]) -> None:
+def _needs_single_labels(options: LearnerOptions, taxonomies: list[str]) -> str | None:
+    """Return the first of the given options that needs one label per row, if any does."""
+    needs = {
+        f"--method {options.method}": not METHODS[options.method].multilabel,
+        "--taxonomy learn": "learn" in taxonomies,
+        "--background": options.background,
+        "--attributes": options.attributes,
+    }
+    return next(filter(needs.get, needs), None)
+
+
+def _check_labels(dataset: Dataset, options: LearnerOptions) -> None:
     """Check that the labels can be learned from, and that they suit the options."""
     classes, background = _reading.classes_of(dataset).tolist(), options.background or []
     if len(classes) < 2 and isinstance(dataset.y, np.ndarray):
@@ -180,16 +193,7 @@ def _check_labels(dataset: Dataset, options: LearnerOptions, taxonomies: list[st
             "Training needs at least two classes. Add rows of another class, or give the labels "
             "with --labels."
         )
-    targets = encode_targets(dataset.y)
-    needs_single_labels = {
-        f"--method {options.method}": not METHODS[options.method].multilabel,
-        "--taxonomy learn": "learn" in taxonomies,
-        "--background": options.background,
-        "--attributes": options.attributes,
-    }
-    for option in filter(needs_single_labels.get, needs_single_labels):
-        targets.class_codes(needed_by=option)
-    if targets.task.multilabel:
+    if encode_targets(dataset.y).task.multilabel:
         return
     if len(classes) == len(dataset):
         warn(f"Every {_reading.row_noun(dataset)} has a label of its own. Are the labels ids?")

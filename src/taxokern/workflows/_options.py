@@ -42,7 +42,7 @@ class Group:
 class ReadingOptions(Group):
     """How to read the data. All but `precomputed` are arguments of `read_dataset`."""
 
-    labels: Path | None = None
+    labels: list[Path] | None = None
     split: str | None = None
     label_column: str | None = None
     label_separator: str | None = None
@@ -154,7 +154,7 @@ class Options:
         """Return the values that may name input files, which no output may replace."""
         features = self.images.given().get("features")
         return [
-            *(self.reading.labels, self.reading.split, self.learner.attributes),
+            *(*(self.reading.labels or []), self.reading.split, self.learner.attributes),
             *(self.taxonomy.senses, *(self.taxonomy.taxonomy or [])),
             *([features, *features.split("+")] if features else []),
         ]

@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed, tallied
+from taxokern._messages import listed, tallied, warn
 from taxokern.datasets import Dataset, read_dataset
-from taxokern.datasets._internal import options_of, read_batches, read_new_kernels, spelled_as
+from taxokern.datasets._internal import (
+    NO_SEPARATOR,
+    options_of,
+    read_batches,
+    read_new_kernels,
+    spelled_as,
+    with_single_labels,
+)
 from taxokern.evaluation import Evaluation
 from taxokern.evaluation._internal import score_model
 from taxokern.exceptions import InputError
@@ -25,7 +32,13 @@ from taxokern.taxonomy._internal import node_text
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
 from taxokern.workflows._options import DecisionOptions, Options, ReadingOptions
 from taxokern.workflows._outputs import check_report, check_table_output
-from taxokern.workflows._reading import PER_RUN, image_paths, input_files, reading_arguments
+from taxokern.workflows._reading import (
+    PER_RUN,
+    could_be_single,
+    image_paths,
+    input_files,
+    reading_arguments,
+)
 
 
 def load_model(path: Path, options: Options) -> Model:
@@ -171,9 +184,24 @@ def evaluate_model(
     check_report(report, [model_file, *data, *options.files()])
     model = load_model(model_file, options)
     policy = _policy(summary_of(model), model_file, options.decisions)
-    test, jobs = read_for_model(model, data, options.reading), options.run.jobs
+    test, jobs = _read_test_data(model, data, options.reading), options.run.jobs
     with counting_unreadable():
         return score_model(model, test.X, test.y, test.items, test.ap_definition, policy, jobs)
+
+
+def _read_test_data(model: Model, data: list[str], reading: ReadingOptions) -> Dataset:
+    """Read labelled data, with labels that are split as in training and have the model's form."""
+    multilabel = summary_of(model).task.multilabel
+    separator = as_in_training(model, reading).label_separator
+    if not (separator or multilabel) and {*"".join(map(str, model.classes_))} & {*",;|"}:
+        separator = NO_SEPARATOR  # The model's own classes must stay whole.
+    test = read_for_model(model, data, replace(reading, label_separator=separator))
+    if not multilabel and could_be_single(test):
+        warn("The model gives one label per row, so labels are read as with --single-label.")
+        return with_single_labels(test, "--single-label")
+    if multilabel and separator and isinstance(test.y, np.ndarray):  # Do not split them again.
+        return replace(test, y=pd.get_dummies(test.y, dtype=float))
+    return test
 
 
 def _policy(summary: Summary, model_file: Path, decisions: DecisionOptions) -> Policy:

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern._messages import warn
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
     options_of,
     read_training_kernels,
+    with_single_labels,
 )
 from taxokern.views import Views
 from taxokern.workflows._options import Options, ReadingOptions
 
 NEEDS_FEATURES = "needs features, not --precomputed kernels"
 # A model's metadata records every reading option but these, which are about one run's files.
-PER_RUN = ("labels", "split", "ignore_folder", "precomputed")
+PER_RUN = ("labels", "split", "single_label", "ignore_folder", "precomputed")
 
 
 def read_data(
@@ -26,11 +28,35 @@ def read_data(
     """Return the dataset, and the metadata by which a model can read new data in the same way."""
     arguments = reading_arguments(reading)
     metadata = {name: value for name, value in arguments.items() if name not in PER_RUN}
-    if not reading.precomputed:
-        return read_dataset(data, labelled=labelled, **arguments), metadata
-    reading.refuse(NEEDS_FEATURES, "drop", "transpose")
-    dataset, ids = read_training_kernels(data, options_of(**arguments))
-    return dataset, metadata | {"kernel_ids": ids}
+    if reading.precomputed:
+        reading.refuse(NEEDS_FEATURES, "drop", "transpose")
+        dataset, metadata["kernel_ids"] = read_training_kernels(data, options_of(**arguments))
+    else:
+        dataset = read_dataset(data, labelled=labelled, **arguments)
+    metadata["label_separator"] = reading.label_separator or dataset._label_separator
+    return dataset, metadata
+
+
+def with_labels_for(dataset: Dataset, needed_by: str | None = None) -> Dataset:
+    """Return `dataset` with one label per row, if the option `needed_by` needs that.
+
+    Otherwise multi-label data stay so, with a notice if they need not be.
+    """
+    if needed_by and isinstance(dataset.y, pd.DataFrame):
+        dataset = with_single_labels(dataset, needed_by)
+        warn(f"{needed_by} needs one label per row, so labels are read as with --single-label.")
+    elif could_be_single(dataset):
+        warn(
+            "No row has several labels, but their form is multi-label, so each is learned on its "
+            "own. To learn one class per row, add --single-label."
+        )
+    return dataset
+
+
+def could_be_single(dataset: Dataset) -> bool:
+    """Return whether the labels have a multi-label form, though no row has several."""
+    y = dataset.y
+    return isinstance(y, pd.DataFrame) and y.shape[1] > 1 and (y == 1).sum(axis=1).max() == 1
 
 
 def reading_arguments(reading: ReadingOptions) -> dict[str, Any]:

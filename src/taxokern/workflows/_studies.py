@@ -21,7 +21,13 @@ from taxokern.workflows import _images as images
 from taxokern.workflows._fit import learning_parameters
 from taxokern.workflows._options import Options
 from taxokern.workflows._outputs import Inputs, check_output, check_report
-from taxokern.workflows._reading import image_paths, input_files, read_data, row_noun
+from taxokern.workflows._reading import (
+    image_paths,
+    input_files,
+    read_data,
+    row_noun,
+    with_labels_for,
+)
 from taxokern.workflows._taxonomies import TaxonomyBuilder
 
 _CODEBOOK_IMAGES = 240  # about as many as a codebook reads
@@ -49,6 +55,7 @@ def compare_methods(
     check_report(report, files, new_folder=folder)
     if folder:
         _check_folder(folder, report, files)
+    dataset = with_labels_for(dataset, "--taxonomy" if builder.sources else None)
     asked = [name for name in ",".join(settings.methods or []).split(",") if name.strip()] or None
     ps = parameters.get("ps", DEFAULT_PS)
     methods = method_names(asked, ps, encode_targets(dataset.y), bool(builder.sources))

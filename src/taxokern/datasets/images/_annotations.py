@@ -1,8 +1,10 @@
 """Read the labels of image benchmarks: VOC's XML and image sets, COCO's JSON, ImageCLEF's text."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +13,7 @@ import pandas as pd
 
 from taxokern._messages import listed, warn
 from taxokern.datasets.images._folders import ImageFile
+from taxokern.datasets.labels._marks import LabelRows, Marks
 from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     Table,
@@ -33,12 +36,16 @@ _VOC_LABELS = {"1": 1.0, "-1": 0.0, "0": np.nan}
 
 @dataclass(frozen=True)
 class Annotations(Table):
-    """A table with the one column ``id``, and the multi-label targets of its rows in `y`."""
+    """A table of images with their `labels`.
 
-    y: pd.DataFrame = field(kw_only=True)
+    The images' names are in the column ``id``. Of their `fields`, only the group is a column.
+    """
+
+    labels: LabelRows = field(kw_only=True)
+    fields: Sequence[str] = field(default=(), kw_only=True)
 
 
-def read_label_file(path: Path) -> Table:
+def read_label_file(path: Path, groups: str | None = None) -> Table:
     """Read what --labels names: a table, or the annotations of a benchmark."""
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -46,7 +53,7 @@ def read_label_file(path: Path) -> Table:
     if suffix == ".xml":
         raise InputError(f"{path} is one file. Give the folder with one VOC XML file per image.")
     if suffix == ".json":
-        return _read_coco(path)
+        return _read_coco(path, groups)
     if suffix == ".txt" and _CLEF_ROW.match(text := read_text(path)):
         return _read_imageclef(path, text)
     return read_table(path)
@@ -69,7 +76,12 @@ def _read_voc_xml(folder: Path) -> Annotations:
     objects = [_voc_objects(file) for file in files.values()]
     if not (classes := sorted(set().union(*objects))):
         raise InputError(f"No XML file in {folder} has an <object>, so there are no labels.")
-    return _annotations(folder, list(files), classes, objects)
+    warn_of_twins(folder, classes, "classes")
+    every, rows = frozenset(classes), []
+    for found in objects:
+        difficult = {name for name, mark in found.items() if np.isnan(mark)}
+        rows.append(Marks(frozenset(found) - difficult, every - difficult if difficult else every))
+    return Annotations.from_text(folder, {"id": list(files)}, labels=LabelRows(classes, rows))
 
 
 def _voc_objects(file: Path) -> dict[str, float]:
@@ -92,13 +104,19 @@ def _voc_objects(file: Path) -> dict[str, float]:
     return marks
 
 
-def _read_coco(path: Path) -> Annotations:
-    # Segmentation outlines are most of such a file, so they are dropped while it is parsed.
-    document = parse_json(
-        path,
-        read_text(path),
-        object_hook=lambda entry: {k: entry[k] for k in _COCO_KEYS & {*entry}},
-    )
+def _read_coco(path: Path, groups: str | None) -> Annotations:
+    """Read COCO's instances, or its variants from camera traps and iNaturalist."""
+    fields: dict[str, Any] = {}
+
+    def needed(entry: dict[str, Any]) -> dict[str, Any]:
+        """Outlines and other details are most of such a file, so they go while it is parsed."""
+        if "file_name" in entry:
+            fields.update(entry)
+            return {k: v for k, v in entry.items() if k in _COCO_KEYS or k.casefold() == group}
+        return {key: entry[key] for key in _COCO_KEYS.intersection(entry)}
+
+    group = groups and groups.casefold()
+    document = parse_json(path, read_text(path), object_hook=needed)
     for key in _COCO_LISTS:
         if not (
             isinstance(document, dict) and isinstance(document.get(key), list) and document[key]
@@ -109,7 +127,17 @@ def _read_coco(path: Path) -> Annotations:
             )
     images = _coco_names(path, document, "images", "file_name")
     categories = _coco_names(path, document, "categories", "name")
-    objects: dict[str, dict[str, float]] = {image: {} for image in images}
+    classes = Counter(categories.values())
+    if merged := [name for name, n in classes.items() if n > 1]:
+        warn(f"{path}: categories of one name are one class: {listed(merged, 3)}.")
+    warn_of_twins(path, classes, "classes")
+    every = frozenset(classes)
+    marks = dict.fromkeys(images, Marks(frozenset(), every))
+
+    @cache  # Images with the same labels share one object.
+    def adding(before: Marks, name: str) -> Marks:
+        return Marks(before.present | {name}, every)
+
     for image, category in _coco_pairs(path, document, "annotations", "image_id", "category_id"):
         if image not in images or category not in categories:
             unknown = f"category {category}" if image in images else f"image {image}"
@@ -117,9 +145,22 @@ def _read_coco(path: Path) -> Annotations:
                 f"{path}: an annotation has the {unknown}, which the file does not list. "
                 "Add it, or remove its annotations."
             )
-        objects[image][categories[category]] = 1.0
-    classes = sorted(set(categories.values()))
-    return _annotations(path, list(images.values()), classes, list(objects.values()))
+        marks[image] = adding(marks[image], categories[category])
+    columns = {"id": list(images.values())}
+    for key in [key for key in fields if key.casefold() == group != "id"]:
+        values = {_coco_text(entry["id"]): entry.get(key) for entry in document["images"]}
+        columns[key] = ["" if value is None else _coco_text(value) for value in values.values()]
+    labels = LabelRows(sorted(classes), list(marks.values()))
+    return Annotations.from_text(path, columns, labels=labels, fields=list(fields))
+
+
+def _coco_text(value: Any) -> str:
+    """Return a name or a number as text. pandas writes the id 3 as 3.0."""
+    return composed(str(int(value) if _is_whole(value) else value).strip())
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer()
 
 
 def _coco_names(path: Path, document: Any, section: str, key: str) -> dict[str, str]:
@@ -136,14 +177,13 @@ def _coco_names(path: Path, document: Any, section: str, key: str) -> dict[str, 
 def _coco_pairs(path: Path, document: Any, section: str, *keys: str) -> Iterator[list[str]]:
     for number, entry in enumerate(document[section], start=1):
         values = [entry.get(key) if isinstance(entry, dict) else None for key in keys]
-        # pandas writes the id 3 as 3.0.
-        values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
-        if not all(type(value) in (int, str) and str(value).strip() for value in values):
+        texts = list(map(_coco_text, values))
+        if not all(texts) or not all(type(v) in (int, str) or _is_whole(v) for v in values):
             raise InputError(
                 f"{path}: entry {number} of {section!r} needs {listed(keys)}, each a name or a "
                 "whole number. Give a COCO file of instances."
             )
-        yield [composed(str(value).strip()) for value in values]
+        yield texts
 
 
 def _read_imageclef(path: Path, text: str) -> Annotations:
@@ -156,8 +196,8 @@ def _read_imageclef(path: Path, text: str) -> Annotations:
                 f"{len(concepts)} concepts."
             )
     names = [row[0] for row in rows.values()]
-    y = pd.DataFrame(np.array([row[1:] for row in rows.values()], float), columns=concepts)
-    return Annotations(path, ["id"], names, list(rows), ",", y=y)
+    labels = LabelRows.from_matrix(concepts, np.array([row[1:] for row in rows.values()], float))
+    return replace(Annotations.from_text(path, {"id": names}, labels=labels), lines=list(rows))
 
 
 def _imageclef_concepts(path: Path, count: int) -> list[str]:
@@ -191,18 +231,6 @@ def _concept_list(file: Path) -> list[str]:
     if len(set(names)) < len(names):
         raise InputError(f"{file} names a concept twice. Give each its own name.")
     return names
-
-
-def _annotations(
-    path: Path, names: list[str], classes: list[str], marks: Sequence[Mapping[str, float]]
-) -> Annotations:
-    warn_of_twins(path, classes, "classes")
-    column = {name: j for j, name in enumerate(classes)}
-    matrix = np.zeros((len(names), len(classes)))
-    for row, found in zip(matrix, marks, strict=True):
-        row[[column[name] for name in found]] = list(found.values())
-    numbers = list(range(1, len(names) + 1))
-    return Annotations(path, ["id"], names, numbers, ",", y=pd.DataFrame(matrix, columns=classes))
 
 
 def is_voc(folder: Path) -> bool:
@@ -267,7 +295,7 @@ def voc_labels(folder: Path, split: str | None, images: Sequence[ImageFile]) -> 
         classes.setdefault(name, {}).update(_class_file(file))
     if not classes:
         annotations = _read_voc_xml(folder / "Annotations")
-        by_name = annotations.y.set_axis(annotations.text(0))
+        by_name = annotations.labels.to_frame().set_axis(annotations.text(0))
         return by_name.loc[list(map(_name, images))].reset_index(drop=True)
     ids = [composed(image.path.stem) for image in images]
     return pd.DataFrame(

@@ -2,16 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from taxokern._messages import listed, warn
-from taxokern.datasets._dataset import Labels
+from taxokern._messages import count, listed, warn
+from taxokern.datasets._options import Options
+from taxokern.datasets.labels._lists import split_cells
+from taxokern.datasets.labels._marks import UNKNOWN, LabelRows, Marks
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, is_number, warn_of_twins
+from taxokern.files._internal import (
+    Table,
+    is_number,
+    unescape_formula,
+    warn_of_twins,
+)
 
 DEFAULT_LABEL_COLUMN = "label"
 VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant")
@@ -20,12 +27,7 @@ _MIN_MULTILABEL_FRACTION = 0.05
 # With fewer rows than this, unique or equal values may well be chance.
 MIN_ROWS = 20
 _MAX_FRACTIONAL_CLASSES = 10
-_LIST_ENTRY = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
-_INDICATORS = {
-    **dict.fromkeys(["1", "1.0", "1,0", "true", "yes"], 1.0),
-    **dict.fromkeys(["0", "0.0", "0,0", "false", "no"], 0.0),
-    **dict.fromkeys(["", "?", "na", "nan", "n/a", "#n/a"], np.nan),
-}
+_TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "?": np.nan}
 
 
 def find_label_column(table: Table, name: str) -> int | None:
@@ -43,23 +45,44 @@ def missing_column(table: Table, name: str, option: str, hint: str = "") -> Inpu
     )
 
 
-def parse_labels(source: Path, cells: Sequence[str]) -> Labels:
-    """Return one label per cell, or 0/1 columns if the cells hold lists."""
-    check_not_measurements(source, cells)
-    distinct = set(cells) - {""}
-    if distinct and all(cell[0] + cell[-1] == "[]" for cell in distinct):
-        return _indicators(source, cells, list(map(_list_entries, cells)))
-    # One name may hold punctuation, as "tench, Tinca tinca" does. So ";" separates labels only if
-    # a piece recurs in another cell, and "," only if a piece is also a whole cell.
-    pieces = [piece for cell in distinct for piece in _pieces(cell, ";")]
-    if any("|" in cell for cell in distinct) or len(set(pieces)) < len(pieces):
-        return _indicators(source, cells, [_pieces(cell, "[;|]") for cell in cells])
-    if any(_pieces(cell, ",") & distinct for cell in distinct if "," in cell):
-        return _indicators(source, cells, [_pieces(cell, ",") for cell in cells])
-    if punctuated := sorted(cell for cell in distinct if "," in cell or ";" in cell):
-        warn(f"{source}: {punctuated[0]!r} is read as one label. Write a list with '|'.")
-    warn_of_twins(source, distinct, "classes")
-    return np.array(cells, dtype=str)
+def parse_labels(table: Table, cells: Sequence[str], options: Options) -> LabelRows:
+    """Return the label or the list of labels in each cell."""
+    source, counts = table.path, Counter(cells)
+    missing = missing_cells(counts, options.na_values)
+    for cell in sorted(filter(table.is_surely_missing, counts.keys() - missing - {""})):
+        missing.add(cell)
+        warn(
+            f"{source}: {cell!r} is read as a missing label, in {count(counts[cell], 'row')}. "
+            "If it is a class, rename it."
+        )
+    check_not_measurements(source, [cell for cell in cells if cell not in missing])
+    distinct = sorted(counts.keys() - missing - {""})
+    lists, separator = split_cells(source, distinct, options.label_separator)
+    if lists is None:
+        marks = {cell: Marks(frozenset([cell])) for cell in distinct}
+    else:
+        marks = {"": Marks(frozenset())} | {cell: Marks(names) for cell, names in lists.items()}
+    names = sorted({name for each in marks.values() for name in each.present})
+    if lists is not None and not names:
+        raise InputError(f"{source}: every list of labels is empty. Fill them in.")
+    for cell in filter(table.is_missing, distinct):
+        warn(
+            f"{source}: {cell!r} is read as a class, of {count(counts[cell], 'row')}. If it means "
+            f"that the label is missing, add --na-values {cell!r}."
+        )
+    warn_of_twins(source, names, "classes" if lists is None else "labels")
+    rows = [marks.get(cell, UNKNOWN) for cell in cells]
+    return LabelRows(names, rows, lists is not None, separator)
+
+
+def missing_cells(cells: Collection[str], na_values: Sequence[str]) -> set[str]:
+    """Return those of `cells` that --na-values names. "-1" also names "-1.0"."""
+
+    def plain(cell: str) -> str:
+        return re.sub(r"(?<=\d)[.,]0+$", "", cell)
+
+    named = set(map(plain, na_values))
+    return {cell for cell in cells if cell and plain(cell) in named}
 
 
 def check_not_measurements(source: Path, cells: Sequence[str]) -> None:
@@ -82,46 +105,67 @@ def check_not_measurements(source: Path, cells: Sequence[str]) -> None:
         )
 
 
-def parse_indicator_columns(table: Table, columns: Sequence[int]) -> pd.DataFrame:
+def parse_indicator_columns(table: Table, columns: Sequence[int], options: Options) -> LabelRows:
     """Read one 0/1 column per label. An empty cell is unknown."""
     names = [table.columns[j] for j in columns]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
+    if twice := [name for name, n in Counter(names).items() if n > 1]:
         raise InputError(f"{table.path} has several columns {twice[0]!r}. Rename or merge them.")
     advice = (
-        "Without a column 'label', every column is a 0/1 label. To read labels from one column, "
-        "name it with --label-column."
+        "Without a column 'label', every column is a 0/1 label. Ignore other columns with --drop, "
+        "or, to read labels from one column, name it with --label-column."
     )
-    matrix = _parse_indicators(table, columns, advice)
-    if not (matrix == 0).any():
+    matrix = _parse_indicators(table, columns, options, advice)
+    if not ((matrix == 0).any() or options.single_label):
         raise InputError(
-            f"{table.path} has no 0, and an empty cell means unknown. "
-            "Write 0 where a label is absent."
+            f"{table.path} has no 0, and an empty cell means unknown. Write 0 where a label is "
+            f"absent{'' if (np.nansum(matrix, axis=1) > 1).any() else ', or add --single-label'}."
         )
-    return pd.DataFrame(matrix, columns=names)
+    return LabelRows.from_matrix(names, matrix)
 
 
-def _parse_indicators(table: Table, columns: Sequence[int], advice: str) -> np.ndarray:
+def _indicator(table: Table, cell: str) -> float | None:
+    """Return 1, 0, -1, NaN for unknown, or None for any other cell."""
+    if re.fullmatch(r"(-?1|0)([.,]0+)?", cell):
+        return float(cell.replace(",", "."))
+    return np.nan if table.is_missing(cell) else _TRUTH_WORDS.get(cell.lower())
+
+
+def _parse_indicators(
+    table: Table, columns: Sequence[int], options: Options, advice: str
+) -> np.ndarray:
     """Return `columns` as 0, 1 and NaN. `advice` ends the error for any other cell."""
-    matrix = np.empty((len(table.rows), len(columns)))
-    for row in range(len(table.rows)):
-        cells = table.cells(row)
-        marks = [_INDICATORS.get(cells[j].lower()) for j in columns]
-        if None in marks:
-            column = columns[marks.index(None)]
+    matrix = np.empty((len(table), len(columns)))
+    for values, column in zip(matrix.T, columns, strict=True):
+        cells = table.text(column)
+        marks = {cell: _indicator(table, cell) for cell in dict.fromkeys(cells)}
+        marks |= dict.fromkeys(missing_cells(marks, options.na_values), np.nan)
+        if wrong := [cell for cell, mark in marks.items() if mark is None]:
             raise InputError(
-                f"{table.where(row, column)}: {cells[column]!r} is not 0, 1 or empty. {advice}"
+                f"{table.where(cells.index(wrong[0]), column)}: {wrong[0]!r} is not 0, 1 or empty. "
+                f"If it means unknown, add --na-values={wrong[0]!r}. {advice}"
             )
-        matrix[row] = marks
-    return matrix
+        values[:] = [marks[cell] for cell in cells]
+    if (negative := matrix == -1).any():
+        row, j = np.argwhere(negative)[0]
+        place, cell = table.where(row, columns[j]), table.text(columns[j])[row]
+        if (matrix == 0).any():
+            raise InputError(
+                f"{place}: {cell!r} is not 0, 1 or empty. If it means unknown or uncertain, as in "
+                f"CheXpert, add --na-values={cell}. If it means absent and 0 is unknown, as in "
+                "VOC, add --na-values=0.",
+                option="na_values",
+            )
+        warn(f"{place}: -1 is read as absent. If it means unknown, add --na-values={cell}.")
+    return np.where(negative, 0.0, matrix)
 
 
 def _says_absent(table: Table, column: int) -> bool:
     """Return whether `column` holds only 0, 1 and unknown, with at least one 0."""
-    marks = {_INDICATORS.get(cell.lower()) for cell in table.text(column)}
+    marks = {_indicator(table, cell) for cell in set(table.text(column))}
     return 0 in marks and None not in marks
 
 
-def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
+def parse_groups(source: Path | str, items: Sequence[str], cells: Sequence[str]) -> np.ndarray:
     """Return each item's group. An empty cell is an error, as its group would be a guess."""
     if lacking := [item for item, cell in zip(items, cells, strict=True) if not cell]:
         raise InputError(
@@ -130,37 +174,15 @@ def parse_groups(source: Path, items: Sequence[str], cells: Sequence[str]) -> np
     return np.array(cells, dtype=str)
 
 
-def _pieces(cell: str, separator: str) -> set[str]:
-    return {name.strip() for name in re.split(separator, cell)} - {""}
-
-
-def _list_entries(cell: str) -> set[str]:
-    """Return the names in a list as Python, NumPy or JSON writes it."""
-    entries = map("".join, _LIST_ENTRY.findall(cell[1:-1]))
-    return {re.sub(r"\\([\\\"])", r"\1", entry).strip() for entry in entries}
-
-
-def _indicators(source: Path, cells: Sequence[str], lists: Sequence[set[str]]) -> pd.DataFrame:
-    lists = [names - {""} for names in lists]
-    labels = {name: j for j, name in enumerate(sorted(set().union(*lists)))}
-    if not labels:
-        raise InputError(f"{source}: every list of labels is empty. Fill them in.")
-    matrix = np.zeros((len(lists), len(labels)))
-    for row, names in enumerate(lists):
-        matrix[row, [labels[name] for name in names]] = 1
-    example = next((c for c, names in zip(cells, lists, strict=True) if len(names) > 1), cells[0])
-    warn(f"{source}: cells such as {example!r} are read as lists of {len(labels)} labels.")
-    warn_of_twins(source, labels, "labels")
-    return pd.DataFrame(matrix, columns=list(labels))
-
-
-def parse_label_column(table: Table, label: int, keys: Sequence[Hashable]) -> Labels:
+def parse_label_column(
+    table: Table, label: int, keys: Sequence[Hashable], options: Options
+) -> LabelRows:
     """Return each row's labels. Rows with equal `keys` but different labels make it multi-label."""
-    y, value = parse_labels(table.path, table.text(label)), table.find(*VALUE_COLUMNS)
+    y, value = _parse_cells(table, label, options), table.find(*VALUE_COLUMNS)
     value = None if value == label else value
     cells, first, others = table.text(label), dict[Hashable, int](), dict[Hashable, int]()
-    for row, (key, cell) in enumerate(zip(keys, cells, strict=True)):
-        if cell and cell != cells[first.setdefault(key, row)]:
+    for row, (key, marks) in enumerate(zip(keys, y.rows, strict=True)):
+        if marks.present and marks != y.rows[first.setdefault(key, row)]:
             others.setdefault(key, row)
     if not others:
         if value is not None and _says_absent(table, value):
@@ -173,50 +195,63 @@ def parse_label_column(table: Table, label: int, keys: Sequence[Hashable]) -> La
     key, row = next(iter(others.items()))
     counted = f"{len(others):,} of {len(first):,} labelled items"
     is_rare = len(others) < _MIN_MULTILABEL_FRACTION * len(first)
-    if is_rare and value is None and isinstance(y, np.ndarray):
+    if is_rare and value is None and not y.multilabel:
         raise InputError(
             f"{table.where_row(row)} says {cells[row]!r}, but {table.row_name(first[key])} says "
             f"{cells[first[key]]!r} of the same item. Only {counted} have several labels. Keep one "
             "row for each, or, if labels can occur together, add a column 'present' of 1s."
         )
-    labels = _merged_labels(table, keys, y, value)
+    labels = _merged_labels(table, keys, y, value, options)
     warn(
         f"{table.where_row(row)}: {counted} are on several rows, so they are read as "
-        f"{labels.shape[1]} labels that can occur together. For one class per item, keep one "
+        f"{len(labels.names)} labels that can occur together. For one class per item, keep one "
         "row for each."
     )
     return labels
 
 
-def _merged_labels(
-    table: Table, keys: Sequence[Hashable], y: Labels, value: int | None
-) -> pd.DataFrame:
-    """Return, for each row of `table`, the labels of all rows with its key as 0/1 columns."""
-    codes: dict[Hashable, int] = {}
-    item = np.array([codes.setdefault(key, len(codes)) for key in keys])
-    if isinstance(y, pd.DataFrame):
-        labels, (rows, columns) = list(y), np.nonzero(y.to_numpy())
-    else:
-        rows = np.flatnonzero(y != "")
-        names, columns = np.unique(y[rows], return_inverse=True)
-        labels = names.tolist()
+def _parse_cells(table: Table, label: int, options: Options) -> LabelRows:
+    """Parse a column of labels, also as `predict` writes it."""
+    cells = table.text(label)
+    if table.columns[:2] != ["item", "label"]:
+        return parse_labels(table, cells, options)
+    y = parse_labels(table, list(map(unescape_formula, cells)), options)
+    if (error := table.find("error")) is None:
+        return y
+    rows = zip(y.rows, table.text(error), strict=True)
+    return replace(y, rows=[UNKNOWN if text and not m.present else m for m, text in rows])
 
-    marks = np.ones(len(rows))
+
+def _merged_labels(
+    table: Table, keys: Sequence[Hashable], y: LabelRows, value: int | None, options: Options
+) -> LabelRows:
+    """Return, for each row of `table`, the labels of all rows with its key."""
+    values = np.ones(len(keys))
     if value is not None:
-        advice = "It says whether the row's label is present. If it does not, use --drop."
-        marks = _parse_indicators(table, [value], advice)[rows, 0]
-    # If the table has explicit 0s, the pairs that it lacks are unknown, not absent.
-    matrix = np.full((len(codes), len(labels)), np.nan if (marks == 0).any() else 0.0)
-    matrix[item[rows], columns] = marks
-    stored = matrix[item[rows], columns]
-    if (clash := (stored != marks) & ~(np.isnan(stored) & np.isnan(marks))).any():
-        raise InputError(
-            f"{table.where_row(rows[clash][0])}: another row gives the same item another value "
-            f"for {labels[columns[clash][0]]!r}. Keep one of them."
-        )
-    if len(codes) > 1 and (matrix == 1).all():
+        advice = "The column says whether the row's label is present. If it does not, use --drop."
+        values = _parse_indicators(table, [value], options, advice)[:, 0]
+    said: dict[Hashable, dict[str, float | None]] = {key: {} for key in keys}
+    for row, (key, marks) in enumerate(zip(keys, y.rows, strict=True)):
+        mark = None if np.isnan(values[row]) else values[row]
+        for name in sorted(marks.present):
+            if said[key].setdefault(name, mark) != mark:
+                raise InputError(
+                    f"{table.where_row(row)}: another row gives the same item another value "
+                    f"for {name!r}. Keep one of them."
+                )
+    has_zeros = any(0 in item.values() for item in said.values())
+
+    def merged(item: dict[str, float | None]) -> Marks:
+        present = frozenset(name for name, mark in item.items() if mark)
+        unknown = {name for name, mark in item.items() if mark is None}
+        if has_zeros:  # Then the pairs that the table lacks are unknown, not absent.
+            return Marks(present, frozenset(item) - unknown)
+        return Marks(present, frozenset(y.names) - unknown if unknown else None)
+
+    items = {key: merged(item) for key, item in said.items()}
+    if len(items) > 1 and all(len(marks.present) == len(y.names) for marks in items.values()):
         raise InputError(
             f"{table.path} gives every item every label. If a column says which are present, "
             "name it 'value'."
         )
-    return pd.DataFrame(matrix[item], columns=labels)
+    return replace(y, rows=[items[key] for key in keys], multilabel=True)

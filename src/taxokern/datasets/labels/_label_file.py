@@ -1,19 +1,21 @@
-"""Attach a label file to images or rows of features, and keep the items that have a label."""
+"""Attach label files to images or rows of features, and keep the items that have a label."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from taxokern._messages import listed, warn
-from taxokern.datasets._dataset import Dataset, Labels, take_labels
+from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Matcher, Options, list_file, listed_items
 from taxokern.datasets._pairing import IMAGE_COLUMNS, match_ids, pair_label_file, warn_of_lacking
 from taxokern.datasets.images._annotations import Annotations
 from taxokern.datasets.labels import _cells
+from taxokern.datasets.labels._marks import UNKNOWN, LabelRows, Marks, set_labels
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table
+from taxokern.files._internal import Table, is_named_as_remarks, is_remarks
 
 
 def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
@@ -34,10 +36,30 @@ def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
 
 
 def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
-    """Apply the label file, if any, and leave out the items that have no label."""
+    """Apply the label files, if any, and leave out the items that have no label."""
     if options.label_files:
-        (table,) = options.label_files
-        dataset = _attach_labels(dataset, table, match, options)
+        dataset = _attach_labels(dataset, match, options)
+    if options.needs_single_labels:
+        dataset = _single_labels(dataset, options.needs_single_labels)
+    if isinstance(y := dataset.y, np.ndarray) and options.na_values:  # as in an archive
+        missing = _cells.missing_cells(set(y.tolist()), options.na_values)
+        dataset = replace(dataset, y=np.where(np.isin(y, list(missing)), "", y))
+    return _without_unlabelled(dataset)
+
+
+def with_single_labels(dataset: Dataset, needed_by: str) -> Dataset:
+    """Return `dataset` with one label per item, or raise an error that names `needed_by`."""
+    return _without_unlabelled(_single_labels(dataset, needed_by))
+
+
+def _single_labels(dataset: Dataset, needed_by: str) -> Dataset:
+    if not isinstance(dataset.y, pd.DataFrame):
+        return dataset
+    labels = LabelRows.from_matrix(dataset.y, dataset.y.to_numpy())
+    return set_labels(dataset, replace(labels, separator=dataset._label_separator), needed_by)
+
+
+def _without_unlabelled(dataset: Dataset) -> Dataset:
     if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
         return dataset
     lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
@@ -47,56 +69,139 @@ def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Da
     return dataset.take(has_label)
 
 
-def _attach_labels(
-    dataset: Dataset, table: Table, match: Matcher | None, options: Options
-) -> Dataset:
-    """Return the items that have a row in `table`, with the labels and groups from that row.
+@dataclass(frozen=True)
+class _Statement:
+    """What one label file says, by the position of each item that it has a row for."""
 
-    Without a `match`, rows are paired by position.
-    """
-    label_column, groups = options.label_column, options.groups
-    label = _cells.find_label_column(table, label_column)
-    is_named = label_column != _cells.DEFAULT_LABEL_COLUMN and not isinstance(table, Annotations)
-    if label is None and is_named:
-        raise _cells.missing_column(table, label_column, "label_column")
-    group = table.find(groups) if groups else None
-    if groups and group is None and dataset.groups is None:
-        raise _cells.missing_column(table, groups, "groups")
+    path: Path
+    labels: LabelRows
+    marks: dict[int, Marks]
+    groups: dict[int, str]
 
-    others = [j for j in range(len(table.columns)) if j not in (label, group)]
-    pairs = pair_label_file(dataset, table, others, match, options)
-    others = [j for j in others if j not in pairs.columns]
-    if isinstance(table, Annotations):
-        y: Labels = table.y
-    else:
-        names = {*IMAGE_COLUMNS, ""}
-        columns = [j for j in others if table.columns[j].casefold() not in names]
-        columns = columns if label is None else [label]
-        if not columns:
-            raise _cells.missing_column(table, label_column, "label_column")
-        y = _labels(table, columns, pairs.keys)
 
-    row_of = pairs.row_of_each_item(np.asarray(y), "labels")
-    warn_of_lacking(dataset, row_of, table.path)
-    kept = sorted(row_of)
-    labelled = replace(dataset.take(kept), y=take_labels(y, [row_of[i] for i in kept]))
-    if group is not None:
-        cells = table.text(group)
-        row_of = pairs.row_of_each_item(np.array(cells), "groups")
+def _attach_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
+    """Return the items that have a row in a label file, with their labels and groups."""
+    _check_columns(dataset, options)
+    files = [_read_file(dataset, table, match, options) for table in options.label_files]
+    marks, groups = files[0].marks.copy(), files[0].groups.copy()
+    for n, file in enumerate(files[1:], start=1):
+        for earlier in files[:n]:
+            _check_agreement(dataset, earlier, file)
+        marks |= {i: m.joined(marks[i]) if i in marks else m for i, m in file.marks.items()}
+        groups |= {i: group for i, group in file.groups.items() if group}
+    source = " or ".join(str(file.path) for file in files)
+    warn_of_lacking(dataset, marks, source)
+
+    kept, parts = sorted(marks), [file.labels for file in files]
+    separators = {part.separator for part in parts} - {None}
+    labels = LabelRows(
+        parts[0].names if len(parts) == 1 else sorted({n for part in parts for n in part.names}),
+        [marks[i] for i in kept],
+        any(part.multilabel for part in parts),
+        separators.pop() if len(separators) == 1 else None,
+    )
+    labelled = set_labels(dataset.take(kept), labels, options.needs_single_labels)
+    if groups:
         labelled.groups = _cells.parse_groups(
-            table.path, labelled.items, [cells[row_of[i]] for i in kept]
+            source, labelled.items, [groups.get(i, "") for i in kept]
         )
     return labelled
 
 
-def _labels(table: Table, columns: list[int], keys: Sequence[Hashable]) -> Labels:
-    """Return the labels of each row. Rows with equal `keys` describe one item."""
+def _check_columns(dataset: Dataset, options: Options) -> None:
+    """Check that some label file has each column that an option names."""
+    files, label_column, groups = options.label_files, options.label_column, options.groups
+    tables = [file for file in files if not isinstance(file, Annotations)]
+    is_named = label_column != _cells.DEFAULT_LABEL_COLUMN
     if (
-        len(columns) == 2
-        and table.find(*_cells.VALUE_COLUMNS) == columns[1]
-        and len({*keys}) < len(keys)
+        tables
+        and is_named
+        and {_cells.find_label_column(t, label_column) for t in tables} == {None}
     ):
+        raise _cells.missing_column(tables[0], label_column, "label_column")
+    if groups and dataset.groups is None and {file.find(groups) for file in files} == {None}:
+        if isinstance(file := files[0], Annotations):
+            raise InputError(
+                f"{file.path} gives its images no field {groups!r}, but {listed(file.fields, 12)}. "
+                "Name one with --groups, or add a table that has the groups with --labels.",
+                option="groups",
+            )
+        raise _cells.missing_column(file, groups, "groups")
+
+
+def _read_file(
+    dataset: Dataset, table: Table, match: Matcher | None, options: Options
+) -> _Statement:
+    """Return what `table` says of the items. Without a `match`, rows are paired by position."""
+    label = _cells.find_label_column(table, options.label_column)
+    if label is None:
+        label = _cells.find_label_column(table, _cells.DEFAULT_LABEL_COLUMN)
+    group = table.find(options.groups) if options.groups else None
+    others = [j for j in range(len(table.columns)) if j not in (label, group)]
+    pairs = pair_label_file(dataset, table, others, match, options)
+    names = {*IMAGE_COLUMNS, ""}
+    others = [j for j in others if j not in pairs.columns]
+    others = [j for j in others if table.columns[j].casefold() not in names]
+
+    if isinstance(table, Annotations):
+        labels = table.labels
+    elif label is not None:
+        labels = _cells.parse_label_column(table, label, pairs.keys, options)
+    elif others:
+        labels = _unnamed_labels(table, others, pairs.keys, options)
+    elif group is not None and len(options.label_files) > 1:  # It brings only the groups.
+        labels = LabelRows([], [UNKNOWN] * len(pairs.keys), multilabel=False)
+    else:
+        raise _cells.missing_column(table, options.label_column, "label_column")
+
+    codes: dict[Marks, int] = {}
+    coded = np.array([codes.setdefault(marks, len(codes)) for marks in labels.rows])
+    marks = {i: labels.rows[row] for i, row in pairs.row_of_each_item(coded, "labels").items()}
+    groups = {}
+    if group is not None:
+        cells = table.text(group)
+        groups = {i: cells[r] for i, r in pairs.row_of_each_item(np.array(cells), "groups").items()}
+    return _Statement(table.path, labels, marks, groups)
+
+
+def _unnamed_labels(
+    table: Table, columns: list[int], keys: Sequence[Hashable], options: Options
+) -> LabelRows:
+    """Return the labels of a table without a label column. Rows with equal `keys` are one item."""
+    if options.label_column != _cells.DEFAULT_LABEL_COLUMN:
+        warn(
+            f"{table.path} has no column {options.label_column!r}, so its labels are read from "
+            f"{listed(table.columns[j] for j in columns)}. Ignore other columns with --drop."
+        )
+    remarks = [j for j in columns if is_remarks(table, j)]
+    if len(columns) - len(remarks) < 2:  # Beside a single 0/1 column, text may be the label.
+        remarks = [j for j in remarks if is_named_as_remarks(table, j)]
+    if 0 < len(remarks) < len(columns):
+        warn(
+            f"{table.path}: ignored {listed(table.columns[j] for j in remarks)} as remarks. "
+            "If the labels are there, name their column with --label-column."
+        )
+        columns = [j for j in columns if j not in remarks]
+    is_long = len({*keys}) < len(keys)
+    if len(columns) == 2 and table.find(*_cells.VALUE_COLUMNS) == columns[1] and is_long:
         columns = columns[:1]
     if len(columns) > 1:
-        return _cells.parse_indicator_columns(table, columns)
-    return _cells.parse_label_column(table, columns[0], keys)
+        return _cells.parse_indicator_columns(table, columns, options)
+    return _cells.parse_label_column(table, columns[0], keys, options)
+
+
+def _check_agreement(dataset: Dataset, a: _Statement, b: _Statement) -> None:
+    """Check that two files do not contradict each other on an item's labels or group."""
+    for i in sorted(a.marks.keys() & b.marks.keys()):
+        first, second, groups = a.marks[i], b.marks[i], [a.groups.get(i), b.groups.get(i)]
+        if first.denied(second.present) or second.denied(first.present):
+            role, said = "labels", [listed(sorted(marks.present)) for marks in (first, second)]
+        elif all(groups) and groups[0] != groups[1]:
+            role, said = "groups", list(map(repr, groups))
+        else:
+            continue
+        raise InputError(
+            f"{a.path} and {b.path} give '{dataset.items[i]}' different {role}: {said[0]} against "
+            f"{said[1]}. Correct one of them.",
+            option="labels",
+        )

@@ -11,6 +11,7 @@ from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
 from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._label_file import select_rows
+from taxokern.datasets.labels._marks import set_labels
 from taxokern.datasets.tables import _layout
 from taxokern.datasets.tables._columns import (
     absent_block,
@@ -122,12 +123,15 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
             blocks[view], names[view] = absent_block(len(items), trained), list(trained)
             absent[view] = np.ones(len(items), bool)
     source = next((t for t, j in zip(files, labels, strict=True) if j is not None), files[0])
-    return Dataset(
+    dataset = Dataset(
         items,
         Views({v: blocks[v] for v in options.columns or blocks}, absent=absent, columns=names),
-        None if y is None else _cells.parse_labels(source.path, y),
-        None if group_cells is None else _cells.parse_groups(files[0].path, items, group_cells),
     )
+    if group_cells is not None:
+        dataset.groups = _cells.parse_groups(files[0].path, items, group_cells)
+    if y is None:
+        return dataset
+    return set_labels(dataset, _cells.parse_labels(source, y, options), options.needs_single_labels)
 
 
 def _trained_views(

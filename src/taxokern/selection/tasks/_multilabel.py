@@ -159,11 +159,8 @@ class Multilabel(Task):
 
     def read_truth(self, y: Any, summary: Summary) -> tuple[Task, pd.DataFrame]:
         if np.ndim(y) == 1:
-            # A few cells may not have shown that they are lists, but the model's labels do.
             known = set(map(node_text, [*summary.classes, *summary.scored_nodes]))
-            cells = np.asarray(y).astype(str).tolist()
-            cells = [cell if cell in known else re.sub(r"\s*[;,]\s*", "|", cell) for cell in cells]
-            return self, pd.Series(cells).str.get_dummies("|")
+            return self, _split_labels(np.asarray(y).astype(str).tolist(), known)
         matrix = _labels.indicator_matrix(y)
         names = y.columns if isinstance(y, pd.DataFrame) else summary.classes
         if len(names) != matrix.shape[1]:
@@ -205,6 +202,22 @@ class Multilabel(Task):
 
 
 MULTILABEL = Multilabel()
+
+
+def _split_labels(cells: list[str], known: set[str]) -> pd.DataFrame:
+    """Return a 0/1 column per label. A cell that is not a `known` label may be a list of them."""
+    marks = "".join(sorted({*";,|"} - {*"".join(known)}))
+    lists = {
+        cell: {cell} if cell in known or not marks else {*re.split(rf"\s*[{marks}]\s*", cell)}
+        for cell in cells
+    }
+    if split := [cell for cell, names in lists.items() if len(names) > 1]:
+        warn(
+            f"Labels such as {split[0]!r} are read as lists, as the model is multi-label. To keep "
+            "them whole, give 0/1 columns or --label-separator none."
+        )
+    names = sorted(set().union(*lists.values()) - {""})
+    return pd.DataFrame({name: [int(name in lists[cell]) for cell in cells] for name in names})
 
 
 def _with_ancestors(given: np.ndarray, above: sparse.csr_array) -> np.ndarray:
