@@ -35,7 +35,10 @@ def read(tmp_path):
     [
         ({"X": cell(A, B), "Y": Y[:, None]}, ["X{1}", "X{2}"]),
         ({"X": cell(A.T, B.T)[:, None], "gt": Y.astype(float)}, ["X{1}", "X{2}"]),
-        ({"X1": A, "X2": B.T, "y": Y.astype(np.uint8), "k": 3, "note": "text"}, ["X1", "X2"]),
+        (
+            {"X1": A, "X2": B.T, "y": Y.astype(np.uint8), "k": 3, "note": "text", "e": {}},
+            ["X1", "X2"],
+        ),
         ({"X": A, "Y": B, "gnd": cell(*Y)}, ["X", "Y"]),
         ({"d": cell(sparse.csc_array(A.T), B.T), "truelabel": cell(Y, Y)}, ["d{1}", "d{2}"]),
         ({"data": {"a": A, "b": sparse.csc_array(B), "labels": Y}}, ["data.a", "data.b"]),

@@ -102,15 +102,19 @@ def _unpacked(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, np.char.strip(value).reshape(len(value), -1)
     elif value.dtype != object:
         yield name, value
-    elif all(np.prod(cell.shape) <= 1 and cell.dtype.kind in "biufU" for cell in value.flat):
+    elif all(map(_is_one_value, value.flat)):
         yield name, np.reshape([_cell_text(cell) for cell in value.flat], value.shape)
     else:
         for number, cell in enumerate(value.ravel("F"), 1):
             yield from _unpacked(f"{name}{{{number}}}", cell)
 
 
-def _cell_text(cell: Any) -> str:
-    value = to_dense(cell).item() if cell.size else ""
+def _is_one_value(cell: Any) -> bool:
+    return isinstance(cell, np.ndarray) and cell.size <= 1 and cell.dtype.kind in "biufU"
+
+
+def _cell_text(cell: np.ndarray) -> str:
+    value = cell.item() if cell.size else ""
     if isinstance(value, str):
         return value.strip()
     return "" if np.isnan(value) else str(value).removesuffix(".0")

@@ -12,7 +12,7 @@ from taxokern._messages import listed, warn
 from taxokern.datasets.labels._cells import MIN_ROWS
 from taxokern.datasets.tables._layout import ID_LIKE
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, is_missing, is_number, is_word, warn_of_twins
+from taxokern.files._internal import Table, is_number, is_word, warn_of_twins
 from taxokern.views._internal import Block, level_name, levels_of, source_column, warn_of_unseen
 
 # Up to this many distinct numbers may be codes, such as grades. More are measurements.
@@ -39,7 +39,9 @@ def new_features(table: Table, candidates: Sequence[int], training: bool) -> Fea
 
     levels, unique = {}, []
     for j in table.text_columns(columns):
-        counts = Counter({c: n for c, n in Counter(table.text(j)).items() if not is_missing(c)})
+        counts = Counter(table.text(j))
+        for cell in [*filter(table.is_missing, counts)]:
+            del counts[cell]
         if _are_measurements(counts):
             raise _word_among_numbers(table, j)
         if _are_ids(counts, training):
@@ -82,7 +84,7 @@ def features_as_in_training(
     if ignored := [name for name in new if not ID_LIKE.fullmatch(name)]:
         warn(f"View {view!r}: ignored {listed(ignored)}, as the model has no such column.")
     for j, known in levels.items():
-        unseen = (cell for cell in {*table.text(j)} - {*known} if not is_missing(cell))
+        unseen = (cell for cell in {*table.text(j)} - {*known} if not table.is_missing(cell))
         warn_of_unseen(view, table.columns[j], sorted(unseen))
     return _encoded(table, columns, levels)
 
@@ -113,7 +115,7 @@ def _is_sparse(n_features: int, n_columns: int) -> bool:
 
 def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str]]) -> Features:
     numeric = [j for j in columns if j not in levels]
-    numbers = table.numbers(numeric) if numeric else np.empty((len(table.lines), 0))
+    numbers = table.numbers(numeric) if numeric else np.empty((len(table), 0))
     if not levels:
         return numbers, [table.columns[j] for j in columns]
     names: list[str] = []
@@ -122,7 +124,7 @@ def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str
     positions, values, next_numbers = np.empty(shape, np.int32), np.empty(shape), iter(numbers.T)
     for at, j in enumerate(columns):
         if j in levels:
-            codes = _level_codes(table.text(j), levels[j])
+            codes = _level_codes(table, j, levels[j])
             positions[at] = len(names) + codes.clip(0)
             values[at] = np.where(codes == _MISSING, np.nan, codes != _UNSEEN)
             names += [level_name(table.columns[j], level) for level in levels[j]]
@@ -134,10 +136,11 @@ def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str
     return block if _is_sparse(len(names), len(columns)) else block.toarray(), names
 
 
-def _level_codes(cells: list[str], levels: list[str]) -> np.ndarray:
+def _level_codes(table: Table, column: int, levels: list[str]) -> np.ndarray:
     """Return the position of each cell among `levels`, or else `_MISSING` or `_UNSEEN`."""
-    codes = dict.fromkeys(cells, _UNSEEN) | {level: code for code, level in enumerate(levels)}
-    codes |= {cell: _MISSING for cell in codes if is_missing(cell)}
+    cells, codes = table.text(column), {level: code for code, level in enumerate(levels)}
+    for cell in set(cells).difference(codes):
+        codes[cell] = _MISSING if table.is_missing(cell) else _UNSEEN
     return np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells))
 
 
