@@ -6,8 +6,8 @@ import pytest
 
 from taxokern import Taxonomy
 from taxokern.model.format._values import decode, encode
+from taxokern.taxonomy._labels import fit_labels
 from taxokern.taxonomy._names import node_text
-from taxokern.taxonomy._taxonomy import fit_labels
 
 CRANES = ["bird > crane", "bird > owl", "machine > lifting > crane"]
 

@@ -11,7 +11,14 @@ from taxokern.exceptions import InputError
 from taxokern.features._internal import ViewReducer
 from taxokern.selection._internal import encode_targets
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import Tree, fit_labels, name_key, new_root, parse_node
+from taxokern.taxonomy._internal import (
+    Tree,
+    fit_labels,
+    name_key,
+    new_root,
+    parse_node,
+    warn_of_matches,
+)
 from taxokern.views import Views
 from taxokern.views._internal import split_columns
 
@@ -33,7 +40,9 @@ def check_holds_labels(taxonomy: Any, y: Any, background: list[Any]) -> None:
     if trees := [tree for tree in as_list(taxonomy) if tree != LEARN]:
         labels = [label for label in encode_targets(y).classes.tolist() if label not in background]
         for tree in trees:
-            labels = fit_labels(tree, labels)[0].leaves
+            leaves = fit_labels(tree, labels)[0].leaves
+            warn_of_matches(tree, labels)
+            labels = leaves
 
 
 def with_learned(taxonomy: Any, X: Views, y: Any, background: list[Any]) -> Any:

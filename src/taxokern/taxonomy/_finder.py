@@ -1,28 +1,46 @@
 """Find a node from a name or a path as a user spelled it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from difflib import get_close_matches
+from functools import cached_property
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.taxonomy._names import Node, name_key, node_text, parse_node
-from taxokern.taxonomy._tree import Tree
+from taxokern.taxonomy._scientific import bare_key, is_epithet, lineage_steps, open_group
+from taxokern.taxonomy._tree import Synonyms, Tree
 
 
 class NodeFinder:
-    """An index of a tree's names."""
+    """An index of a tree's names. `synonyms` pairs further names with the nodes that they mean."""
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+    def __init__(self, tree: Tree, synonyms: Synonyms = ()) -> None:
+        self.tree, self.synonyms = tree, synonyms
         self.inner = set(tree.parents)
+        self._synonyms_by: dict[Callable[[object], str], dict[str, list[Node]]] = {}
         self.positions: dict[str, list[int]] = defaultdict(list)
         for position, name in enumerate(tree.names):
             self.positions[name_key(name)].append(position)
 
     def find(self, node: Node) -> int | None:
-        """Return a node's position, or None. A path may leave out any step except its last."""
+        """Return a node's position, or None. A name as the tree spells it goes before any guess."""
+        found = self.spelled(node)
+        if not found and isinstance(node, str):
+            found = self._guessed(node)
+        if len(found) > 1:
+            paths = [node_text(self.tree.path(i)) for i in found]
+            raise InputError(
+                f"'{node_text(node)}' could be {listed(paths)} in the taxonomy. "
+                "Write it with its path, as shown."
+            )
+        return found[0] if found else None
+
+    def spelled(self, node: Node) -> list[int]:
+        """Return the nodes with this name or path. A path may leave out any step but its last."""
         if isinstance(node, str) and name_key(node) not in self.positions:
-            node = parse_node(node)
+            is_lineage = ";" in node and ">" not in node
+            node = tuple(lineage_steps(node)) if is_lineage else parse_node(node)
         is_path = isinstance(node, tuple)
         steps = node if is_path else (node,)
         keys = [name_key(step) for step in steps]
@@ -34,13 +52,38 @@ class NodeFinder:
             if not is_path:
                 found = [i for i in found if i not in self.inner] or found
             found = [i for i in found if len(self.tree.path(i)) == len(steps)] or found
-        if len(found) > 1:
-            paths = [node_text(self.tree.path(i)) for i in found]
-            raise InputError(
-                f"'{node_text(node)}' could be {listed(paths)} in the taxonomy. "
-                "Write it with its path, as shown."
-            )
-        return found[0] if found else None
+        return found
+
+    def _guessed(self, name: str) -> list[int]:
+        """Return the nodes that `name` means as a synonym, without authors, or as an open name."""
+        key, group = bare_key(name), open_group(name)
+        return (
+            self._accepted(name_key(name), name_key)
+            or self._bare_positions.get(key)
+            or self._accepted(key, bare_key)
+            or (self.spelled(group) or self._guessed(group) if group else [])
+        )
+
+    def _accepted(self, key: str, key_of: Callable[[object], str]) -> list[int]:
+        if key_of not in self._synonyms_by:
+            self._synonyms_by[key_of] = index = defaultdict(list)
+            for synonym, node in self.synonyms:
+                index[key_of(synonym)].append(node)
+        return sorted({i for node in self._synonyms_by[key_of][key] for i in self.spelled(node)})
+
+    @cached_property
+    def _bare_positions(self) -> dict[str, list[int]]:
+        """Index the bare names. An epithet is also listed with its genus, as a binomial."""
+        positions = defaultdict(list)
+        keys = list(map(bare_key, self.tree.names))
+        for position, parent in enumerate(self.tree.parents):
+            positions[keys[position]].append(position)
+            if parent >= 0 and is_epithet(self.tree.names[position]):
+                if name_key(self.tree.ranks[parent]) == "subgenus":
+                    parent = self.tree.parents[parent]
+                keys[position] = f"{keys[parent]} {keys[position]}"
+                positions[keys[position]].append(position)
+        return positions
 
     def not_found(self, nodes: list[Node]) -> InputError:
         """Return the error for `nodes` that are not in the tree, with the most similar names."""

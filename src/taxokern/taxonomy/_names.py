@@ -30,6 +30,11 @@ def parse_node(text: str) -> Node:
     return tuple(filter(None, steps)) if len(steps) > 1 else steps[0]
 
 
+def last_step(node: Node) -> Node:
+    """Return the name of a node that may be given by its path."""
+    return node[-1] if isinstance(node, tuple) else node
+
+
 def name_key(name: object) -> str:
     """Return a key for comparing names that ignores case, Unicode form and the kind of space."""
     if isinstance(name, float) and name.is_integer():

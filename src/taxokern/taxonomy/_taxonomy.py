@@ -2,8 +2,9 @@
 
 import os
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -14,10 +15,12 @@ from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 from taxokern.files._internal import expand_home, warn_of_twins
 from taxokern.taxonomy._finder import NodeFinder
-from taxokern.taxonomy._names import Node, name_key, new_root, node_text, plain
+from taxokern.taxonomy._names import Node, last_step, name_key, node_text, plain
 from taxokern.taxonomy._read import read_taxonomy
+from taxokern.taxonomy._scientific import open_group
 from taxokern.taxonomy._tree import (
     Graph,
+    Synonyms,
     Tree,
     children_of,
     graph_from_edges,
@@ -56,6 +59,8 @@ class Taxonomy:
     _tree: Tree  # Also holds the single-child nodes that `compact` removed.
     _kept: list[int]  # The positions of `nodes` in `_tree`.
     _graph: Graph | None = None  # All parents, if some node has several.
+    _groups: Sequence[int] = ()  # Single-child nodes of `_tree` that stay, as labels name them.
+    _synonyms: Synonyms = ()
 
     @classmethod
     def from_edges(cls, edges: Iterable[Iterable[Node]] | pd.DataFrame) -> "Taxonomy":
@@ -186,7 +191,9 @@ class Taxonomy:
         """Return the node with this name, or with a path such as ``"bird > crane"``.
 
         Case, the Unicode form and ``_`` or ``+`` for a space are ignored, unless two names differ
-        only in those. For a node that `compact` removed, the one that replaced it is returned.
+        only in those. A name that is not in the tree may be a synonym, differ by its author, or
+        leave the species open, as ``"Lysandra sp."`` does. For a node that `compact` removed, the
+        one that replaced it is returned.
         """
         return self.nodes[self._index(node)]
 
@@ -211,10 +218,14 @@ class Taxonomy:
 
         With `labels`, only those nodes and their ancestors are kept, and leaves are spelled as the
         labels are. Nodes with several parents choose their parent again, for these classes.
+        A label that names an inner node keeps that node, even if it is left with one child.
         """
         if labels is None:
             return self._compact or self
-        return self._restrict_to(list(dict.fromkeys(map(plain, labels))))[0]
+        labels = list(dict.fromkeys(map(plain, labels)))
+        tree = self._restrict_to(labels)[0]
+        tree._check_distinct(labels)
+        return tree
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Taxonomy) and self._parent_of() == other._parent_of()
@@ -252,32 +263,64 @@ class Taxonomy:
         return cls._from_tree(tree, graph if several else None)
 
     def _restrict_to(self, labels: list[Node]) -> tuple["Taxonomy", np.ndarray]:
-        """Return the compact tree of the distinct `labels`, and the index of each label's node."""
+        """Return the compact tree of `labels`, and the index of each label's node."""
         if not labels:
             raise InputError("There are no labels. Give at least one class.")
         if self._graph is not None:
-            ranks = dict(zip(self._tree.names, self._tree.ranks, strict=True))
-            known = {name: rank for name, rank in ranks.items() if rank}
-            return self._from_tree(tree_from_graph(self._graph, labels, known))._restrict_to(labels)
+            return self._with_parents_for(labels)._restrict_to(labels)
+        positions = self._locate(labels)
+        tree, moved = self._tree.subtree(positions)
+        inner = set(tree.parents)
+        leaves: dict[int, Node] = {}
+        placed = list(zip(labels, positions, strict=True))
+        for label, at in sorted(placed, key=lambda pair: self._is_open(*pair)):
+            if moved[at] not in inner:
+                leaves.setdefault(moved[at], label)
+        for at, label in leaves.items():
+            if name_key(label) == name_key(tree.names[at]):  # False if the label is a path.
+                tree.names[at] = label
+
+        # A label stays apart from the one branch below it if it could mean another branch.
+        forks, top = self._tree.compact(self._groups)[0], tree.compact()[0][0]
+        n_children, groups = Counter(tree.parents), set()
+        for label, at in placed:
+            fork = forks[bisect_left(forks, at)]
+            lost_branches = fork in moved and n_children[moved[fork]] == 1
+            has_one_child = moved[at] > top and n_children[moved[at]] == 1
+            if has_one_child and (lost_branches or self._is_open(label, at)):
+                groups.add(moved[at])
+        kept, parents = tree.compact(groups)
+        parents.flags.writeable = False
+        names = tree.unique_names(kept, parents)
+        nodes = [leaves.get(at, name) for at, name in zip(kept, names, strict=True)]
+        present = set(map(name_key, tree.names))
+        synonyms = [pair for pair in self._synonyms if name_key(last_step(pair[1])) in present]
+        compact = Taxonomy(nodes, parents, tree, kept, None, sorted(groups), synonyms)
+        return compact, np.searchsorted(kept, [moved[at] for at in positions])
+
+    def _check_distinct(self, labels: list[Node]) -> None:
+        """Check that no two of `labels` name one node. Only open names may."""
         label_at: dict[int, Node] = {}
         for label, at in zip(labels, self._locate(labels), strict=True):
-            if label_at.setdefault(at, label) is not label:
+            if not self._is_open(label, at) and label_at.setdefault(at, label) is not label:
                 raise InputError(
                     f"The labels {listed([label_at[at], label])} are one node of the taxonomy, "
                     f"'{node_text(self._tree.path(at))}'. Spell them alike, or give each a node."
                 )
-        tree, moved = self._tree.subtree(label_at)
-        inner = set(tree.parents)
-        leaves = {moved[at]: label for at, label in label_at.items() if moved[at] not in inner}
-        for at, label in leaves.items():
-            if name_key(label) == name_key(tree.names[at]):  # False if the label is a path.
-                tree.names[at] = label
-        compact = self._from_tree(tree, compact=True)
-        nodes = [
-            leaves.get(at, node) for at, node in zip(compact._kept, compact.nodes, strict=True)
-        ]
-        indices = np.searchsorted(compact._kept, [moved[at] for at in label_at])
-        return Taxonomy(nodes, compact.parents, tree, compact._kept), indices
+
+    def _with_parents_for(self, labels: list[Node]) -> "Taxonomy":
+        """Return the tree in which nodes with several parents have chosen one for `labels`."""
+        assert self._graph is not None
+        ranks = dict(zip(self._tree.names, self._tree.ranks, strict=True))
+        known = {name: rank for name, rank in ranks.items() if rank}
+        found = {label: self._finder.find(label) for label in labels}
+        names = [label if at is None else self._tree.names[at] for label, at in found.items()]
+        tree = self._from_tree(tree_from_graph(self._graph, names, known))
+        return replace(tree, _synonyms=self._synonyms)
+
+    def _is_open(self, label: Node, at: int) -> bool:
+        """Return whether a label, such as "Lysandra sp.", stands for some member of its node."""
+        return open_group(label) is not None and open_group(self._tree.names[at]) is None
 
     def _locate(self, nodes: Iterable[Node]) -> list[int]:
         """Return the positions of `nodes` in the full tree."""
@@ -312,29 +355,11 @@ class Taxonomy:
 
     @cached_property
     def _finder(self) -> NodeFinder:
-        return NodeFinder(self._tree)
+        return NodeFinder(self._tree, self._synonyms)
 
     @cached_property
     def _compact(self) -> "Taxonomy | None":
-        has_chains = any(len(below) == 1 for below in self._children)
-        return self._from_tree(self._tree, self._graph, compact=True) if has_chains else None
-
-
-def fit_labels(taxonomy: Taxonomy | None, classes: Iterable[Node]) -> tuple[Taxonomy, np.ndarray]:
-    """Return the compact tree that a learner uses for `classes`, and each one's index in its nodes.
-
-    The leaves are the labels themselves. A label with other labels below it maps to an inner
-    node, or to a leaf if only one class lies below it. Without a taxonomy, the tree is flat.
-    """
-    labels = [plain(label) for label in classes]
-    if taxonomy is None:
-        n = len(labels)
-        flat = Tree([new_root(labels), *labels], [-1] + [0] * n, [None] * (n + 1))
-        tree = Taxonomy._from_tree(flat, compact=True)
-        return tree, tree.index(labels)
-    if not isinstance(taxonomy, Taxonomy):
-        raise TypeError(
-            f"taxonomy must be a Taxonomy or None, not {type(taxonomy).__name__}. "
-            "Make one with Taxonomy.read, from_edges, from_paths or from_wordnet."
-        )
-    return taxonomy._restrict_to(labels)
+        if sum(len(below) == 1 for below in self._children) == len(self._groups):
+            return None
+        compact = self._from_tree(self._tree, self._graph, compact=True)
+        return replace(compact, _synonyms=self._synonyms)

@@ -1,7 +1,7 @@
 """The full tree behind a taxonomy, built from paths or edges. Nodes are addressed by position."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
@@ -11,11 +11,21 @@ import pandas as pd
 from scipy import sparse
 
 from taxokern.exceptions import InputError
-from taxokern.taxonomy._names import STEP, Node, name_key, new_root, node_text, parse_node, plain
+from taxokern.taxonomy._names import (
+    STEP,
+    Node,
+    last_step,
+    name_key,
+    new_root,
+    node_text,
+    parse_node,
+    plain,
+)
 
 MAX_NODES = 5_000_000
 MAX_DEPTH = 5_000
 Graph: TypeAlias = dict[Node, list[Node]]  # Each node's parents.
+Synonyms: TypeAlias = Sequence[tuple[str, Node]]  # Pairs of a name and the node that it means.
 
 
 @dataclass(frozen=True)
@@ -102,14 +112,14 @@ class Tree:
         names, ranks = [self.names[i] for i in order], [self.ranks[i] for i in order]
         return Tree(names, [moved[self.parents[i]] for i in order], ranks), moved
 
-    def compact(self) -> tuple[list[int], np.ndarray]:
-        """Return the nodes that have no child or several, and their parents among those nodes."""
+    def compact(self, keep: Collection[int] = ()) -> tuple[list[int], np.ndarray]:
+        """Return the nodes that have no child or several, or are in `keep`, and their parents."""
         n_children = Counter(self.parents)
         kept: list[int] = []
         parents = []
         nearest = {-1: -1}
         for node, parent in enumerate(self.parents):
-            if n_children[node] == 1:
+            if n_children[node] == 1 and node not in keep:
                 nearest[node] = nearest[parent]
             else:
                 nearest[node] = len(kept)
@@ -186,7 +196,7 @@ def tree_from_graph(
     classes = leaves = [node for node in graph if node not in inner]
     if labels is not None:
         keys = {name_key(node_text(label).rpartition(STEP)[2]) for label in labels}
-        classes = [node for node in graph if name_key(_name(node)) in keys]
+        classes = [node for node in graph if name_key(last_step(node)) in keys]
     chosen = _choose_parents(graph, order, classes)
 
     # A node that lost all its children to other parents is not a class, and is dropped.
@@ -194,11 +204,7 @@ def tree_from_graph(
     parents = [position[chosen[node]] if node in chosen else -1 for node in graph]
     full = Tree(list(graph), parents, [ranks.get(node) if ranks else None for node in graph])
     used, _ = full.subtree(position[node] for node in leaves + classes)
-    return Tree.from_parents([_name(node) for node in used.names], used.parents, used.ranks)
-
-
-def _name(node: Node) -> Node:
-    return node[-1] if isinstance(node, tuple) else node
+    return Tree.from_parents([last_step(node) for node in used.names], used.parents, used.ranks)
 
 
 def _choose_parents(graph: Graph, order: list[Node], classes: list[Node]) -> dict[Node, Node]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -35,13 +36,16 @@ def write_tree(tree: Tree, path: Path) -> None:
 
 
 def draw_tree(nodes: Sequence[Node], parents: Sequence[int]) -> str:
-    """Draw the tree as text, with one line per node."""
+    """Draw the tree with one line per node, in ASCII if standard output lacks box characters."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    has_boxes = b"?" not in "├└│─".encode(encoding, "replace")
+    fork, end, stem = ("├── ", "└── ", "│   ") if has_boxes else ("|-- ", "`-- ", "|   ")
     last_child = {parent: node for node, parent in enumerate(parents)}
     lines, indents = [node_text(nodes[0])], [""]
     for node, parent in enumerate(parents[1:], start=1):
         is_last = last_child[parent] == node
-        lines.append(indents[parent] + ("└── " if is_last else "├── ") + node_text(nodes[node]))
-        indents.append(indents[parent] + ("    " if is_last else "│   "))
+        lines.append(indents[parent] + (end if is_last else fork) + node_text(nodes[node]))
+        indents.append(indents[parent] + ("    " if is_last else stem))
     return "\n".join(lines)
 
 

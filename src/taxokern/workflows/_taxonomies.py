@@ -13,7 +13,15 @@ from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.files._internal import BINARY_SUFFIXES, read_names
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import Sense, choose_senses, fit_labels, read_senses, write_senses
+from taxokern.taxonomy._internal import (
+    Sense,
+    choose_senses,
+    fit_labels,
+    read_senses,
+    warn_of_matches,
+    warn_of_merges,
+    write_senses,
+)
 from taxokern.workflows._options import Options, TaxonomyOptions
 from taxokern.workflows._outputs import check_output
 from taxokern.workflows._reading import classes_of, read_data
@@ -32,19 +40,23 @@ def build_taxonomy(
     builder = TaxonomyBuilder(options.taxonomy, beside=output or Path("wordnet"))
     if output:
         check_output(output, [*(data or []), names, *options.files()])
-    classes = None
+    classes, multilabel = None, False
     if data:
         if names:
             raise InputError("--names takes the place of DATA. Leave it out.", option="--names")
         dataset, _ = read_data(data, options.reading)
         classes, (tree,) = classes_of(dataset), builder.for_dataset(dataset)
+        multilabel = np.ndim(dataset.y) > 1
     else:
         options.reading.refuse("applies only to DATA")
         if names and not len(classes := np.unique(read_names(names))):
             raise InputError(f"{names} is empty. List one class name per line.", option="--names")
         tree = builder.for_classes(source, classes)
     if classes is not None:
-        tree, _ = fit_labels(tree, classes)
+        warn_of_matches(tree, classes)
+        tree, nodes = fit_labels(tree, classes)
+        if not multilabel:
+            warn_of_merges(tree, classes, nodes)
     if output:
         tree.write(output)
     return tree

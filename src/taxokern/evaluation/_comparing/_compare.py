@@ -30,7 +30,7 @@ from taxokern.mkl import _internal as mkl
 from taxokern.model._internal import LEARN
 from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import fit_labels
+from taxokern.taxonomy._internal import fit_labels, warn_of_matches
 from taxokern.views import Views
 
 _TAXONOMY_COMPARISON = "A comparison with a taxonomy"
@@ -209,17 +209,19 @@ def _on_leaves(
     """Leave out the rows of inner nodes, which flat methods can neither learn nor predict."""
     codes = targets.class_codes(_TAXONOMY_COMPARISON)
     tree, classes = fit_labels(taxonomy, targets.classes)[0], targets.classes
+    warn_of_matches(taxonomy, classes)
     leaves = set(tree.leaves)
     is_leaf = np.array([label in leaves for label in classes.tolist()])
     if is_leaf.all():
         return X, targets, groups, tree
     warn(
-        f"Left out the rows labelled {listed(classes[~is_leaf])}, as other labels lie below these.",
+        f"Left out the rows labelled {listed(classes[~is_leaf])}, which are not leaves.",
         InputWarning,
     )
     kept = is_leaf[codes]
     groups = None if groups is None else selection.group_codes(groups, len(kept))[kept]
-    return X[kept], selection.encode_targets(classes[codes[kept]]), groups, tree
+    targets = selection.encode_targets(classes[codes[kept]])
+    return X[kept], targets, groups, tree.compact(targets.classes)
 
 
 def _warn_of_untested(targets: selection.Targets, splits: list[Split]) -> None:

@@ -22,7 +22,7 @@ from taxokern.metric.tree._learner import NodePenalty, TreeLearner
 from taxokern.metric.tree._nodes import NeighbourVote, Node, as_matrix, diagonal, inner_nodes
 from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
-from taxokern.taxonomy._internal import fit_labels, node_text
+from taxokern.taxonomy._internal import fit_labels, node_text, warn_of_matches, warn_of_merges
 from taxokern.views import Views
 from taxokern.views._internal import count_columns
 
@@ -88,17 +88,22 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         tested = inner_nodes(self.taxonomy_.parents, self._nodes_of_labels(queries, y))
         for node, metric, test in zip(self._nodes(), self.node_metrics_, tested, strict=True):
             votes = self._vote().at_node(node, metric, queries[test.rows], self.n_jobs)
-            right = votes.argmax(axis=1) == test.codes
+            right = votes.argmax(axis=1) == test.codes if node.chooses else np.empty(0)
             scores.append((len(right), right.mean() if len(right) else np.nan))
         return pd.DataFrame(scores, self._index(), ["rows", "accuracy"])
 
     def node_views(self, X: Any) -> Views:
-        """Return one view per inner node, whose Euclidean distances are those of its metric."""
-        queries, names = self._queries(X), [node_text(node) for node in self._index()]
+        """Return one view per learned metric, whose Euclidean distances are those of the metric."""
+        queries = self._queries(X)
+        blocks = {
+            node_text(self.taxonomy_.nodes[node.number]): project(queries, metric)
+            for node, metric in zip(self._nodes(), self.node_metrics_, strict=True)
+            if node.chooses
+        }
         return Views(
-            {name: project(queries, m) for name, m in zip(names, self.node_metrics_, strict=True)},
-            kernels=dict.fromkeys(names, "gaussian"),
-            scales=dict.fromkeys(names, "none"),
+            blocks,
+            kernels=dict.fromkeys(blocks, "gaussian"),
+            scales=dict.fromkeys(blocks, "none"),
         )
 
     @property
@@ -169,7 +174,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         table = self._as_table(X, reset=True)
         labels, codes = encode_classes(table, y)
         self.taxonomy_, node_of_label = fit_labels(self.taxonomy, labels)
-        # A label above a single class has that class's node, but is not a class itself.
+        # A label can have the node of a class without being a class itself.
         leaves = set(self.taxonomy_.leaves)
         is_leaf = np.array([label in leaves for label in labels.tolist()])
         if is_leaf.sum() < 2:
@@ -177,6 +182,8 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
                 f"The labels {listed(labels.tolist())} lie on one path of the taxonomy, so there "
                 "is nothing to tell apart. Add rows of another class."
             )
+        warn_of_matches(self.taxonomy, labels)
+        warn_of_merges(self.taxonomy_, labels, node_of_label)
         self.classes_, self.class_nodes_ = labels[is_leaf], node_of_label[is_leaf]
         self.y_, self.row_nodes_ = labels[codes], node_of_label[codes]
         self.decider_: selection.Decider = selection.Decider.of(

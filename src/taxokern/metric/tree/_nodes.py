@@ -19,12 +19,17 @@ class Node:
     rows: np.ndarray
     codes: np.ndarray  # each row's position in `children`
 
+    @property
+    def chooses(self) -> bool:
+        """Whether it has several children. With one, it only holds the rows that it labels."""
+        return len(self.children) > 1
+
 
 def inner_nodes(parents: np.ndarray, row_nodes: np.ndarray) -> list[Node]:
     """Return the inner nodes, root first. A row labelled with a node counts for its ancestors."""
-    levels = np.ones(len(parents), int)
+    levels, chooses = np.ones(len(parents), int), np.bincount(parents[1:]) > 1
     for node in range(len(parents) - 1, 0, -1):
-        levels[parents[node]] = max(levels[parents[node]], levels[node] + 1)
+        levels[parents[node]] = max(levels[parents[node]], levels[node] + chooses[parents[node]])
 
     rows, at = np.arange(len(row_nodes)), row_nodes
     steps = [np.empty((2, 0), int)]
@@ -40,8 +45,11 @@ def inner_nodes(parents: np.ndarray, row_nodes: np.ndarray) -> list[Node]:
     nodes: dict[int, Node] = {}
     for group in rows_by_class(parents[1:]):
         children, number = group + 1, int(parents[group[0] + 1])
-        above = nodes.get(parents[number])
-        ancestors = (*above.ancestors, above.number) if above else ()
+        above = parents[number]
+        while above >= 0 and not chooses[above]:
+            above = parents[above]
+        # A node that chooses nothing has no metric for its relatives to avoid.
+        ancestors = (*nodes[above].ancestors, int(above)) if above >= 0 and chooses[number] else ()
         mine = slice(*np.searchsorted(owners, [number, number + 1]))
         codes = np.searchsorted(children, via[mine])
         nodes[number] = Node(number, ancestors, children, int(levels[number]), rows[mine], codes)

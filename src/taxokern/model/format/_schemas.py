@@ -268,7 +268,7 @@ SCHEMAS = [
     Schema(
         "Taxonomy",
         Taxonomy,
-        parameters="nodes parents _tree _kept _graph",
+        parameters="nodes parents _tree _kept _graph _groups _synonyms",
         transient="_positions _children _finder _compact",
         check=lambda taxonomy: _is_tree(taxonomy.parents, len(taxonomy.nodes)),
     ),

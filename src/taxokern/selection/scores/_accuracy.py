@@ -1,6 +1,6 @@
 """What `evaluate` reports for one label per row."""
 
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -14,7 +14,15 @@ from taxokern.selection.scores._hierarchical import (
     hierarchical_recall,
     mistake_height,
 )
-from taxokern.taxonomy._internal import depths, fit_labels, lineage, node_text
+from taxokern.taxonomy import Taxonomy
+from taxokern.taxonomy._internal import (
+    depths,
+    fit_labels,
+    lineage,
+    name_key,
+    node_text,
+    warn_of_matches,
+)
 
 _CLASS_SIZES = (1, 5, 20, 100, np.inf)
 
@@ -36,9 +44,10 @@ class Truth:
         self.background = np.isin(y, [str(label) for label in summary.background])
 
         node_of = dict(zip(predictions.classes.tolist(), self._class_nodes.tolist(), strict=True))
+        self._groups: list[str] = []  # the labels that are inner nodes of the whole tree
         if summary.full_taxonomy is not None:
-            others = find_nodes(self._tree, set(y[~self.background].tolist()) - set(node_of))
-            node_of.update(zip(others, self._tree.index(others.values()), strict=True))
+            others = set(y[~self.background].tolist()) - set(node_of)
+            node_of |= self._place(others, summary.full_taxonomy)
         self._nodes = np.array([node_of.get(label, -1) for label in y.tolist()])
         self._known = self._nodes >= 0
         self._unseen = ~self._known & ~self.background
@@ -68,13 +77,25 @@ class Truth:
             result |= self._of_answers()
         return result
 
+    def _place(self, labels: set[str], full: Taxonomy) -> dict[str, int]:
+        """Return the nodes of labels that are not classes, and note which of them are groups."""
+        found, in_full = find_nodes(self._tree, labels), find_nodes(full, labels)
+        for label in found.keys() & in_full.keys():
+            # A name that the whole tree has is not another spelling of one that the model has.
+            if name_key(full.path(label)[-1]) != name_key(self._tree.path(label)[-1]):
+                del found[label]
+        classes, others = self._predictions.summary.classes, [x for x in found if x in in_full]
+        class_nodes, nodes = np.split(fit_labels(full, classes, others)[1], [len(classes)])
+        self._groups = list(compress(others, ~np.isin(nodes, class_nodes)))
+        return dict(zip(found, self._tree.index(found.values()), strict=True))
+
     def _agrees(self, nodes: np.ndarray) -> np.ndarray:
         """Return whether each row's label and its entry of `nodes` lie on one path."""
         truth = self._nodes.clip(0)
         return self._known & (self._lineage[np.maximum(truth, nodes), np.minimum(truth, nodes)] > 0)
 
     def _by_class_size(self) -> dict[str, Any]:
-        of_a_class = np.isin(self._nodes, self._class_nodes)
+        of_a_class = np.isin(self._nodes, self._class_nodes) & ~np.isin(self._y, self._groups)
         sizes, bands = self._decider.rows_below[self._nodes], {}
         for low, high in pairwise(_CLASS_SIZES):
             if (rows := of_a_class & (low <= sizes) & (sizes < high)).any():
@@ -132,8 +153,9 @@ def taxonomy_scores(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
     labels = {str(label): label for label in summary.classes.tolist()}
     scored = ~np.isin(y, [str(label) for label in summary.background])
     others = find_nodes(taxonomy, sorted(set(y[scored].tolist()) - set(labels)))
-    labels |= {name: name for name in others}
-    tree, nodes = fit_labels(taxonomy, labels.values())
+    tree, nodes = fit_labels(taxonomy, labels.values(), others)
+    warn_of_matches(taxonomy, others)
+    labels |= others
     node_of, class_nodes = dict(zip(labels, nodes, strict=True)), nodes[: len(summary.classes)]
     placed = np.isin(y, list(labels))
     truth = np.array([node_of[name] for name in y[placed].tolist()], int)
@@ -147,7 +169,7 @@ def taxonomy_scores(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
 
     # A node's choice is the child that holds the best-scored class beneath the node.
     scores, result["nodes"] = predictions.scores[placed], {}
-    for node in np.unique(tree.parents[1:]):
+    for node in np.flatnonzero(np.bincount(tree.parents[1:]) > 1):
         child = _child_towards(tree.parents, node)
         rows, columns = np.flatnonzero(child[truth] >= 0), np.flatnonzero(child[class_nodes] >= 0)
         if len(rows):

@@ -24,7 +24,13 @@ from taxokern.selection.tasks._calibration import (
 )
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
-from taxokern.taxonomy._internal import fit_labels, lineage, node_text
+from taxokern.taxonomy._internal import (
+    fit_labels,
+    lineage,
+    node_text,
+    warn_of_matches,
+    warn_of_merges,
+)
 
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # In fewer rows than this, numbers can all differ without being measurements.
@@ -58,6 +64,8 @@ class Multiclass(Task):
                 "taxonomy outside the background, so there is nothing to tell apart. Add another "
                 "class."
             )
+        warn_of_matches(taxonomy, labels[inside])
+        warn_of_merges(tree, labels[inside], nodes)
         inner = np.setdiff1d(np.arange(1, len(tree.nodes)), class_nodes)
         names = [*classes.tolist(), *(tree.nodes[node] for node in inner)]
         own, ancestry = np.r_[class_nodes, inner], lineage(tree.parents)

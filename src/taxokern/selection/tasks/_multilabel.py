@@ -20,7 +20,7 @@ from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
 from taxokern.selection.tasks._calibration import fit_sigmoids
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
-from taxokern.taxonomy._internal import fit_labels, lineage, node_text
+from taxokern.taxonomy._internal import fit_labels, lineage, node_text, warn_of_matches
 
 _STRATIFIED_SPLITTERS = (
     model_selection.RepeatedStratifiedKFold,
@@ -64,6 +64,7 @@ class Multilabel(Task):
             )
         classes = targets.classes
         tree, class_nodes = fit_labels(taxonomy, classes)
+        warn_of_matches(taxonomy, classes)
         inner = np.setdiff1d(np.arange(1, len(tree.nodes)), class_nodes)
         names = [*classes.tolist(), *(tree.nodes[node] for node in inner)]
         own = np.r_[class_nodes, inner]
