@@ -84,7 +84,7 @@ def test_a_wide_table(write):
         (["x,label\n" + "".join(f"1,{i}\n" for i in range(30))], "30 different numbers"),
         (["x,label\n1,a\n2,b\n", "x\n1\n"], "has 1 rows, but 0.csv has 2"),
         (["x,label\n1,a\n2,b\n", "x,label\n1,b\n2,a\n"], "line 2.*'b', but 'a' in an earlier"),
-        (["id,x,label\np,1,a\n", "id,x\np,1\np,2\n"], "line 3: the id 'p'"),
+        (["id,x,label\np,1,a\nq,1,a\np,1,a\n", "id,x\np,1\np,2\n"], "line 3: the id 'p'"),
         (["id,x,label\np,1,a\n", "id,x\nq,1\n"], "shares no id"),
     ],
 )

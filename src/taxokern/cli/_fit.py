@@ -46,6 +46,15 @@ def show_classes(dataset: "Dataset") -> None:
     say(f"{count(len(dataset), noun)}, {count(len(sizes), kind)}")
     show_table(["class", f"{noun}s"], [[str(name), f"{n:,}"] for name, n in sizes.items()], "lr")
     say()
+    show_reading(dataset)
+
+
+def show_reading(dataset: "Dataset") -> None:
+    """Print to standard error how the files were read."""
+    from taxokern.workflows._internal import describe_reading
+
+    for line in describe_reading(dataset):
+        notify(line)
 
 
 def show_model(model: "Model", path: Path, method: str, taxonomies: list[str]) -> None:

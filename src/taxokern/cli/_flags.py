@@ -59,7 +59,7 @@ _READING = {
     "--single-label": _flag(None, "Each row has one label, whatever the form of the file."),
     "--groups": _flag("COLUMN", "Keep rows with the same value, such as a patient, in one fold."),
     "--id-column": _flag("NAME", "The column of row ids, on which tables are joined."),
-    "--match-ids": _flag("RULE", "How to match ids that are spelled differently."),
+    "--match-ids": _flag(None, "Match ids that differ in case, punctuation, a prefix or suffix."),
     "--drop": _flag("NAME,...", "Columns to ignore; * matches any text."),
     "--na-values": _flag("TEXT,...", "Further cell values that mean missing, such as -9999."),
     "--header": _flag("[FILE=]LINE", 'The line of a table that names its columns, or "none".'),

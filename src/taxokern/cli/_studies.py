@@ -17,6 +17,7 @@ from taxokern.cli._console import (
     write_page,
     write_table,
 )
+from taxokern.cli._fit import show_reading
 from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
@@ -49,7 +50,9 @@ def compare(
     """Compare methods over repeated splits, with intervals and p-values."""
     from taxokern.workflows._internal import compare_methods
 
-    result, study = compare_methods(data, options.with_taxonomy(source), folder, report)
+    result, study = compare_methods(
+        data, options.with_taxonomy(source), folder, report, show_reading
+    )
     if as_json:
         print(json.dumps(_comparison_as_json(result), allow_nan=False))
     else:
@@ -140,7 +143,7 @@ def analyze(
     """Find redundant or useless views, and whether weighting them helps."""
     from taxokern.workflows._internal import analyze_views
 
-    result, study = analyze_views(data, options, max_rows, report)
+    result, study = analyze_views(data, options, max_rows, report, show_reading)
     if as_json:
         print(json.dumps(_analysis_as_json(result) | {"shared": study.caveats}, allow_nan=False))
     else:

@@ -41,6 +41,8 @@ class Dataset:
     ap_definition: Literal["step", "11-point", "envelope"] = "step"
     class_paths: list[tuple[str, ...]] | None = None
     _label_separator: str | None = field(default=None, repr=False, kw_only=True)  # for the model
+    # Sentences on how the files were read, which the command line prints.
+    _notes: list[str] = field(default_factory=list, repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -81,4 +83,4 @@ def stack_labels(parts: Sequence[Labels | None]) -> Labels | None:
 
 def row_numbers(n_rows: int, start: int = 0) -> list[str]:
     """Return ids for rows that have none: their numbers from 1, after `start` earlier rows."""
-    return [str(start + row + 1) for row in range(n_rows)]
+    return list(map(str, range(start + 1, start + n_rows + 1)))

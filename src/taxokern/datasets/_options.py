@@ -32,7 +32,7 @@ class Options:
     columns: Mapping[str, Sequence[str]] | None
     label_separator: str | None = None
     single_label: bool = False
-    match_ids: str | None = None
+    match_ids: bool = False
     na_values: Sequence[str] = ()
     header: Sequence[str] = ()
     ignore_folder: Sequence[str] = ()

@@ -7,14 +7,15 @@ from itertools import chain
 from pathlib import Path
 
 from taxokern._messages import listed
-from taxokern.datasets import _options, _pairing
+from taxokern.datasets import _options
 from taxokern.datasets._dataset import Dataset, row_numbers
 from taxokern.datasets._options import Options, Source, kind_of, name_and_path
 from taxokern.datasets.arrays._matlab import read_matlab
 from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_npz
 from taxokern.datasets.images._read import read_images
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
-from taxokern.datasets.tables._layout import check_dropped, find_ids, without_dropped
+from taxokern.datasets.pairing._ids import Ids, Kind, find_ids
+from taxokern.datasets.tables._layout import check_dropped, without_dropped
 from taxokern.datasets.tables._read import dataset_from_tables, read_tables
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, read_names, read_table_batches
@@ -38,7 +39,7 @@ def read_dataset(
     labelled: bool = True,
     label_separator: str | None = None,
     single_label: bool = False,
-    match_ids: str | None = None,
+    match_ids: bool = False,
     na_values: str | Sequence[str] | None = None,
     header: str | Sequence[str] | None = None,
     ignore_folder: str | Sequence[str] | None = None,
@@ -46,6 +47,7 @@ def read_dataset(
     """Read images or features, with their labels.
 
     Items without a label are left out and counted in a warning. Images are found, not opened.
+    Rows with the same id are put in one group.
 
     Parameters
     ----------
@@ -64,6 +66,9 @@ def read_dataset(
         The column or array that says which items belong together, such as a patient's.
     id_column : str, optional
         The column on which tables and `labels` are joined, if it is not ``id`` or ``item``.
+    match_ids : bool, default=False
+        Whether to match ids that differ between the files only in case, punctuation, leading
+        zeros, a prefix or a suffix.
     drop : str or list of str, optional
         Columns to ignore. ``*`` matches any text.
     transpose : bool, default=False
@@ -180,9 +185,8 @@ def _listed_rows(batches: Iterable[Dataset], listing: Path) -> Iterator[Dataset]
         if rows := [row for row, item in enumerate(batch.items) if item in wanted]:
             found += (batch := batch.take(rows)).items
             yield batch
-    _options.listed_items(
-        listing, _pairing.match_ids(found)
-    )  # reports lines that name no row, or two
+    # This reports the lines that name no row.
+    _options.listed_items(listing, Ids(found, Kind.DECLARED, "the features"))
 
 
 def _table_batches(view: str, path: Path, options: Options, n_rows: int) -> Iterator[Dataset]:

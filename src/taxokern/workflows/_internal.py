@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._fit import fit_model
     from taxokern.workflows._images import describe_backbones
     from taxokern.workflows._predict import evaluate_model, find_similar, predict_rows
-    from taxokern.workflows._reading import class_sizes, row_noun
+    from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
     from taxokern.workflows._studies import analyze_views, compare_methods
     from taxokern.workflows._taxonomies import build_taxonomy
 
@@ -24,7 +24,7 @@ _NAMES = {
     "_fit": ["fit_model"],
     "_images": ["describe_backbones"],
     "_predict": ["evaluate_model", "find_similar", "predict_rows"],
-    "_reading": ["class_sizes", "row_noun"],
+    "_reading": ["class_sizes", "describe_reading", "row_noun"],
     "_studies": ["analyze_views", "compare_methods"],
     "_taxonomies": ["build_taxonomy"],
 }

@@ -49,7 +49,7 @@ class ReadingOptions(Group):
     single_label: bool = False
     groups: str | None = None
     id_column: str | None = None
-    match_ids: str | None = None
+    match_ids: bool = False
     drop: list[str] | None = None
     na_values: list[str] | None = None
     header: list[str] | None = None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import warn
+from taxokern._messages import count, warn
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
     options_of,
@@ -17,6 +17,7 @@ from taxokern.datasets._internal import (
 from taxokern.views import Views
 from taxokern.workflows._options import Options, ReadingOptions
 
+_VIEWS_SHOWN = 8
 NEEDS_FEATURES = "needs features, not --precomputed kernels"
 # A model's metadata records every reading option but these, which are about one run's files.
 PER_RUN = ("labels", "split", "single_label", "ignore_folder", "precomputed")
@@ -64,6 +65,23 @@ def reading_arguments(reading: ReadingOptions) -> dict[str, Any]:
     arguments = asdict(reading) | {"label_column": reading.label_column or "label"}
     del arguments["precomputed"]
     return arguments
+
+
+def describe_reading(dataset: Dataset) -> list[str]:
+    """Return sentences on where the ids and labels came from, and on the views and groups."""
+    lines = list(dataset._notes)
+    if dataset.class_paths is not None:
+        lines.append("Labels: the names of the images' folders.")
+    if isinstance(X := dataset.X, Views):
+        sizes = []
+        for view in X.names[:_VIEWS_SHOWN]:
+            n_rows = len(X) - int(np.sum(X.absent.get(view, 0)))
+            sizes.append(f"{view} ({count(n_rows, 'row')}, {count(X[view].shape[1], 'column')})")
+        more = f" and {len(X.names) - len(sizes)} more" if len(X.names) > len(sizes) else ""
+        lines.append(f"Views: {', '.join(sizes)}{more}.")
+    if dataset.groups is not None:
+        lines.append(f"Groups: {len({*dataset.groups.tolist()}):,}, each kept in one fold.")
+    return lines
 
 
 def input_files(data: list[str], options: Options, dataset: Dataset) -> list[Any]:

@@ -1,5 +1,6 @@
 """Compare methods and analyse views. These jobs split the rows themselves and save no model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,7 +45,11 @@ class Study:
 
 
 def compare_methods(
-    data: list[str], options: Options, folder: Path | None, report: Path | None
+    data: list[str],
+    options: Options,
+    folder: Path | None,
+    report: Path | None,
+    on_read: Callable[[Dataset], None],
 ) -> tuple[Comparison, Study]:
     """Run `compare`, after checking that its tables can go in `folder` and its page to `report`."""
     parameters, settings = learning_parameters(options), options.comparison
@@ -61,6 +66,7 @@ def compare_methods(
     methods = method_names(asked, ps, encode_targets(dataset.y), bool(builder.sources))
     trees = builder.for_dataset(dataset)
 
+    on_read(dataset)
     study = prepare_study(dataset, extractor, options.reading.precomputed)
     result = compare(
         study.X,
@@ -92,12 +98,17 @@ def _check_folder(folder: Path, report: Path | None, inputs: Inputs) -> None:
 
 
 def analyze_views(
-    data: list[str], options: Options, max_rows: int, report: Path | None
+    data: list[str],
+    options: Options,
+    max_rows: int,
+    report: Path | None,
+    on_read: Callable[[Dataset], None],
 ) -> tuple[Analysis, Study]:
     """Run `analyze`, after checking that its page can be written to `report`."""
     parameters, extractor = learning_parameters(options), images.make_extractor(options)
     dataset, _ = read_data(data, options.reading)
     check_report(report, input_files(data, options, dataset))
+    on_read(dataset)
     study = prepare_study(dataset, extractor, options.reading.precomputed)
     for caveat in study.caveats:
         warn(caveat, ReliabilityWarning)

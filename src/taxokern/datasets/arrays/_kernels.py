@@ -11,9 +11,9 @@ import numpy as np
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import Dataset, row_numbers
 from taxokern.datasets._options import Options, Source, name_and_path
+from taxokern.datasets._select import select_rows
 from taxokern.datasets.arrays._npz import read_npz
-from taxokern.datasets.labels._label_file import select_rows
-from taxokern.datasets.tables._layout import find_ids
+from taxokern.datasets.pairing._ids import find_ids
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed, read_table
 from taxokern.views import Views

@@ -17,8 +17,8 @@ import pandas as pd
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import Dataset, Labels, row_numbers, stack_labels
 from taxokern.datasets._options import Options
+from taxokern.datasets._select import select_rows
 from taxokern.datasets.labels._cells import check_not_measurements, parse_groups
-from taxokern.datasets.labels._label_file import select_rows
 from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     DAMAGE,

@@ -9,33 +9,16 @@ import pandas as pd
 
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import Dataset
-from taxokern.datasets._options import Matcher, Options, list_file, listed_items
-from taxokern.datasets._pairing import IMAGE_COLUMNS, match_ids, pair_label_file, warn_of_lacking
+from taxokern.datasets._options import Matcher, Options
 from taxokern.datasets.images._annotations import Annotations
 from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._marks import UNKNOWN, LabelRows, Marks, set_labels
+from taxokern.datasets.pairing._label_rows import IMAGE_COLUMNS, pair_label_file, warn_of_lacking
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_named_as_remarks, is_remarks
 
 
-def select_rows(dataset: Dataset, named: bool, options: Options) -> Dataset:
-    """Apply --labels and then --split to rows of features, as labels may pair by position."""
-    wanted = None
-    if options.split:
-        if (listing := list_file(options.split, Path())) is None:
-            raise InputError(
-                f"--split {options.split} is not a file. For rows of features, it names a file "
-                "that lists one id per line.",
-                option="split",
-            )
-        wanted = {dataset.items[i] for i in listed_items(listing, match_ids(dataset.items))}
-    dataset = with_labels(dataset, match_ids(dataset.items) if named else None, options)
-    if wanted is None:
-        return dataset
-    return dataset.take([i for i, item in enumerate(dataset.items) if item in wanted])
-
-
-def with_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
+def with_labels(dataset: Dataset, match: Matcher, options: Options) -> Dataset:
     """Apply the label files, if any, and leave out the items that have no label."""
     if options.label_files:
         dataset = _attach_labels(dataset, match, options)
@@ -79,7 +62,7 @@ class _Statement:
     groups: dict[int, str]
 
 
-def _attach_labels(dataset: Dataset, match: Matcher | None, options: Options) -> Dataset:
+def _attach_labels(dataset: Dataset, match: Matcher, options: Options) -> Dataset:
     """Return the items that have a row in a label file, with their labels and groups."""
     _check_columns(dataset, options)
     files = [_read_file(dataset, table, match, options) for table in options.label_files]
@@ -129,10 +112,8 @@ def _check_columns(dataset: Dataset, options: Options) -> None:
         raise _cells.missing_column(file, groups, "groups")
 
 
-def _read_file(
-    dataset: Dataset, table: Table, match: Matcher | None, options: Options
-) -> _Statement:
-    """Return what `table` says of the items. Without a `match`, rows are paired by position."""
+def _read_file(dataset: Dataset, table: Table, match: Matcher, options: Options) -> _Statement:
+    """Return what `table` says of the items."""
     label = _cells.find_label_column(table, options.label_column)
     if label is None:
         label = _cells.find_label_column(table, _cells.DEFAULT_LABEL_COLUMN)

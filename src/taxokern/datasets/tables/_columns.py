@@ -10,7 +10,7 @@ from scipy import sparse
 
 from taxokern._messages import listed, warn
 from taxokern.datasets.labels._cells import MIN_ROWS
-from taxokern.datasets.tables._layout import ID_LIKE
+from taxokern.datasets.pairing._ids import ID_LIKE
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_number, is_word, warn_of_twins
 from taxokern.views._internal import Block, level_name, levels_of, source_column, warn_of_unseen

@@ -6,12 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from taxokern._messages import listed, warn
+from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
+from taxokern.datasets._select import select_rows
 from taxokern.datasets.labels import _cells
-from taxokern.datasets.labels._label_file import select_rows
 from taxokern.datasets.labels._marks import set_labels
+from taxokern.datasets.pairing._ids import ID_LIKE, Kind, find_ids, own_ids, row_number_columns
+from taxokern.datasets.pairing._repeats import INDIVIDUAL_ID, with_repeats_grouped
+from taxokern.datasets.pairing._tables import Join, join
 from taxokern.datasets.tables import _layout
 from taxokern.datasets.tables._columns import (
     absent_block,
@@ -52,45 +55,50 @@ def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Datase
     tables = _layout.arrange(tables, table_options)
 
     files = list(tables.values())
-    unnamed = [table for table in files if _layout.find_ids(table, options.id_column) is None]
-    if options.id_column and options.training:
-        if unnamed:
-            raise _cells.missing_column(unnamed[0], options.id_column, "id_column")
-        if all(table.find(options.id_column) is None for table in files + label_files):
-            raise _cells.missing_column(files[0], options.id_column, "id_column")
-    named = len(unnamed) < len(files)
-    if unnamed:
-        _layout.check_same_order(files if named else files + label_files)
-
-    dataset = select_rows(_join_views(tables, table_options, reserved), named, options)
+    labels = [_cells.find_label_column(table, table_options.label_column) for table in files]
+    for table in files:
+        if (
+            not (options.columns or table.column_lines)
+            and table.find(table_options.label_column) is None
+        ):
+            _require_header(table)
+    joined = join(files, labels, options)
+    dataset = _join_views(tables, joined, labels, table_options, reserved)
+    dataset = select_rows(dataset, joined.ids, options)
+    named = joined.ids.kind > Kind.POSITION
     if not options.labelled:
         return dataset
     if not options.columns:
         dataset = without_copies(dataset, named=named)
         if named:
             _warn_of_kernels(dataset)
-    return _without_empty_rows(dataset)
+        dataset = _with_individuals_grouped(dataset, files, joined, options)
+    dataset = _without_empty_rows(dataset)
+    _note_left_out(dataset, tables, joined, labels, options)
+    return dataset
 
 
-def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequence[str]) -> Dataset:
-    files = list(tables.values())
-    labels = [_cells.find_label_column(table, options.label_column) for table in files]
+def _join_views(
+    tables: Mapping[str, Table],
+    joined: Join,
+    labels: Sequence[int | None],
+    options: Options,
+    reserved: Sequence[str],
+) -> Dataset:
+    files, items = list(tables.values()), joined.ids.values
     groups = [table.find(options.groups) if options.groups else None for table in files]
-    for table in files:
-        if not (options.columns or table.column_lines) and table.find(options.label_column) is None:
-            _require_header(table)
-    items, places = _layout.join(files, options.id_column)
     if options.own_labels and set(labels) == {None}:
         hint = " (a name, or 'last'), or give --labels"
         if options.label_column in files[0].text(0):
             hint = ", or add --transpose if the rows are features"
         raise _cells.missing_column(files[0], options.label_column, "label_column", hint)
-    y = _layout.shared_column(files, labels, items, places, "label") if options.own_labels else None
-    group_cells = _layout.shared_column(files, groups, items, places, "group")
+    y = joined.shared_column(files, labels, "label") if options.own_labels else None
+    group_cells = joined.shared_column(files, groups, "group")
 
     candidates, not_features = {}, {name.casefold() for name in reserved}
-    for (view, table), label, group in zip(tables.items(), labels, groups, strict=True):
-        roles = {label, group, _layout.find_ids(table, options.id_column)}
+    for (view, table), *roles in zip(tables.items(), labels, groups, joined.columns, strict=True):
+        roles.append(find_ids(table, options.id_column))
+        roles += [ids.column for ids in row_number_columns(table)]
         others = (j for j, name in enumerate(table.columns) if name.casefold() not in not_features)
         candidates[view] = [j for j in others if j not in roles]
     if options.columns:
@@ -99,7 +107,7 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
         views = {view: view for view in tables}
 
     blocks, absent, names = {}, {}, {}
-    for (name, table), place, label in zip(tables.items(), places, labels, strict=True):
+    for (name, table), rows, label in zip(tables.items(), joined.rows, labels, strict=True):
         if name not in views:
             continue
         view = views[name]
@@ -112,9 +120,12 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
         else:
             values, columns = new_features(table, candidates[name], options.labelled)
         if columns:  # A table may bring only labels or groups.
-            blocks[view], names[view] = placed(values, place, len(items)), columns
-            if len(place) < len(items):
-                absent[view] = ~np.isin(np.arange(len(items)), place)
+            present = np.flatnonzero(rows >= 0)
+            if not np.array_equal(rows[present], np.arange(len(table))):
+                values = values[rows[present]]
+            blocks[view], names[view] = placed(values, present, len(items)), columns
+            if len(present) < len(items):
+                absent[view] = rows < 0
     if not blocks:
         raise InputError(f"{files[0].path} has no features. Give a label file with --labels.")
     for view, trained in (options.columns or {}).items():
@@ -127,11 +138,59 @@ def _join_views(tables: Mapping[str, Table], options: Options, reserved: Sequenc
         items,
         Views({v: blocks[v] for v in options.columns or blocks}, absent=absent, columns=names),
     )
+    dataset._notes.append(joined.note)
+    if y is not None:
+        found = (
+            f"{t.columns[j]!r} of {t.path}"
+            for t, j in zip(files, labels, strict=True)
+            if j is not None
+        )
+        dataset._notes.append(f"Labels: column {', '.join(found)}.")
     if group_cells is not None:
         dataset.groups = _cells.parse_groups(files[0].path, items, group_cells)
     if y is None:
         return dataset
     return set_labels(dataset, _cells.parse_labels(source, y, options), options.needs_single_labels)
+
+
+def _note_left_out(
+    dataset: Dataset,
+    tables: Mapping[str, Table],
+    joined: Join,
+    labels: Sequence[int | None],
+    options: Options,
+) -> None:
+    """Record the rows that were left out, and the columns that have no role."""
+    assert isinstance(dataset.X, Views)
+    n_rows = len(joined.ids.values) - len(dataset)
+    parts = [count(n_rows, "row")] if n_rows else []
+    for (view, table), *roles in zip(tables.items(), joined.columns, labels, strict=True):
+        features = {*dataset.X.columns.get(view, ())}
+        used = features | {*map(source_column, features.difference(table.columns)), options.groups}
+        unused = [j for j, name in enumerate(table.columns) if name not in used and j not in roles]
+        if unused:
+            names = (table.columns[j] or f"column {j + 1}" for j in unused)
+            parts.append(f"{listed(names)} of {table.path}")
+    if options.drop:
+        parts.append(f"{listed(options.drop)}, by --drop")
+    dataset._notes.append(f"Left out: {'; '.join(parts) or 'nothing'}.")
+
+
+def _with_individuals_grouped(
+    dataset: Dataset, tables: Sequence[Table], joined: Join, options: Options
+) -> Dataset:
+    """Group the rows by a column such as 'patient_id', in tables that declare no other ids."""
+    for table, rows, key in zip(tables, joined.rows, joined.columns, strict=True):
+        for name in filter(INDIVIDUAL_ID.fullmatch, table.columns):
+            j = table.columns.index(name)
+            is_used = j == key or name.casefold() == (options.groups or "").casefold()
+            if is_used or own_ids(table, options.id_column).kind == Kind.DECLARED:
+                continue
+            cells = [*table.text(j), ""]
+            individual = dict(zip(joined.ids.values, (cells[row] for row in rows), strict=True))
+            ids, source = [individual[item] for item in dataset.items], f"column {name!r}"
+            dataset = with_repeats_grouped(dataset, ids, source, f"add --drop {name}", options)
+    return dataset
 
 
 def _trained_views(
@@ -150,7 +209,7 @@ def _trained_views(
         fitting = [view for view in free if header.issuperset(map(source_column, trained[view]))]
         if len(fitting) == 1:
             views[name] = fitting[0]
-        elif not all(_layout.ID_LIKE.fullmatch(table.columns[j]) for j in candidates[name]):
+        elif not all(ID_LIKE.fullmatch(table.columns[j]) for j in candidates[name]):
             if free:
                 raise InputError(
                     f"Neither the name nor the columns of {table.path} tell which of the model's "

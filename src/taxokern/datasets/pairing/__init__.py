@@ -1,0 +1,1 @@
+"""Decide which rows of several files describe the same item."""
