@@ -129,7 +129,7 @@ def with_levels(
     occurs = (block == 1).sum(axis=0) > 0
     # A text column without any text in these rows looks like an empty column of numbers.
     n_missing = (block != block).sum(axis=0)
-    empty = {found[j]: j for j in np.flatnonzero(n_missing == block.shape[0])}
+    empty = {found[j]: j for j in np.flatnonzero(n_missing == block.shape[0]).tolist()}
     sources, names, is_given, replaced = [], [], [], set()
     for column, levels in wanted.items():
         at = given.get(column, {})

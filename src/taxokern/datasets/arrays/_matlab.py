@@ -127,7 +127,7 @@ def _looks_like_labels(name: str, value: Any) -> bool:
     values = value.data if sparse.issparse(value) else value
     if value.ndim != 2 or 1 in value.shape:
         return value.ndim == 2
-    return values.dtype.kind in "biuf" and np.isin(values[~np.isnan(values)], (-1, 0, 1)).all()
+    return values.dtype.kind in "biuf" and {*np.unique(values[~np.isnan(values)])} <= {-1, 0, 1}
 
 
 def _find_labels(path: Path, variables: Variables, options: Options) -> str | None:

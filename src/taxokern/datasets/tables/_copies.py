@@ -128,7 +128,7 @@ def _equal(block: np.ndarray, cells: np.ndarray) -> list[int]:
 
     def never_differs(part: np.ndarray, cells: np.ndarray) -> np.ndarray:
         values = _as_numbers(cells)[:, None]
-        return ~((part < values) | (part > values)).any(axis=0)
+        return np.count_nonzero((part < values) | (part > values), axis=0) == 0
 
     sample = cells[_spaced(len(cells), _TRIAL_ROWS[-1])]
     if cells.dtype.kind != "f" and np.isnan(_as_numbers(sample)).all():
