@@ -69,6 +69,14 @@ def test_compare_with_a_taxonomy_takes_indicator_columns(run, files):
     assert "--taxonomy needs one label per row" in result.err
 
 
+def test_rows_without_any_label_can_be_the_background(run, files):
+    pd.read_csv("hot.csv").drop(columns="empty").to_csv("two.csv", index=False)
+    result = run(*FIT, "--labels", "two.csv", "--background", "nothing")
+    assert "read as that background (20 rows)" in result.err
+    assert "60 rows, 3 labels" in result.out
+    assert "Left out" not in run("evaluate", "m.tk", "x.csv", "--labels", "two.csv").err
+
+
 def test_camera_traps(run, files):
     document = {
         "images": [{"id": f"u{i}", "file_name": f"r{i}.jpg", "location": i % 5} for i in range(60)],

@@ -154,7 +154,7 @@ def test_minus_one_beside_zero_needs_an_option(read):
 
 def test_minus_one_without_zero_is_absent(read):
     with pytest.warns(UserWarning, match="-1 is read as absent.*--na-values=-1"):
-        assert_array_equal(read("file,x,y\na,1,-1\nb,-1,1\n").y, [[1, 0], [0, 1]])
+        assert_array_equal(read("file,x,y\na,1.00,-1\nb,-1.000e+00,1\n").y, [[1, 0], [0, 1]])
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,7 @@ def fit_model(
     dataset, metadata = _reading.read_data(data, options.reading)
     check_output(output, _reading.input_files(data, options, dataset))
     needed_by = _needs_single_labels(options.learner, builder.sources)
+    dataset = _reading.with_background(dataset, options.learner.background or [])
     dataset = _reading.with_labels_for(dataset, needed_by)
     on_read(dataset)
     _check_labels(dataset, options.learner)

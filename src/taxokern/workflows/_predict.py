@@ -26,7 +26,7 @@ from taxokern.exceptions import InputError
 from taxokern.metric._internal import BaseTree
 from taxokern.model import Model, load
 from taxokern.model._internal import batch_size, batches, predict_stream, takes_kernels
-from taxokern.selection._internal import Policy, Predictions, Summary, summary_of
+from taxokern.selection._internal import Policy, Predictions, Summary, background_of, summary_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
@@ -38,6 +38,7 @@ from taxokern.workflows._reading import (
     image_paths,
     input_files,
     reading_arguments,
+    with_background,
 )
 
 
@@ -198,6 +199,7 @@ def _read_test_data(model: Model, data: list[str], reading: ReadingOptions) -> D
     test = read_for_model(model, data, replace(reading, label_separator=separator))
     if not multilabel and could_be_single(test):
         warn("The model gives one label per row, so labels are read as with --single-label.")
+        test = with_background(test, background_of(model.learner_))
         return with_single_labels(test, "--single-label")
     if multilabel and separator and isinstance(test.y, np.ndarray):  # Do not split them again.
         return replace(test, y=pd.get_dummies(test.y, dtype=float))

@@ -1,6 +1,7 @@
 """Reading training data, and describing a dataset."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,25 @@ def with_labels_for(dataset: Dataset, needed_by: str | None = None) -> Dataset:
 def could_be_single(dataset: Dataset) -> bool:
     """Return whether the labels have a multi-label form, though no row has several."""
     y = dataset.y
-    return isinstance(y, pd.DataFrame) and y.shape[1] > 1 and (y == 1).sum(axis=1).max() == 1
+    if not isinstance(y, pd.DataFrame):
+        return False
+    per_row = (y == 1).sum(axis=1)
+    return per_row.max() == 1 and (y.shape[1] > 1 or per_row.all())
+
+
+def with_background(dataset: Dataset, background: Sequence[str]) -> Dataset:
+    """Give the rows that lack every label the `background` label, if no row has it yet."""
+    y = dataset.y
+    if not isinstance(y, pd.DataFrame) or len(background) != 1:
+        return dataset
+    name, empty = background[0], (y == 0).all(axis=1)
+    if not empty.any() or (name in y and y[name].any()):
+        return dataset
+    warn(
+        f"No row is labelled {name!r}, so a row without any label is read as that background "
+        f"({count(empty.sum(), 'row')}). To leave such rows out, add --single-label."
+    )
+    return replace(dataset, y=y.assign(**{name: empty.astype(float)}))
 
 
 def reading_arguments(reading: ReadingOptions) -> dict[str, Any]:

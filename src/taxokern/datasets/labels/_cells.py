@@ -125,7 +125,7 @@ def parse_indicator_columns(table: Table, columns: Sequence[int], options: Optio
 
 def _indicator(table: Table, cell: str) -> float | None:
     """Return 1, 0, -1, NaN for unknown, or None for any other cell."""
-    if re.fullmatch(r"(-?1|0)([.,]0+)?", cell):
+    if re.fullmatch(r"(-?1|0)([.,]0+)?([eE]\+00)?", cell):
         return float(cell.replace(",", "."))
     return np.nan if table.is_missing(cell) else _TRUTH_WORDS.get(cell.lower())
 
@@ -140,9 +140,11 @@ def _parse_indicators(
         marks = {cell: _indicator(table, cell) for cell in dict.fromkeys(cells)}
         marks |= dict.fromkeys(missing_cells(marks, options.na_values), np.nan)
         if wrong := [cell for cell, mark in marks.items() if mark is None]:
+            is_rare = 2 * sum(marks[cell] is None for cell in cells) < len(cells)
+            hint = f"If it means unknown, add --na-values={wrong[0]!r}. " if is_rare else ""
             raise InputError(
                 f"{table.where(cells.index(wrong[0]), column)}: {wrong[0]!r} is not 0, 1 or empty. "
-                f"If it means unknown, add --na-values={wrong[0]!r}. {advice}"
+                f"{hint}{advice}"
             )
         values[:] = [marks[cell] for cell in cells]
     if (negative := matrix == -1).any():
