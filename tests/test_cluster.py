@@ -212,6 +212,16 @@ def test_workers_need_no_files_and_the_cache_stays_here(cluster, photos, spread)
     assert len(list(Path("cache").iterdir())) == 1
 
 
+def test_workers_read_images_with_the_pixel_range(cluster, tmp_path):
+    values = np.random.default_rng(0).integers(256, size=(40, 40))
+    Image.fromarray(values.astype(np.uint16)).save(tmp_path / "a.png")
+    features = ImageFeatures(FeatureSpec("HoC"), pixel_range=255, cache=False)
+    with cluster.active():
+        views = features.fit_transform([tmp_path / "a.png", values, values.astype(np.uint8)])
+    for block in views.blocks.values():
+        assert_array_equal(block[:2], block[[2, 2]])
+
+
 def test_the_command_line_gives_the_same_predictions(cluster, photos, spread, capsys):
     def run(*arguments):
         with pytest.raises(SystemExit, match=r"^0$"):

@@ -40,7 +40,7 @@ def check_number(value: Any, name: str, kind: Any, **bounds: Any) -> None:
         raise InputError(str(error), option=name) from None
 
 
-def warn(message: str, category: type[Warning] = InputWarning) -> None:
+def warn(message: str | Warning, category: type[Warning] = InputWarning) -> None:
     """Issue a warning that points at the nearest caller outside taxokern."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("taxokern."):

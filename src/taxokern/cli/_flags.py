@@ -75,6 +75,9 @@ _IMAGES = {
         "The image features: fast or paper (classical); dinov2, hf:NAME or a folder (a pretrained "
         "network); or your own .toml file.",
     ),
+    "--pixel-range": _flag(
+        "[BLACK,]WHITE", "The range of 16-bit and 32-bit pixels, such as 0,4095; auto finds one."
+    ),
     "--strict": _flag(None, "Stop at an image that cannot be read, instead of skipping it."),
     "--device": _flag("NAME", "Where pretrained networks run, such as cuda."),
     "--cache": _flag("DIR", "The feature cache. Default: $TAXOKERN_CACHE, or your cache folder."),
@@ -146,7 +149,7 @@ GROUPS = {
     "comparison": ("Comparison", _COMPARISON),
     "run": ("Running", _RUN),
 }
-FROM_MODEL = "groups transpose precomputed features seed"  # a saved model decides these
+FROM_MODEL = "groups transpose precomputed features pixel_range seed"  # a saved model decides these
 
 _DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz or .mat files."
 Data = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA)]

@@ -66,7 +66,9 @@ def taxonomy(
 def cache(
     *,
     clear: Annotated[bool, flags.option("--clear", None, "Delete the cached features.")] = False,
-    options: Annotated[Options, flags.offer("images", without="features strict device no_cache")],
+    options: Annotated[
+        Options, flags.offer("images", without="features pixel_range strict device no_cache")
+    ],
 ) -> None:
     """Show or clear the cache of image features."""
     from taxokern.features import FeatureCache

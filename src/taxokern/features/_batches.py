@@ -11,7 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from taxokern._cluster import cluster_map, on_cluster
-from taxokern.features._images import UnreadableImageError, pixels_or_error, unreadable
+from taxokern.features._images import (
+    PixelRange,
+    RangedImage,
+    UnreadableImageError,
+    pixels_or_error,
+    unreadable,
+    unwrapped,
+)
 
 R = TypeVar("R")
 Pixels = np.ndarray | UnreadableImageError
@@ -59,10 +66,18 @@ class _Decoder:
         return pixels_or_error(self._source, self._row, *self._resizing)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if isinstance(self._source, str | os.PathLike):
+        source, pixel_range = unwrapped(self._source)
+        if isinstance(source, str | os.PathLike):
             with suppress(OSError):  # decoding it here names the cause
-                content, name = Path(self._source).read_bytes(), os.fspath(self._source)
-                return partial, (_decode_copy, content, name, self._row, self._resizing)
+                content, name = Path(source).read_bytes(), os.fspath(source)
+                return partial, (
+                    _decode_copy,
+                    content,
+                    name,
+                    pixel_range,
+                    self._row,
+                    self._resizing,
+                )
         return partial, (_decoded, self())
 
 
@@ -70,11 +85,14 @@ def _decoded(pixels: Pixels) -> Pixels:
     return pixels
 
 
-def _decode_copy(content: bytes, name: str, row: int, resizing: tuple[Any, ...]) -> Pixels:
+def _decode_copy(
+    content: bytes, name: str, pixel_range: PixelRange | None, row: int, resizing: tuple[Any, ...]
+) -> Pixels:
     with TemporaryDirectory() as folder:
         copy = Path(folder, "image")
         copy.write_bytes(content)
-        pixels = pixels_or_error(copy, row, *resizing)
+        source = RangedImage(copy, pixel_range) if pixel_range else copy
+        pixels = pixels_or_error(source, row, *resizing)
     if isinstance(pixels, UnreadableImageError):
         return unreadable(name, row, ValueError(pixels.reason))
     return pixels

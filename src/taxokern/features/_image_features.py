@@ -17,6 +17,7 @@ from taxokern.exceptions import InputError
 from taxokern.features import _images
 from taxokern.features._cache import FeatureCache, Record, Store, cache_key
 from taxokern.features._extractors import extractors_for
+from taxokern.features._pixel_range import check_new_images, fit_pixel_range, with_pixel_range
 from taxokern.features._protocol import Extractor, FitOptions
 from taxokern.views import Views
 
@@ -35,6 +36,10 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     features : str, path, FeatureSpec, or a list of them, default="fast"
         "fast", "paper", "dinov2", "hf:NAME", the folder of a pretrained model, or a .toml file
         of specs. Names can also be joined, as in "fast+dinov2".
+    pixel_range : "auto", float or (float, float), default="auto"
+        The values of black and white in images of more than 8 bits per channel; one number is
+        white. "auto" finds one range for all training images, such as 0 to 4095 for 12-bit pixels
+        in 16-bit files.
     device : str, default="cpu"
         Where backbones run, such as "cuda". It is not saved with the model.
     cache : bool, path or FeatureCache, default=True
@@ -52,6 +57,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     ----------
     extractors_ : list
         The hand-crafted features with their codebooks, if any, and then each backbone.
+    pixel_range_ : (float, float) or None
+        The values of black and white, or None if each image's data type gives them.
     fingerprint_ : str
         Equal for two fits only if their views can be mixed. The views carry it too.
 
@@ -65,6 +72,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
 
     features: Any = "fast"
     _: KW_ONLY
+    pixel_range: str | float | tuple[float, float] = "auto"
     device: str = "cpu"
     cache: bool | str | os.PathLike[str] | FeatureCache | None = True
     on_error: str = "raise"
@@ -77,14 +85,17 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         extractors, images = extractors_for(self.features), _images.list_images(X)
         if y is not None and np.shape(y)[:1] != (len(images),):
             raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
+        pixel_range = fit_pixel_range(images, self.pixel_range, self.n_jobs)
+        images = [with_pixel_range(image, pixel_range) for image in images]
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with Store(self.cache) as store:
             options = FitOptions(seed, self.on_error, self.n_jobs, self.device, store)
             for extractor in reversed(extractors):  # A missing backbone fails before the long work.
                 extractor.fit(images, y, options)
         Views.join([extractor.views([None]) for extractor in extractors])  # So do repeated names.
-        self.extractors_ = extractors
-        self.fingerprint_ = cache_key(*(e.fingerprint() for e in extractors)).hex()[:16]
+        self.extractors_, self.pixel_range_ = extractors, pixel_range
+        parts = [extractor.fingerprint() for extractor in extractors]
+        self.fingerprint_ = cache_key(*parts, *map(repr, pixel_range or ())).hex()[:16]
         return self
 
     def transform(self, X: Any) -> Views:
@@ -92,6 +103,23 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         check_is_fitted(self)
         require_choice("on_error", self.on_error, _ON_ERROR)
         images = _images.list_images(X)
+        check_new_images(images, self.pixel_range_, self.n_jobs)
+        return self._views(images)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Views:
+        """Fit the codebooks on the images `X` and return their views. Only forests need `y`."""
+        images = _images.list_images(X)  # a generator can be read only once
+        return self.fit(images, y)._views(images)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = []
+        return tags
+
+    def _views(self, images: list[Any]) -> Views:
+        images = [with_pixel_range(image, self.pixel_range_) for image in images]
         hashes: dict[int, bytes] = {}  # of the rows that have not proved unreadable
         errors: list[_images.UnreadableImageError] = []
         for row, content in enumerate(
@@ -108,7 +136,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
                 hashes = {row: hashes[row] for row in records[-1]}
         for error in sorted(errors, key=lambda error: error.row):
             warnings.warn(
-                _images.UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=2
+                _images.UnreadableImageWarning(str(error), error.row, error.reason), stacklevel=3
             )
         views = Views.join(
             [
@@ -121,18 +149,6 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             views.absent = dict.fromkeys(views.names, absent)
         views.fingerprint = self.fingerprint_
         return views
-
-    def fit_transform(self, X: Any, y: Any = None) -> Views:
-        """Fit the codebooks on the images `X` and return their views. Only forests need `y`."""
-        images = _images.list_images(X)  # a generator can be read only once
-        return self.fit(images, y).transform(images)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = tags.input_tags.string = True
-        tags.transformer_tags.preserves_dtype = []
-        return tags
 
     def _records(
         self,

@@ -1,32 +1,41 @@
 """Reading any image as 8-bit RGB pixels of a bounded size, and identifying it by its content."""
 
 import hashlib
+import math
 import os
 import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import Image, UnidentifiedImageError
 
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError, InputWarning
+from taxokern.features._decoding import DECODING_ERRORS, deep_values, read_file, too_many_pixels
+from taxokern.features._exif import orientation_of, upright
+
+PixelRange = tuple[float, float]  # the values of black and white
 
 LONGEST_SIDE = 384
-MAX_JPEG_PIXELS = 300_000_000
 _SHORTEST_SIDE = 32  # room for the largest patch
 _ENLARGE_UP_TO = 160
 _MAX_ENLARGEMENT = 3
-_UNIT_RANGE_SLACK = 0.01  # interpolation overshoots a little
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+SLACK = 0.01  # of a range: interpolation overshoots a little
 
 # One PIL image may be listed twice, and its lazy loading is not thread-safe.
 _loading = threading.Lock()
 # By id. Pillow reports damaged data once, and from then on gives the half-decoded pixels.
 _damaged: dict[int, str] = {}
+
+
+class RangedImage(NamedTuple):
+    """An image of more than 8 bits, with the range that it is read with."""
+
+    source: Any
+    pixel_range: PixelRange
 
 
 class UnreadableImageWarning(InputWarning):
@@ -80,35 +89,34 @@ def read_pixels(
 
     It has its working size, or is stretched to `size`, which is (width, height).
     """
+    source, pixel_range = unwrapped(source)
     _require_image(source, row)
+
+    def decode(image: Image.Image, file: IO[bytes]) -> Image.Image:
+        if pixel_range:
+            return _from_array(deep_values(image, file), pixel_range)
+        # Orientation may yet swap the sides, so both must stay long enough.
+        image.draft(None, (max(size), max(size)) if size else _working_size(*image.size))
+        image.load()
+        return image
+
     try:
         if isinstance(source, str | os.PathLike):
-            with _open(source) as image:
-                # Orientation may yet swap the sides, so both must stay long enough.
-                image.draft(None, (max(size), max(size)) if size else _working_size(*image.size))
-                return _standardise(image, size, resample)
-        if isinstance(source, Image.Image):
-            _load_once(source)
-            return _standardise(source, size, resample)
-        return _standardise(_from_array(np.asarray(source)), size, resample)
-    except _DECODING_ERRORS as error:
+            image = read_file(source, decode)
+        elif isinstance(source, Image.Image):
+            load_once(image := source)
+            if pixel_range:
+                image = _from_array(np.asarray(upright(image)), pixel_range)
+        else:
+            image = _from_array(np.asarray(source), pixel_range)
+        return _standardise(image, size, resample)
+    except DECODING_ERRORS as error:
         raise unreadable(source, row, error) from error
 
 
-def _open(path: str | os.PathLike[str]) -> Image.Image:
-    """Open an image. JPEGs may exceed Pillow's pixel limit, as they are decoded scaled down."""
-    try:
-        image = JpegImageFile(os.fspath(path))
-    except SyntaxError:  # another format
-        return Image.open(path)
-    if image.width * image.height > MAX_JPEG_PIXELS:
-        image.close()
-        raise InputError(_too_many_pixels(MAX_JPEG_PIXELS))
-    return image
-
-
-def _too_many_pixels(limit: int) -> str:
-    return f"it has more than {limit / 1e6:.0f} million pixels, and must be scaled down"
+def unwrapped(source: Any) -> tuple[Any, PixelRange | None]:
+    """Return the path, PIL image or array behind `source`, and its range if it has one."""
+    return source if isinstance(source, RangedImage) else (source, None)
 
 
 def _require_image(source: Any, row: int) -> None:
@@ -119,7 +127,7 @@ def _require_image(source: Any, row: int) -> None:
         )
 
 
-def _load_once(image: Image.Image) -> None:
+def load_once(image: Image.Image) -> None:
     """Decode a PIL image in place. A damaged one fails on every call."""
     with _loading:
         if id(image) in _damaged:
@@ -131,7 +139,7 @@ def _load_once(image: Image.Image) -> None:
                 _damaged[id(image)] = str(error)
                 weakref.finalize(image, _damaged.pop, id(image))
             raise
-        image.getexif()  # lazy too
+        orientation_of(image)  # lazy too
 
 
 def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
@@ -139,7 +147,7 @@ def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
     if isinstance(cause, UnidentifiedImageError):
         reason = "not an image in a known format"
     elif isinstance(cause, Image.DecompressionBombError):
-        reason = _too_many_pixels(2 * (Image.MAX_IMAGE_PIXELS or 0))
+        reason = too_many_pixels(2 * (Image.MAX_IMAGE_PIXELS or 0))
     else:
         reason = getattr(cause, "strerror", None) or str(cause)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image in row {row}"
@@ -167,7 +175,7 @@ def note_unreadable(
 def _standardise(image: Image.Image, size: tuple[int, int] | None, resample: int) -> np.ndarray:
     if 0 in image.size:
         raise InputError("it has no pixels")
-    image = ImageOps.exif_transpose(image)
+    image = upright(image)
     if image.mode.startswith("I"):  # Pillow's own conversion clips 16-bit grey to white
         image = _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16))
     elif image.mode == "F":
@@ -189,7 +197,7 @@ def _working_size(width: int, height: int) -> tuple[int, int]:
     return max(round(scale * width), _SHORTEST_SIDE), max(round(scale * height), _SHORTEST_SIDE)
 
 
-def _from_array(array: np.ndarray) -> Image.Image:
+def _from_array(array: np.ndarray, pixel_range: PixelRange | None = None) -> Image.Image:
     if array.shape[2:] == (1,):
         array = array[..., 0]
     if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or array.size == 0:
@@ -202,33 +210,45 @@ def _from_array(array: np.ndarray) -> Image.Image:
         return Image.fromarray(array)
 
     low, high = float(array.min()), float(array.max())
-    if array.dtype.type is np.uint16:
-        white = 65535
-    else:
-        white = 1 if array.dtype.kind in "bf" and high <= 1 + _UNIT_RANGE_SLACK else 255
-    if not -_UNIT_RANGE_SLACK <= low / white <= high / white <= 1 + _UNIT_RANGE_SLACK:
+    black, white = pixel_range or (0, usual_white(array.dtype, high))
+    fits = pixel_range or -SLACK <= low / white <= high / white <= 1 + SLACK
+    if not (fits and math.isfinite(high - low)):
+        fix = ", unless the model is fitted with --pixel-range" if math.isfinite(high - low) else ""
         raise InputError(
-            f"its values run from {low:g} to {high:g}, but must lie in 0 to 1 or 0 to 255"
+            f"its values run from {low:g} to {high:g}, but must lie in 0 to 1 or 0 to 255{fix}"
         )
-    levels = np.multiply(array, 255 / white, dtype=np.float32)
+    levels = np.multiply(array - black if black else array, 255 / (white - black), dtype=np.float32)
+    if pixel_range and array.shape[2:] == (4,):  # The range is that of the colours, not of alpha.
+        opaque = usual_white(array.dtype, float(array[..., 3].max()))
+        levels[..., 3] = array[..., 3] * (255 / opaque)
     return Image.fromarray(levels.round(out=levels).clip(0, 255, out=levels).astype(np.uint8))
+
+
+def usual_white(dtype: np.dtype, high: float) -> int:
+    """Return the value of white in an array whose largest value is `high`, if no range is set."""
+    if dtype.type is np.uint16:
+        return 65535
+    return 1 if dtype.kind in "bf" and high <= 1 + SLACK else 255
 
 
 def content_hash(source: Any, row: int) -> bytes | UnreadableImageError:
     """Return the SHA-256 of a file's bytes or of an image's pixels, or why there is none."""
+    if isinstance(source, RangedImage):
+        content, ending = content_hash(source.source, row), repr(source.pixel_range).encode()
+        return hashlib.sha256(content + ending).digest() if isinstance(content, bytes) else content
     _require_image(source, row)
     try:
         if isinstance(source, str | os.PathLike):
             with Path(source).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").digest()
         if isinstance(source, Image.Image):
-            _load_once(source)
+            load_once(source)
             palette = source.getpalette("RGBA"), source.info.get("transparency")
-            form = source.mode, source.size, source.getexif().get(ExifTags.Base.Orientation)
+            form = source.mode, source.size, orientation_of(source)
             return hashlib.sha256(repr((form, palette)).encode() + source.tobytes()).digest()
         array = np.asarray(source)
         return hashlib.sha256(f"{array.dtype.str}{array.shape}".encode() + array.tobytes()).digest()
-    except _DECODING_ERRORS as error:
+    except DECODING_ERRORS as error:
         return unreadable(source, row, error)
 
 

@@ -13,4 +13,5 @@ from taxokern.features._images import (
     list_images,
     pixels_or_error,
 )
+from taxokern.features._pixel_range import check_pixel_range, with_pixel_range
 from taxokern.features._reduction import Projection, ViewReducer

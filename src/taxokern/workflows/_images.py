@@ -10,7 +10,7 @@ from taxokern._messages import count, warn
 from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.features import ImageFeatures
-from taxokern.features._internal import UnreadableImageWarning, extractors_for
+from taxokern.features._internal import UnreadableImageWarning, check_pixel_range, extractors_for
 from taxokern.model._internal import rows_with_features
 from taxokern.views import Views
 from taxokern.workflows._options import Options
@@ -28,9 +28,20 @@ def extraction_parameters(options: Options) -> dict[str, Any]:
 
 
 def make_extractor(options: Options) -> ImageFeatures:
-    """Return an unfitted `ImageFeatures`. Unknown features fail now, before data are read."""
+    """Return an unfitted `ImageFeatures`. Wrong options fail now, before data are read."""
     extractors_for(features := options.images.features)
-    return ImageFeatures(features, random_state=options.run.seed, **extraction_parameters(options))
+    text = options.images.pixel_range
+    try:
+        pixel_range = check_pixel_range(text if text == "auto" else ["0", *text.split(",", 1)][-2:])
+    except InputError:
+        message = f"--pixel-range takes WHITE or BLACK,WHITE, such as 0,4095; got {text!r}."
+        raise InputError(message, option="--pixel-range") from None
+    return ImageFeatures(
+        features,
+        pixel_range=pixel_range or "auto",
+        random_state=options.run.seed,
+        **extraction_parameters(options),
+    )
 
 
 def with_features(dataset: Dataset, views: Views) -> Dataset:
@@ -60,6 +71,8 @@ def counting_unreadable() -> Iterator[None]:
 
     with warnings.catch_warnings():
         warnings.showwarning = show_and_count
+        # Pillow's remarks on damaged EXIF data name no file, and the photo is used all the same.
+        warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
         yield
     if skipped:
         warn(f"Skipped {count(len(skipped), 'unreadable image')}; --strict stops at the first.")

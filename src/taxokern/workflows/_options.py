@@ -60,9 +60,10 @@ class ReadingOptions(Group):
 
 @dataclass(frozen=True)
 class ImageOptions(Group):
-    """How to turn images into features. A model records only `features`."""
+    """How to turn images into features. A model records only the first two."""
 
     features: str = "fast"
+    pixel_range: str = "auto"
     strict: bool = False
     device: str = "cpu"
     cache: Path | None = None

@@ -222,8 +222,9 @@ SCHEMAS = [
     Schema(
         "ImageFeatures",
         ImageFeatures,
-        parameters="features device cache on_error random_state n_jobs",
-        attributes="extractors_ fingerprint_",
+        parameters="features pixel_range device cache on_error random_state n_jobs",
+        attributes="extractors_ pixel_range_ fingerprint_",
+        defaults={"pixel_range_": None},
         fixed={"cache": True, "device": "cpu"},
     ),
     Schema(

@@ -31,7 +31,8 @@ _N_EXAMPLES = _N_RELIED_ON = 3
 
 def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, Any]]:
     """Return the name of the template for this task, and its values."""
-    model, summary, thumbnails = result.model, result._predictions.summary, Thumbnails()
+    model, summary = result.model, result._predictions.summary
+    thumbnails = Thumbnails(None if model.features_ is None else model.features_.pixel_range_)
     tree, nodes = fit_labels(model.taxonomy_, model.classes_)
     order = [node_text(name) for name in model.classes_[np.argsort(nodes, kind="stable")].tolist()]
     classes = _RESULTS[type(result._task)](result, order)

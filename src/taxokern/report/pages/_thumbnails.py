@@ -13,7 +13,7 @@ from PIL import Image
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
-from taxokern.features._internal import pixels_or_error
+from taxokern.features._internal import pixels_or_error, with_pixel_range
 
 _PIXEL_BUDGET = 14_000_000  # for all thumbnails; photos take about 0.35 bytes per pixel
 _LONGEST_SIDE = 176
@@ -33,13 +33,14 @@ class Tile:
 class Thumbnails:
     """Collects a page's images first, because their size depends on how many there are."""
 
-    def __init__(self) -> None:
+    def __init__(self, pixel_range: tuple[float, float] | None = None) -> None:
+        self._pixel_range = pixel_range
         self._waiting: list[tuple[Tile, Any, int]] = []
 
     def add(self, tile: Tile, image: Any, side: int = _LONGEST_SIDE) -> Tile:
         """Queue a thumbnail of `image` for `tile`, unless `image` is None."""
         if image is not None:
-            self._waiting.append((tile, image, side))
+            self._waiting.append((tile, with_pixel_range(image, self._pixel_range), side))
         return tile
 
     def render(self, n_jobs: int | None) -> None:
