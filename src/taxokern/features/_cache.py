@@ -29,6 +29,7 @@ _FILE = "taxokern-features-1.sqlite"
 _DEFAULT_GB = 5.0
 _WAIT_SECONDS = 30
 _CHECKSUM_BYTES = 4
+_FORBIDDEN = ("SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PERM")  # clearing cannot help
 # Two tables, so that noting an entry's use does not rewrite its data.
 _SCHEMA = """
 PRAGMA auto_vacuum = FULL;
@@ -180,9 +181,12 @@ class Store:
         except (sqlite3.Error, OSError) as error:
             self.writable = False
             reason = getattr(error, "strerror", None) or error
+            name = getattr(error, "sqlite_errorname", "")
+            forbidden = isinstance(error, OSError) or name.startswith(_FORBIDDEN)
+            start = "Set" if forbidden else "Clear it with `taxokern cache --clear`, or set"
             self._warn(
-                f"{fault} ({reason}), so new features are not kept. Clear it with "
-                "`taxokern cache --clear`, or set TAXOKERN_CACHE to another folder or to off."
+                f"{fault} ({reason}), so new features are not kept. {start} TAXOKERN_CACHE to "
+                "another folder or to off."
             )
 
     def _warn(self, text: str) -> None:

@@ -16,6 +16,7 @@ from taxokern._threads import thread_map
 from taxokern.exceptions import InputError, InputWarning
 from taxokern.features._decoding import DECODING_ERRORS, deep_values, read_file, too_many_pixels
 from taxokern.features._exif import orientation_of, upright
+from taxokern.files._internal import path_text
 
 PixelRange = tuple[float, float]  # the values of black and white
 
@@ -150,7 +151,7 @@ def unreadable(source: Any, row: int, cause: Exception) -> UnreadableImageError:
         reason = too_many_pixels(2 * (Image.MAX_IMAGE_PIXELS or 0))
     else:
         reason = getattr(cause, "strerror", None) or str(cause)
-    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the image in row {row}"
+    name = path_text(source) if isinstance(source, str | os.PathLike) else "the image in row {row}"
     return UnreadableImageError(f"Cannot read {name}: {reason}.", row, reason)
 
 

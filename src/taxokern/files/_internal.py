@@ -8,6 +8,7 @@ from taxokern.files._archive import (
     read_header,
     unpacked_size,
 )
+from taxokern.files._names import path_from_text, path_text
 from taxokern.files._output import atomic_write, unescape_formula, write_csv, write_jsonl
 from taxokern.files._text import (
     composed,

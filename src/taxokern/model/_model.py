@@ -18,6 +18,7 @@ from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._internal import list_images
+from taxokern.files._internal import path_from_text, path_text
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
@@ -236,7 +237,7 @@ class Model(ClassifierMixin, BaseEstimator):
         items = self.items_[found["row"]].tolist()
         if self.folder_ is not None and Path(self.folder_) != Path.cwd():
             items = [_located(item, self.folder_) for item in items]
-        found.insert(1, "item", pd.Series(items, dtype=str))
+        found.insert(1, "item", pd.Series(map(path_text, items), dtype=str))
         return found if self.rows_ is None else found.assign(row=self.rows_[found["row"]])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -313,14 +314,14 @@ def default_names(X: Any) -> list[str]:
     """Return the images' paths, and a number from 1 for each row that has none."""
     items = [None] * len(X) if isinstance(X, Views) else X
     return [
-        str(item if isinstance(item, str | os.PathLike) else number)
+        path_text(item) if isinstance(item, str | os.PathLike) else str(number)
         for number, item in enumerate(items, 1)
     ]
 
 
 def _are_relative_paths(names: np.ndarray, images: list[Any]) -> bool:
     return any(
-        isinstance(image, str | os.PathLike) and Path(name) == Path(image)
+        isinstance(image, str | os.PathLike) and Path(name) == Path(path_text(image))
         for name, image in zip(names, images, strict=True)
         if not Path(name).is_absolute()
     )
@@ -328,7 +329,7 @@ def _are_relative_paths(names: np.ndarray, images: list[Any]) -> bool:
 
 def _located(item: str, folder: str) -> str:
     """Return the path of `item` in `folder`, if the image is still there."""
-    path = Path(folder, item)
+    path = path_from_text(item, folder)
     return str(path) if path.exists() else item
 
 

@@ -23,6 +23,7 @@ from taxokern.datasets._internal import (
 from taxokern.evaluation import Evaluation
 from taxokern.evaluation._internal import score_model
 from taxokern.exceptions import InputError
+from taxokern.files._internal import path_text
 from taxokern.metric._internal import BaseTree
 from taxokern.model import Model, load
 from taxokern.model._internal import batch_size, batches, predict_stream, takes_kernels
@@ -240,7 +241,13 @@ def find_similar(
         for rows, inputs in batches(model, dataset.X, {}):
             distances, neighbors = tree.kneighbors(inputs, n, node=node)
             found += [
-                (dataset.items[row], rank, str(model.items_[i]), str(tree.y_[i]), float(distance))
+                (
+                    dataset.items[row],
+                    rank,
+                    path_text(model.items_[i]),
+                    str(tree.y_[i]),
+                    float(distance),
+                )
                 for row, nearest, how_far in zip(rows, neighbors, distances, strict=True)
                 for rank, (i, distance) in enumerate(zip(nearest, how_far, strict=True), 1)
             ]

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from taxokern._messages import count, listed, warn
-from taxokern.datasets.images._folders import ImageFile
+from taxokern.datasets.images._folders import ImageFile, name_text
 from taxokern.exceptions import InputError
-from taxokern.files._internal import composed
 
 _Folders = tuple[str, ...]
 
@@ -154,7 +153,7 @@ def spelled_as(classes: Sequence[str], y: np.ndarray, paths: Sequence[Path]) -> 
     def spelling(label: str, path: Path) -> str:
         if label in known:
             return label
-        folders = list(map(composed, path.parent.parts))
+        folders = list(map(name_text, path.parent.parts))
         unsplit = [name for name in folders if name == label or not _is_plain_split(name)]
         bare = [name for name in unsplit if name == label or not _CONTAINER.fullmatch(name)]
         if bare[-1:] != [label]:
@@ -242,4 +241,4 @@ def _splits(images: Sequence[ImageFile]) -> list[str]:
 
 
 def _split_name(split: str) -> str:
-    return composed(split).strip("/\\").casefold()
+    return name_text(split).strip("/\\").casefold()

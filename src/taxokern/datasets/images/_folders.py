@@ -9,7 +9,7 @@ from pathlib import Path
 
 from taxokern._messages import count, listed, warn
 from taxokern.exceptions import InputError
-from taxokern.files._internal import composed
+from taxokern.files._internal import composed, path_text
 
 _READABLE = frozenset(
     {".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".pnm"}
@@ -51,7 +51,9 @@ def find_images(
     """
     matched: set[str] = set()
     found = [
-        _walk(root, ignore, matched) if root.is_dir() else [ImageFile(root, (composed(root.name),))]
+        _walk(root, ignore, matched)
+        if root.is_dir()
+        else [ImageFile(root, (name_text(root.name),))]
         for root in roots
     ]
     if unmatched := [name for name in ignore if name not in matched]:
@@ -86,6 +88,11 @@ def find_images(
     return readable
 
 
+def name_text(name: str | Path) -> str:
+    """Return a file's name or path as it appears in `ImageFile.parts` and in classes."""
+    return composed(path_text(name))
+
+
 def _walk(root: Path, ignore: Sequence[str], matched: set[str]) -> list[ImageFile]:
     """Return the image files below `root`, and add the names of `ignore` it met to `matched`."""
     images = []
@@ -105,7 +112,7 @@ def _walk(root: Path, ignore: Sequence[str], matched: set[str]) -> list[ImageFil
         for entry in entries:
             if entry.name.startswith(".") or entry.name in _JUNK:
                 continue
-            path, steps = folder / entry.name, (*parts, composed(entry.name))
+            path, steps = folder / entry.name, (*parts, name_text(entry.name))
             # Links wait until the end, so that a folder reached twice keeps its own name.
             if entry.is_symlink() and path.is_dir():
                 pending.append((path, steps))
@@ -117,8 +124,8 @@ def _walk(root: Path, ignore: Sequence[str], matched: set[str]) -> list[ImageFil
 
 
 def _ends_in(folder: Path, name: str) -> bool:
-    tail = Path(composed(name).casefold().replace("\\", "/")).parts
-    return Path(composed(str(folder.absolute())).casefold()).parts[-len(tail) :] == tail
+    tail = Path(name_text(name).casefold().replace("\\", "/")).parts
+    return Path(name_text(folder.absolute()).casefold()).parts[-len(tail) :] == tail
 
 
 def _obstacle(suffix: str) -> tuple[str, str] | None:

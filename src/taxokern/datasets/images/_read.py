@@ -12,7 +12,7 @@ from taxokern.datasets.images import _annotations, _classes
 from taxokern.datasets.images._folders import ImageFile, find_images
 from taxokern.datasets.labels._label_file import with_labels
 from taxokern.exceptions import InputError
-from taxokern.files._internal import composed
+from taxokern.files._internal import composed, path_text
 
 _Key = tuple[str, ...]
 
@@ -26,7 +26,7 @@ def read_images(paths: Sequence[Path], options: Options) -> Dataset:
     found = [_in_split(path, part, options) for path, part in zip(paths, below, strict=True)]
     all_images = [image for part in below for image in part]
     images = [image for part in found for image in part]
-    dataset = Dataset([str(image.path) for image in images], [image.path for image in images])
+    dataset = Dataset([path_text(image.path) for image in images], [image.path for image in images])
     if all(vocs):
         dataset.ap_definition = _annotations.voc_ap_definition(paths)
     if options.own_labels and any(vocs):
@@ -76,7 +76,7 @@ def _match_images(
     index: dict[_Key, list[int]] = defaultdict(list)
     for position, image in enumerate(images):
         root = image.path.absolute().parents[len(image.parts) - 1]
-        *folders, name = _key("/".join((root.name or "root", *image.parts)))
+        *folders, name = _key("/".join((path_text(root.name) or "root", *image.parts)))
         for start in range(len(folders) + 1):
             index[(*folders[start:], name)].append(position)
             index[(*folders[start:], name.rpartition(".")[0])].append(position)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern.evaluation import Evaluation
+from taxokern.files._internal import path_from_text
 from taxokern.model import Model
 from taxokern.model._internal import short_hashes
 from taxokern.report.pages._classes import ClassResults, MulticlassResults, MultilabelResults
@@ -117,11 +118,12 @@ def _galleries(result: Evaluation, classes: ClassResults, thumbnails: Thumbnails
 def _suspects(model: Model, thumbnails: Thumbnails, n_jobs: int | None) -> dict[str, Any]:
     """Return the suspect training rows as a table, and as tiles if any image is still there."""
     found = model.suspects(_MAX_SUSPECTS)
-    names = paths = [str(item) for item in found["item"]]
+    names = [str(item) for item in found["item"]]
+    paths = [] if model.image_hashes_ is None else list(map(path_from_text, names))
     labels, predicted = (list(map(node_text, found[key])) for key in ("label", "predicted"))
-    intact = np.zeros(len(paths), bool)
+    intact = np.zeros(len(names), bool)
     if model.image_hashes_ is not None and paths:
-        names = short_names(paths)
+        names = short_names(names)
         # Compare the contents, since another file may now have the same path.
         intact = np.isin(short_hashes(paths, n_jobs), model.image_hashes_)
     tiles = [
