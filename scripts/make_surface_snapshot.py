@@ -76,8 +76,10 @@ def class_surface(path, cls, example, is_promised):
         members |= {field.name for field in dataclasses.fields(cls) if field.name[0] != "_"}
     members |= set(filter(is_promised, getattr(example, "__dict__", ())))
     yield path, sorted(members)
-    if not any(name.startswith("_") for name in arguments_of(cls)):  # else only we construct it
-        yield f"{path}()", arguments_of(cls)
+    arguments = arguments_of(cls)
+    public = {name: form for name, form in arguments.items() if not name.startswith("_")}
+    if all("=" in arguments[name] for name in arguments.keys() - public):  # else only we build it
+        yield f"{path}()", public
     for name in sorted(members - OPERATORS):
         if callable(method := getattr(cls, name, None)) and is_ours(method):
             yield f"{path}.{name}()", arguments_of(method)

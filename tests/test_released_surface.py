@@ -20,6 +20,8 @@ def breaking_changes(released, current):
             continue
         yield from (f"{path} has lost {name}" for name in before if name not in now)
         for name, form in now.items() if isinstance(now, dict) else ():
+            if before.get(name) == form.replace("values=", "value="):  # it may now be repeated
+                continue
             if name not in before:
                 if "=" not in form:
                     yield f"{path} now requires {name}"
@@ -35,6 +37,12 @@ def test_the_released_surface_is_kept():
         assert list(breaking_changes(released, current)) == []
         for name in released.get("taxokern", []):
             assert getattr(taxokern, name).__name__ == name
+
+
+def test_a_flag_may_become_repeatable_but_not_the_reverse():
+    once, repeated = ({"$ fit": {"--labels": form}} for form in ("value=None", "values=None"))
+    assert list(breaking_changes(once, repeated)) == []
+    assert len(list(breaking_changes(repeated, once))) == 1
 
 
 def test_a_lost_choice_is_reported():

@@ -42,7 +42,12 @@ def test_every_reading_option_reaches_read_dataset():
 def test_given_options_win_over_recorded_ones_and_drops_add_up():
     given = ReadingOptions(split="test", id_column="id", drop=["batch"])
     assert as_in_training(Model(metadata=FORMAT_1), given) == ReadingOptions(
-        None, "test", "kind", "site", "id", ["batch", "note"], transpose=True
+        split="test",
+        label_column="kind",
+        groups="site",
+        id_column="id",
+        drop=["batch", "note"],
+        transpose=True,
     )
 
 
@@ -57,7 +62,9 @@ def test_a_saved_model_reads_new_rows_as_in_training(table, tmp_path):
     model = load("m.tk")
     assert model.metadata == {
         name: FORMAT_1[name] for name in ("label_column", "groups", "id_column", "drop")
-    } | {"transpose": False}
+    } | {"transpose": False, "match_ids": False} | dict.fromkeys(
+        ["header", "label_separator", "na_values"]
+    )
 
     table[["kind", "y", "x", "sample"]][:4].to_csv("new.csv", index=False)
     new = read_for_model(model, ["new.csv"], ReadingOptions())
