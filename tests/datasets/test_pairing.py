@@ -238,3 +238,15 @@ def test_facts_about_genes_are_not_items():
     Path("t.tsv").write_text("Name\tDescription\tp\tq\nA\ta gene\t1\t2\nB\tanother\t5\t6\n")
     data = read_dataset("t.tsv", transpose=True, labelled=False)
     assert (data.items, data.X["t"].tolist()) == (["p", "q"], [[1, 5], [2, 6]])
+
+
+def test_the_path_that_predict_writes_names_no_image(touch, write):
+    touch("d/1.jpg", "d/2.jpg")
+    write("p.csv", "item,label,path\nd/1.jpg,2,2\nd/2.jpg,1,1\n")
+    assert read_dataset("d", labels="p.csv").y.tolist() == ["2", "1"]
+
+
+def test_labels_that_are_also_folders_stay_labels(touch, write):
+    touch("d/cat/1.jpg", "d/dog/1.jpg")
+    write("l.csv", "file,species\ndog/1.jpg,dog\ncat/1.jpg,cat\n")
+    assert read_dataset("d", labels="l.csv").y.tolist() == ["cat", "dog"]

@@ -96,7 +96,7 @@ def find_ids(table: Table, id_column: str | None) -> int | None:
 def own_ids(table: Table, id_column: str | None) -> Ids:
     """Return the column that `find_ids` finds, or else the rows' numbers."""
     if (j := find_ids(table, id_column)) is None:
-        return Ids(row_numbers(len(table.lines)), Kind.POSITION, table.path)
+        return Ids(row_numbers(len(table)), Kind.POSITION, table.path)
     ids = _column(table, j, Kind.DECLARED)
     if table.column_lines is None and ids.name != id_column and _are_row_numbers(ids):
         ids.kind = Kind.ROW_NUMBERS

@@ -149,9 +149,9 @@ def _match_rows(own: Ids, table: Table, others: Sequence[int], options: Options)
 
 
 def _check_same_length(table: Table, n_rows: int) -> None:
-    if len(table.lines) != n_rows:
+    if len(table) != n_rows:
         raise InputError(
-            f"{table.path} has {len(table.lines)} rows, but the features have {n_rows}. "
+            f"{table.path} has {len(table)} rows, but the features have {n_rows}. "
             "Give both a column 'id', or the same rows in the same order."
         )
     warn(f"{table.path} and the features share no column 'id', so rows are paired by position.")
@@ -165,7 +165,9 @@ def _match_images(
     if given is not None or isinstance(table, Annotations):
         likely = [given or 0]
     else:
-        usual = [j for j in map(table.find, IMAGE_COLUMNS) if j is not None]
+        # `predict` writes "item" first, and its "path" is the class's place in the taxonomy.
+        usual = [0] if table.columns[0] == "item" and "path" in table.columns else []
+        usual += [j for j in map(table.find, IMAGE_COLUMNS) if j is not None]
         offered = sorted(label_file_ids(table, others, options), key=lambda ids: -ids.kind)
         numbers = [ids.column for ids in offered if ids.kind == Kind.ROW_NUMBERS]
         guesses = [j for j in others if j not in numbers][:1]
@@ -182,8 +184,11 @@ def _match_images(
             break
     else:
         found = tried[0]
-    if found.columns[0] in (ids.column for ids in _ids.row_number_columns(table)):
-        warn(f"{table.path}: its row numbers are taken as the images' names. See --id-column.")
+    if given is None and found.columns[0] in (ids.column for ids in _ids.row_number_columns(table)):
+        warn(
+            f"{table.path}: its row numbers are taken as the images' names. If they are not, add "
+            "a column 'file'."
+        )
 
     matched = {*found.positions}
     free = {i: _stem(item) for i, item in enumerate(dataset.items) if i not in matched}
@@ -211,29 +216,41 @@ def _named_images(
     options: Options,
 ) -> _Match:
     """Match the names in `column`, with the folders from another column if one has them."""
-    names, firsts = list(map(unescape_formula, table.text(column))), range(len(dataset))
-    folders = [j for j in map(table.find, _FOLDER_COLUMNS) if j is not None]
-    if not isinstance(table, Annotations) and _has_namesakes(dataset):
+    names = list(map(unescape_formula, table.text(column)))
+    usual = [j for j in map(table.find, _FOLDER_COLUMNS) if j is not None]
+    if found := _in_folders(dataset, table, column, names, usual, match):
+        return found
+    try:
+        return _Match([column], names, match(table.path, names), range(len(dataset)))
+    except InputError:  # A name fits several images, and any column may tell which.
         group = table.find(options.groups) if options.groups else None
-        folders += [*others[:_MAX_FOLDER_GUESSES], *([] if group is None else [group])]
-    parents = {_last_folder(str(Path(item).parent)) for item in dataset.items} if folders else ()
+        guesses = [*others[:_MAX_FOLDER_GUESSES], *([] if group is None else [group])]
+        if found := _in_folders(dataset, table, column, names, guesses, match):
+            return found
+        raise
+
+
+def _in_folders(
+    dataset: Dataset,
+    table: Table,
+    column: int,
+    names: list[str],
+    folders: Sequence[int],
+    match: Matcher,
+) -> _Match | None:
+    """Match `names` below the column among `folders` that finds the most images, if any does."""
+    if not folders or all("/" in name or "\\" in name for name in names):
+        return None
+    parents = {_last_folder(str(Path(item).parent)) for item in dataset.items}
     best, n_best = None, 0
-    for j in dict.fromkeys(folders):
-        if j == column or not any(
-            _last_folder(cell) in parents for cell in {*table.text(j)} - {""}
-        ):
-            continue
-        paths = [f"{folder}/{name}" for folder, name in zip(table.text(j), names, strict=True)]
-        positions = match(table.path, paths)
-        if (n_images := len({*positions} - {None})) > n_best:
-            best, n_best = _Match([j, column], paths, positions, firsts), n_images
-    return best or _Match([column], names, match(table.path, names), firsts)
-
-
-def _has_namesakes(dataset: Dataset) -> bool:
-    return len({item.replace("\\", "/").rpartition("/")[2] for item in dataset.items}) < len(
-        dataset
-    )
+    for j in folders:
+        cells = table.text(j)
+        if j != column and not parents.isdisjoint(map(_last_folder, {*cells} - {""})):
+            paths = [f"{folder}/{name}" for folder, name in zip(cells, names, strict=True)]
+            positions = match(table.path, paths)
+            if (n_images := len({*positions} - {None})) > n_best:
+                best, n_best = _Match([j, column], paths, positions, range(len(dataset))), n_images
+    return best
 
 
 def _last_folder(path: str) -> str:

@@ -83,12 +83,12 @@ def join(tables: Sequence[Table], labels: Sequence[int | None], options: Options
         lead, rows = _join_on_ids(tables, keys, options)
         return Join(lead, columns, rows, f"Joined the tables on {', '.join(map(str, keys))}.")
     for table in tables:
-        if len(table.lines) != len(tables[0].lines):
+        if len(table) != len(tables[0]):
             hint = "" if options.id_column else " or name theirs with --id-column"
             turn = " If a table has one row per feature, add --transpose." * (not options.transpose)
             raise InputError(
-                f"{table.path} has {len(table.lines)} rows, but {tables[0].path} has "
-                f"{len(tables[0].lines)}. Give every table a column 'id'{hint}, or give them the "
+                f"{table.path} has {len(table)} rows, but {tables[0].path} has "
+                f"{len(tables[0])}. Give every table a column 'id'{hint}, or give them the "
                 f"same rows in one order.{turn}"
             )
     note = f"Ids: {lead}."
