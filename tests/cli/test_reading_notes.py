@@ -35,7 +35,8 @@ def test_commands_say_what_they_read(run, visits, command):
     assert result.out.startswith("120 rows")
     assert {
         "Ids: column 'sample_id' of x.csv.",
-        "Labels: column 'label' of y.csv, joined on 'sample_id'. 40 of its 40 rows match 40 of 40 ids.",
+        "Labels: column 'label' of y.csv, joined on 'sample_id'. "
+        "40 of its 40 rows match 40 of 40 ids.",
         "Left out: 'column 1' of x.csv.",
         "Views: x (120 rows, 8 columns).",
         "Groups: 40, each kept in one fold.",
