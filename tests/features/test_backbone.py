@@ -287,3 +287,11 @@ def test_a_combined_set_takes_embeddings_from_the_cache(folder, monkeypatch):
     assert X.names == ["hoc-grey-1x1", *alone.names]
     for name in alone.names:
         assert_array_equal(X[name], alone[name][::-1])
+
+
+def test_deep_pixels_are_read_with_the_range_of_the_model(folder):
+    twins = ImageFeatures(folder).fit_transform(IMAGES)
+    deep = [image.astype(np.uint16) * 4 for image in IMAGES]
+    for white, is_same in (1020, True), (4095, False):  # The cache must not mix them up.
+        views = ImageFeatures(folder, pixel_range=white).fit_transform(deep)
+        assert np.array_equal(views["tiny-mean"], twins["tiny-mean"]) == is_same

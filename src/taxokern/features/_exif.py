@@ -43,7 +43,7 @@ def upright(image: Image.Image) -> Image.Image:
 def orientation_of(image: Image.Image) -> int | None:
     """Return the orientation of a decoded image, from 1 to 8, if one can be read."""
     with suppress(Exception):  # Pillow raises errors of many types on damaged tags.
-        if (orientation := image.getexif().get(_ORIENTATION)) in range(1, 9):
+        if (orientation := image.getexif()[_ORIENTATION]) in range(1, 9):
             return int(orientation)
     # Pillow stops at the first damaged tag, and the camera's make comes before the orientation.
     exif = image.info.get("exif")
