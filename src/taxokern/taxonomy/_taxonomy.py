@@ -98,21 +98,26 @@ class Taxonomy:
     def read(
         cls, path: str | os.PathLike[str], *, ranks: Iterable[str] | None = None
     ) -> "Taxonomy":
-        """Read parent-child pairs, ``A > B > C`` lines, a table of ranks, nested JSON or Newick.
+        """Read a taxonomy file, in a format that is detected from its content.
+
+        It can hold parent-child pairs, one row per node (as in Darwin Core), ``A > B > C`` lines,
+        ``A;B;C`` lineages, an indented outline, a table of ranks, nested JSON or Newick.
 
         `ranks` names the columns of a table of ranks, from the top down. Without it, their
         order is inferred and reported in a warning.
         """
         path = expand_home(path)
         try:
-            found = read_taxonomy(path, ranks)
-            taxonomy = cls._from_tree(found) if isinstance(found, Tree) else cls._from_graph(*found)
+            shape, known, synonyms = read_taxonomy(path, ranks)
+            taxonomy = (
+                cls._from_tree(shape) if isinstance(shape, Tree) else cls._from_graph(shape, known)
+            )
         except InputError as error:
             if str(error).startswith(str(path)):
                 raise
             raise InputError(f"{path}: {error}", option=error.option) from None
         warn_of_twins(path, map(str, taxonomy._tree.names), "nodes")
-        return taxonomy
+        return replace(taxonomy, _synonyms=synonyms)
 
     @classmethod
     def from_wordnet(

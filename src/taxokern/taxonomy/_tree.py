@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,7 @@ from taxokern.taxonomy._names import (
 
 MAX_NODES = 5_000_000
 MAX_DEPTH = 5_000
+_MIN_NESTED = 0.8  # Homonyms put a few names under two parents. Unrelated columns put many.
 Graph: TypeAlias = dict[Node, list[Node]]  # Each node's parents.
 Synonyms: TypeAlias = Sequence[tuple[str, Node]]  # Pairs of a name and the node that it means.
 
@@ -126,6 +127,20 @@ class Tree:
                 kept.append(node)
                 parents.append(nearest[parent])
         return kept, np.array(parents, dtype=np.intp)
+
+
+class Source(NamedTuple):
+    """What a taxonomy file holds. `ranks` goes with a graph, as a tree has its own."""
+
+    shape: Tree | Graph
+    ranks: Mapping[Node, str] | None = None
+    synonyms: Synonyms = ()
+
+
+def mostly_nested(edges: Collection[tuple[Node, Node]]) -> bool:
+    """Return whether most children in the distinct (parent, child) `edges` have one parent."""
+    homonyms = len(edges) - len({child for _, child in edges})
+    return len(edges) > 0 and homonyms <= max(1, (1 - _MIN_NESTED) * len(edges))
 
 
 def check_size(n_nodes: int) -> None:
