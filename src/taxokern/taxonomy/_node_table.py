@@ -12,8 +12,8 @@ from taxokern.taxonomy._tree import Source, graph_from_edges
 _IDS = ("id", "taxonid", "taxid", "uid", "key", "taxonkey", "nameusageid", "nodeid", "code")
 _NAMES = ("name", "scientificname", "canonicalname", "taxonname", "nametxt", "label", "title")
 _NODES = (*_IDS, *_NAMES, "node", "class", "category")
-PARENT = ("parent", "parentname", "parentnameusage", *(f"parent{name}" for name in _IDS))
-PARENT += ("hypernym", "broader", "source", "from")
+_PARENTS = ("parent", "parentname", "parentnameusage", *(f"parent{name}" for name in _IDS))
+PARENT = (*_PARENTS, "hypernym", "broader", "source", "from")
 CHILD = ("child", "childname", "childid", "hyponym", "narrower", "target", "to")
 _ACCEPTED = ("acceptednameusageid", "acceptedid", "acceptedkey", "acceptednameusage")
 _NOT_ACCEPTED = re.compile("synonym|misapplied", re.IGNORECASE)
@@ -54,7 +54,7 @@ def read_node_table(table: files.Table) -> Source | None:
 
     blank = [""] * len(ids)
     statuses, targets = first("taxonomicstatus", "status") or blank, first(*_ACCEPTED) or blank
-    accepted = {}
+    accepted: dict[Node, Node] = {}
     for node, parent, status, target in zip(nodes, parents, statuses, targets, strict=True):
         # The Catalogue of Life lists a synonym's accepted name as its parent.
         target = target or (parent if _NOT_ACCEPTED.search(status) else "")

@@ -21,8 +21,8 @@ from taxokern.taxonomy._tree import Source, Tree, check_size, children_of, graph
 MAX_FILE_BYTES = 10**9
 NEWICK_SUFFIXES = (".nwk", ".newick", ".tre", ".tree")
 
-_PATH_HEADERS = ("name", "node", "label", "class", "category", "id")
-_PATH_HEADERS += ("path", "full path", "category path", "lineage", "taxonomy")
+_NODE = ("name", "node", "label", "class", "category", "id")
+_PATH_HEADERS = (*_NODE, "path", "full path", "category path", "lineage", "taxonomy")
 _TABLE_SUFFIXES = (".csv", ".tsv", *files.BINARY_SUFFIXES)
 _RANK_HEADER = re.compile(
     r"(sub|super)?[ -]?(kingdom|phylum|class|order|family|genus|species|category|group|label|"

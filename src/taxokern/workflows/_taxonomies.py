@@ -46,7 +46,7 @@ def build_taxonomy(
             raise InputError("--names takes the place of DATA. Leave it out.", option="--names")
         dataset, _ = read_data(data, options.reading)
         classes, (tree,) = classes_of(dataset), builder.for_dataset(dataset)
-        multilabel = np.ndim(dataset.y) > 1
+        multilabel = getattr(dataset.y, "ndim", 1) > 1
     else:
         options.reading.refuse("applies only to DATA")
         if names and not len(classes := np.unique(read_names(names))):

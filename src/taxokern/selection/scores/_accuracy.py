@@ -169,7 +169,7 @@ def taxonomy_scores(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
 
     # A node's choice is the child that holds the best-scored class beneath the node.
     scores, result["nodes"] = predictions.scores[placed], {}
-    for node in np.flatnonzero(np.bincount(tree.parents[1:]) > 1):
+    for node in np.flatnonzero(np.bincount(tree.parents[1:]) > 1).tolist():
         child = _child_towards(tree.parents, node)
         rows, columns = np.flatnonzero(child[truth] >= 0), np.flatnonzero(child[class_nodes] >= 0)
         if len(rows):
