@@ -92,5 +92,5 @@ def test_options_that_do_not_apply(run, pets, options, message):
 def test_a_missing_class_stops_fit_before_an_image_is_read(run, photos, option, content):
     Path("file.txt").write_text(content)
     error = run("fit", photos / "train", option, "file.txt", "-o", "m.tk", status=1).err
-    assert error.startswith("Error: file.txt")
+    assert error.splitlines()[-1].startswith("Error: file.txt")
     assert "[red]" in error

@@ -85,6 +85,7 @@ def test_a_node_with_one_child_leaves_the_other_metrics_alone():
     wider = Taxonomy.from_paths([*map(TREE.path, TREE.leaves), "Pieridae > Colias"])
     with_node, without = TreeOfMetrics(wider).fit(X, y), TreeOfMetrics(TREE).fit(X, y)
     assert list(with_node.metrics_) == ["root", "Pieridae", "Pieris"]
+    assert with_node.selected_features("Pieridae").empty
     assert with_node.node_views(X).names == without.node_views(X).names
     np.testing.assert_allclose(with_node.metrics_["Pieris"], without.metrics_["Pieris"], atol=0.05)
 

@@ -55,9 +55,9 @@ def read_node_table(table: files.Table) -> Source | None:
     blank = [""] * len(ids)
     statuses, targets = first("taxonomicstatus", "status") or blank, first(*_ACCEPTED) or blank
     accepted: dict[Node, Node] = {}
-    for node, parent, status, target in zip(nodes, parents, statuses, targets, strict=True):
+    for node, above, status, target in zip(nodes, parents, statuses, targets, strict=True):
         # The Catalogue of Life lists a synonym's accepted name as its parent.
-        target = target or (parent if _NOT_ACCEPTED.search(status) else "")
+        target = target or (above if _NOT_ACCEPTED.search(status) else "")
         if by_name.get(target, node) != node:
             accepted[node] = by_name[target]
 

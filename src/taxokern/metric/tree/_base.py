@@ -297,6 +297,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         variances = np.array([self.X_[node.rows].var(axis=0) for node in self._nodes()])
         parts = variances * [diagonal(metric) for metric in self.node_metrics_]
+        parts[[not node.chooses for node in self._nodes()]] = 0  # they learned no metric
         totals = parts.sum(axis=1, keepdims=True)
         fractions = parts / np.where(totals > 0, totals, 1)
         return pd.DataFrame(fractions, self._index(), self.feature_names_)
