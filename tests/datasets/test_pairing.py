@@ -250,3 +250,12 @@ def test_labels_that_are_also_folders_stay_labels(touch, write):
     touch("d/cat/1.jpg", "d/dog/1.jpg")
     write("l.csv", "file,species\ndog/1.jpg,dog\ncat/1.jpg,cat\n")
     assert read_dataset("d", labels="l.csv").y.tolist() == ["cat", "dog"]
+
+
+@pytest.mark.parametrize("name", ["patient", "barcode"])
+def test_integer_ids_under_any_name_stop_a_pairing_by_position(write, name):
+    features = ",x,patient\n" + "".join(f"{i},{i / 2},{500 + i}\n" for i in range(6))
+    labels = f",label,{name}\n" + "".join(f"{i},{'fedcba'[i]},{505 - i}\n" for i in range(6))
+    with pytest.raises(InputError, match="do not pair the rows as their order does"):
+        labels_by_x(write, features, labels)
+    assert labels_by_x(write, features, labels, id_column="patient") == "abcdef"

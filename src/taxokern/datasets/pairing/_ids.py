@@ -28,6 +28,7 @@ ID_LIKE = re.compile(
 _ROW_NAMES = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.\d|index|level_0|X(\.\d)?")
 _INTEGERS = re.compile(r"[0-9]{1,18}(\n[0-9]{1,18})*")
 _MAX_GUESSES = 8
+_MIN_INTEGER_IDS = 5
 
 
 class Kind(IntEnum):
@@ -35,7 +36,7 @@ class Kind(IntEnum):
 
     POSITION = 0  # There is no column, and rows are numbered from 1.
     ROW_NUMBERS = 1
-    INTEGERS = 2  # The first column, which may as well be a feature.
+    INTEGERS = 2  # All different, but they may as well be a feature.
     TEXT = 3
     NAMED = 4  # Such as "sample_id".
     DECLARED = 5  # By --id-column, as "id" or "item", or as row names.
@@ -137,16 +138,23 @@ def possible_ids(
     found += [_column(table, j, Kind.NAMED) for j in named]
     text = (j for j in others if j not in named and not is_number(cells[j]) and is_word(cells[j]))
     guesses = [_column(table, j, Kind.TEXT) for j in islice(text, _MAX_GUESSES)]
-    for j in others[:1]:
-        if j not in named and cells[j].isdigit() and not is_number(table.columns[j]):
-            guesses.append(_column(table, j, Kind.INTEGERS))
+    integers = (j for j in others if j not in named and cells[j].isdigit())
+    integers = (j for j in integers if not is_number(table.columns[j]))
+    guesses += [_column(table, j, Kind.INTEGERS) for j in islice(integers, _MAX_GUESSES)]
     for ids in guesses:
         if is_label_file and ids.column == others[0] and not ids.first_row.keys() <= {"0", "1"}:
             ids.kind = Kind.TEXT
             found.append(ids)
-        elif 2 * len(ids.first_row) > len(ids.values):
+        elif _hardly_repeats(ids):
             found.append(ids)
     return found
+
+
+def _hardly_repeats(ids: Ids) -> bool:
+    """Return whether most values differ. Integers must all differ, as many features nearly do."""
+    if ids.kind == Kind.INTEGERS:
+        return not ids.repeats and _are_integers(ids)
+    return 2 * len(ids.first_row) > len(ids.values)
 
 
 def _column(table: Table, column: int, kind: Kind) -> Ids:
@@ -157,7 +165,11 @@ def _column(table: Table, column: int, kind: Kind) -> Ids:
 
 
 def _are_row_numbers(ids: Ids) -> bool:
-    return bool(_ROW_NAMES.fullmatch(ids.name) and _INTEGERS.fullmatch("\n".join(ids.values)))
+    return bool(_ROW_NAMES.fullmatch(ids.name)) and _are_integers(ids)
+
+
+def _are_integers(ids: Ids) -> bool:
+    return bool(_INTEGERS.fullmatch("\n".join(ids.values)))
 
 
 def choose_key(left: Sequence[Ids], right: Sequence[Ids], options: Options) -> Key | None:
@@ -236,9 +248,12 @@ def _are_alike(a: Ids, b: Ids, *, by_position: bool) -> bool:
         return False
     if weak == Kind.ROW_NUMBERS and not by_position:
         return False
-    if Kind.INTEGERS in (a.kind, b.kind) and _plain(a.name) != _plain(b.name):
-        return False
-    return all(2 * len(ids.first_row) > len(ids.values) for ids in (a, b)) and _n_shared(a, b) > 0
+    if Kind.INTEGERS in (a.kind, b.kind):
+        # Two features can have a name or some values in common, but hardly most values.
+        needed = 0.5 if _plain(a.name) == _plain(b.name) else 0.9
+        n_shared, n_ids = len(a.first_row.keys() & b.values), min(len(a.values), len(b.values))
+        return weak > Kind.ROW_NUMBERS and n_shared >= max(_MIN_INTEGER_IDS, needed * n_ids)
+    return _hardly_repeats(a) and _hardly_repeats(b) and _n_shared(a, b) > 0
 
 
 def _disagree(rival: Key, key: Key | None) -> bool:
@@ -258,6 +273,8 @@ def _contradiction(rival: Key, key: Key | None, options: Options) -> InputError:
         fix = "Row numbers are not safe to join on, so give both files a column 'id'"
     elif options.id_column:
         fix = f"To join on them, name both {options.id_column!r}"
+    elif Kind.INTEGERS in (a.kind, b.kind) and a.name != b.name:
+        fix = "To join on them, name both 'id'"
     else:
         fix = f"To join on them, add --id-column {names[0]}"
     paired = f"a join on {key[0]} and {key[1]}" if key else "their order"

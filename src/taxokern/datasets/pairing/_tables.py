@@ -117,9 +117,9 @@ def _choose_keys(
     keys = [(own, own) if offer is lead else choose_key([own], offer, options) for offer in offers]
     paired = [key for key in keys if key]
     if len(paired) == len(tables) > 1:
-        for key in paired:
-            if key[1] is not own:
-                warn_of_row_numbers(key)
+        for pair in paired:
+            if pair[1] is not own:
+                warn_of_row_numbers(pair)
         return [key[1] for key in paired], True
     for first, second in combinations(offers, 2):
         key = choose_key(first, second, options)
