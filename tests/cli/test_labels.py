@@ -105,3 +105,18 @@ def test_classes_with_punctuation_stay_whole_in_test_data(run, files, first, opt
     run(*FIT, "--labels", "train.csv", *option)
     files("test.csv", ["x", "x, NOS", "y"])
     assert scores(run, "test.csv")["classes"]["x, NOS"]["rows"] == 20
+
+
+@pytest.mark.parametrize("option", [(), ("--method", "tom"), ("--taxonomy", "learn")])
+def test_a_single_label_model_gets_accuracy_and_mean_ap_on_indicator_columns(run, files, option):
+    files("single.csv", CLASSES)
+    run(*FIT, "--labels", "single.csv", *option)
+    pd.read_csv("hot.csv").drop(columns="empty").to_csv("two.csv", index=False)
+    found = scores(run, "two.csv")
+    assert (found["accuracy"], found["mean_ap"], found["rows"]) == (1, 1, 60)
+    assert found["classes"]["cat"]["accuracy"] == found["classes"]["cat"]["ap"]["step"] == 1
+    assert found["decisions"]["recall"] == 1
+    result = run("evaluate", "m.tk", "x.csv", "--labels", "two.csv", "--report", "page.html")
+    assert "Accuracy: 100.0% on 40 rows" in result.out
+    assert "Mean AP (step): 100.0% on 60 rows" in result.out
+    assert "leaves out 20 rows without a label" in result.err

@@ -82,13 +82,28 @@ def evaluate(
 
     result = evaluate_model(model_file, data, options, report)
     if as_json:
-        print(json.dumps(result.scores, allow_nan=False))
+        print(json.dumps(_joined(result.scores, result._matrix_scores), allow_nan=False))
     elif result._task.multilabel:
         _show_average_precision(result.scores)
     else:
         _show_accuracy(result.scores)
+        if result._matrix_scores:
+            say()
+            _show_average_precision(result._matrix_scores)
     title = f"{model_file.name} on {data_name(data, options)}"
     write_page(result, report, title, options.run.jobs)
+
+
+def _joined(scores: dict[str, Any], matrix_scores: dict[str, Any] | None) -> dict[str, Any]:
+    """Return both kinds of score. Where they have the same key, it means the multi-label one."""
+    if matrix_scores is None:
+        return scores
+    classes = {
+        name: scores["classes"].get(name, {}) | result
+        for name, result in matrix_scores["classes"].items()
+    }
+    decisions = (scores.get("decisions") or {}) | matrix_scores["decisions"]
+    return scores | matrix_scores | {"classes": classes, "decisions": decisions}
 
 
 def _show_accuracy(scores: dict[str, Any]) -> None:

@@ -1,7 +1,7 @@
 """A fitted model scored on labelled data, with what a page needs to show the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class Evaluation:
     _y: Any = field(repr=False)
     _items: list[str] = field(repr=False)
     _images: list[Any] | None = field(repr=False)
+    # The multi-label scores of all rows, if single labels came as a matrix.
+    _matrix_scores: dict[str, Any] | None = field(default=None, repr=False)
 
 
 def evaluate(
@@ -85,10 +87,15 @@ def score_model(
     ap_definition: str,
     policy: Policy,
     n_jobs: int | None,
+    matrix: pd.DataFrame | None = None,
 ) -> Evaluation:
-    """Run `evaluate` on the parts of a `Dataset`, with answers given by `policy`."""
+    """Run `evaluate` on the parts of a `Dataset`, with answers given by `policy`.
+
+    If the single labels `y` were read from `matrix`, it is scored too, and "" is no label.
+    """
     summary = summary_of(model)
     task, y = summary.task.read_truth(y, summary)
+    labelled = np.ones(len(y), bool) if matrix is None else y != ""
     images, trained_on = None if isinstance(X, Views) else X, None
     if model.image_hashes_ is not None and images:
         trained_on = count_trained_on(model.image_hashes_, images, n_jobs)
@@ -97,14 +104,23 @@ def score_model(
     def count_node_decisions(rows: np.ndarray, inputs: Views) -> None:
         """A learner with a classifier at each node is judged by those, not by its scores."""
         if summary.node_accuracy and summary.full_taxonomy and task is summary.task:
+            if not (kept := labelled[rows]).any():
+                return
+            if not kept.all():
+                rows, inputs = rows[kept], take_rows(inputs, np.flatnonzero(kept))
             labels = np.array([classes.get(name, name) for name in y[rows].tolist()], object)
             table = summary.node_accuracy(inputs, labels)
             node_counts.append(table.assign(right=(table["rows"] * table["accuracy"]).round()))
 
     predictions = predict_in_batches(model, X, policy, count_node_decisions)
-    if not len(rows := predictions.rows):
+    if not labelled[predictions.rows].any():
         raise InputError("No image can be read, so none can be scored.")
-    y = take_rows(y, rows)
+    matrix_scores = None
+    if matrix is not None:
+        ranking, matrix = summary.task.read_truth(take_rows(matrix, predictions.rows), summary)
+        matrix_scores = ranking.evaluate(predictions, matrix, ap_definition)
+        predictions = _only(predictions, labelled[predictions.rows])
+    y = take_rows(y, rows := predictions.rows)
     scores = task.evaluate(predictions, y, ap_definition)
     if unseen := scores.get("unseen_labels"):
         warn(f"The model never saw {listed(unseen)}: counted as errors.")
@@ -118,4 +134,17 @@ def score_model(
     scores |= {"skipped": len(predictions.errors), "in_training": trained_on}
     names = np.fromiter(map(str, items), object)[rows].tolist()
     images = None if images is None else [images[row] for row in rows]
-    return Evaluation(scores, model, task, predictions, y, names, images)
+    return Evaluation(scores, model, task, predictions, y, names, images, matrix_scores)
+
+
+def _only(predictions: Predictions, kept: np.ndarray) -> Predictions:
+    """Return the predictions for the rows in the mask `kept`."""
+    probabilities, answers = predictions.probabilities, predictions.answers
+    return replace(
+        predictions,
+        rows=predictions.rows[kept],
+        scores=predictions.scores[kept],
+        probabilities=None if probabilities is None else probabilities[kept],
+        chosen=predictions.chosen[kept],
+        answers=None if answers is None else answers[kept].reset_index(drop=True),
+    )

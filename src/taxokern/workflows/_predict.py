@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed, tallied, warn
+from taxokern._messages import count, listed, tallied, warn
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
     NO_SEPARATOR,
@@ -18,7 +18,6 @@ from taxokern.datasets._internal import (
     read_batches,
     read_new_kernels,
     spelled_as,
-    with_single_labels,
 )
 from taxokern.evaluation import Evaluation
 from taxokern.evaluation._internal import score_model
@@ -187,21 +186,30 @@ def evaluate_model(
     model = load_model(model_file, options)
     policy = _policy(summary_of(model), model_file, options.decisions)
     test, jobs = _read_test_data(model, data, options.reading), options.run.jobs
+    y, matrix = test.y, None
+    multilabel = summary_of(model).task.multilabel
+    if isinstance(y, pd.DataFrame) and not multilabel and could_be_single(test):
+        y, matrix = _single_labels(model, test), y
     with counting_unreadable():
-        return score_model(model, test.X, test.y, test.items, test.ap_definition, policy, jobs)
+        return score_model(model, test.X, y, test.items, test.ap_definition, policy, jobs, matrix)
+
+
+def _single_labels(model: Model, test: Dataset) -> np.ndarray:
+    """Return the one label that each row has in a multi-label form, or "" if it has none."""
+    present = pd.DataFrame(with_background(test, background_of(model.learner_)).y) == 1
+    labelled = present.any(axis=1)
+    if not labelled.all():
+        warn(f"The accuracy leaves out {count((~labelled).sum(), 'row')} without a label.")
+    return np.where(labelled, present.idxmax(axis=1), "").astype(str)
 
 
 def _read_test_data(model: Model, data: list[str], reading: ReadingOptions) -> Dataset:
-    """Read labelled data, with labels that are split as in training and have the model's form."""
+    """Read labelled data, with labels that are split as in training."""
     multilabel = summary_of(model).task.multilabel
     separator = as_in_training(model, reading).label_separator
     if not (separator or multilabel) and {*"".join(map(str, model.classes_))} & {*",;|"}:
         separator = NO_SEPARATOR  # The model's own classes must stay whole.
     test = read_for_model(model, data, replace(reading, label_separator=separator))
-    if not multilabel and could_be_single(test):
-        warn("The model gives one label per row, so labels are read as with --single-label.")
-        test = with_background(test, background_of(model.learner_))
-        return with_single_labels(test, "--single-label")
     if multilabel and separator and isinstance(test.y, np.ndarray):  # Do not split them again.
         return replace(test, y=pd.get_dummies(test.y, dtype=float))
     return test
