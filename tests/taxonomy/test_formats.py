@@ -159,3 +159,27 @@ def test_open_tree_labels(tmp_path):
     text = "((Canis_rufus_ott1,'Morus (genus in kingdom Plantae) ott2')mrcaott1ott2,Pica_ott3);"
     tax = read(tmp_path, text, "t.tre")
     assert list(map(tax.find, ["Canis rufus", "Morus", "Pica_ott3"])) == tax.leaves
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("t.csv", "category_id,category_name,parent_category_id\n1,A,\n2,B,1\n3,C,1\n4,D,2\n"),
+        ("t.tsv", "tsn\tcomplete_name\tparent_tsn\n1\tA\t\n2\tB\t1\n3\tC\t1\n4\tD\t2\n"),
+        (
+            "t.json",
+            '[{"id": 1, "name": "A", "parent_id": null}, {"id": 2, "name": "B", "parent_id": 1},'
+            '{"id": 3, "name": "C", "parent_id": 1}, {"id": 4, "name": "D", "parent_id": 2}]',
+        ),
+        ("t.yaml", "A:\n  B:\n    - D\n  C:\n"),
+    ],
+)
+def test_other_spellings_of_parents(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    taxonomy = Taxonomy.read(tmp_path / name)
+    assert [list(taxonomy.path(leaf)) for leaf in taxonomy.leaves] == [["A", "B", "D"], ["A", "C"]]
+
+
+def test_a_binomial_below_its_epithet_is_found_by_its_bare_name():
+    taxonomy = Taxonomy.from_paths(["Aglais > io > Aglais io (L., 1758)", "Pieris > napi"])
+    assert taxonomy.find("Aglais io") == "Aglais io (L., 1758)"

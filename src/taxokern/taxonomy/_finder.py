@@ -75,10 +75,14 @@ class NodeFinder:
     def _bare_positions(self) -> dict[str, list[int]]:
         """Index the bare names. An epithet is also listed with its genus, as a binomial."""
         positions = defaultdict(list)
-        keys = list(map(bare_key, self.tree.names))
+        names = self.tree.names
+        keys = list(map(bare_key, names))
         for position, parent in enumerate(self.tree.parents):
             positions[keys[position]].append(position)
-            if parent >= 0 and is_epithet(self.tree.names[position]):
+            # A table may spell the binomial out below its epithet. Both are then one species.
+            if parent >= 0 and keys[parent] == keys[position] and is_epithet(names[parent]):
+                positions[keys[parent]] = [i for i in positions[keys[parent]] if i != parent]
+            if parent >= 0 and is_epithet(names[position]):
                 if name_key(self.tree.ranks[parent]) == "subgenus":
                     parent = self.tree.parents[parent]
                 keys[position] = f"{keys[parent]} {keys[position]}"

@@ -37,7 +37,9 @@ def read_node_table(table: files.Table) -> Source | None:
         return next((cells[header] for header in headers if header in cells), [])
 
     if not (link := _link(cells)):
-        return None
+        cells |= _by_usual_headers(cells)
+        if not (link := _link(cells)):
+            return None
     parents, own = link
     ids, names = cells[own], first(*_NAMES) if own in _IDS else []
     # The path (id, name) keeps nodes with the same name apart.
@@ -77,6 +79,19 @@ def read_node_table(table: files.Table) -> Source | None:
         {node: rank for node, rank in ranks if rank},
         [(last_step(node), last_step(target)) for node, target in accepted.items()],
     )
+
+
+def _by_usual_headers(cells: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return columns such as ITIS's tsn, parent_tsn and complete_name as id, parent and name."""
+    for own, parent in ((h, p) for h in cells for p in (f"parent{h}", f"{h}parent") if p in cells):
+        if own.endswith("name"):
+            return {"name": cells[own], "parent": cells[parent]}
+        names = [h for h in cells if h in _NAMES] or [
+            h for h in cells if h.endswith("name") and "parent" not in h
+        ]
+        if len(names) == 1:
+            return {"id": cells[own], "parent": cells[parent], "name": cells[names[0]]}
+    return {}
 
 
 def _link(cells: dict[str, list[str]]) -> tuple[list[str], str] | None:

@@ -22,7 +22,7 @@ def read_outline(lines: list[str]) -> Tree | None:
         name = _INDENT.sub("", line, count=1)
         if name.strip() and not _FOOTER.fullmatch(line.strip()):
             depths.append(len(line[: -len(name)].expandtabs()))
-            names.append(name.rstrip().rstrip(",;\t "))
+            names.append(name.rstrip().rstrip(",;:\t "))
     steps = [depth - depths[0] for depth in depths if depth > depths[0]]
     # A stray space does not make an outline, nor do the empty first cells of a table.
     is_indented = bool(steps) and (max(steps) > 1 or 2 * len(steps) >= len(names))

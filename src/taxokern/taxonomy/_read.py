@@ -59,7 +59,9 @@ def read_taxonomy(path: Path, ranks: Iterable[str] | None) -> Source:
     if path.suffix.lower() == ".json" or text.startswith("{"):
         if re.fullmatch(r"\[[^{\[]*\]", text):
             raise InputError(_ONLY_NAMES)
-        return Source(_read_json(path, text))
+        # Numbers are names here, and stay as typed.
+        document = files.parse_json(path, text, parse_int=str, parse_float=str)
+        return _read_records(path, document) or Source(_read_json(document))
     if path.suffix.lower() in NEWICK_SUFFIXES or _NEWICK.fullmatch(text):
         return Source(_read_newick(text))
 
@@ -144,12 +146,22 @@ def _read_pairs(rows: list[list[str]]) -> Source:
     return Source(graph_from_edges(map(parse_cell, pair) for pair in pairs))
 
 
-def _read_json(path: Path, text: str) -> Tree:
+def _read_records(path: Path, document: Any) -> Source | None:
+    """Read a JSON list with one object per node, if the objects name their parents."""
+    if not (isinstance(document, list) and all(isinstance(row, dict) for row in document)):
+        return None
+    if any("children" in row for row in document):
+        return None
+    columns = {
+        key: [row[key] if isinstance(row.get(key), str) else "" for row in document]
+        for key in dict.fromkeys(key for row in document for key in row)
+    }
+    return read_node_table(files.Table.from_text(path, columns)) if columns else None
+
+
+def _read_json(document: Any) -> Tree:
     """Read objects nested by name, lists of them, or ``{"name": ..., "children": [...]}``."""
-    # Numbers are names here, and stay as typed.
-    pending: list[tuple[Any, int]] = [
-        (files.parse_json(path, text, parse_int=str, parse_float=str), -1)
-    ]
+    pending: list[tuple[Any, int]] = [(document, -1)]
     position: dict[tuple[int, str], int] = {}
     while pending:
         value, parent = pending.pop()
