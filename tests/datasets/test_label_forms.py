@@ -228,3 +228,12 @@ def test_many_categories_never_make_a_matrix(write, single_label):
     tracemalloc.stop()
     assert y.tolist() == [f"s{i}" for i in reversed(range(n))]
     assert peak < n * n
+
+
+@pytest.mark.parametrize("kind", [tuple, set])
+def test_tuples_and_sets_as_pandas_saves_them(tmp_path, kind):
+    labels = [kind(["a", "b, c"]), kind(["a"]), kind()]
+    pd.DataFrame({"x": [0.5, 1.5, 2.5], "label": labels}).to_csv(tmp_path / "t.csv", index=False)
+    with pytest.warns(UserWarning, match="lists of 2 labels"):
+        y = read_dataset(tmp_path / "t.csv").y
+    assert y.to_dict("list") == {"a": [1, 1, 0], "b, c": [1, 0, 0]}

@@ -193,6 +193,8 @@ def _without_containers(paths: set[_Folders]) -> dict[_Folders, _Folders]:
     """Shorten each path by the folders that only wrap others, as images does in ``cat/images``."""
     children = _children(paths)
     all_end_in_splits = all(_is_plain_split(path[-1]) for path in paths if path)
+    # With cat/images beside cat/masks, dog/images keeps its name too, so that a notice shows both.
+    crowded = {path[-1] for path in paths if len(path) > 1 and len(children[path[:-1]]) > 1}
 
     def is_container(path: _Folders, depth: int) -> bool:
         name = path[depth]
@@ -200,7 +202,7 @@ def _without_containers(paths: set[_Folders]) -> dict[_Folders, _Folders]:
             return False
         if path[: depth + 1] in children:
             return _is_plain_split(name)
-        return all_end_in_splits or _CONTAINER.fullmatch(name) is not None
+        return all_end_in_splits or (name not in crowded and bool(_CONTAINER.fullmatch(name)))
 
     return {
         path: tuple(name for depth, name in enumerate(path) if not is_container(path, depth))

@@ -14,7 +14,11 @@ from taxokern.files._internal import composed
 NO_SEPARATOR = "none"
 _SEPARATOR_NAMES = {"space": " ", "tab": "\t", r"\t": "\t"}
 _LIST_ENTRY = re.compile(r"""'([^']*)'|"((?:[^"\\]|\\.)*)"|([^,\s][^,]*)""")
-_QUOTED_LIST = re.compile(r"""\[\s*(['"].*['"])?\s*\]|\{\s*".*\}|\[\s*\{.*\}\s*\]""", re.DOTALL)
+# Python's tuples and sets, of which the empty ones are "()" and "set()".
+_TUPLE_OR_SET = re.compile(r"""[({]('[^']*'|"[^"]*")(, ?('[^']*'|"[^"]*"))*,?[)}]|(set)?\(\)""")
+_QUOTED_LIST = re.compile(
+    r"""\[\s*(['"].*['"])?\s*\]|\{\s*".*\}|\[\s*\{.*\}\s*\]|""" + _TUPLE_OR_SET.pattern, re.DOTALL
+)
 
 
 def split_cells(
@@ -83,12 +87,12 @@ def _entries(source: Path, cell: str) -> frozenset[str]:
         with suppress(ValueError, RecursionError):
             names = _json_names(json.loads(cell, parse_int=str, parse_float=str))
     if names is None:
-        if cell.lstrip("[ ").startswith("{"):
+        if cell.lstrip("[ ").startswith("{") and not _TUPLE_OR_SET.fullmatch(cell):
             raise InputError(
                 f"{source}: cannot find labels in {cell[:80]!r}. Write a name, a list such as "
                 '["cat", "dog"], or {"choices": ["cat", "dog"]}.'
             )
-        entries = map("".join, _LIST_ENTRY.findall(cell[1:-1]))
+        entries = map("".join, _LIST_ENTRY.findall(cell.removeprefix("set")[1:-1]))
         names = [re.sub(r"\\([\\\"])", r"\1", entry) for entry in entries]
     return frozenset(composed(name.strip()) for name in names) - {""}
 
