@@ -107,9 +107,10 @@ def test_classes_with_punctuation_stay_whole_in_test_data(run, files, first, opt
     assert scores(run, "test.csv")["classes"]["x, NOS"]["rows"] == 20
 
 
-@pytest.mark.parametrize("option", [(), ("--method", "tom"), ("--taxonomy", "learn")])
+@pytest.mark.parametrize("option", [(), ("--method", "tom", "--taxonomy", "tree.txt")])
 def test_a_single_label_model_gets_accuracy_and_mean_ap_on_indicator_columns(run, files, option):
     files("single.csv", CLASSES)
+    Path("tree.txt").write_text("pet > cat\npet > dog\nnone > empty\n")
     run(*FIT, "--labels", "single.csv", *option)
     pd.read_csv("hot.csv").drop(columns="empty").to_csv("two.csv", index=False)
     found = scores(run, "two.csv")

@@ -107,7 +107,7 @@ def score_model(
             if not (kept := labelled[rows]).any():
                 return
             if not kept.all():
-                rows, inputs = rows[kept], take_rows(inputs, np.flatnonzero(kept))
+                rows, inputs = rows[kept], inputs[kept]
             labels = np.array([classes.get(name, name) for name in y[rows].tolist()], object)
             table = summary.node_accuracy(inputs, labels)
             node_counts.append(table.assign(right=(table["rows"] * table["accuracy"]).round()))
