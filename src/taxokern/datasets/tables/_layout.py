@@ -1,7 +1,7 @@
 """Line tables up: drop columns, and give each table one row per item."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from taxokern._messages import count, listed, warn
 from taxokern.datasets._options import Options
@@ -79,12 +79,16 @@ def _to_transpose(tables: Mapping[str, Table], options: Options) -> list[str]:
 
     Known column names show some tables' orientation. The ids in those tables show the others'.
     """
+    if len(tables) == 1 and not (options.transpose or options.columns or options.label_files):
+        return []
     known = {options.label_column, options.groups or options.label_column}
     known |= {source_column(name) for names in (options.columns or {}).values() for name in names}
     known = {name.casefold() for name in known}
-    evidence, ids = {}, set[str]()
+    evidence = {v: _count(t.text(0), known) - _count(t.columns, known) for v, t in tables.items()}
+    if not options.transpose and max(evidence.values()) < 0:
+        return []
+    ids = set[str]()
     for view, table in tables.items():
-        evidence[view] = _count(table.text(0), known) - _count(table.columns, known)
         if evidence[view]:
             ids.update(table.columns[1:] if evidence[view] > 0 else _row_names(table, options))
     for file in options.label_files:
@@ -116,8 +120,8 @@ def _to_transpose(tables: Mapping[str, Table], options: Options) -> list[str]:
     return views
 
 
-def _count(names: Sequence[str], among: Collection[str]) -> int:
-    return len({name.casefold() for name in names}.intersection(among))
+def _count(names: Sequence[str], among: set[str]) -> int:
+    return len(among.intersection(map(str.casefold, names)))
 
 
 def _row_names(table: Table, options: Options) -> list[str]:
