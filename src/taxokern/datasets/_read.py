@@ -18,7 +18,7 @@ from taxokern.datasets.pairing._ids import Ids, Kind, find_ids
 from taxokern.datasets.tables._layout import check_dropped, without_dropped
 from taxokern.datasets.tables._read import dataset_from_tables, read_tables
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, composed, read_names, read_table_batches
+from taxokern.files._internal import Table, composed, path_text, read_names, read_table_batches
 from taxokern.views import Views
 from taxokern.views._internal import levels_of, source_column
 
@@ -170,7 +170,7 @@ def read_batches(
         if kind == "archives":
             batches = chain.from_iterable(_npz_batches(path, options, n_rows) for _, path in named)
         elif len(named) == 1 and path.is_file() and path.suffix.lower() in _TEXT_SUFFIXES:
-            batches = _table_batches(composed(name or path.stem), path, options, n_rows)
+            batches = _table_batches(composed(path_text(name or path.stem)), path, options, n_rows)
     if (first := next(batches, None)) is None:
         yield read_whole()
     else:

@@ -15,7 +15,7 @@ from taxokern.datasets._select import select_rows
 from taxokern.datasets.arrays._npz import read_npz
 from taxokern.datasets.pairing._ids import find_ids
 from taxokern.exceptions import InputError
-from taxokern.files._internal import composed, read_table
+from taxokern.files._internal import composed, path_text, read_table
 from taxokern.views import Views
 from taxokern.views._internal import as_block
 
@@ -84,7 +84,7 @@ def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kerne
             if name or len(sources) > 1:
                 raise InputError(f"{path} names its own kernels. Give it alone and without NAME=.")
             return _read_npz(path, options)
-        if (name := composed(name or path.stem)) in kernels:
+        if (name := composed(path_text(name or path.stem))) in kernels:
             raise InputError(f"Two files would be the kernel {name!r}. Write one as name={path}.")
         kernels[name] = (
             _read_npy(path) if path.suffix.lower() == ".npy" else _read_table(path, options)

@@ -24,7 +24,7 @@ from taxokern.datasets.tables._columns import (
 )
 from taxokern.datasets.tables._copies import without_copies
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, composed, is_number, read_table
+from taxokern.files._internal import Table, composed, is_number, path_text, read_table
 from taxokern.views import Views
 from taxokern.views._internal import source_column
 
@@ -35,7 +35,7 @@ def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> D
     """Read each file as a view, under the given name or else the file's own."""
     tables: dict[str, Table] = {}
     for name, path in named:
-        if (view := composed(name or path.stem)) in tables:
+        if (view := composed(path_text(name or path.stem))) in tables:
             raise InputError(f"Two tables would be the view {view!r}. Write one as name={path}.")
         tables[view] = read_table(path)
     return dataset_from_tables(tables, options)
