@@ -73,9 +73,10 @@ def test_a_messy_table_gives_the_same_answers_and_notices(same_in_batches, model
     Path("list.txt").write_text("r120\nr3\nnobody\nr70\n")
     result = same_in_batches(models / "table.tk", "new.csv", *options)
     assert result.err.count("never saw") == result.err.count("never saw 'c', 'd'") == 1
-    filled = 2 if "--split" in options else 3
+    filled = 2 if "--split" in options else 5  # the row "Total" has no site
     assert result.err.count("missing values") == result.err.count(f"{filled} missing values") == 1
-    assert "'Total' as a summary" in result.err
+    assert "summary" not in result.err
+    assert "--scores" not in options or "\nTotal," in result.out
 
 
 @pytest.mark.parametrize("n", [24, 49, 64, 65, 66])

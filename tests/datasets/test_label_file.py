@@ -70,7 +70,7 @@ def test_indicator_columns_with_unknowns_and_groups(labelled):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("a.jpg,cat\nb.jpg,dog\n", {}, "no header"),
+        ("a.jpg,cat\nb.jpg,dog\n", {"header": "1"}, "no header"),
         ("file,label\nx,cat\n", {}, "no name in column 'file'"),
         ("file,x,y\na,1,0\na.jpg,0,1\n", {}, "rows 2 and 3 give .* different labels"),
         ("file,label\na,cat\n", {"label_column": "kind"}, "no column 'kind'"),

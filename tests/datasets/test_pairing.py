@@ -12,7 +12,7 @@ from taxokern.datasets import read_dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 STYLES = ["none", "pandas", "R", "named", "shuffled", "filtered", "range", "reset", "resaved"]
-FORMATS = ["csv", "tsv", "xlsx", "parquet"]
+FORMATS = ["csv", "csv.gz", "tsv", "xlsx", "parquet"]
 
 
 def save(frame, key, stem, style, suffix, rng):

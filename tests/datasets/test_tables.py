@@ -79,7 +79,7 @@ def test_a_wide_table(write):
     [
         (["x,y\n1,2\n"], "no column 'label'"),
         (["x,label,label\n1,a,b\n"], "2 columns 'label'"),
-        (["5.1,3.5,1.4,setosa\n4.9,3.0,1.4,setosa\n"], "no header"),
+        (["5.1,3.5,1.4,setosa\n4.9,3.0,1.4,setosa\n"], "no column 'label'.*'last'"),
         (["x,label\n1,0.25\n2,1.75\n"], "look like measurements"),
         (["x,label\n" + "".join(f"1,{i}\n" for i in range(30))], "30 different numbers"),
         (["x,label\n1,a\n2,b\n", "x\n1\n"], "has 1 rows, but 0.csv has 2"),

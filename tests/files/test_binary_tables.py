@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from taxokern.files.tables import _binary
+from taxokern.files.tables import _workbook
 from taxokern.files.tables._read import read_table
 from taxokern.taxonomy import Taxonomy
 
@@ -102,10 +102,10 @@ def test_taxonomies_are_read_from_both(tmp_path, columns):
 
 
 def test_a_workbook_has_limits(book, read, monkeypatch):
-    monkeypatch.setattr(_binary, "MAX_CELLS", 1000)
+    monkeypatch.setattr(_workbook, "MAX_CELLS", 1000)
     book.active["ZZ1"] = "stray"
     with pytest.raises(ValueError, match="702 columns wide, and has more than 1,000 cells"):
         read()
-    monkeypatch.setattr(_binary, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(_workbook, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(ValueError, match=r"XLSX unpacks to .*, and a workbook may have 1 kB"):
         read()

@@ -57,7 +57,7 @@ def test_totals_under_a_table_are_left_out(table, foot):
 
 @pytest.mark.parametrize("foot", ["average,3,", "total,3,cat", "Total protein,3,"])
 def test_rows_that_only_resemble_totals_stay(table, foot):
-    assert len(table(f"grade,size,pet\naverage,1,\npoor,2,\n{foot}\n").rows) == 3
+    assert len(table(f"grade,size,pet\naverage,1,\npoor,2,\n{foot}\n")) == 3
 
 
 def test_missing_numbers_are_nan_but_text_stays_text(table):

@@ -62,7 +62,10 @@ _READING = {
     "--match-ids": _flag(None, "Match ids that differ in case, punctuation, a prefix or suffix."),
     "--drop": _flag("NAME,...", "Columns to ignore; * matches any text."),
     "--na-values": _flag("TEXT,...", "Further cell values that mean missing, such as -9999."),
-    "--header": _flag("[FILE=]LINE", 'The line of a table that names its columns, or "none".'),
+    "--header": _flag(
+        "[FILE=]LINE",
+        "The line that names a table's columns: 3, 1-2 for two lines, or none.",
+    ),
     "--ignore-folder": _flag(
         "NAME", "A folder of images to leave out, such as unsorted; repeatable."
     ),

@@ -1,8 +1,9 @@
 """Interpret the arguments of `read_dataset`: its sources, its options and ``--split``."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,16 @@ from taxokern._messages import listed, warn
 from taxokern.datasets.images._annotations import read_label_file
 from taxokern.datasets.images._folders import IMAGE_SUFFIXES
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, expand_home, read_names
+from taxokern.files._internal import (
+    Hints,
+    Table,
+    expand_home,
+    format_of,
+    is_parquet_folder,
+    read_names,
+    read_table,
+)
+from taxokern.views._internal import source_column
 
 Source = str | os.PathLike[str]
 # Takes a file and the names in it, and returns each name's position in a dataset, or None.
@@ -52,6 +62,53 @@ class Options:
         """The option that asks for one label per row, if it was given."""
         return "--single-label" if self.single_label else None
 
+    def read_table(self, path: Path) -> Table:
+        """Read a table as these options say."""
+        return read_table(path, self.hints_for(path))
+
+    def hints_for(self, path: Path) -> Hints:
+        """Return what these options say about the table in `path`."""
+        entries = list(map(_header_entry, self.header))
+        own = {lines for file, lines in entries if file and _is_file(file, path)}
+        if len(given := own or {lines for file, lines in entries if not file}) > 1:
+            message = f"--header is given twice for {path}. Write each as FILE=LINE."
+            raise InputError(message, option="header")
+        features = (source_column(name) for view in (self.columns or {}).values() for name in view)
+        names = ["id", "item", self.id_column, self.label_column, self.groups, *features]
+        return Hints(
+            next(iter(given), None),
+            {name.casefold() for name in names if name},
+            self.na_values,
+            every_row=not self.labelled,
+        )
+
+    def check_header(self, paths: Sequence[Path]) -> None:
+        """Check that --header names only files among `paths` and the label files."""
+        paths = [*paths, *(table.path for table in self.label_files)]
+        for file, _ in map(_header_entry, self.header):
+            if file and not any(_is_file(file, path) for path in paths):
+                message = f"--header names {file!r}, but the files are {listed(paths)}."
+                raise InputError(message, option="header")
+
+
+def _header_entry(entry: str) -> tuple[str, range]:
+    """Split ``[FILE=]LINE`` into the file, if any, and the lines of its header."""
+    file, _, value = str(entry).rpartition("=")
+    if value.lower() == "none":
+        return file, range(0)
+    match = re.fullmatch(r"([1-9]\d{0,8})(?:-(\d{1,9}))?", value)
+    if not (lines := match and range(int(match[1]), int(match[2] or match[1]) + 1)):
+        raise InputError(
+            f"--header {entry}: give the line that names the columns, counted from 1, the lines of "
+            "a longer header such as 1-3, or none.",
+            option="header",
+        )
+    return file, lines
+
+
+def _is_file(given: str, path: Path) -> bool:
+    return given == path.name or expand_home(given).resolve() == path.resolve()
+
 
 def options_of(
     *,
@@ -65,15 +122,31 @@ def options_of(
     for name in "drop", "na_values", "header", "ignore_folder":
         given = others.get(name) or []
         others[name] = [given] if isinstance(given, str) else list(given)
+    others["na_values"] = [
+        m.strip() for entry in others["na_values"] for m in str(entry).split(",")
+    ]
     labels = [labels] if isinstance(labels, str | os.PathLike) else labels or []
     label_paths = dict.fromkeys(map(expand_home, labels if labelled else []))
-    return Options(
-        label_files=[read_label_file(path, others.get("groups")) for path in label_paths],
+    options = Options(
+        label_files=[],
         split=None if split is None else os.fspath(split),
         columns=columns,
         labelled=labelled,
         **others,
     )
+    return replace(options, label_files=[_read_labels(path, options) for path in label_paths])
+
+
+def _read_labels(path: Path, options: Options) -> Table:
+    """Read a label file. Without a header, it holds labels, or else ids and labels."""
+    table = read_label_file(path, options.groups, options.hints_for(path))
+    if not table.headerless or table.find(options.label_column) is not None:
+        return table
+    if len(table.columns) == 1:
+        return replace(table, columns=["label"])
+    if len(table.columns) == 2 and (table.columns[0] == "id" or len({*table.text(0)}) > 2):
+        return replace(table, columns=["id", "label"])
+    return table
 
 
 def list_file(split: str | None, folder: Path) -> Path | None:
@@ -111,13 +184,15 @@ def kind_of(sources: Sequence[Source]) -> str:
     """Return the kind that all `sources` share: "images", "tables", "archives" or "matlab"."""
     named, kinds = list(map(name_and_path, sources)), {}
     for name, path in named:
-        if path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
+        if is_parquet_folder(path):
+            kind = "tables"
+        elif path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES:
             kind = "images"
         elif path.suffix.lower() == ".mat":
             kind = "matlab"
         else:
             kind = "archives" if path.suffix.lower() == ".npz" else "tables"
-        if path.suffix.lower() in (".json", ".xml") and kind == "tables":
+        if format_of(path) in (".json", ".xml") and kind == "tables":
             raise InputError(
                 f"{path} is not a table. Annotations go after --labels, and images are the data."
             )

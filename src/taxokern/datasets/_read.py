@@ -18,7 +18,14 @@ from taxokern.datasets.pairing._ids import Ids, Kind, find_ids
 from taxokern.datasets.tables._layout import check_dropped, without_dropped
 from taxokern.datasets.tables._read import dataset_from_tables, read_tables
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, composed, path_text, read_names, read_table_batches
+from taxokern.files._internal import (
+    Table,
+    composed,
+    format_of,
+    read_names,
+    read_table_batches,
+    table_name,
+)
 from taxokern.views import Views
 from taxokern.views._internal import levels_of, source_column
 
@@ -87,6 +94,12 @@ def read_dataset(
     single_label : bool, default=False
         Return one label per item even from a multi-label form, such as COCO or 0/1 columns. An
         item with several labels is then an error.
+    na_values : str or list of str, optional
+        Further cell values that mean missing in a table, such as ``"-9999"``. Commas separate them.
+    header : str or list of str, optional
+        The line that names a table's columns, counted from 1, as ``"3"`` for every table or
+        ``"file=3"`` for one. ``"1-3"`` is a header of three lines, and ``"none"`` is none. Every
+        row below it is data. By default, titles, comments, units and totals are found and skipped.
 
     Returns
     -------
@@ -120,6 +133,7 @@ def read_dataset(
         header=header,
         ignore_folder=ignore_folder,
     )
+    options.check_header(paths)
     if options.ignore_folder and kind != "images":
         message = "--ignore-folder applies only to folders of images. Leave it out."
         raise InputError(message, option="ignore_folder")
@@ -165,12 +179,13 @@ def read_batches(
     kind, named = kind_of(sources), [name_and_path(source) for source in sources]
     (name, path), listing = named[0], _options.list_file(options.split, Path())
     batches: Iterator[Dataset] = iter(())
+    options.check_header([path for _, path in named])
     if listing or not options.split:
         options = replace(options, split=None)
         if kind == "archives":
             batches = chain.from_iterable(_npz_batches(path, options, n_rows) for _, path in named)
-        elif len(named) == 1 and path.is_file() and path.suffix.lower() in _TEXT_SUFFIXES:
-            batches = _table_batches(composed(path_text(name or path.stem)), path, options, n_rows)
+        elif len(named) == 1 and path.is_file() and format_of(path) in _TEXT_SUFFIXES:
+            batches = _table_batches(composed(name or table_name(path)), path, options, n_rows)
     if (first := next(batches, None)) is None:
         yield read_whole()
     else:
@@ -193,7 +208,7 @@ def _table_batches(view: str, path: Path, options: Options, n_rows: int) -> Iter
     """Yield a table's batches, or nothing if it can be read only as a whole."""
     ignored = [*options.drop, *filter(None, [options.groups])]
     per_batch, done = replace(options, groups=None, drop=ignored, transpose=False), 0
-    for table, repeated in read_table_batches(path, n_rows):
+    for table, repeated in read_table_batches(path, n_rows, options.hints_for(path)):
         if not (done or _has_feature_columns(table, options)):
             return
         batch = dataset_from_tables({view: table}, per_batch).take(slice(repeated, None))

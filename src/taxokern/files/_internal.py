@@ -20,6 +20,15 @@ from taxokern.files._text import (
     read_xml,
     warn_of_twins,
 )
-from taxokern.files.tables._read import read_table, read_table_batches
+from taxokern.files.tables._header import Hints
+from taxokern.files.tables._read import (
+    BINARY_SUFFIXES,
+    format_of,
+    read_table,
+    read_table_batches,
+    table_name,
+)
 from taxokern.files.tables._remarks import is_named_as_remarks, is_remarks
-from taxokern.files.tables._table import BINARY_SUFFIXES, Table, is_missing, is_word
+from taxokern.files.tables._table import Table
+from taxokern.files.tables._typed import is_parquet_folder
+from taxokern.files.tables._values import is_word

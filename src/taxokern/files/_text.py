@@ -1,19 +1,28 @@
 """Read text, XML and JSON files, and compare the names in them."""
 
+import bz2
+import codecs
+import gzip
+import io
 import json
+import lzma
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from xml.etree.ElementTree import Element, ParseError
+from zipfile import ZipFile
 
+import pyarrow as pa
 from defusedxml import EntitiesForbidden
 from defusedxml.ElementTree import iterparse
 
-from taxokern._messages import warn
+from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
+from taxokern.files._archive import DAMAGE, unpacked_size
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _MAX_WARNINGS = 5
@@ -25,19 +34,74 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def read_text(path: Path) -> str:
-    """Read a UTF-8 file, with or without a byte-order mark. Line ends become ``\\n``."""
+def unpacked_name(path: Path) -> Path:
+    """Return `path` without the suffix of its compression, as in ``counts.tsv.gz``."""
+    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for reading, and unpack it if its suffix names a compression."""
+    with path.open("rb") as file:
+        if (opener := _OPENERS.get(path.suffix.lower())) is None:
+            yield file
+            return
+        try:
+            with opener(file) as unpacked:
+                yield unpacked
+        except (*DAMAGE, OSError, lzma.LZMAError) as error:
+            raise InputError(
+                f"{path} is damaged or not a {path.suffix} file ({error}). Fetch or pack it again."
+            ) from None
+
+
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    archive = ZipFile(file)
+    unpacked_size(archive, file.name)
+    names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+    if len(names) != 1:
+        raise InputError(
+            f"{file.name} holds {len(names)} files ({listed(names, 3)}), not one table. Unpack it."
+        )
+    return archive.open(names[0])
+
+
+def _open_zstd(file: IO[bytes]) -> IO[bytes]:
+    return io.BufferedReader(pa.CompressedInputStream(file, "zstd"))
+
+
+_OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zip,
+    ".zst": _open_zstd,
+}
+
+
+def read_utf8(path: Path) -> bytes:
+    """Read a UTF-8 file without its byte-order mark, if any. Line ends become ``\\n``."""
+    with open_bytes(path) as file:
+        data = file.read().removeprefix(codecs.BOM_UTF8)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        if not data.isascii():
+            data.decode()
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"{path}, line {line}: the text is not UTF-8. "
             'Save it again as UTF-8 (in Excel, as "CSV UTF-8").'
         ) from None
-    if "\0" in text:
+    if b"\0" in data:
         raise InputError(f"{path} is binary or UTF-16, not UTF-8 text. Save it again as UTF-8.")
-    return text
+    return data
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a file, by the rules of `read_utf8`."""
+    return read_utf8(path).decode()
 
 
 def read_names(path: Path) -> list[str]:

@@ -36,9 +36,9 @@ def read_node_table(table: files.Table) -> Source | None:
     def first(*headers: str) -> list[str]:
         return next((cells[header] for header in headers if header in cells), [])
 
-    if not (link := _link(cells)):
+    if not (link := _link(table, cells)):
         cells |= _by_usual_headers(cells)
-        if not (link := _link(cells)):
+        if not (link := _link(table, cells)):
             return None
     parents, own = link
     ids, names = cells[own], first(*_NAMES) if own in _IDS else []
@@ -66,7 +66,7 @@ def read_node_table(table: files.Table) -> Source | None:
     edges, absent = [], set()
     for cell, node in zip(parents, nodes, strict=True):
         if (parent := node_of.get(cell)) is None:
-            parent = "" if names and files.is_missing(cell) else parse_cell(cell)
+            parent = "" if names and table.is_missing(cell) else parse_cell(cell)
             absent.add(parent)
         if node not in accepted:
             edges.append((accepted.get(parent, parent), node))
@@ -94,13 +94,13 @@ def _by_usual_headers(cells: dict[str, list[str]]) -> dict[str, list[str]]:
     return {}
 
 
-def _link(cells: dict[str, list[str]]) -> tuple[list[str], str] | None:
+def _link(table: files.Table, cells: dict[str, list[str]]) -> tuple[list[str], str] | None:
     """Return the column of parents, and the header of the column that it refers to."""
     for parents in (cells[header] for header in PARENT if header in cells):
         if child := next((header for header in CHILD if header in cells), None):
             return parents, child
         # With one row per node, most parents have a row too. In GBIF's exports, most do not.
-        above = {cell.removesuffix(".0") for cell in parents if not files.is_missing(cell)}
+        above = {cell.removesuffix(".0") for cell in parents if not table.is_missing(cell)}
         for header in (header for header in cells if header in _NODES):
             own = {cell.removesuffix(".0") for cell in cells[header]}
             if 2 * len(above & own) >= len(above) > 0:

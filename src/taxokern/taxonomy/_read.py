@@ -100,7 +100,7 @@ def _text(path: Path) -> str:
     if path.suffix.lower() not in files.BINARY_SUFFIXES:
         return files.read_text(path)
     table = files.read_table(path)
-    return "\n".join(map("\t".join, [table.columns, *map(table.cells, range(len(table.rows)))]))
+    return "\n".join(map("\t".join, [table.columns, *map(table.cells, range(len(table)))]))
 
 
 def _read_paths(path: Path, lines: list[str]) -> Tree:

@@ -21,7 +21,7 @@ from taxokern.workflows._options import Options, ReadingOptions
 _VIEWS_SHOWN = 8
 NEEDS_FEATURES = "needs features, not --precomputed kernels"
 # A model's metadata records every reading option but these, which are about one run's files.
-PER_RUN = ("labels", "split", "single_label", "ignore_folder", "precomputed")
+PER_RUN = ("labels", "split", "header", "single_label", "ignore_folder", "precomputed")
 
 
 def read_data(

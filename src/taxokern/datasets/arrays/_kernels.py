@@ -15,7 +15,7 @@ from taxokern.datasets._select import select_rows
 from taxokern.datasets.arrays._npz import read_npz
 from taxokern.datasets.pairing._ids import find_ids
 from taxokern.exceptions import InputError
-from taxokern.files._internal import composed, path_text, read_table
+from taxokern.files._internal import composed, table_name
 from taxokern.views import Views
 from taxokern.views._internal import as_block
 
@@ -84,7 +84,7 @@ def _read(sources: Sequence[Source], options: Options) -> tuple[dict[str, _Kerne
             if name or len(sources) > 1:
                 raise InputError(f"{path} names its own kernels. Give it alone and without NAME=.")
             return _read_npz(path, options)
-        if (name := composed(path_text(name or path.stem))) in kernels:
+        if (name := composed(name or table_name(path))) in kernels:
             raise InputError(f"Two files would be the kernel {name!r}. Write one as name={path}.")
         kernels[name] = (
             _read_npy(path) if path.suffix.lower() == ".npy" else _read_table(path, options)
@@ -122,7 +122,11 @@ def _read_npy(path: Path) -> _Kernel:
 
 
 def _read_table(path: Path, options: Options) -> _Kernel:
-    table = read_table(path)
+    table = options.read_table(path)
+    if table.headerless:
+        raise InputError(
+            f"{path} has no header. Give a kernel's rows and columns their ids, or save it as .npy."
+        )
     key = find_ids(table, options.id_column) or 0
     others = [j for j in range(len(table.columns)) if j != key]
     if not others:

@@ -16,8 +16,10 @@ from taxokern.datasets.images._folders import ImageFile
 from taxokern.datasets.labels._marks import LabelRows, Marks
 from taxokern.exceptions import InputError
 from taxokern.files._internal import (
+    Hints,
     Table,
     composed,
+    is_parquet_folder,
     parse_json,
     read_names,
     read_table,
@@ -45,10 +47,10 @@ class Annotations(Table):
     fields: Sequence[str] = field(default=(), kw_only=True)
 
 
-def read_label_file(path: Path, groups: str | None = None) -> Table:
+def read_label_file(path: Path, groups: str | None, hints: Hints) -> Table:
     """Read what --labels names: a table, or the annotations of a benchmark."""
     suffix = path.suffix.lower()
-    if path.is_dir():
+    if path.is_dir() and not is_parquet_folder(path):
         return _read_voc_xml(path)
     if suffix == ".xml":
         raise InputError(f"{path} is one file. Give the folder with one VOC XML file per image.")
@@ -56,7 +58,7 @@ def read_label_file(path: Path, groups: str | None = None) -> Table:
         return _read_coco(path, groups)
     if suffix == ".txt" and _CLEF_ROW.match(text := read_text(path)):
         return _read_imageclef(path, text)
-    return read_table(path)
+    return read_table(path, hints)
 
 
 def _xml_files(folder: Path) -> dict[str, Path]:

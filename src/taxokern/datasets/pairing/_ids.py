@@ -91,7 +91,8 @@ def find_ids(table: Table, id_column: str | None) -> int | None:
     if table.column_lines is not None:
         return 0
     column = table.find(*filter(None, [id_column]), *ID_COLUMNS)
-    return 0 if column is None and table.columns[0] in ("", "Unnamed: 0") else column
+    has_row_names = table.has_index or table.columns[0] in ("", "Unnamed: 0")
+    return 0 if column is None and has_row_names else column
 
 
 def own_ids(table: Table, id_column: str | None) -> Ids:

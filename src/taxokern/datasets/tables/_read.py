@@ -24,20 +24,18 @@ from taxokern.datasets.tables._columns import (
 )
 from taxokern.datasets.tables._copies import without_copies
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, composed, is_number, path_text, read_table
+from taxokern.files._internal import Table, composed, table_name
 from taxokern.views import Views
 from taxokern.views._internal import source_column
-
-_SPECTRUM_COLUMNS = 10
 
 
 def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> Dataset:
     """Read each file as a view, under the given name or else the file's own."""
     tables: dict[str, Table] = {}
     for name, path in named:
-        if (view := composed(path_text(name or path.stem))) in tables:
+        if (view := composed(name or table_name(path))) in tables:
             raise InputError(f"Two tables would be the view {view!r}. Write one as name={path}.")
-        tables[view] = read_table(path)
+        tables[view] = options.read_table(path)
     return dataset_from_tables(tables, options)
 
 
@@ -56,12 +54,6 @@ def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Datase
 
     files = list(tables.values())
     labels = [_cells.find_label_column(table, table_options.label_column) for table in files]
-    for table in files:
-        if (
-            not (options.columns or table.column_lines)
-            and table.find(table_options.label_column) is None
-        ):
-            _require_header(table)
     joined = join(files, labels, options)
     dataset = _join_views(tables, joined, labels, table_options, reserved)
     dataset = select_rows(dataset, joined.ids, options)
@@ -240,18 +232,3 @@ def _without_empty_rows(dataset: Dataset) -> Dataset:
         raise InputError(f"No labelled id ({listed(items, 3)}) has features. Spell the ids alike.")
     warn(f"Left out {len(items)} items without any features: {listed(items, 3)}.")
     return dataset.take(~empty)
-
-
-def _require_header(table: Table) -> None:
-    """Check that a numeric header counts up, or is ordered as wavelengths are."""
-    names = table.columns[:-1]  # The last may be a label.
-    if names and all(map(is_number, names)):
-        numbers = np.array([float(name.replace(",", ".")) for name in names])
-        steps = np.diff(numbers)
-        counts = numbers[0] in (0, 1) and (steps == 1).all()
-        ordered = len(names) >= _SPECTRUM_COLUMNS and abs(np.sign(steps).sum()) == len(steps)
-        if not (counts or ordered):
-            raise InputError(
-                f"{table.path} seems to have no header: it starts with {listed(names, 3)}. "
-                "Add a first line that names the columns."
-            )

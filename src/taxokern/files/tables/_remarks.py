@@ -2,7 +2,8 @@
 
 import re
 
-from taxokern.files.tables._table import Table, is_word
+from taxokern.files.tables._table import Table
+from taxokern.files.tables._values import is_word
 
 _REMARKS = re.compile(r"(.*[\W_])?(note|remark|comment|description)s?([\W_].*)?", re.IGNORECASE)
 

@@ -1,41 +1,25 @@
-"""The cells of a table, which stay text until they are asked for as numbers."""
+"""The cells of a table, which stay as they were stored until text or numbers are asked for."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
 from taxokern.files._text import composed, is_number
+from taxokern.files.tables import _values
+from taxokern.files.tables._values import TEXT, as_number, as_text, stacked, text_array
 
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")
-_WORDS = {**dict.fromkeys(_MISSING, "nan"), "true": "1", "false": "0"}
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-PARQUET_SUFFIXES = (".parquet", ".pq")
-BINARY_SUFFIXES = (*WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)
-SEP = "\0"  # Joins a row's cells. It cannot occur in one, as read_text refuses it.
+_CELLS_PER_TASK = 2**18
 Record = tuple[int, list[str]]  # A row's line in the file, and its cells.
-
-
-def is_word(cell: str) -> bool:
-    """Return whether `cell` is neither a number, nor true or false, nor missing."""
-    return not (
-        is_number(cell)
-        or cell.lower() in _WORDS
-        or cell.lower().lstrip("+-") in ("inf", "infinity")
-        or is_number(cell.replace("\N{MINUS SIGN}", "-"))
-    )
-
-
-def is_missing(cell: str) -> bool:
-    """Return whether a cell of a text column is missing. There, "none" is an ordinary value."""
-    return cell.lower() in _MISSING and cell.lower() != "none"
 
 
 @dataclass
@@ -70,116 +54,169 @@ class DecimalMarks:
 
 @dataclass(frozen=True)
 class Table:
-    """The cells of a file, as text. Columns are addressed by position, because names may repeat.
+    """The cells of a file. Columns are addressed by position, because names may repeat.
 
     Attributes
     ----------
     path : Path
     columns : list of str
         The header.
-    rows : list of str
-        Each row's cells packed into one string, which takes a fraction of the memory.
+    arrays : list of pyarrow.ChunkedArray
+        Each column's cells: text, or numbers if the file stores them as such.
     lines : list of int
         Each row's line in the file, for messages.
     delimiter : str
+        Empty unless the file is delimited text.
     column_lines : list of int or None
         Only for a table that was transposed: each column's line in the file.
+    na_values : sequence of str
+        What marks a missing value in this file, beside the usual markers.
+    has_index : bool
+        Whether the first column is a pandas index.
+    headerless : bool
+        Whether the file does not name its columns, so that `columns` are made up.
     marks : DecimalMarks
         What is known of the file's decimal mark.
     """
 
     path: Path
     columns: list[str]
-    rows: list[str]
+    arrays: list[pa.ChunkedArray]
     lines: list[int]
-    delimiter: str
+    delimiter: str = ""
     column_lines: list[int] | None = None
+    na_values: Sequence[str] = ()
+    has_index: bool = False
+    headerless: bool = False
     marks: DecimalMarks = field(default_factory=DecimalMarks, compare=False)
 
     @classmethod
     def from_text(cls, path: Path, columns: Mapping[str, Sequence[str]], **others: Any) -> Self:
         """Build a table from the cells of each column. Its rows are numbered from 1."""
-        rows = list(map(SEP.join, zip(*columns.values(), strict=True)))
-        return cls(path, list(columns), rows, list(range(1, len(rows) + 1)), ",", **others)
+        arrays = list(map(text_array, columns.values()))
+        return cls(path, list(columns), arrays, list(range(1, len(arrays[0]) + 1)), **others)
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, rows: Sequence[int]) -> Self:
-        """Return the table with only these rows."""
-        lines = [self.lines[i] for i in rows]
-        return replace(self, rows=[self.rows[i] for i in rows], lines=lines)
-
-    def is_missing(self, cell: str) -> bool:
-        """Return whether a cell of a text feature is missing."""
-        return is_missing(cell)
-
-    def is_surely_missing(self, cell: str) -> bool:
-        """Return whether a cell is missing even as a label, where "NA" may be a class."""
-        return not cell
-
     def find(self, *names: str) -> int | None:
-        """Return the position of the first of `names` in the header. Case only breaks ties."""
+        """Return the position of the first of `names` in the header.
+
+        Case, and a ``#`` that starts the header, only break ties.
+        """
         for name in map(composed, names):
-            found = [j for j, column in enumerate(self.columns) if column == name] or [
-                j for j, column in enumerate(self.columns) if column.casefold() == name.casefold()
-            ]
+            alike = self._positions.get(name.casefold(), [])
+            found = [j for j in alike if self.columns[j] == name] or alike
             if len(found) > 1:
                 raise InputError(f"{self.path} has {len(found)} columns {name!r}. Rename one.")
             if found:
                 return found[0]
         return None
 
+    def cell(self, row: int, column: int) -> str:
+        """Return one cell, as `text` does."""
+        array = self.arrays[column]
+        if array.type == TEXT:
+            return composed((array[row].as_py() or "").strip())
+        return as_text(array.slice(row % len(self), 1))[0]
+
     def cells(self, row: int) -> list[str]:
-        """Return one row."""
-        return self.rows[row].split(SEP)
+        """Return one row. To go through a whole table, `text` is faster."""
+        return [self.cell(row, j) for j in range(len(self.columns))]
 
     def text(self, column: int) -> list[str]:
         """Return one column as typed, except for outer spaces and the Unicode form."""
-        return [composed(row.split(SEP, column + 1)[column]) for row in self.rows]
+        return as_text(self.arrays[column])
 
-    def without(self, columns: Collection[int]) -> "Table":
+    def is_missing(self, cell: str) -> bool:
+        """Return whether a cell of a text feature is missing. There, "none" is a value."""
+        return cell.lower() in _values.MISSING or self.is_surely_missing(cell)
+
+    def is_surely_missing(self, cell: str) -> bool:
+        """Return whether a cell is missing even as a label, where "NA" may be a class."""
+        return (
+            cell.lower() in _values.SURELY_MISSING
+            or cell in self.na_values
+            or (bool(self._na_numbers) and as_number(cell) in self._na_numbers)
+        )
+
+    def take(self, rows: Sequence[int]) -> Self:
+        """Return the table with only these rows."""
+        positions = pa.array(rows, pa.int64())
+        arrays = [array.take(positions) for array in self.arrays]
+        return replace(self, arrays=arrays, lines=[self.lines[i] for i in rows])
+
+    def without(self, columns: Collection[int]) -> Self:
         """Return the table without these columns."""
         if not columns:
             return self
-        kept = [j for j in range(len(self.columns)) if j not in columns]
+        kept = sorted({*range(len(self.columns))}.difference(columns))
         return replace(
             self,
             columns=[self.columns[j] for j in kept],
-            rows=[SEP.join([cells[j] for j in kept]) for cells in self._split_rows()],
+            arrays=[self.arrays[j] for j in kept],
             column_lines=self.column_lines and [self.column_lines[j] for j in kept],
+            has_index=self.has_index and 0 not in columns,
         )
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> Self:
         """Return the table with one column per row, named by the row's first cell."""
-        if len(self.columns) < 2:
+        if (n_items := len(self.columns) - 1) < 1:
             raise InputError(f"{self.path} has only one column, so it cannot be transposed.")
-        header, *rows = zip(self.columns, *self._split_rows(), strict=True)
+        order = np.arange(n_items * len(self)).reshape(n_items, -1).T.ravel()
+        cells = stacked(self.arrays[1:]).take(order)
+        rows = (cells.slice(start, n_items) for start in range(0, len(cells), n_items))
         return replace(
             self,
-            columns=["", *map(composed, header[1:])],
-            rows=list(map(SEP.join, rows)),
-            lines=list(range(2, len(rows) + 2)),
+            columns=["", *self.text(0)],
+            arrays=[text_array(self.columns[1:]), *rows],
+            lines=list(range(2, n_items + 2)),
             column_lines=[1, *self.lines],
+            has_index=False,
         )
 
     def text_columns(self, columns: Sequence[int]) -> list[int]:
         """Return those of `columns` in which some cell is a word."""
-        pending = list(columns)
-        for cells in self._split_rows():
-            pending = [j for j in pending if not is_word(cells[j])]
-        return sorted({*columns} - {*pending})
+        columns = [j for j in columns if self.arrays[j].type == TEXT]
+        return sorted(
+            part[k]
+            for part, _, words in self._parsed(columns)
+            if words is not None
+            for k in np.flatnonzero(words.reshape(len(part), -1).any(axis=1))
+        )
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Return `columns` as floats of shape (n_rows, len(columns)), NaN where missing."""
-        values = self._floats(columns)
-        self.marks.check(self.delimiter, partial(self._cells_with, columns))
-        return values
+        values = np.empty((len(columns), len(self)))
+        typed = np.array([self.arrays[j].type != TEXT for j in columns], bool)
+        for k in np.flatnonzero(typed):
+            values[k] = self.arrays[columns[k]].to_numpy()
+        places, plain = np.flatnonzero(~typed), set[int]()
+        text = [columns[k] for k in places]
+        for part, numbers, words in self._parsed(text):
+            if words is None:
+                plain.update(part)
+            elif words.any():
+                row, k = np.argwhere(words.reshape(len(part), -1).T)[0]
+                raise InputError(
+                    f"{self.where(row, part[k])}: {self.cell(row, part[k])!r} is not a plain "
+                    "number. Write it without units or thousands separators, or leave the cell "
+                    "empty. If it means missing, add it with --na-values."
+                )
+            values[places[: len(part)]], places = (
+                numbers.reshape(len(part), -1),
+                places[len(part) :],
+            )
+        candidates = {".": text, ",": [j for j in text if j not in plain]}
+        self.marks.check(self.delimiter, partial(self._cells_with, candidates))
+        if self._na_numbers:
+            values[np.isin(values, self._na_numbers)] = np.nan
+        return values.T
 
     def where(self, row: int, column: int) -> str:
         """Return the file, line and column of a cell, to start a message."""
         if self.column_lines:
-            return f"{self.path}, line {self.column_lines[column]}, column {self.cells(row)[0]!r}"
+            return f"{self.path}, line {self.column_lines[column]}, column {self.cell(row, 0)!r}"
         name = repr(self.columns[column]) if self.columns[column] else column + 1
         return f"{self.where_row(row)}, column {name}"
 
@@ -189,38 +226,43 @@ class Table:
 
     def row_name(self, row: int) -> str:
         """Return where a row is in the file, such as "line 7"."""
-        unit = "row" if self.path.suffix.lower() in BINARY_SUFFIXES else "line"
+        unit = "line" if self.delimiter else "row"
         return f"{'column' if self.column_lines else unit} {self.lines[row]}"
 
-    def _split_rows(self) -> Iterator[list[str]]:
-        return (row.split(SEP) for row in self.rows)
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for j, name in enumerate(self.columns):
+            positions.setdefault(name.casefold(), []).append(j)
+        if bare := self.columns[0].lstrip("# "):
+            positions.setdefault(bare.casefold(), [0])
+        return positions
 
-    def _floats(self, columns: Sequence[int]) -> np.ndarray:
-        with suppress(ValueError):
-            return np.loadtxt(self.rows, delimiter=SEP, usecols=columns, comments=None, ndmin=2)
-        values = np.empty((len(self.rows), len(columns)))
-        for i, cells in enumerate(self._split_rows()):
-            packed = SEP.join([cells[j] for j in columns])
-            # float() would read "1_2" as 12.
-            plain = packed.replace(",", ".").replace("_", "?").split(SEP)
-            try:
-                values[i] = plain
-            except ValueError:
-                values[i] = [self._float(c, i, j) for c, j in zip(plain, columns, strict=True)]
-        return values
+    @cached_property
+    def _na_numbers(self) -> list[float]:
+        return [as_number(marker) for marker in self.na_values if is_number(marker)]
 
-    def _float(self, cell: str, row: int, column: int) -> float:
-        """Parse a cell with a decimal point. True and false are 1 and 0, and missing is NaN."""
-        try:
-            return float(_WORDS.get(cell.lower()) or cell.replace("\N{MINUS SIGN}", "-"))
-        except ValueError:
-            raise InputError(
-                f"{self.where(row, column)}: {self.cells(row)[column]!r} is not a plain number. "
-                "Write it without units or thousands separators, or leave the cell empty."
-            ) from None
+    def _parts(self, columns: Sequence[int]) -> list[Sequence[int]]:
+        step = max(1, _CELLS_PER_TASK // max(len(self), 1))
+        return [columns[start : start + step] for start in range(0, len(columns), step)]
 
-    def _cells_with(self, columns: Sequence[int], mark: str) -> Iterator[tuple[str, str]]:
-        for i, row in enumerate(self.rows):
-            if mark in row:
-                cells = row.split(SEP)
-                yield from ((self.where(i, j), cells[j]) for j in columns if mark in cells[j])
+    def _parsed(
+        self, columns: Sequence[int]
+    ) -> list[tuple[Sequence[int], np.ndarray, np.ndarray | None]]:
+        """Return parts of the text columns `columns`, each with the result of `parse_numbers`."""
+
+        def parse(part: Sequence[int]) -> tuple[Sequence[int], np.ndarray, np.ndarray | None]:
+            cells = stacked([self.arrays[j] for j in part])
+            return part, *_values.parse_numbers(cells, self.na_values)
+
+        parts = self._parts(columns)
+        return list(thread_map(parse, parts) if len(parts) > 1 else map(parse, parts))
+
+    def _cells_with(
+        self, candidates: Mapping[str, Sequence[int]], mark: str
+    ) -> Iterator[tuple[str, str]]:
+        for part in self._parts(candidates[mark]):
+            found = pc.match_substring(stacked([self.arrays[j] for j in part]), mark)
+            for row, k in np.argwhere(found.fill_null(False).to_numpy().reshape(len(part), -1).T):
+                if is_number((cell := self.cell(row, part[k])).replace("\N{MINUS SIGN}", "-")):
+                    yield self.where(row, part[k]), cell

@@ -1,7 +1,6 @@
-"""Read the cells of a workbook or a Parquet file as the text that Excel or pandas shows."""
+"""Read the cells of a workbook as the text that Excel shows."""
 
 import datetime
-import json
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,21 +9,15 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
 
-import numpy as np
-
 from taxokern._memory import size_text
-from taxokern._messages import listed, warn
+from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.files._archive import TooLargeError, unpacked_size
 from taxokern.files.tables._table import Record
 
-Column = tuple[str, list[str]]
-
 MAX_UNPACKED_BYTES = 2 * 10**9
 MAX_CELLS = 10**8
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?")
-# What pyarrow raises for damaged metadata.
-_PARQUET_ERRORS = (AttributeError, OSError, OverflowError, TypeError, ValueError)
 
 
 def workbook_rows(path: Path) -> list[Record]:
@@ -128,52 +121,3 @@ def _number(value: float, number_format: str) -> str:
         if float(shown) == value:
             return shown
     return str(value).removesuffix(".0")
-
-
-def parquet_columns(path: Path) -> list[Column]:
-    """Return each column's name and cells. A pandas index comes first, as in a CSV file."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    with path.open("rb") as file:
-        try:
-            table = pq.ParquetFile(file).read(use_threads=False)
-            table.validate(full=True)
-            index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-            named = zip(table.column_names, table.columns, strict=True)
-            ordered = sorted(named, key=lambda column: column[0] not in index)
-            parts = [(name, _arrow_columns(name, values)) for name, values in ordered]
-        except (pa.ArrowException, *_PARQUET_ERRORS) as error:
-            raise InputError(
-                f"{path} is damaged or not a Parquet file ({str(error).strip()}). Write it again."
-            ) from None
-    if opaque := [name for name, columns in parts if not columns]:
-        warn(f"{path}: left out {listed(opaque)}, as bytes and nested records are not read.")
-    return [column for _, columns in parts for column in columns]
-
-
-def _arrow_columns(name: str, values: Any) -> list[Column]:
-    from pyarrow import types
-
-    kind, name = values.type, "" if name.startswith("__index_level_") else name.strip()
-    if types.is_floating(kind):
-        numbers = values.to_numpy()
-        return [(name, np.where(np.isnan(numbers), "", numbers.astype(str)).tolist())]
-    cells = values.to_pylist()
-    if any(isinstance(cell, bytes | dict) for cell in cells):
-        return []
-    lists = [cell for cell in cells if isinstance(cell, list)]
-    if lists and types.is_floating(getattr(kind, "value_type", kind)):  # An embedding.
-        if len(widths := set(map(len, lists))) > 1:
-            raise InputError(f"the lists of numbers in column {name!r} differ in length")
-        return [
-            (f"{name}[{j}]", [_arrow_text(cell and cell[j]) for cell in cells])
-            for j in range(widths.pop())
-        ]
-    return [(name, list(map(_arrow_text, cells)))]
-
-
-def _arrow_text(value: Any) -> str:
-    if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return "" if value is None else str(value).replace("\0", " ").strip()
