@@ -6,6 +6,7 @@ import os
 import shutil
 import tempfile
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -201,7 +202,7 @@ def _stored_views(arrays: dict[str, np.ndarray]) -> Views:
 def _labels(path: Path, name: str, array: np.ndarray, concepts: np.ndarray | None) -> Labels:
     if array.ndim != 2 or (array.shape[1] == 1 and concepts is None):
         cells = _text(path, name, array)
-        check_not_measurements(path, cells)
+        check_not_measurements(path, Counter(cells))
         return np.array(cells, dtype=str)
     if array.dtype.kind not in "biuf" or not np.isin(array[~np.isnan(array)], (0, 1)).all():
         raise InputError(f"{path}: as a matrix, {name!r} must hold 0, 1 or NaN (unknown) only.")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -55,7 +55,7 @@ def parse_labels(table: Table, cells: Sequence[str], options: Options) -> LabelR
             f"{source}: {cell!r} is read as a missing label, in {count(counts[cell], 'row')}. "
             "If it is a class, rename it."
         )
-    check_not_measurements(source, [cell for cell in cells if cell not in missing])
+    check_not_measurements(source, {cell: n for cell, n in counts.items() if cell not in missing})
     distinct = sorted(counts.keys() - missing - {""})
     lists, separator = split_cells(source, distinct, options.label_separator)
     if lists is None:
@@ -85,21 +85,21 @@ def missing_cells(cells: Collection[str], na_values: Sequence[str]) -> set[str]:
     return {cell for cell in cells if cell and plain(cell) in named}
 
 
-def check_not_measurements(source: Path, cells: Sequence[str]) -> None:
+def check_not_measurements(source: Path, counts: Mapping[str, int]) -> None:
     """Check that numeric labels look like classes, not like measurements or ids."""
-    values = [cell for cell in cells if cell.lower() not in ("", "na", "nan")]
-    distinct = list(dict.fromkeys(values))
+    distinct = [cell for cell in counts if cell.lower() not in ("", "na", "nan")]
+    n_rows = sum(counts[cell] for cell in distinct)
     if not all(map(is_number, distinct)):
         return
-    mostly_unique = 2 * len(distinct) > len(values)
+    mostly_unique = 2 * len(distinct) > n_rows
     if any(not float(value.replace(",", ".")).is_integer() for value in distinct):
         measured = mostly_unique or len(distinct) > _MAX_FRACTIONAL_CLASSES
     else:
-        measured = mostly_unique and len(values) > MIN_ROWS
+        measured = mostly_unique and n_rows > MIN_ROWS
     if measured:
         raise InputError(
             f"{source}: the labels look like measurements or ids, not classes: {len(distinct)} "
-            f"different numbers in {len(values)} rows ({listed(distinct, 3)}). Name the column of "
+            f"different numbers in {n_rows} rows ({listed(distinct, 3)}). Name the column of "
             "classes with --label-column, or give the classes names that are not numbers.",
             option="label_column",
         )

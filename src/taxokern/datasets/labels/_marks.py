@@ -84,7 +84,8 @@ def set_labels(dataset: Dataset, labels: LabelRows, needed_by: str | None = None
 
     `needed_by` is an option that needs one label per row, whatever the form of the labels.
     """
-    several = [i for i, marks in enumerate(labels.rows) if len(marks.present) > 1]
+    present = [marks.present for marks in labels.rows]
+    several = [i for i, names in enumerate(present) if len(names) > 1]
     if several and needed_by:
         hint = " If they are one name, add --label-separator none." if labels.separator else ""
         raise InputError(
@@ -107,4 +108,5 @@ def set_labels(dataset: Dataset, labels: LabelRows, needed_by: str | None = None
             f"{size} are too many for multi-label data. No row has several labels, so they are "
             "read as with --single-label."
         )
-    return replace(dataset, y=np.array([min(m.present, default="") for m in labels.rows], str))
+    name_of = {names: min(names, default="") for names in set(present)}
+    return replace(dataset, y=np.array(list(map(name_of.get, present)), str))
