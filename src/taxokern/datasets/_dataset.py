@@ -50,6 +50,8 @@ class Dataset:
     def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Dataset":
         """Return the dataset of the given rows: positions, a mask or a slice."""
         kept = np.arange(len(self))[rows if isinstance(rows, slice | np.ndarray) else list(rows)]
+        if np.array_equal(kept, np.arange(len(self))):  # spares a copy of every feature
+            return replace(self)
         return replace(
             self,
             items=[self.items[i] for i in kept],

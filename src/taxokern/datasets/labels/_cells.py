@@ -71,7 +71,7 @@ def parse_labels(table: Table, cells: Sequence[str], options: Options) -> LabelR
             f"that the label is missing, add --na-values {cell!r}."
         )
     warn_of_twins(source, names, "classes" if lists is None else "labels")
-    rows = [marks.get(cell, UNKNOWN) for cell in cells]
+    rows = list(map((dict.fromkeys(counts, UNKNOWN) | marks).__getitem__, cells))
     return LabelRows(names, rows, lists is not None, separator)
 
 

@@ -85,7 +85,7 @@ def set_labels(dataset: Dataset, labels: LabelRows, needed_by: str | None = None
     `needed_by` is an option that needs one label per row, whatever the form of the labels.
     """
     present = [marks.present for marks in labels.rows]
-    several = [i for i, names in enumerate(present) if len(names) > 1]
+    several = [i for i, names in enumerate(present) if len(names) > 1] if labels.multilabel else []
     if several and needed_by:
         hint = " If they are one name, add --label-separator none." if labels.separator else ""
         raise InputError(
@@ -108,5 +108,5 @@ def set_labels(dataset: Dataset, labels: LabelRows, needed_by: str | None = None
             f"{size} are too many for multi-label data. No row has several labels, so they are "
             "read as with --single-label."
         )
-    name_of = {names: min(names, default="") for names in set(present)}
-    return replace(dataset, y=np.array(list(map(name_of.get, present)), str))
+    codes, distinct = pd.factorize(np.fromiter(present, object))
+    return replace(dataset, y=np.array([min(names, default="") for names in distinct], str)[codes])
