@@ -215,3 +215,16 @@ def test_a_damaged_directory_of_an_archive_is_refused(same_in_batches, models, o
     data[data.index(b"PK\1\2") + offset] = 0xFF
     Path("new.npz").write_bytes(data)
     assert "new.npz is damaged" in same_in_batches(models / "arrays.tk", "new.npz", status=1).err
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.csv.gz", "new.xlsx"])
+def test_a_category_named_like_a_summary_gets_its_answer(run, name):
+    health = ["good", "average", "poor", "good"]
+    frame = rows(24)[["x", "label"]].assign(health=health * 6)
+    frame.to_csv("train.csv", index=False)
+    run("fit", "train.csv", "-o", "m.tk", "-p2", "-C1")
+    for order in [0, 1, 2, 3], [0, 2, 3, 1]:
+        new = frame[["x", "health"]].iloc[order]
+        (new.to_excel if name.endswith("xlsx") else new.to_csv)(name, index=False)
+        answers = pd.read_csv(io.StringIO(run("predict", "m.tk", name).out))
+        assert answers["item"].tolist() == [1, 2, 3, 4]

@@ -106,6 +106,7 @@ def test_the_three_header_lines_of_tcga_clinical_files():
         ("0,1,2,3,4\n5,3,1,2,2\n7,3,1,2,2\n", ["5", "7"]),
         ("2019,2020,region,sex\n5,3,north,f\n7,3,south,m\n", ["5", "7"]),
         ("drug,0.1,1,10,100,1000\na,5,3,1,2,2\nb,7,3,1,2,2\n", ["a", "b"]),
+        ("id,label\nx1,fox\n2,cat\n3,dog\n", ["x1", "2", "3"]),
         ("Tumour stage\nStage 1\nStage 2\n", ["Stage 1", "Stage 2"]),
         ("label\npolar bear\nbrown bear\n", ["polar bear", "brown bear"]),
     ],

@@ -181,7 +181,8 @@ def _word_among_numbers(table: Table, column: int) -> InputError:
         fix = f"leave out the row {name!r} or the column {table.cells(row)[0]!r} with --drop"
     return InputError(
         f"{table.where(row, column)}: {cell!r} is not a plain number, but {name!r} holds numbers. "
-        f"Write it without bounds, units or thousands separators, empty the cell, or {fix}."
+        f"Write it without bounds, units or thousands separators, empty the cell, or {fix}. "
+        f"If it means missing, add --na-values {cell!r}."
     )
 
 

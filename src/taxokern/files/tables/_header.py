@@ -329,9 +329,8 @@ def _describes_columns(row: list[str], below: list[list[str]]) -> bool:
         return True
     if _NAME_OF_IDS.fullmatch(row[0]) and len(words) > 1 and len({*words}) <= len(words) / 2:
         return len({*words}) == 1 or row[0].endswith("REF")
-    has_no_name = not is_word(row[0]) or _holds_numbers(columns[0][1])
-    has_category = any(is_word(cell) and cell in cells for cell, cells in columns)
-    return has_no_name and not has_category and not is_number(row[0])
+    # An item would have an id or a label.
+    return not any(is_word(cell) and not _holds_numbers(cells) for cell, cells in columns)
 
 
 def _width(row: list[str]) -> int:

@@ -182,17 +182,17 @@ class Table:
             part[k]
             for part, _, words in self._parsed(columns)
             if words is not None
-            for k in np.flatnonzero(words.reshape(len(part), -1).any(axis=1))
+            for k in np.flatnonzero(words.reshape(len(part), -1).any(axis=1)).tolist()
         )
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Return `columns` as floats of shape (n_rows, len(columns)), NaN where missing."""
         values = np.empty((len(columns), len(self)))
         typed = np.array([self.arrays[j].type != TEXT for j in columns], bool)
-        for k in np.flatnonzero(typed):
+        for k in np.flatnonzero(typed).tolist():
             values[k] = self.arrays[columns[k]].to_numpy()
         places, plain = np.flatnonzero(~typed), set[int]()
-        text = [columns[k] for k in places]
+        text = [j for j in columns if self.arrays[j].type == TEXT]
         for part, numbers, words in self._parsed(text):
             if words is None:
                 plain.update(part)
@@ -201,7 +201,7 @@ class Table:
                 raise InputError(
                     f"{self.where(row, part[k])}: {self.cell(row, part[k])!r} is not a plain "
                     "number. Write it without units or thousands separators, or leave the cell "
-                    "empty. If it means missing, add it with --na-values."
+                    "empty."
                 )
             values[places[: len(part)]], places = (
                 numbers.reshape(len(part), -1),
