@@ -80,6 +80,7 @@ class Options:
             {name.casefold() for name in names if name},
             self.na_values,
             every_row=not self.labelled,
+            empty_rows=not (self.labelled or self.id_column or self.transpose),
         )
 
     def check_header(self, paths: Sequence[Path]) -> None:

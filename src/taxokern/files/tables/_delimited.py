@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableSequence
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
@@ -83,8 +83,11 @@ def _reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Iterat
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def split_records(path: Path, delimiter: str) -> Iterator[Record]:
-    """Yield the line number and the trimmed cells of each row that is not blank."""
+def split_records(path: Path, delimiter: str, empty_rows: MutableSequence[int]) -> Iterator[Record]:
+    """Yield the line number and the trimmed cells of each row that is not blank.
+
+    The lines that have cells, all of them empty, are added to `empty_rows`.
+    """
     lines = enumerate(read_lines(path), start=1)
     for number, line in lines:
         try:
@@ -99,6 +102,8 @@ def split_records(path: Path, delimiter: str) -> Iterator[Record]:
             ) from None
         if any(cells := list(map(str.strip, row))):
             yield number, cells
+        elif len(row) > 1 or line.strip():
+            empty_rows.append(number)
 
 
 def split_at_once(

@@ -1,6 +1,7 @@
 """Find a table's header and body among titles, comments, units and totals."""
 
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, dropwhile, islice
@@ -42,12 +43,16 @@ class Hints:
         Further markers for a missing value.
     every_row : bool
         Whether rows that look like totals stay.
+    empty_rows : bool
+        Whether rows of empty cells stay if no column looks like ids, so that the rows below them
+        keep their numbers.
     """
 
     header: range | None = None
     names: Collection[str] = ()
     na_values: Sequence[str] = ()
     every_row: bool = False
+    empty_rows: bool = False
 
 
 @dataclass
@@ -63,8 +68,15 @@ class Layout:
     quotes_text: bool = False
     names: list[str] = field(default_factory=list)
     headerless: bool = False
+    empty_rows: deque[int] = field(default_factory=deque)
     _line: int = 0
     _skipped: list[Record] = field(default_factory=list)
+
+    @property
+    def keeps_empty_rows(self) -> bool:
+        """Whether a row of empty cells is an item whose values are all missing."""
+        ids = (name.lower() in ("", "item") or _NAME_OF_IDS.fullmatch(name) for name in self.names)
+        return bool(self.hints and self.hints.empty_rows) and not any(ids)
 
     def body(self, records: Iterator[Record]) -> Iterator[Record]:
         """Find the header, and return the rows below it, cut or padded to its width."""
@@ -218,7 +230,11 @@ class Layout:
 
     def _fitted(self, records: Iterable[Record]) -> Iterator[Record]:
         self.names, width = list(map(composed, self.names)), len(self.names)
+        keeps_empty_rows = self.keeps_empty_rows
         for number, row in records:
+            while self.empty_rows and self.empty_rows[0] < number:
+                if (line := self.empty_rows.popleft()) > self._line and keeps_empty_rows:
+                    yield line, [""] * width
             if self.is_comment(row):
                 self.skip((number, row))
             elif self._fits(row):

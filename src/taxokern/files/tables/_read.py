@@ -66,7 +66,7 @@ def read_table_batches(path: Path, n_rows: int, hints: Hints) -> Iterator[tuple[
     number of such repeated rows. An ambiguous decimal mark may be refused only in the last table.
     """
     layout = Layout(path, hints, *_delimited.find_format(path))
-    rows = layout.body(_delimited.split_records(path, layout.delimiter))
+    rows = layout.body(_delimited.split_records(path, layout.delimiter, layout.empty_rows))
     sample, new = list(islice(rows, SAMPLE_ROWS)), list(islice(rows, n_rows))
     repeated, marks = 0, DecimalMarks()
     while True:
@@ -83,16 +83,17 @@ def _read_delimited(layout: Layout) -> Table:
     """Read the body at once. If it is irregular, go row by row, which also locates a fault."""
     path, delimiter = layout.path, layout.delimiter
     data = read_utf8(path)
-    rows = layout.body(_delimited.split_records(path, delimiter))
+    rows = layout.body(_delimited.split_records(path, delimiter, layout.empty_rows))
     if (first := next(rows, None)) is None:
         return _from_records(layout, [])
     start = sum(map(len, islice(io.BytesIO(data), first[0] - 1)))
     end, footer = _end_of_body(data, layout)
     split = _delimited.split_at_once(data[start:end], delimiter, first[0], len(layout.names))
-    if split is None:
+    table = split and _without_blank_rows(_table(layout, split[0], split[1].tolist()))
+    # Read at once, a row of empty cells cannot be told from a blank line.
+    if not (split and table) or (layout.keeps_empty_rows and len(table) < len(split[1])):
         table = _from_records(layout, [first, *rows])
     else:
-        table = _without_blank_rows(_table(layout, split[0], split[1].tolist()))
         for record in footer:
             layout.skip(record)
     # R quotes all text, so there a bare NA is not a name.
