@@ -259,3 +259,13 @@ def test_integer_ids_under_any_name_stop_a_pairing_by_position(write, name):
     with pytest.raises(InputError, match="do not pair the rows as their order does"):
         labels_by_x(write, features, labels)
     assert labels_by_x(write, features, labels, id_column="patient") == "abcdef"
+
+
+@pytest.mark.parametrize("as_labels", [True, False])
+def test_pairing_a_sorted_file_by_position_names_its_row_numbers(tmp_path, as_labels):
+    first, second = tmp_path / "first.parquet", tmp_path / "second.parquet"
+    pd.DataFrame({"a": [0.5, 1.5, 2.5, 3.5]}).to_parquet(first)
+    labels = pd.DataFrame({"label": ["x", "y", "x", "y"]})
+    labels.sort_values("label").to_parquet(second)
+    with pytest.warns(UserWarning, match=r"second.parquet \('0', '2', '1'.*out of order"):
+        read_dataset(first, labels=second) if as_labels else read_dataset([first, second])

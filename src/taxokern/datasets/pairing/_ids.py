@@ -286,6 +286,18 @@ def _contradiction(rival: Key, key: Key | None, options: Options) -> InputError:
     )
 
 
+def warn_of_reordered_rows(offers: Sequence[Ids]) -> None:
+    """Announce that a file, about to be paired by position, was sorted after it was numbered."""
+    for ids in offers:
+        if ids.kind == Kind.ROW_NUMBERS and ids.values != sorted(ids.values, key=int):
+            warn(
+                f"The row numbers in {ids} ({listed(ids.values, 3)}) are out of order, and are "
+                "not used. Unless all files were sorted alike, pairing by position is wrong: "
+                "give each a column 'id'."
+            )
+            return
+
+
 def warn_of_row_numbers(key: Key) -> None:
     """Announce a join on numbers that a program may have given to each file's rows anew."""
     numbers = [ids for ids in key if ids.kind <= Kind.ROW_NUMBERS]

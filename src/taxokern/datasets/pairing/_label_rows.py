@@ -129,6 +129,7 @@ def _match_rows(own: Ids, table: Table, others: Sequence[int], options: Options)
     named = [ids for ids in offered if ids.kind and not ids.counts]
     if key is None and not (own.kind >= Kind.NAMED and named):
         _check_same_length(table, len(in_order))
+        _ids.warn_of_reordered_rows([own, *offered])
         return _Match([], [""] * len(in_order), list(in_order), in_order)
 
     ids = key[1] if key else max(named, key=lambda ids: ids.kind)

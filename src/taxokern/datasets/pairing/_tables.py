@@ -16,6 +16,7 @@ from taxokern.datasets.pairing._ids import (
     choose_key,
     own_ids,
     possible_ids,
+    warn_of_reordered_rows,
     warn_of_row_numbers,
 )
 from taxokern.datasets.pairing._label_rows import label_file_ids
@@ -94,6 +95,8 @@ def join(tables: Sequence[Table], labels: Sequence[int | None], options: Options
     note = f"Ids: {lead}."
     if len(tables) > 1:
         warn("Not every table has a column 'id', so their rows are paired by position.")
+        if any(ids.values != lead.values for ids in keys):
+            warn_of_reordered_rows(keys)
         note += " Joined the tables by position."
     return Join(lead, columns, [np.arange(len(lead.values))] * len(tables), note)
 
