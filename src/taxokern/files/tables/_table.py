@@ -105,7 +105,11 @@ class Table:
         Case, and a ``#`` that starts the header, only break ties.
         """
         for name in map(composed, names):
-            alike = self._positions.get(name.casefold(), [])
+            if (key := name.casefold()) not in self._folded:
+                if key and key == self._folded[0].lstrip("# "):
+                    return 0
+                continue
+            alike = [j for j, column in enumerate(self._folded) if column == key]
             found = [j for j in alike if self.columns[j] == name] or alike
             if len(found) > 1:
                 raise InputError(f"{self.path} has {len(found)} columns {name!r}. Rename one.")
@@ -163,8 +167,12 @@ class Table:
         """Return the table with one column per row, named by the row's first cell."""
         if (n_items := len(self.columns) - 1) < 1:
             raise InputError(f"{self.path} has only one column, so it cannot be transposed.")
-        order = np.arange(n_items * len(self)).reshape(n_items, -1).T.ravel()
-        cells = stacked(self.arrays[1:]).take(order)
+        cells = stacked(self.arrays[1:])
+        if cells.type == TEXT or (cells.null_count and pa.types.is_integer(cells.type)):
+            order = np.add.outer(np.arange(len(self)), np.arange(n_items) * len(self))
+            cells = cells.take(order.ravel())
+        else:  # NumPy moves numbers several times faster.
+            cells = pa.chunked_array([cells.to_numpy().reshape(n_items, -1).T.ravel()])
         rows = (cells.slice(start, n_items) for start in range(0, len(cells), n_items))
         return replace(
             self,
@@ -192,7 +200,7 @@ class Table:
         for k in np.flatnonzero(typed).tolist():
             values[k] = self.arrays[columns[k]].to_numpy()
         places, plain = np.flatnonzero(~typed), set[int]()
-        text = [j for j in columns if self.arrays[j].type == TEXT]
+        text = [columns[k] for k in places.tolist()]
         for part, numbers, words in self._parsed(text):
             if words is None:
                 plain.update(part)
@@ -230,13 +238,8 @@ class Table:
         return f"{'column' if self.column_lines else unit} {self.lines[row]}"
 
     @cached_property
-    def _positions(self) -> dict[str, list[int]]:
-        positions: dict[str, list[int]] = {}
-        for j, name in enumerate(self.columns):
-            positions.setdefault(name.casefold(), []).append(j)
-        if bare := self.columns[0].lstrip("# "):
-            positions.setdefault(bare.casefold(), [0])
-        return positions
+    def _folded(self) -> list[str]:
+        return list(map(str.casefold, self.columns))
 
     @cached_property
     def _na_numbers(self) -> list[float]:

@@ -49,8 +49,8 @@ def as_text(column: pa.ChunkedArray) -> list[str]:
     if pa.types.is_floating(column.type):
         numbers = column.to_numpy()
         return np.where(np.isnan(numbers), "", numbers.astype(str)).tolist()
-    text = column.cast(TEXT)
-    cells = list(map(str.strip, (text.fill_null("") if text.null_count else text).to_numpy()))
+    text = pc.utf8_trim_whitespace(column if column.type == TEXT else column.cast(TEXT))
+    cells: list[str] = (text.fill_null("") if text.null_count else text).to_numpy().tolist()
     return cells if "".join(cells).isascii() else list(map(composed, cells))
 
 
