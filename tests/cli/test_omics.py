@@ -164,7 +164,7 @@ def test_similar_reads_as_training_did(run, study):
     [
         ["<0.1", *np.linspace(0.2, 9, 59)],
         ["n.d."] * 57 + [0.2, 0.3, 0.4],
-        ["?", *np.arange(59) % 3],
+        ["low", *np.arange(59) % 3],
         [f"{percent}%" for percent in range(60)],
     ],
 )
