@@ -62,9 +62,7 @@ def test_a_saved_model_reads_new_rows_as_in_training(table, tmp_path):
     model = load("m.tk")
     assert model.metadata == {
         name: FORMAT_1[name] for name in ("label_column", "groups", "id_column", "drop")
-    } | {"transpose": False, "match_ids": False} | dict.fromkeys(
-        ["header", "label_separator", "na_values"]
-    )
+    } | {"transpose": False, "match_ids": False} | dict.fromkeys(["label_separator", "na_values"])
 
     table[["kind", "y", "x", "sample"]][:4].to_csv("new.csv", index=False)
     new = read_for_model(model, ["new.csv"], ReadingOptions())
