@@ -126,6 +126,14 @@ _DECISIONS = {
     "--target-accuracy": _fraction(
         "Give the most specific answers that are right this often, for known classes."
     ),
+    "--target-precision": _fraction(
+        "Name a single class only where such answers are right this often, for known classes."
+    ),
+    "--prior": _flag(
+        "training|uniform|FILE",
+        "How common the classes are in this data: as in training (default), all alike, or as in "
+        "a table with the columns label, and share or count.",
+    ),
     "--unknown-rate": _fraction("How often to flag a known class as unknown. Default: 0.05."),
     "--top": _flag("K", "List, or score, the K most probable classes per row.", min=1),
 }

@@ -125,9 +125,27 @@ def _show_accuracy(scores: dict[str, Any]) -> None:
     _show_novelty(scores)
     if answers := scores.get("decisions"):
         rows, leaves = count(answers["rows"], "row"), percent(answers["leaf_share"])
-        say(f"\nAnswers at a threshold of {answers['threshold']:.4g}, on {rows} of known classes")
+        threshold = answers["threshold"]
+        rule = "above the leaves" if threshold is None else f"at a threshold of {threshold:.4g}"
+        say(f"\nAnswers {rule}, on {rows} of known classes")
         say(f"Right, counting ancestors: {percent(answers['accuracy'])}")
         say(f"Mean depth: {decimal(answers['mean_depth'])} ({leaves} are leaves)")
+    if answers or len(scores.get("by_depth", ())) > 1:
+        _show_depths(scores["by_depth"])
+
+
+def _show_depths(depths: list[dict[str, Any]]) -> None:
+    rows = [
+        [
+            f"{at['depth']} {at['rank'] or ''}".strip(),
+            f"{at['rows']:,}",
+            *(percent(at["coverage"]), percent(at["precision"])),
+        ]
+        for at in depths
+    ]
+    say()
+    show_table(["depth", "rows", "coverage", "precision"], rows, "lrrr")
+    say("Coverage: the answers that go this deep. Precision: those of them that are right there.")
 
 
 def _show_average_precision(scores: dict[str, Any]) -> None:

@@ -49,6 +49,7 @@ def evaluate(
     items: Sequence[str] | None = None,
     ap_definition: str = "step",
     n_jobs: int | None = -1,
+    **decisions: Any,
 ) -> Evaluation:
     """Score a fitted model on labelled data. Labels are matched to its classes by name.
 
@@ -64,6 +65,8 @@ def evaluate(
         See `taxokern.selection.average_precision`.
     n_jobs : int, default=-1
         Threads that look for training images among `X`.
+    **decisions
+        Options of `MKLClassifierCV.decide`, such as `prior` or `target_precision`.
     """
     if not isinstance(model, Model):
         raise TypeError(
@@ -72,11 +75,17 @@ def evaluate(
         )
     check_is_fitted(model)
     require_choice("ap_definition", ap_definition, DEFINITIONS)
+    policy = Policy(**decisions)
+    if refused := [name for name in decisions if name not in summary_of(model).options]:
+        raise InputError(
+            f"{refused[0]} needs a model that decides on one label per row. Leave it out.",
+            option=refused[0],
+        )
     if not isinstance(X, Views) and model.features_ is not None:
         X = list_images(X)
     check_consistent_length(X, y, items)
     items = default_names(X) if items is None else items
-    return score_model(model, X, y, items, ap_definition, Policy(), n_jobs)
+    return score_model(model, X, y, items, ap_definition, policy, n_jobs)
 
 
 def score_model(
@@ -103,6 +112,8 @@ def score_model(
 
     def count_node_decisions(rows: np.ndarray, inputs: Views) -> None:
         """A learner with a classifier at each node is judged by those, not by its scores."""
+        if policy.has_prior:  # which only the scores follow
+            return
         if summary.node_accuracy and summary.full_taxonomy and task is summary.task:
             if not (kept := labelled[rows]).any():
                 return

@@ -215,10 +215,10 @@ class Model(ClassifierMixin, BaseEstimator):
         return self.learner_.predict_proba(inputs)
 
     @available_if(_learner_has("decide", "predict_proba"))
-    def predict_node_proba(self, X: Any) -> pd.DataFrame:
+    def predict_node_proba(self, X: Any, **options: Any) -> pd.DataFrame:
         """Return probabilities with one column per node of the taxonomy."""
         inputs = self.inputs(X)
-        return self.learner_.predict_node_proba(inputs)
+        return self.learner_.predict_node_proba(inputs, **options)
 
     @available_if(_learner_has("decide", "predict_proba"))
     def decide(self, X: Any, **options: Any) -> pd.DataFrame:

@@ -32,7 +32,7 @@ def predict_stream(
     model: Model, datasets: Iterable[Dataset], policy: Policy
 ) -> Iterator[tuple[list[str], Predictions]]:
     """Yield the items of each batch with their predictions. Nothing is kept or read ahead."""
-    done = 0
+    done, policy = 0, summary_of(model).settle(policy)
     for dataset in datasets:
         for part in _slices(model, dataset.X):
             try:
@@ -59,7 +59,8 @@ def predict_in_batches(
     visit: Callable[[np.ndarray, Views], None] | None = None,
 ) -> Predictions:
     """Predict `Views` or images. `visit` is called with the rows and inputs of each batch."""
-    summary, policy = summary_of(model), policy or Policy()
+    summary = summary_of(model)
+    policy = summary.settle(policy or Policy())
     errors: dict[int, str] = {}
     parts = [Assessment.of_scores(np.empty((0, len(summary.classes) + len(summary.scored_nodes))))]
     for rows, inputs in batches(model, X, errors):
@@ -67,6 +68,9 @@ def predict_in_batches(
         if visit is not None:
             visit(rows, inputs)
     found = Assessment(*map(np.concatenate, zip(*parts, strict=True)))
+    if summary.decides and summary.decider:
+        shifted = summary.decider.under_prior(found.scores, found.probabilities, policy)
+        found = found._replace(scores=shifted[0], probabilities=shifted[1])
     rows = np.setdiff1d(np.arange(len(X)), list(errors))
     probabilities = found.probabilities if summary.has_probabilities else None
     chosen, answers = summary.task.answer(found, summary, policy)

@@ -1,7 +1,7 @@
 """From probabilities to answers, with thresholds learned on held-out rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,9 +10,11 @@ from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from taxokern._messages import require_choice
-from taxokern.exceptions import InputError
+from taxokern._messages import count, listed, require_choice, warn
+from taxokern.exceptions import InputError, ReliabilityWarning
+from taxokern.selection._held_out import HeldOutSample, cautious_rate, effective_rows
 from taxokern.selection._labels import background_of, check_sample_weight, find_nodes, node_index
+from taxokern.selection._priors import NAMED_PRIORS, TINY, class_shares, reweighted
 from taxokern.selection.scores._average_precision import mean_ap_scorer
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, lineage, node_text, path_similarity
@@ -20,23 +22,39 @@ from taxokern.taxonomy._internal import depths, lineage, node_text, path_similar
 # Finer toward 1, where a small step changes many answers.
 THRESHOLDS = np.r_[np.linspace(0, 0.8, 81), 1 - np.geomspace(0.2, 1e-4, 200)[1:], 1]
 _QUANTILES = 500
+_CAUTIONS = ("min_confidence", "target_accuracy", "target_precision")
+# By the rule of three, a rate of errors is shown only on rows among which 3 would be expected.
+_FEWEST_ERRORS = 3
 
 
-@dataclass(frozen=True)
+class Settled(NamedTuple):
+    """What a policy comes to for one model."""
+
+    threshold: Any  # a number, or for multi-label data one per label
+    factors: np.ndarray | None = None  # (k,), by which the prior multiplies the probabilities
+
+
+@dataclass(frozen=True, eq=False)
 class Policy:
-    """The options of `decide`, which documents them."""
+    """The options of `decide`, which documents them. A decider's `settle` fills in `settled`."""
 
     choose: str = "probable"
     min_confidence: float | None = None
     target_accuracy: float | None = None
     unknown_rate: float = 0.05
     top: int = 1
+    target_precision: float | None = None
+    prior: Any = "training"
+    settled: Settled | None = None
 
     def __post_init__(self) -> None:
         require_choice("choose", self.choose, ("probable", "similar"))
-        if self.min_confidence is not None and self.target_accuracy is not None:
-            raise InputError("Give a minimum confidence or a target accuracy, not both.")
-        for name in "min_confidence", "target_accuracy", "unknown_rate":
+        if isinstance(self.prior, str):
+            require_choice("prior", self.prior, NAMED_PRIORS)
+        if len(given := [name for name in _CAUTIONS if getattr(self, name) is not None]) > 1:
+            first, second, *_ = (name.replace("min", "minimum").replace("_", " ") for name in given)
+            raise InputError(f"Give a {first} or a {second}, not both.")
+        for name in *_CAUTIONS, "unknown_rate":
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 message = f"{name} is a fraction from 0 to 1, such as 0.95; got {value!r}."
                 raise InputError(message, option=name)
@@ -46,7 +64,17 @@ class Policy:
     @property
     def cautious(self) -> bool:
         """Whether an answer may stop above the leaves."""
-        return self.min_confidence is not None or self.target_accuracy is not None
+        return self.min_confidence is not None or self.target is not None
+
+    @property
+    def target(self) -> float | None:
+        """The target accuracy or precision."""
+        return self.target_precision if self.target_accuracy is None else self.target_accuracy
+
+    @property
+    def has_prior(self) -> bool:
+        """Whether the probabilities are to be changed from those that the learner gives."""
+        return not (isinstance(self.prior, str) and self.prior == "training")
 
 
 @dataclass
@@ -58,22 +86,25 @@ class Decider:
     rows_below: np.ndarray  # training rows at or below each node
     accuracies: np.ndarray | None = None  # held out at THRESHOLDS, less a standard error
     novelty_quantiles: np.ndarray | None = None  # over held-out rows of known classes
+    class_totals: np.ndarray | None = None  # (k,) training weight: the probabilities' own prior
+    held_out: HeldOutSample | None = None
 
     @classmethod
     def of(cls, tree: Taxonomy, class_nodes: np.ndarray, row_nodes: np.ndarray) -> "Decider":
         rows_at = np.bincount(row_nodes, minlength=len(tree.nodes))
-        return cls(tree, class_nodes, (rows_at @ lineage(tree.parents)).astype(int))
+        rows_below = (rows_at @ lineage(tree.parents)).astype(int)
+        return cls(tree, class_nodes, rows_below, class_totals=rows_at[class_nodes])
 
     def learn(
         self, probabilities: np.ndarray, novelty_scores: np.ndarray, truth: np.ndarray
     ) -> None:
         """Learn from held-out rows of known classes. `truth` holds the positions of their nodes."""
+        order = np.argsort(self.class_nodes)
+        codes = order[np.searchsorted(self.class_nodes, truth, sorter=order)]
+        self.held_out = HeldOutSample.of(probabilities, codes)
         if not len(truth):
             return
-        fallbacks, above_truth = self.fallbacks(probabilities), lineage(self.tree.parents)[truth]
-        rows = np.arange(len(truth))
-        right = np.array([above_truth[rows, fallbacks.trading_depth(t)].mean() for t in THRESHOLDS])
-        self.accuracies = right - np.sqrt(right * (1 - right) / len(truth))
+        self.accuracies = self._accuracies(probabilities, codes, np.ones(len(codes)))
         levels = np.linspace(0, 1, min(len(truth), _QUANTILES))
         self.novelty_quantiles = np.quantile(novelty_scores, levels)
 
@@ -121,18 +152,110 @@ class Decider:
         nodes = np.column_stack(candidates)
         return Fallbacks(nodes, np.take_along_axis(by_node, nodes, axis=1), depth[nodes])
 
-    def threshold(self, policy: Policy) -> float:
-        """Return the minimum confidence, or the least from which held-out rows met the target."""
-        if policy.target_accuracy is None:
-            return policy.min_confidence or 0.0
+    def settle(self, policy: Policy) -> Policy:
+        """Return `policy` with its threshold and prior worked out. Warn if rows are too few."""
+        if policy.settled is not None:
+            return policy
+        shares, factors = self._shares(policy.prior) if policy.has_prior else (None, None)
+        threshold = policy.min_confidence or 0.0
+        if policy.target is not None:
+            threshold = self._threshold_for_target(policy, shares, factors)
+        self._warn_of_weak_gate(policy.unknown_rate)
+        return replace(policy, settled=Settled(threshold, factors))
+
+    def _shares(self, prior: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Return the classes' shares under `prior`, and their ratios to those of training."""
+        if (totals := self.class_totals) is None:
+            raise _needs_refit("prior")
+        classes = [self.tree.nodes[node] for node in self.class_nodes]
+        shares = class_shares(prior, self.tree, classes)
+        if not (learned := np.where(totals > 0, shares, 0)).any():
+            names = listed(name for name, share in zip(classes, shares, strict=True) if share)
+            message = f"The prior allows only {names}, which had no weight in training."
+            raise InputError(f"{message} Give another class a share.", option="prior")
+        return learned, learned / np.where(totals > 0, totals, 1)
+
+    def _threshold_for_target(
+        self, policy: Policy, shares: np.ndarray | None, factors: np.ndarray | None
+    ) -> float:
+        """Return the least threshold with which held-out rows, weighted by `shares`, met it."""
+        name = "target_precision" if policy.target_accuracy is None else "target_accuracy"
+        target, sample = getattr(policy, name), self.held_out
         if self.accuracies is None:
             raise InputError(
-                "A target accuracy needs held-out predictions, and this model has none. Use a "
-                "minimum confidence, or an estimator that cross-validates, with enough rows.",
-                option="target_accuracy",
+                f"A {name.replace('_', ' ')} needs held-out predictions, and this model has none. "
+                "Use a minimum confidence, or an estimator that cross-validates, with enough rows.",
+                option=name,
             )
-        short = np.flatnonzero(self.accuracies[:-1] < policy.target_accuracy)
-        return float(THRESHOLDS[short[-1] + 1]) if len(short) else 0.0
+        if name == "target_accuracy" and factors is None:  # learned from all held-out rows
+            _warn_of_weak_target(target, self._held_out_rows())
+            return _least_that_holds(self.accuracies, target)
+        if sample is None:
+            raise _needs_refit(name)
+
+        shares = sample.class_rows if shares is None else shares
+        weights = sample.weights(shares, self.rows_below[self.class_nodes])
+        probabilities = sample.probabilities
+        if factors is not None:
+            probabilities = reweighted(probabilities, factors)
+        _warn_of_weak_target(target, effective_rows(weights))
+        if name == "target_accuracy":
+            return _least_that_holds(self._accuracies(probabilities, sample.codes, weights), target)
+        leaves = self._ranked(probabilities, policy.choose)[:, 0]
+        right, confidence = leaves == sample.codes, probabilities[np.arange(len(leaves)), leaves]
+        for threshold in THRESHOLDS:
+            if cautious_rate(right, weights * (confidence >= threshold)) >= target:
+                return float(threshold)
+        warn(
+            f"No threshold gave a precision of {100 * target:g}% on held-out rows, so no answer "
+            "is a single class. Lower the target, or label more rows.",
+            ReliabilityWarning,
+        )
+        return np.inf
+
+    def _accuracies(
+        self, probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """Return the accuracy at each of THRESHOLDS, less a standard error."""
+        fallbacks, rows = self.fallbacks(probabilities), np.arange(len(codes))
+        above_truth = lineage(self.tree.parents)[self.class_nodes[codes]]
+        right = (above_truth[rows, fallbacks.trading_depth(t)] for t in THRESHOLDS)
+        return np.array([cautious_rate(hits, weights) for hits in right])
+
+    def _held_out_rows(self) -> int:
+        if self.held_out is not None:
+            return int(self.held_out.class_rows.sum())
+        return 0 if self.novelty_quantiles is None else len(self.novelty_quantiles)
+
+    @property
+    def _lacks_gate(self) -> bool:
+        """Whether the learner flags unknown rows as a rule, but had no rows to learn that from."""
+        return self.held_out is not None and self.novelty_quantiles is None
+
+    def _warn_of_weak_gate(self, rate: float) -> None:
+        if rate and self._lacks_gate:
+            warn(
+                "This model could hold out no rows, so its probabilities are not calibrated and "
+                "it cannot flag unknown rows: the status is 'unchecked'. Label at least two rows "
+                "of each class.",
+                ReliabilityWarning,
+            )
+        elif (n_rows := self._held_out_rows()) and 0 < rate * (n_rows + 1) < 1:
+            warn(
+                f"Unknown rows are told by only {count(n_rows, 'held-out row')}, and an unknown "
+                f"rate of {100 * rate:g}% needs {np.ceil(1 / rate) - 1:,.0f}. Do not rely on the "
+                "status, or label more rows.",
+                ReliabilityWarning,
+            )
+
+    def under_prior(
+        self, scores: np.ndarray, probabilities: np.ndarray, policy: Policy
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a learner's scores and probabilities under the prior of `policy`."""
+        if (factors := _settled(self, policy).factors) is None:
+            return scores, probabilities
+        probabilities = reweighted(probabilities, factors)
+        return self.calibrated(np.log(probabilities.clip(TINY)))[0], probabilities
 
     def novelty(self, novelty_scores: np.ndarray) -> np.ndarray:
         """Return about the fraction of held-out rows with a lower score, still rising past all."""
@@ -148,19 +271,21 @@ class Decider:
     def decide(
         self, probabilities: np.ndarray, novelty_scores: np.ndarray, policy: Policy
     ) -> pd.DataFrame:
-        preference = probabilities
-        if policy.choose == "similar":
-            pairs = np.meshgrid(self.class_nodes, self.class_nodes)
-            preference = probabilities @ path_similarity(self.tree.parents, *pairs)
-        ranked = np.argsort(-preference, axis=1, kind="stable")[:, : policy.top]
+        """Answer from probabilities that are already `under_prior`."""
+        ranked = self._ranked(probabilities, policy.choose)[:, : policy.top]
         fallbacks = self.fallbacks(probabilities, ranked[:, 0])
+        threshold = _settled(self, policy).threshold
+        if policy.target_precision is not None:
+            is_leaf = np.isin(fallbacks.nodes, self.class_nodes)
+            threshold = np.where(is_leaf, threshold, policy.target_precision)
         pick = fallbacks.reaching if policy.target_accuracy is None else fallbacks.trading_depth
-        nodes = pick(self.threshold(policy))
+        nodes = pick(threshold)
         novelty = self.novelty(novelty_scores)
         unknown = novelty > 1 - policy.unknown_rate
         if policy.cautious:
             nodes = np.where(unknown, 0, nodes)
-        status = np.where(np.isin(nodes, self.class_nodes), "ok", "coarse")
+        of_leaf = "unchecked" if policy.unknown_rate and self._lacks_gate else "ok"
+        status = np.where(np.isin(nodes, self.class_nodes), of_leaf, "coarse")
 
         rows, names = np.arange(len(nodes)), np.fromiter(self.tree.nodes, object)
         used, place = np.unique(nodes, return_inverse=True)
@@ -179,6 +304,14 @@ class Decider:
             columns[f"{name}_probability"] = probabilities[rows, leaves]
         return pd.DataFrame(columns).infer_objects()
 
+    def _ranked(self, probabilities: np.ndarray, choose: str) -> np.ndarray:
+        """Return each row's classes, best first."""
+        preference = probabilities
+        if choose == "similar":
+            pairs = np.meshgrid(self.class_nodes, self.class_nodes)
+            preference = probabilities @ path_similarity(self.tree.parents, *pairs)
+        return np.argsort(-preference, axis=1, kind="stable")
+
     def _path(self, node: Any) -> str:
         return " > ".join(map(node_text, self.tree.path(node)))
 
@@ -191,7 +324,7 @@ class Fallbacks:
     probabilities: np.ndarray
     depths: np.ndarray
 
-    def reaching(self, threshold: float) -> np.ndarray:
+    def reaching(self, threshold: float | np.ndarray) -> np.ndarray:
         """Return the first node to reach `threshold`. The root always does."""
         first = (self.probabilities >= threshold).argmax(axis=1)
         return self.nodes[np.arange(len(first)), first]
@@ -237,14 +370,24 @@ class MultilabelDecider:
             np.divide(hits[passing - 1], passing, out=precisions[k], where=passing > 0)
         return cls(names, above, thresholds, precisions)
 
-    def threshold(self, policy: Policy) -> np.ndarray:
-        """Return each label's threshold: for a target, the least with that held-out precision."""
+    def settle(self, policy: Policy) -> Policy:
+        """Give each label a threshold: for a target, the least with that held-out precision."""
+        if policy.choose != "probable" or policy.top != 1 or policy.has_prior:
+            raise InputError(
+                "prior, choose and top apply to one label per row, not to multi-label data."
+            )
+        thresholds = self.thresholds
         if policy.min_confidence is not None:
-            return np.full(len(self.names), policy.min_confidence)
-        if policy.target_accuracy is None:
-            return self.thresholds
-        enough = self.precisions >= policy.target_accuracy
-        return np.where(enough.any(axis=1), THRESHOLDS[enough.argmax(axis=1)], np.inf)
+            thresholds = np.full(len(self.names), policy.min_confidence)
+        elif policy.target is not None:
+            enough = self.precisions >= policy.target
+            thresholds = np.where(enough.any(axis=1), THRESHOLDS[enough.argmax(axis=1)], np.inf)
+        return replace(policy, settled=Settled(thresholds))
+
+    def under_prior(
+        self, scores: np.ndarray, probabilities: np.ndarray, policy: Policy
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return scores, probabilities
 
     def calibrated(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return scores and probabilities, in which no label is below one that it contains."""
@@ -266,9 +409,37 @@ class MultilabelDecider:
     def decide(
         self, probabilities: np.ndarray, novelty_scores: np.ndarray, policy: Policy
     ) -> pd.DataFrame:
-        if policy.choose != "probable" or policy.top != 1:
-            raise InputError("choose and top apply to one label per row, not to multi-label data.")
-        return self.node_table((probabilities >= self.threshold(policy)) @ self.above > 0)
+        present = probabilities >= _settled(self, policy).threshold
+        return self.node_table(present @ self.above > 0)
+
+
+def _settled(decider: Decider | MultilabelDecider, policy: Policy) -> Settled:
+    settled = decider.settle(policy).settled
+    assert settled is not None
+    return settled
+
+
+def _least_that_holds(accuracies: np.ndarray, target: float) -> float:
+    short = np.flatnonzero(accuracies[:-1] < target)
+    return float(THRESHOLDS[short[-1] + 1]) if len(short) else 0.0
+
+
+def _warn_of_weak_target(target: float, n_rows: float) -> None:
+    if target < 1 and n_rows < (needed := round(_FEWEST_ERRORS / (1 - target))):
+        warn(
+            f"A target of {100 * target:g}% needs about {needed:,} held-out rows, and those of "
+            f"this model count as {n_rows:,.0f}. Answers may miss it, or be needlessly broad. "
+            "Lower the target, or label more rows.",
+            ReliabilityWarning,
+        )
+
+
+def _needs_refit(option: str) -> InputError:
+    return InputError(
+        "This model was saved by an earlier release, without what is needed for this "
+        f"{option.replace('_', ' ')}. Fit it again.",
+        option=option,
+    )
 
 
 def raise_ancestors(scores: np.ndarray, above: sparse.csr_array) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from taxokern.selection._adapter import assess, summary_of
 from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
+from taxokern.selection._held_out import HeldOutSample
 from taxokern.selection._labels import (
     background_of,
     check_sample_weight,
@@ -10,6 +11,7 @@ from taxokern.selection._labels import (
     node_index,
 )
 from taxokern.selection._learner import Assessment, DecidingMixin, Predictions, Summary
+from taxokern.selection._priors import NAMED_PRIORS
 from taxokern.selection._splits import (
     Fold,
     check_fold_count,

@@ -98,6 +98,10 @@ class Summary:
         """The options of `decide` that apply to this learner."""
         return self.task.options if self.decides else ()
 
+    def settle(self, policy: Policy) -> Policy:
+        """Return `policy`, checked against the learner and ready for any number of batches."""
+        return self.decider.settle(policy) if self.decides and self.decider else policy
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -143,13 +147,15 @@ class DecidingMixin:
         check_is_fitted(self)
         return self.decider_.score(self, X, y, sample_weight)
 
-    def predict_node_proba(self, X: Any) -> pd.DataFrame:
+    def predict_node_proba(self, X: Any, *, prior: Any = "training") -> pd.DataFrame:
         """Return probabilities with one column per node of the taxonomy.
 
         With one label per row, children sum to their parent. With multi-label data, a parent is
-        never below its child.
+        never below its child. `prior` is that of `decide`.
         """
-        probabilities = self._assess_to_decide(X).probabilities
+        scores, probabilities, _ = self._assess_to_decide(X)
+        policy = self.decider_.settle(Policy(unknown_rate=0, prior=prior))
+        _, probabilities = self.decider_.under_prior(scores, probabilities, policy)
         return self.decider_.node_table(probabilities)
 
     def decide(
@@ -161,6 +167,8 @@ class DecidingMixin:
         target_accuracy: float | None = None,
         unknown_rate: float = 0.05,
         top: int = 1,
+        target_precision: float | None = None,
+        prior: Any = "training",
     ) -> pd.DataFrame:
         """Return answers that may stop at an inner node, or say that a row is of no known class.
 
@@ -179,21 +187,33 @@ class DecidingMixin:
             The fraction of held-out rows of known classes that would be flagged as unknown.
         top : int, default=1
             How many leaves to list.
+        target_precision : float, optional
+            Answer with a leaf only from the probability at which held-out leaf answers were right
+            this often. Otherwise answer with the deepest inner node that is this probable.
+        prior : {"training", "uniform"}, dict, Series or array, default="training"
+            How common the classes are among the rows of `X`: as in training, all alike, or a
+            share or count for each, by name or in the order of `classes_`. The probabilities and
+            the threshold of a target follow it. It needs one label per row.
 
         Returns
         -------
         DataFrame
             `label` is the answer, with its `probability`, `rank`, `path` and `training_rows`.
-            `status` is "ok", "coarse" or "unknown", and `novelty` runs from 0 to 1. With a
-            confidence or a target, an unknown row's label is the root. `leaf` and
-            `leaf_probability` are the best leaf's, followed by `leaf_2` and so on.
+            `status` is "ok", "coarse" or "unknown", with "unchecked" for "ok" if no training row
+            could be held out. `novelty` runs from 0 to 1. With a confidence or a target, an
+            unknown row's label is the root. `leaf` and `leaf_probability` are the best leaf's,
+            followed by `leaf_2` and so on.
 
             For multi-label data it has one column of booleans per label. Each label has the
             threshold of its best held-out F1, or `min_confidence`, or the least whose held-out
-            precision reached `target_accuracy`.
+            precision reached `target_precision` or `target_accuracy`.
         """
-        policy = Policy(choose, min_confidence, target_accuracy, unknown_rate, top)
-        _, probabilities, novelty_scores = self._assess_to_decide(X)
+        policy = Policy(
+            choose, min_confidence, target_accuracy, unknown_rate, top, target_precision, prior
+        )
+        scores, probabilities, novelty_scores = self._assess_to_decide(X)
+        policy = self.decider_.settle(policy)
+        _, probabilities = self.decider_.under_prior(scores, probabilities, policy)
         return self.decider_.decide(probabilities, novelty_scores, policy)
 
     def _assess_to_decide(self, X: Any) -> Assessment:

@@ -115,6 +115,8 @@ class DecisionOptions(Group):
     choose: Choose | None = None
     min_confidence: float | None = None
     target_accuracy: float | None = None
+    target_precision: float | None = None
+    prior: str | None = None
     unknown_rate: float | None = None
     top: int | None = None
 
@@ -156,7 +158,7 @@ class Options:
         features = self.images.given().get("features")
         return [
             *(*(self.reading.labels or []), self.reading.split, self.learner.attributes),
-            *(self.taxonomy.senses, *(self.taxonomy.taxonomy or [])),
+            *(self.decisions.prior, self.taxonomy.senses, *(self.taxonomy.taxonomy or [])),
             *([features, *features.split("+")] if features else []),
         ]
 

@@ -17,6 +17,7 @@ from taxokern.datasets._internal import (
     options_of,
     read_batches,
     read_new_kernels,
+    read_shares,
     spelled_as,
 )
 from taxokern.evaluation import Evaluation
@@ -26,7 +27,14 @@ from taxokern.files._internal import path_text
 from taxokern.metric._internal import BaseTree
 from taxokern.model import Model, load
 from taxokern.model._internal import batch_size, batches, predict_stream, takes_kernels
-from taxokern.selection._internal import Policy, Predictions, Summary, background_of, summary_of
+from taxokern.selection._internal import (
+    NAMED_PRIORS,
+    Policy,
+    Predictions,
+    Summary,
+    background_of,
+    summary_of,
+)
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
@@ -217,15 +225,20 @@ def _read_test_data(model: Model, data: list[str], reading: ReadingOptions) -> D
 
 def _policy(summary: Summary, model_file: Path, decisions: DecisionOptions) -> Policy:
     """Return the decision policy, checked against the model before any work."""
-    policy = Policy(**decisions.given())
-    if not (summary.decides and summary.decider):
+    options = decisions.given()
+    if not summary.decides:
         decisions.refuse(f"needs probabilities, and {model_file} gives none")
-        return policy
-    for name in decisions.given():
+    for name in options:
         if name not in summary.options:
             decisions.refuse(f"needs one label per row, but {model_file} is multi-label", name)
-    summary.decider.threshold(policy)  # a target accuracy needs held-out predictions
-    return policy
+    if decisions.prior is not None and decisions.prior not in NAMED_PRIORS:
+        if not (path := Path(decisions.prior).expanduser()).exists():
+            raise InputError(
+                f"--prior is training, uniform or a table, and there is no file {path}.",
+                option="--prior",
+            )
+        options["prior"] = read_shares(path)
+    return summary.settle(Policy(**options))
 
 
 def find_similar(

@@ -32,7 +32,13 @@ from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
 from taxokern.model.format._schema import Schema
 from taxokern.selection import MultilabelKFold
-from taxokern.selection._internal import Decider, MultilabelDecider, Readout, Suspects
+from taxokern.selection._internal import (
+    Decider,
+    HeldOutSample,
+    MultilabelDecider,
+    Readout,
+    Suspects,
+)
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import Tree
 
@@ -50,6 +56,27 @@ _TREE_ATTRIBUTES = """n_features_in_ feature_names_in_ reducer_ feature_names_ f
 _K_FOLD = "n_splits shuffle random_state"
 _SHUFFLE = "n_splits test_size train_size random_state"
 _TIME = "n_splits max_train_size test_size gap"
+
+
+def _count_classes(decider: dict[str, Any]) -> None:
+    """The first release stored no prior. Without weights, it is the rows of each class."""
+    decider.setdefault("class_totals", decider["rows_below"][decider["class_nodes"]])
+
+
+def _forget_weighted_prior(learner: dict[str, Any]) -> None:
+    """With class weights, the counts of `_count_classes` are not the prior."""
+    decider, weighted = learner.get("decider_"), learner.get("class_weight") is not None
+    if weighted and isinstance(decider, Decider) and decider.held_out is None:
+        decider.class_totals = None
+
+
+def _check_sample(sample: HeldOutSample) -> bool:
+    n_rows, n_classes = len(sample.codes), len(sample.class_rows)
+    return (
+        _is_array(sample.probabilities, "f", n_rows, n_classes)
+        and _is_array(sample.codes, "i", n_rows)
+        and bool(np.all((sample.codes >= 0) & (sample.codes < n_classes)))
+    )
 
 
 def _check_histograms(rows: Histograms) -> bool:
@@ -163,6 +190,7 @@ SCHEMAS = [
             random_state n_jobs""",
         attributes="""n_features_in_ feature_names_in_ sphering_ trees_ classes_ taxonomy_ decider_
             learner_""",
+        upgrade=_forget_weighted_prior,
     ),
     Schema("Sphering", Sphering, "reducer matrix"),
     # taxokern.mkl
@@ -173,6 +201,7 @@ SCHEMAS = [
         parameters=f"ps Cs cv taxonomy background {_MKL_PARAMETERS}",
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
             blend_ decider_ suspects_""",
+        upgrade=_forget_weighted_prior,
     ),
     # taxokern.kernels
     Schema(
@@ -259,8 +288,13 @@ SCHEMAS = [
     Schema("Projection", Projection, "row_scales columns factors components centre"),
     # taxokern.selection
     Schema(
-        "Decider", Decider, "tree class_nodes rows_below accuracies strangeness->novelty_quantiles"
+        "Decider",
+        Decider,
+        parameters="""tree class_nodes rows_below accuracies strangeness->novelty_quantiles
+            class_totals held_out""",
+        upgrade=_count_classes,
     ),
+    Schema("HeldOutSample", HeldOutSample, "probabilities codes class_rows", check=_check_sample),
     Schema("ConceptDecider", MultilabelDecider, "names above thresholds precisions"),
     Schema("Readout", Readout, "weights offsets"),
     Schema("Suspects", Suspects, "names rows labels label_probabilities predicted probabilities"),

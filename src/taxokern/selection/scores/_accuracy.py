@@ -1,10 +1,13 @@
 """What `evaluate` reports for one label per row."""
 
+from collections import defaultdict
+from contextlib import suppress
 from itertools import compress, pairwise
 from typing import Any, cast
 
 import numpy as np
 
+from taxokern.exceptions import InputError
 from taxokern.selection._labels import find_nodes
 from taxokern.selection._learner import Predictions
 from taxokern.selection.scores._hierarchical import (
@@ -125,16 +128,53 @@ class Truth:
             hits = [self._agrees(self._tree.index(column)) for _, column in leaves.items()]
             result["top"] = len(hits)
             result["top_accuracy"] = _mean(np.any(hits, axis=0)[~self.background])
+        nodes = self._tree.index(answers["label"])
+        result["by_depth"] = self._by_depth(nodes)
         if policy.cautious:
-            nodes = self._tree.index(answers["label"])
+            threshold = self._decider.settle(policy).settled.threshold
             result["decisions"] = {
                 "rows": int(self._known.sum()),
-                "threshold": self._decider.threshold(policy),
+                "threshold": threshold if np.isfinite(threshold) else None,
                 "accuracy": _mean(self._agrees(nodes)[self._known]),
                 "mean_depth": _mean(depths(self._tree.parents)[nodes[self._known]]),
                 "leaf_share": _mean(np.isin(nodes[self._known], self._class_nodes)),
             }
         return result
+
+    def _by_depth(self, answers: np.ndarray) -> list[dict[str, Any]]:
+        """Return how often known rows are answered down to each depth, and how often rightly.
+
+        Depths count the steps of a node's whole path, so that they keep to the ranks. A class also
+        stands for the depths below it, so the last depth is that of the classes.
+        """
+        tree, paths = self._tree, [self._tree.path(node) for node in self._tree.nodes]
+        ids: dict[tuple[Any, ...], int] = {}
+        at_depth = np.full((len(paths), max(map(len, paths))), -1)
+        for node, path in enumerate(paths):
+            steps = [ids.setdefault(path[: end + 1], len(ids)) for end in range(len(path))]
+            at_depth[node, : len(path)] = steps
+        for node in self._class_nodes:
+            at_depth[node, len(paths[node]) :] = at_depth[node, len(paths[node]) - 1]
+        ranks = defaultdict(set)
+        for path in ids:
+            with suppress(InputError):  # a short path can be the tail of several longer ones
+                ranks[len(path)].add(tree.rank(path))
+
+        truth, given, found = at_depth[self._nodes[self._known]], at_depth[answers[self._known]], []
+        # Above the fork at which the classes part, every answer is right.
+        for depth in range(len(paths[0]) + 1, at_depth.shape[1] + 1):
+            labels, named = truth[:, depth - 1], given[:, depth - 1]
+            labels, named = labels[labels >= 0], named[labels >= 0]
+            found.append(
+                {
+                    "depth": len(found) + 1,
+                    "rank": next(iter(ranks[depth])) if len(ranks[depth]) == 1 else None,
+                    "rows": len(labels),
+                    "coverage": _mean(named >= 0),
+                    "precision": _mean((named == labels)[named >= 0]),
+                }
+            )
+        return found
 
 
 def _mean(values: np.ndarray) -> float | None:

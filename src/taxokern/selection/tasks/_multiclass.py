@@ -40,7 +40,7 @@ _ROWS_TO_JUDGE_UNIQUENESS = 21
 class Multiclass(Task):
     multilabel = False
     score_name = "accuracy"
-    options = ("choose", "min_confidence", "target_accuracy", "unknown_rate", "top")
+    options = (*MULTILABEL.options, "choose", "prior", "top", "unknown_rate")
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
         classes, codes = _encode_classes(column_or_1d(values, warn=True))
@@ -150,6 +150,11 @@ class Multiclass(Task):
         probabilities = softmax(log_odds[tested], axis=1)
         novelty = novelty_score(held_out.scores[tested], len(problems.classes))
         decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
+        # Calibration weighs rows as the fit does, so the weights are part of the prior.
+        of_a_class = all_codes >= 0
+        decider.class_totals = np.bincount(
+            all_codes[of_a_class], problems.costs[of_a_class, 0], len(problems.classes)
+        )
         decider.learn(probabilities, novelty, problems.class_nodes[codes[tested]])
         rows = held_out.rows[tested]
         return decider, Suspects.of_multiclass(problems.classes, rows, all_codes, probabilities)

@@ -33,7 +33,7 @@ _STRATIFIED_SPLITTERS = (
 class Multilabel(Task):
     multilabel = True
     score_name = "mean AP"
-    options = ("min_confidence", "target_accuracy")
+    options = ("min_confidence", "target_accuracy", "target_precision")
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
         matrix, classes = _labels.indicator_matrix(values), np.arange(values.shape[1])

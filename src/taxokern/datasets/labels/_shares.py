@@ -1,0 +1,28 @@
+"""Read a table of labels, each with its share or count."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from taxokern.exceptions import InputError
+from taxokern.files._internal import Hints, read_table
+
+_LABELS = ("label", "class")
+_SHARES = ("share", "count", "prior", "proportion")
+
+
+def read_shares(path: Path) -> pd.Series:
+    """Return the numbers by label. The columns are found by name, or else there must be two."""
+    table = read_table(path, Hints(names=(*_LABELS, *_SHARES)))
+    labels, shares = table.find(*_LABELS), table.find(*_SHARES)
+    if len(table.columns) == 2:
+        labels = int(shares == 0) if labels is None else labels
+        shares = 1 - labels
+    if labels is None or shares is None:
+        raise InputError(f"{path} needs two columns: label, and share or count.", option="prior")
+    values = table.numbers([shares])[:, 0]
+    if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 0))):
+        place = table.where(int(wrong[0]), shares)
+        raise InputError(f"{place}: give a share or a count of 0 or more.", option="prior")
+    return pd.Series(values, table.text(labels))
