@@ -14,3 +14,4 @@ from taxokern.kernels._from_views.stack import ViewKernel, ViewKernels
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
 from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks
+from taxokern.kernels._wild_cells import Bounds

@@ -13,7 +13,8 @@ from taxokern.kernels._block_ops import has_negatives, stored
 from taxokern.kernels._distances.histograms import HistogramPairs
 from taxokern.kernels._from_views.block import BlockKernel
 from taxokern.kernels._strips import Pairs, fill_symmetric
-from taxokern.kernels._validation import make_validators
+from taxokern.kernels._validation import can_have_wild_cells, make_validators
+from taxokern.kernels._wild_cells import Bounds
 from taxokern.views import Views
 from taxokern.views._internal import Block, needs_histograms
 
@@ -44,6 +45,11 @@ class DistanceCache:
                 self._validators[name].non_negative(block, requested.kernel, clip=False)
             if not (has_negatives(block) or np.isnan(stored(X[name][~absent]).sum())):
                 self._unaltered.add(name)
+            if (
+                can_have_wild_cells(X, name)
+                and Bounds.learned(block, np.arange(len(X))).locate(block)[0].size
+            ):
+                self._unaltered.discard(name)
 
     def rows(self, numbers: np.ndarray) -> "CachedRows":
         """Return the `cached` argument that goes with ``X[numbers]``."""

@@ -144,7 +144,9 @@ class ViewKernels:
         self.families_ = [X.families.get(view, view) for view in self.names_]
         self.view_blocks_ = [X.products.get(view, [view]) for view in self.names_]
         self.automatic_ = [name for name in X.names if requested[name].kernel == "auto"]
-        blocks, absent = _validation.read_blocks(X, self.validators_, self.view_blocks_, weights)
+        blocks, absent = _validation.read_blocks(
+            X, self.validators_, self.view_blocks_, weights, targets
+        )
         _validation.warn_if_absence_predicts_labels(self.names_, absent, targets, weights)
         if rows is not None:
             blocks = {name: block[rows] for name, block in blocks.items()}

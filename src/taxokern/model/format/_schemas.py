@@ -21,6 +21,7 @@ from taxokern.features._internal import (
 from taxokern.kernels._internal import (
     BlockKernel,
     BlockValidator,
+    Bounds,
     Histograms,
     PrecomputedKernels,
     ViewKernel,
@@ -95,7 +96,7 @@ def _check_view_kernels(kernels: ViewKernels) -> bool:
     for view in kernels.views_:
         for name, factor in view.factors.items():
             rows: Any = factor.rows
-            n_columns, scaling = kernels.validators_[name].n_columns, factor.column_factors
+            n_columns, scaling = kernels.validators_[name].n_outputs, factor.column_factors
             shape = (len(rows), rows.n_bins) if isinstance(rows, Histograms) else rows.shape
             if shape != (len(view.row_weights), n_columns):
                 return False
@@ -220,7 +221,12 @@ SCHEMAS = [
         parameters="n_bins starts steps values factors masses",
         check=_check_histograms,
     ),
-    Schema("Intake", BlockValidator, "name n_columns columns impute means"),
+    Schema(
+        "Intake",
+        BlockValidator,
+        "name n_columns columns impute means bounds indicated indicator_values",
+    ),
+    Schema("Bounds", Bounds, "of_values of_codes"),
     Schema(
         "PrecomputedKernels",
         PrecomputedKernels,
