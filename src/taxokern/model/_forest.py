@@ -7,14 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.covariance import ledoit_wolf
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern.features._internal import ViewReducer
 from taxokern.kernels._internal import make_validators
 from taxokern.metric import TreeOfMetrics
-from taxokern.metric._internal import encode_classes
+from taxokern.metric._internal import Whitening, encode_classes
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.model._taxonomies import as_list
@@ -23,8 +22,6 @@ from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
 from taxokern.views._internal import estimator_views
-
-_FLOOR = 0.01  # of the mean variance, so that directions without any are not blown up
 
 
 @dataclass(eq=False, repr=False)
@@ -182,15 +179,14 @@ class Sphering:
     """
 
     reducer: ViewReducer
-    matrix: np.ndarray
+    matrix: Whitening | np.ndarray  # an array in files of format 1
 
     @classmethod
     def of(cls, X: Views, codes: np.ndarray, reducer: ViewReducer) -> "Sphering":
         table = pd.DataFrame(reducer.fit_transform(X).to_table())
         residuals = table - table.groupby(codes).transform("mean")
-        variances, axes = np.linalg.eigh(ledoit_wolf(residuals, assume_centered=True)[0])
-        variances += _FLOOR * variances.mean() or 1
-        return cls(reducer, axes / np.sqrt(variances) @ axes.T)
+        return cls(reducer, Whitening.of(residuals.to_numpy()))
 
     def __call__(self, X: Views) -> np.ndarray:
-        return self.reducer.transform(X).to_table() @ self.matrix
+        table = self.reducer.transform(X).to_table()
+        return self.matrix(table) if callable(self.matrix) else table @ self.matrix

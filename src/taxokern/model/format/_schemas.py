@@ -28,6 +28,7 @@ from taxokern.kernels._internal import (
     ViewKernels,
 )
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
+from taxokern.metric._internal import Whitening
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
@@ -234,6 +235,7 @@ SCHEMAS = [
         attributes="ids_ names_ families_ n_train_ kept_ constant_ spreads_ multipliers_ offsets_",
     ),
     # taxokern.metric
+    Schema("Whitening", Whitening, "basis variances remainder ridge"),
     Schema("LMNN", LMNN, _LMNN_PARAMETERS, attributes=_LMNN_ATTRIBUTES),
     Schema(
         "MultiMetricLMNN",
