@@ -105,6 +105,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         self.view_importances_, self.taxonomy_ = held_out.view_importances(), problems.tree
         self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
         self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
+        group_of = selection.group_codes(groups, len(problems.matrix))
+        self._performance = task.performance(held_out.scores, self.readout_, group_of)
         self._set_fitted(training, *refit(training, cells))
         return self
 
@@ -155,6 +157,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             scored_nodes=self.problem_names_[len(self.classes_) : len(self.readout_.offsets)],
             has_probabilities=True,
             has_suspects=True,
+            performance=self._performance,
             decider=self.decider_,
             taxonomy=self.taxonomy_,
             background=selection.background_of(self),

@@ -11,6 +11,7 @@ from taxokern.selection._labels import (
     node_index,
 )
 from taxokern.selection._learner import Assessment, DecidingMixin, Predictions, Summary
+from taxokern.selection._performance import Performance
 from taxokern.selection._priors import NAMED_PRIORS
 from taxokern.selection._splits import (
     Fold,

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern.exceptions import InputError
 from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
+from taxokern.selection._performance import Performance
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 
@@ -69,6 +70,10 @@ class Summary:
         The fraction of a node's distances that each feature makes, if nodes have metrics.
     node_accuracy : callable or None
         As `TreeOfMetrics.node_accuracy`, if each node has a classifier of its own.
+    performance : Performance or None
+        The scores on held-out training rows, if there were any and the model has kept them.
+    view_metrics : dict of str to str
+        The metric and the kernel that each view got, in words.
     """
 
     method: str
@@ -87,6 +92,8 @@ class Summary:
     view_families: dict[str, str] = field(default_factory=dict)
     feature_weights: pd.DataFrame | None = None
     node_accuracy: Callable[[Any, Any], pd.DataFrame] | None = None
+    performance: Performance | None = None
+    view_metrics: dict[str, str] = field(default_factory=dict)
 
     @property
     def decides(self) -> bool:

@@ -1,7 +1,7 @@
 """The tree of metrics, with penalties that are given, or chosen per node on validation rows."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
 from typing import Any, Self, cast
@@ -14,7 +14,13 @@ from taxokern.metric.solver._solve import Solution
 from taxokern.metric.tree._base import BaseTree
 from taxokern.metric.tree._learner import NodePenalty, TreeLearner
 from taxokern.metric.tree._nodes import NeighbourVote, Node, inner_nodes
-from taxokern.selection._internal import encode_targets, make_folds
+from taxokern.selection._internal import (
+    Performance,
+    Summary,
+    encode_targets,
+    group_codes,
+    make_folds,
+)
 from taxokern.taxonomy import Taxonomy
 
 _DIAGONAL_SPARSITY = 0.1
@@ -189,7 +195,7 @@ missing, tol, max_iter, random_state, n_jobs
         sparsities = _largest_first(self.sparsities, "sparsities")
         disjoints = _largest_first(self.disjoints, "disjoints")
         seed = self._prepare(X, y)
-        train, queries, truth = self._split(groups, X_val, y_val)
+        train, queries, truth, group_of = self._split(groups, X_val, y_val)
         learner = self._learner(self.X_[train], self.row_nodes_[train], seed)
         vote = self._vote(train)
         validation = {node.number: node for node in inner_nodes(self.taxonomy_.parents, truth)}
@@ -204,10 +210,15 @@ missing, tol, max_iter, random_state, n_jobs
 
         learner.top_down(choose, "Choosing penalties")
         chosen = [cast(_Trial, learner.solutions[node.number]) for node in learner.nodes]
+        of_leaf = np.flatnonzero(np.isin(truth, self.class_nodes_))
+        metrics = [trial.metrics[0] for trial in chosen]
+        probabilities = vote.descend(learner.nodes, metrics, queries[of_leaf], self.n_jobs)
+        code_of = np.zeros(len(self.taxonomy_.nodes), int)
+        code_of[self.class_nodes_] = range(len(self.classes_))
+        self._performance = Performance.of_multiclass(
+            of_leaf, group_of[of_leaf], code_of[truth[of_leaf]], probabilities[:, self.class_nodes_]
+        )
         if self.rule == "soft":
-            of_leaf = np.isin(truth, self.class_nodes_)
-            metrics = [trial.metrics[0] for trial in chosen]
-            probabilities = vote.descend(learner.nodes, metrics, queries[of_leaf], self.n_jobs)
             novelty = vote.novelty_scores(queries[of_leaf], self.n_jobs)
             self.decider_.learn(probabilities[:, self.class_nodes_], novelty, truth[of_leaf])
         by_name = dict(zip(self.taxonomy_.internal_nodes, chosen, strict=True))
@@ -217,17 +228,28 @@ missing, tol, max_iter, random_state, n_jobs
         pairs = zip(learner.nodes, chosen, strict=True)
         return self._fit_metrics({n.number: _penalty(n, *trial.pair) for n, trial in pairs}, seed)
 
-    def _split(
-        self, groups: Any, X_val: Any, y_val: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the indices of the training rows, and the validation rows with their nodes."""
+    def _summarize(self) -> Summary:
+        return replace(super()._summarize(), performance=self._performance)
+
+    def _split(self, groups: Any, X_val: Any, y_val: Any) -> tuple[np.ndarray, ...]:
+        """Return the training rows' indices, and the validation rows with nodes and groups."""
         everything = np.arange(len(self.X_))
         if X_val is not None:
             queries = self._rescale(self._as_table(X_val, reset=False))
-            return everything, queries, self._nodes_of_labels(queries, y_val)
+            return (
+                everything,
+                queries,
+                self._nodes_of_labels(queries, y_val),
+                np.arange(len(queries)),
+            )
         folds = make_folds(self.cv, encode_targets(self.y_), groups, self.random_state)
         train, test = folds[0] if folds else (everything, everything[:0])
-        return train, self.X_[test], self.row_nodes_[test]
+        return (
+            train,
+            self.X_[test],
+            self.row_nodes_[test],
+            group_codes(groups, len(everything))[test],
+        )
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ from taxokern.selection._internal import (
     Decider,
     HeldOutSample,
     MultilabelDecider,
+    Performance,
     Readout,
     Suspects,
 )
@@ -202,7 +203,8 @@ SCHEMAS = [
         MKLClassifierCV,
         parameters=f"ps Cs cv taxonomy background {_MKL_PARAMETERS}",
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
-            blend_ decider_ suspects_""",
+            blend_ decider_ suspects_ performance->_performance""",
+        defaults={"performance": None},
         upgrade=_forget_weighted_prior,
     ),
     # taxokern.kernels
@@ -253,7 +255,9 @@ SCHEMAS = [
         "TreeOfMetricsCV",
         TreeOfMetricsCV,
         parameters=f"sparsities disjoints cv {_TREE_PARAMETERS}",
-        attributes=f"{_TREE_ATTRIBUTES} sparsity_ disjoint_ validation_accuracy_",
+        attributes=f"""{_TREE_ATTRIBUTES} sparsity_ disjoint_ validation_accuracy_
+            performance->_performance""",
+        defaults={"performance": None},
     ),
     # taxokern.features
     Schema(
@@ -306,6 +310,11 @@ SCHEMAS = [
     Schema("ConceptDecider", MultilabelDecider, "names above thresholds precisions"),
     Schema("Readout", Readout, "weights offsets"),
     Schema("Suspects", Suspects, "names rows labels label_probabilities predicted probabilities"),
+    Schema(
+        "Performance",
+        Performance,
+        "n_rows score balanced class_scores class_rows mistaken_for n_sure n_contradicted",
+    ),
     Schema("MultilabelKFold", MultilabelKFold, "n_splits shuffle random_state"),
     # taxokern.taxonomy
     Schema(

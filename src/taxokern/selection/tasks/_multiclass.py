@@ -13,6 +13,7 @@ from taxokern.exceptions import InputError
 from taxokern.selection import _labels
 from taxokern.selection._decisions import Decider, Policy
 from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._performance import Performance
 from taxokern.selection._splits import Fold, deal_groups, index_pairs
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth, taxonomy_scores
@@ -158,6 +159,16 @@ class Multiclass(Task):
         decider.learn(probabilities, novelty, problems.class_nodes[codes[tested]])
         rows = held_out.rows[tested]
         return decider, Suspects.of_multiclass(problems.classes, rows, all_codes, probabilities)
+
+    def performance(
+        self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray
+    ) -> Performance | None:
+        log_odds, rows = readout.of_held_out(held_out.scores), held_out.rows
+        codes = held_out.problems.class_codes()[rows]
+        tested = (codes >= 0) & (held_out.costs[:, 0] > 0)
+        tested &= np.isfinite(log_odds[np.arange(len(codes)), codes])
+        rows, probabilities = rows[tested], softmax(log_odds[tested], axis=1)
+        return Performance.of_multiclass(rows, group_of[rows], codes[tested], probabilities)
 
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"

@@ -15,6 +15,7 @@ from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.selection import _labels
 from taxokern.selection._decisions import MultilabelDecider, Policy, raise_ancestors
 from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._performance import Performance
 from taxokern.selection._splits import Fold, MultilabelKFold
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
@@ -132,6 +133,15 @@ class Multilabel(Task):
                 problems.classes, held_out.rows, truth[:, :k], probabilities[:, :k]
             ),
         )
+
+    def performance(
+        self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray
+    ) -> Performance | None:
+        problems, rows, k = held_out.problems, held_out.rows, len(held_out.problems.classes)
+        tested = np.isfinite(held_out.scores) & (held_out.costs > 0)
+        truth = np.where(tested, held_out.labels, np.nan)[:, :k]
+        log_odds = raise_ancestors(readout.of_held_out(held_out.scores), problems.above)[:, :k]
+        return Performance.of_multilabel(rows, group_of[rows], truth, expit(log_odds))
 
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"

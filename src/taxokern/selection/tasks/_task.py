@@ -11,6 +11,7 @@ from scipy import sparse
 from taxokern.exceptions import InputError
 from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
 from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._performance import Performance
 from taxokern.selection._splits import Fold
 from taxokern.selection._suspects import Suspects
 from taxokern.taxonomy import Taxonomy
@@ -187,6 +188,11 @@ class Task(Protocol):
         self, held_out: HeldOutScores, readout: Readout
     ) -> tuple[Decider | MultilabelDecider, Suspects]:
         """Return the rule that turns probabilities into answers, and the doubtful labels."""
+
+    def performance(
+        self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray
+    ) -> Performance | None:
+        """Return the scores on the held-out rows, if any. `group_of` covers all rows."""
 
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
