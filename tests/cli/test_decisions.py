@@ -176,3 +176,35 @@ def test_predict_refuses(run):
     assert "not both" in run(*predict, *both, status=1).err
     assert "--target-accuracy" in run(*predict, "--target-accuracy", 95, status=2).err
     assert "cannot be combined with --rank" in run(*predict, "--rank", 2, "--top", 2, status=1).err
+
+
+def test_coverage_and_precision_by_depth_worked_on_paper(run):
+    run("fit", "train.csv", "--taxonomy", "ranks.csv", *QUICK)
+    # The answers are pet, hen, hen, owl and owl.
+    write("test", ["cat", "hen", "hen", "owl", "owl"], ["cat", "hen", "owl", "cat", "bird"])
+    assert summary(run, "--target-precision", 0.9)["by_depth"] == [
+        {"depth": 1, "rank": "family", "rows": 5, "coverage": 1, "precision": 4 / 5},
+        {"depth": 2, "rank": "species", "rows": 4, "coverage": 3 / 4, "precision": 1 / 3},
+    ]
+    printed = run("evaluate", "m.tk", "test.csv", "--target-precision", 0.9).out
+    assert "2 species 4 75.0% 33.3%" in " ".join(printed.split())
+
+    result = run("evaluate", "m.tk", "test.csv", "--target-precision", 1, "--json")
+    assert "No threshold gave a precision of 100%" in result.err
+    assert json.loads(result.out)["by_depth"][1]["coverage"] == 0
+
+
+@pytest.mark.parametrize("method", ["mkl", "tom"])
+def test_a_prior_from_a_file(run, method):
+    run(*(FIT if method == "mkl" else ["fit", "train.csv", "-o", "m.tk", "--method", "tom"]))
+    Path("prior.csv").write_text("count;species\n0;cat\n30;dog\n2;hen\n2;owl\n")
+    frame = read(run("predict", "m.tk", "test.csv", "--prior", "prior.csv"))
+    assert frame["label"].tolist() == ["dog", "dog", "hen", "owl"]
+    classes = summary(run, "--prior", "prior.csv")["classes"]
+    assert (classes["cat"]["accuracy"], classes["dog"]["accuracy"]) == (0, 1)
+
+    predict = ["predict", "m.tk", "test.csv", "--prior"]
+    assert "there is no file even" in run(*predict, "even", status=1).err
+    run(*predict, "prior.csv", "-o", "prior.csv", status=1)
+    Path("prior.csv").write_text("label,share\ncat,0.5\ndog,\n")
+    assert "line 3, column 'share': give a share" in run(*predict, "prior.csv", status=1).err

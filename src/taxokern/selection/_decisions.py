@@ -86,7 +86,7 @@ class Decider:
     rows_below: np.ndarray  # training rows at or below each node
     accuracies: np.ndarray | None = None  # held out at THRESHOLDS, less a standard error
     novelty_quantiles: np.ndarray | None = None  # over held-out rows of known classes
-    class_totals: np.ndarray | None = None  # (k,) training weight: the probabilities' own prior
+    class_totals: np.ndarray | None = None  # (k,), the weight of each class in training
     held_out: HeldOutSample | None = None
 
     @classmethod
@@ -101,7 +101,9 @@ class Decider:
         """Learn from held-out rows of known classes. `truth` holds the positions of their nodes."""
         order = np.argsort(self.class_nodes)
         codes = order[np.searchsorted(self.class_nodes, truth, sorter=order)]
-        self.held_out = HeldOutSample.of(probabilities, codes)
+        assert self.class_totals is not None
+        row_weights = self.class_totals / self.rows_below[self.class_nodes].clip(1)
+        self.held_out = HeldOutSample.of(probabilities, codes, row_weights)
         if not len(truth):
             return
         self.accuracies = self._accuracies(probabilities, codes, np.ones(len(codes)))
@@ -164,7 +166,7 @@ class Decider:
         return replace(policy, settled=Settled(threshold, factors))
 
     def _shares(self, prior: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Return the classes' shares under `prior`, and their ratios to those of training."""
+        """Return the classes' shares under `prior`, and their ratios to the model's own."""
         if (totals := self.class_totals) is None:
             raise _needs_refit("prior")
         classes = [self.tree.nodes[node] for node in self.class_nodes]
@@ -173,7 +175,12 @@ class Decider:
             names = listed(name for name, share in zip(classes, shares, strict=True) if share)
             message = f"The prior allows only {names}, which had no weight in training."
             raise InputError(f"{message} Give another class a share.", option="prior")
-        return learned, learned / np.where(totals > 0, totals, 1)
+        own = totals
+        # The shares of training must leave the probabilities as they are, as "training" does.
+        as_trained = np.allclose(shares, totals / totals.sum(), rtol=1e-3, atol=0)
+        if self.held_out is not None and len(self.held_out.codes) and not as_trained:
+            own = self.held_out.own_prior
+        return learned, learned / np.where(totals > 0, own, 1)
 
     def _threshold_for_target(
         self, policy: Policy, shares: np.ndarray | None, factors: np.ndarray | None

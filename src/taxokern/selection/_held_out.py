@@ -15,9 +15,15 @@ class HeldOutSample:
     probabilities: np.ndarray  # (m, k)
     codes: np.ndarray  # (m,), the true classes
     class_rows: np.ndarray  # (k,), held out before thinning
+    own_prior: np.ndarray  # (k,), in proportion to the mean probability of each class
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, codes: np.ndarray) -> Self:
+    def of(cls, probabilities: np.ndarray, codes: np.ndarray, row_weights: np.ndarray) -> Self:
+        """Keep some of these rows. `row_weights` holds the weight of one row of each class."""
+        # One temperature does not make a class's mean probability equal to its share, so the prior
+        # that probabilities carry is measured. One more row of each class, rightly predicted,
+        # stands for the classes that could not be held out.
+        own_prior = row_weights[codes] @ probabilities + row_weights
         n_classes = probabilities.shape[1]
         class_rows = np.bincount(codes, minlength=n_classes)
         order = np.random.default_rng(0).permutation(len(codes))
@@ -28,7 +34,7 @@ class HeldOutSample:
         )
         most = min(_MOST_ROWS, _MOST_CELLS // n_classes)
         kept = np.sort(order[np.argsort(turn, kind="stable")[:most]])
-        return cls(probabilities[kept].astype(np.float32), codes[kept], class_rows)
+        return cls(probabilities[kept].astype(np.float32), codes[kept], class_rows, own_prior)
 
     def weights(self, shares: np.ndarray, training_rows: np.ndarray) -> np.ndarray:
         """Return row weights that give the classes these `shares`.

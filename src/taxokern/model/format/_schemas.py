@@ -78,6 +78,7 @@ def _check_sample(sample: HeldOutSample) -> bool:
     return (
         _is_array(sample.probabilities, "f", n_rows, n_classes)
         and _is_array(sample.codes, "i", n_rows)
+        and _is_array(sample.own_prior, "f", n_classes)
         and bool(np.all((sample.codes >= 0) & (sample.codes < n_classes)))
     )
 
@@ -306,7 +307,12 @@ SCHEMAS = [
             class_totals held_out""",
         upgrade=_count_classes,
     ),
-    Schema("HeldOutSample", HeldOutSample, "probabilities codes class_rows", check=_check_sample),
+    Schema(
+        "HeldOutSample",
+        HeldOutSample,
+        "probabilities codes class_rows own_prior",
+        check=_check_sample,
+    ),
     Schema("ConceptDecider", MultilabelDecider, "names above thresholds precisions"),
     Schema("Readout", Readout, "weights offsets"),
     Schema("Suspects", Suspects, "names rows labels label_probabilities predicted probabilities"),

@@ -148,6 +148,8 @@ class Truth:
         stands for the depths below it, so the last depth is that of the classes.
         """
         tree, paths = self._tree, [self._tree.path(node) for node in self._tree.nodes]
+        if paths[0][0] != paths[1][0]:  # a root that was added is on no other path
+            paths[0] = ()
         ids: dict[tuple[Any, ...], int] = {}
         at_depth = np.full((len(paths), max(map(len, paths))), -1)
         for node, path in enumerate(paths):

@@ -151,7 +151,7 @@ class Multiclass(Task):
         probabilities = softmax(log_odds[tested], axis=1)
         novelty = novelty_score(held_out.scores[tested], len(problems.classes))
         decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
-        # Calibration weighs rows as the fit does, so the weights are part of the prior.
+        # Calibration weighs rows as the fit does, so the weights are part of its prior.
         of_a_class = all_codes >= 0
         decider.class_totals = np.bincount(
             all_codes[of_a_class], problems.costs[of_a_class, 0], len(problems.classes)
