@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +31,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
     ----------
     ps : sequence of float, default=(1, 1.125, 4/3, 2, inf)
     Cs : sequence of float, default=five values from 0.1 to 10
+        If an end of the default grid wins, a few values beyond it are tried too, so `C_` may lie
+        outside `Cs`. That is not done with ``metric="none"``.
     cv : int, splitter or iterable of (train, test), default=3
         A number gives shuffled, stratified folds that keep `groups` whole.
     taxonomy : Taxonomy, optional
@@ -82,9 +85,11 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Fit to one label per row, or to an (n, k) matrix of 0, 1 and NaN (unknown).
 
-        Rows with the same value in `groups`, such as one patient's, are held out together.
+        Rows with the same value in `groups`, such as one patient's, are held out together. So
+        are copies of a row, if `cv` is a number.
         """
         targets = selection.encode_targets(y)
+        groups = self._with_repeats(X, len(targets.matrix), groups)
         task, folds = (
             targets.task,
             selection.make_folds(self.cv, targets, groups, self.random_state),
@@ -97,11 +102,12 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
 
         searched = search(training, folds)
-        self.cv_scores_, cells = searched.cv_scores, searched.best_cells()
-        held_out = searched.at(cells, plan.held_out_rows)
+        self.cv_scores_ = searched.cv_scores
+        extend = np.array_equal(solver.Cs, DEFAULT_CS) and getattr(self, "metric", "") != "none"
+        cells, held_out = searched.choose(plan.held_out_rows, extend=extend)
         del searched  # it holds the whole grid
         held_out.warn_of_skipped()
-        self.p_, self.C_ = solver.ps[[i for i, _ in cells]], solver.Cs[[j for _, j in cells]]
+        self.p_, self.C_ = training.solver.values_at(cells)
         self.view_importances_, self.taxonomy_ = held_out.view_importances(), problems.tree
         self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
         self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
@@ -149,6 +155,13 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         """
         check_is_fitted(self)
         return self.suspects_.frame(top)
+
+    def _with_repeats(self, X: Any, n_rows: int, groups: Any) -> Any:
+        """Return `groups`, merged so that the copies of a row are in one group."""
+        if self._precomputed or not isinstance(self.cv, Integral):
+            return groups
+        X = self._read(X, reset=True)
+        return selection.groups_of_repeats(X, groups) if len(X) == n_rows else groups
 
     def _summarize(self) -> selection.Summary:
         nodes = selection.node_index(self.problem_names_, "node")

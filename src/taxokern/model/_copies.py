@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from taxokern._messages import warn
 from taxokern.exceptions import ReliabilityWarning
 from taxokern.features._internal import content_hashes
-from taxokern.selection._internal import group_codes
+from taxokern.selection._internal import group_codes, merge_groups
 
 
 def short_hashes(images: Sequence[Any], n_jobs: int | None) -> np.ndarray:
@@ -33,9 +31,7 @@ def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
         f"Copies of another training image: {len(copies):,} of {n_rows:,}, such as "
         f"{names[copies[0]]}, a copy of {names[original[copies[0]]]}. Copies stay in one fold."
     )
-    codes = group_codes(groups, n_rows)
-    links = sparse.csr_matrix((np.ones(n_rows), (codes, codes[original])), (n_rows, n_rows))
-    return connected_components(links, directed=False)[1][codes]
+    return merge_groups(group_codes(groups, n_rows), original)
 
 
 def count_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | None) -> int:

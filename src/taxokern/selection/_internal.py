@@ -13,6 +13,7 @@ from taxokern.selection._labels import (
 from taxokern.selection._learner import Assessment, DecidingMixin, Predictions, Summary
 from taxokern.selection._performance import Performance
 from taxokern.selection._priors import NAMED_PRIORS
+from taxokern.selection._repeats import groups_of_repeats, merge_groups
 from taxokern.selection._splits import (
     Fold,
     check_fold_count,

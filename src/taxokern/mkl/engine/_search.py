@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,9 @@ from taxokern.selection import _internal as selection
 _TIE = 1e-6
 _PILOT_PROBLEMS = 64
 _PILOT_TOL = 1e-2
+# What the largest C is multiplied by, or the smallest divided by, to look beyond the grid.
+_BEYOND = 10 ** np.array([0.5, 1, 1.5])
+_WORTHWHILE = 1e-3  # a smaller gain in the held-out score is the solver's noise
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,83 @@ class Search:
             self.training, FoldSolutions(self.training.problems, folds, solutions)
         )
 
+    def choose(self, max_rows: int, *, extend: bool) -> tuple[list[Cell], CrossValidated]:
+        """Return each problem's best grid point, and the folds' models there.
+
+        With `extend`, a problem whose best C is an end of the grid, which must be in rising order,
+        also tries values beyond that end. Those that win are appended to `training`'s grid, so the
+        search is then spent.
+        """
+        cells, Cs = self.best_cells(), self.training.solver.Cs
+        if not (extend and self.folds):
+            return cells, self.at(cells, max_rows)
+        if self.grid is None:
+            factors, by_fold = self._pilot_beyond(cells), None
+        else:
+            factors, by_fold = self._solve_beyond(cells, self.grid.at(cells))
+        chosen = Cs[[j for _, j in cells]] * factors
+        wider = np.r_[Cs, np.setdiff1d(chosen, Cs)]
+        if not np.array_equal(wider, self.training.solver.Cs):
+            self.training.set_Cs(wider)
+        cells = [(i, wider.tolist().index(C)) for (i, _), C in zip(cells, chosen, strict=True)]
+        return cells, CrossValidated(self.training, by_fold) if by_fold else self.at(
+            cells, max_rows
+        )
+
+    def _directions(self, cells: Sequence[Cell]) -> np.ndarray:
+        """Return 1 for a problem whose score still rises at the largest C, -1 at the smallest."""
+        last = len(self.training.solver.Cs) - 1
+        scores = _with_mean(self.cv_scores)
+        directions = np.array([(j == last) - (j == 0) for _, j in cells])
+        for k, (i, j) in enumerate(cells):
+            directions[k] *= scores[k, i, j] > scores[k, i, j - directions[k]] + _WORTHWHILE
+        return directions
+
+    def _solve_beyond(
+        self, cells: Sequence[Cell], at_ends: FoldSolutions
+    ) -> tuple[np.ndarray, FoldSolutions]:
+        """Return the best factor on each problem's C, and the folds' solutions with it."""
+        training, directions, n_problems = self.training, self._directions(cells), len(cells)
+        moving = np.flatnonzero(directions).tolist()
+        if not moving:
+            return np.ones(n_problems), at_ends
+        factors = np.r_[1, _BEYOND] ** directions[:, None]
+        tried = training.solver.values_at(cells)[1][:, None] * factors
+        Cs = np.unique(tried)
+        training.set_Cs(Cs)
+        steps = list(product(range(len(self.folds)), moving, range(1, factors.shape[1])))
+        jobs = [
+            Job(k, (cells[k][0], int(Cs.searchsorted(tried[k, step]))), *self.folds[fold])
+            for fold, k, step in steps
+        ]
+        by_step = [list(at_ends.solutions) for _ in factors.T]
+        converged = np.ones(factors.shape, bool)
+        for (fold, k, step), solved in zip(
+            steps, training.solve(jobs, "Trying more C"), strict=True
+        ):
+            by_step[step][fold * n_problems + k] = solved
+            converged[k, step] &= solved.gap.max() <= training.solver.tol
+        if at_ends.problems.compete:
+            converged[:] = converged.all(axis=0)
+        scores = np.hstack([replace(at_ends, solutions=s).cv_scores((1, 1))[:, 0] for s in by_step])
+        best = np.zeros(n_problems, int)
+        best[moving] = _first_best(np.where(converged, _with_mean(scores), -np.inf)[moving])
+        solutions = [by_step[step][n] for n, step in enumerate(np.tile(best, len(self.folds)))]
+        return factors[np.arange(n_problems), best], replace(at_ends, solutions=solutions)
+
+    def _pilot_beyond(self, cells: Sequence[Cell]) -> np.ndarray:
+        """Return a factor on each problem's C. The first fold tests the commonest grid point."""
+        (i, j), (train, test) = max(cells, key=cells.count), self.folds[0]
+        direction = (j == len(self.training.solver.Cs) - 1) - (j == 0)
+        if not direction:
+            return np.ones(len(cells))
+        bound, factors = self._pilot_solver, np.r_[1, _BEYOND[:2]] ** direction
+        further = replace(bound, ps=bound.ps[[i]], Cs=bound.Cs[i, j] * factors[None])
+        rows = np.arange(len(self.training.problems.matrix))
+        scores = self._pilot(further, rows, (train, selection.thinned(test, PILOT_ROWS)))
+        best = _first_best(np.nan_to_num(scores).mean(axis=0))[0]
+        return np.array([factors[best] if cell[1] == j else 1 for cell in cells])
+
     @cached_property
     def _steps_to_larger_C(self) -> int:
         """More rows can bear a larger C. So if the pilot saw a sample, its whole fold decides."""
@@ -183,6 +264,17 @@ def best_cells(
     ranked += ranked.mean(axis=0)
     good = ranked >= ranked.max(axis=1, keepdims=True) - _TIE
     return [cells[first] for first in good.argmax(axis=1)]
+
+
+def _with_mean(cv_scores: np.ndarray) -> np.ndarray:
+    """Return each problem's scores averaged with the mean over all problems, as in `best_cells`."""
+    scores = np.nan_to_num(cv_scores)
+    return (scores + scores.mean(axis=0)) / 2
+
+
+def _first_best(scores: np.ndarray) -> np.ndarray:
+    """Return, for each row, the first position whose score is about as good as the best."""
+    return (scores >= scores.max(axis=1, keepdims=True) - _WORTHWHILE).argmax(axis=1)
 
 
 def _first_folds(folds: list[selection.Fold], n_rows: int) -> list[selection.Fold]:

@@ -52,6 +52,10 @@ class Training:
         self._kernels: dict[bytes, TrainingKernels] = {}
         self._solvers: dict[bytes, BoundSolver] = {}
 
+    def set_Cs(self, Cs: np.ndarray) -> None:
+        """Change the grid's values of C, and keep the kernels."""
+        self.solver, self._solvers = self.solver.with_grid(self.solver.ps, Cs), {}
+
     def variant(self, solver: HingeSolver, view: int | None = None) -> "Training":
         """Return a training with another grid on the same kernels, or on one of them."""
         return Training(self.source, solver, self.n_jobs, self, view)

@@ -51,6 +51,10 @@ class HingeSolver:
     def with_grid(self, ps: Sequence[float] | np.ndarray, Cs: Sequence[float] | np.ndarray) -> Self:
         return replace(self, ps=np.array(ps, float), Cs=np.array(Cs, float))
 
+    def values_at(self, cells: Sequence[tuple[int, int]]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the p and the C of each of these grid points."""
+        return self.ps[[i for i, _ in cells]], self.Cs[[j for _, j in cells]]
+
     def bind(
         self, kernels: np.ndarray | Nystrom, n_varying: int, n_jobs: int | None
     ) -> GridSolver | LinearSolver:
