@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -16,6 +17,7 @@ _FIRST_COLUMNS = 8
 _SAMPLE_ROWS = _SAMPLE_COLUMNS = 500
 # So few different rows are the levels of a category, however many columns describe each.
 _FEWEST_ROWS = 20
+_NEGLIGIBLE = 1e-3  # a smaller fraction of copies cannot move a score, and groups are slow to deal
 
 
 def groups_of_repeats(X: Views, groups: Any) -> Any:
@@ -26,7 +28,7 @@ def groups_of_repeats(X: Views, groups: Any) -> Any:
     """
     original = _first_equal_rows(X)
     codes, distinct = group_codes(groups, len(X)), np.unique(original)
-    if len(distinct) < _FEWEST_ROWS or (codes == codes[original]).all():
+    if len(distinct) < _FEWEST_ROWS or np.mean(codes != codes[original]) < _NEGLIGIBLE:
         return groups
     merged = merge_groups(codes, original)
     if not merged.any() or _equal_by_chance(X, distinct):
@@ -85,6 +87,7 @@ def _equal_by_chance(X: Views, distinct: np.ndarray) -> bool:
     """Whether some two rows could well be equal, if each column were drawn independently."""
     rows = thinned(distinct, _SAMPLE_ROWS)
     log_pairs = 2 * np.log(len(X)) + np.log(10)  # the expected equal pairs, with a safety margin
+    seen = set()
     for name, block in X.blocks.items():
         sample = block[rows]
         filled = np.asarray((sample != 0).sum(axis=0)).ravel()
@@ -93,8 +96,12 @@ def _equal_by_chance(X: Views, distinct: np.ndarray) -> bool:
         if name in X.absent:
             values[X.absent[name][rows]] = np.nan
         for column in values.T:
-            shares = np.unique(column, return_counts=True)[1] / len(rows)
-            log_pairs += np.log(shares @ shares)
+            levels = pd.factorize(column, use_na_sentinel=False)[0]
+            if levels.max() == 1 and levels.tobytes() in seen:  # the second of two dummies
+                continue
+            seen.add(levels.tobytes())
+            counts = np.bincount(levels)
+            log_pairs += np.log(max(counts @ (counts - 1), 1) / (len(rows) * (len(rows) - 1)))
             if log_pairs < 0:
                 return False
     return True

@@ -22,7 +22,14 @@ from taxokern.kernels._internal import (
 )
 from taxokern.mkl._internal import HingeSolver, KernelSource, Sizes, Training, refit
 from taxokern.selection import average_precision
-from taxokern.selection._internal import Problems, Targets, encode_targets, group_codes, make_folds
+from taxokern.selection._internal import (
+    Problems,
+    Targets,
+    encode_targets,
+    group_codes,
+    groups_of_repeats,
+    make_folds,
+)
 from taxokern.views import Views
 
 _FOLDS = 3
@@ -123,7 +130,7 @@ def analyze(
         raise InputError(f"X has {len(X)} rows, but y has {len(targets.matrix)}.")
     if len(X) < _FEWEST_ROWS:
         raise InputError(f"An analysis needs at least {_FEWEST_ROWS} rows; there are {len(X)}.")
-    group_of = group_codes(groups, len(X))
+    group_of = group_codes(groups_of_repeats(X, groups), len(X))
     rows = _sample(X, targets, max_rows, max_memory, random_state, n_jobs)
     if len(rows) < len(X):
         X, targets = X[rows], targets.take(rows)

@@ -123,6 +123,7 @@ def compare(
     if not {PER_CLASS, ONE_P} & set(names):
         candidates = candidates[[p_name(p) in names for p in candidates]]
     solver = solver.with_grid(np.union1d(candidates, [np.inf]), np.unique(solver.Cs))
+    groups = selection.groups_of_repeats(X, groups)
     splits = make_splits(targets, groups, n_splits, test_size, cv, random_state)
     _warn_of_untested(targets, splits)
     plan = _plan(X, splits, solver, max_memory, n_jobs)
