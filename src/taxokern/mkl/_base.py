@@ -1,6 +1,5 @@
 """What the two MKL estimators share: their inputs, their final fit and their predictions."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -82,7 +81,10 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         return isinstance(self.views, str) and self.views == "precomputed"
 
     def _assess(self, X: Any) -> selection.Assessment:
-        scores = self._problem_scores(X)
+        X, parts = self._read_new(X), [np.empty((0, len(self.intercept_)))]
+        for stack in self.kernels_.stacks(X):
+            parts.append(contributions(stack, self.dual_coef_, self.kernel_weights_).sum(axis=2))
+        scores = np.concatenate(parts) + self.intercept_
         is_binary = scores.shape[1] < len(self.classes_)
         return selection.Assessment.of_scores(scores[:, 0] if is_binary else scores)
 
@@ -95,18 +97,12 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
             view_families=dict(zip(self.view_names_, self.view_families_, strict=True)),
         )
 
-    def _view_scores(self, X: Any) -> Iterator[np.ndarray]:
-        """Yield what each view adds to each problem's score, (n_chunk, k, M), chunk by chunk."""
+    def _read_new(self, X: Any) -> Any:
+        """Return rows to predict, as `kernels_` takes them."""
         check_is_fitted(self)
         if isinstance(self.kernels_, ViewKernels):
             self.kernels_.n_jobs = self.n_jobs  # it may have been set since the fit
-        yield np.empty((0, *self.kernel_weights_.shape))
-        for chunk in self.kernels_.stacks(self._read(X, reset=False)):
-            yield contributions(chunk, self.dual_coef_, self.kernel_weights_)
-
-    def _problem_scores(self, X: Any) -> np.ndarray:
-        scores = [terms.sum(axis=2) for terms in self._view_scores(X)]
-        return np.concatenate(scores) + self.intercept_
+        return self._read(X, reset=False)
 
     def _read(self, X: Any, *, reset: bool) -> Any:
         """Return any of the three forms of input as `kernels_` takes it."""

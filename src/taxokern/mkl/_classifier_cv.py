@@ -1,6 +1,6 @@
 """lp-norm MKL that chooses p and C, and gives probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -11,8 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
+from taxokern.mkl._absent_views import HeldOutViews
 from taxokern.mkl._base import BaseMKL
-from taxokern.mkl.engine._refit import refit
+from taxokern.mkl._novelty import NoveltyLearner
+from taxokern.mkl._rows import Rows, patterns_of
+from taxokern.mkl.engine._refit import contributions, refit
 from taxokern.mkl.engine._search import search
 from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.selection import _internal as selection
@@ -108,12 +111,21 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         del searched  # it holds the whole grid
         held_out.warn_of_skipped()
         self.p_, self.C_ = training.solver.values_at(cells)
-        self.view_importances_, self.taxonomy_ = held_out.view_importances(), problems.tree
+        novelty = NoveltyLearner(training, held_out.kernel_weights)
+        view_scores = held_out.view_scores(visit=novelty.hold_out)
+        self.view_importances_ = held_out.view_importances(view_scores)
+        self.taxonomy_ = problems.tree
         self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
         self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
         group_of = selection.group_codes(groups, len(problems.matrix))
         self._performance = task.performance(held_out.scores, self.readout_, group_of)
-        self._set_fitted(training, *refit(training, cells))
+        (expansion,) = refit(training, cells)
+        self.held_out_views_ = None
+        if self.missing == "impute" and not self._precomputed:
+            self.held_out_views_ = HeldOutViews.of(held_out, view_scores, expansion)
+        self.novelty_, kept = novelty.finish(expansion.columns, self.decider_)
+        self.support_columns_ = np.searchsorted(kept, expansion.columns)
+        self._set_fitted(training, replace(expansion, columns=kept))
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -127,8 +139,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         "baseline", holds the rest, so that a row adds up to that class's `decision_function`.
         With two classes that is the log-odds of the one against the other.
         """
-        terms = np.concatenate(list(self._view_scores(X)))
-        classes, own = self.classes_.tolist(), self.readout_(terms.sum(axis=2) + self.intercept_)
+        terms, own, _ = map(np.concatenate, zip(*self._chunks(X), strict=True))
+        classes = self.classes_.tolist()
         if label is None:
             chosen = self.decider_.calibrated(own)[0][:, : len(classes)].argmax(axis=1)
         elif label in classes:
@@ -137,7 +149,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             raise InputError(f"{label!r} is not one of the classes, {listed(classes)}.")
 
         picked = self.decider_.coefficients(own, chosen)
-        by_view = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms - self.view_means_)
+        by_view = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms)
         return pd.DataFrame(
             np.column_stack([by_view, np.sum(picked * own, axis=1) - by_view.sum(axis=1)]),
             selection.node_index([classes[code] for code in chosen], "label"),
@@ -178,8 +190,43 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         )
 
     def _assess(self, X: Any) -> selection.Assessment:
-        raw = self._problem_scores(X)
-        scores, probabilities = self.decider_.calibrated(self.readout_(raw))
-        return selection.Assessment(
-            scores, probabilities, selection.novelty_score(raw, len(self.classes_))
+        chunks = (chunk[1:] for chunk in self._chunks(X))
+        log_odds, signs = map(np.concatenate, zip(*chunks, strict=True))
+        novelty_scores = signs[:, 0] if self.novelty_ is None else self.novelty_.scores(signs)
+        return selection.Assessment(*self.decider_.calibrated(log_odds), novelty_scores)
+
+    def _chunks(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the views' centred contributions (n, k, M), log-odds, and signs of novelty."""
+        X, sample, readout = self._read_new(X), self.held_out_views_, self.readout_
+        coef, weights, start = self.dual_coef_, self.kernel_weights_, 0
+        if self.novelty_ is not None:  # the kernels hold its rows beside the support vectors
+            n_kept = len(np.union1d(self.support_columns_, self.novelty_.reference.columns))
+            coef = np.zeros((len(coef), n_kept, *coef.shape[2:]), coef.dtype)
+            coef[:, self.support_columns_] = self.dual_coef_
+        baseline, corrections = self.intercept_ + self.view_means_.sum(axis=1), {}
+        n_signs = 1 if self.novelty_ is None else 1 + len(self.novelty_.centres)
+        yield (
+            np.empty((0, *weights.shape)),
+            np.empty((0, len(readout.offsets))),
+            np.empty((0, n_signs)),
         )
+
+        read = None
+        for stack in self.kernels_.stacks(X):
+            read = read or Rows.of(self.kernels_, X)  # after the kernels have checked X
+            rows, start = read.take(slice(start, start + len(stack))), start + len(stack)
+            unweighted = contributions(stack, coef, np.ones(1))
+            terms = unweighted * weights - self.view_means_
+            offsets = np.tile(readout(baseline), (len(stack), 1))
+            for absent, some in patterns_of(rows.absent):
+                if sample is not None and absent.any():
+                    if (key := absent.tobytes()) not in corrections:
+                        corrections[key] = sample.recalibrate(absent, readout, weights)
+                    new_weights, offsets[some] = corrections[key]
+                    terms[some] = (unweighted[some] - sample.centres) * new_weights
+            if self.novelty_ is None:
+                raw = terms.sum(axis=2) + baseline
+                signs = selection.novelty_score(raw, len(self.classes_))[:, None]
+            else:
+                signs = self.novelty_.reference.signs(stack, rows)
+            yield terms, terms.sum(axis=2) @ readout.weights.T + offsets, signs

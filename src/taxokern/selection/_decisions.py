@@ -107,7 +107,11 @@ class Decider:
         if not len(truth):
             return
         self.accuracies = self._accuracies(probabilities, codes, np.ones(len(codes)))
-        levels = np.linspace(0, 1, min(len(truth), _QUANTILES))
+        self.learn_novelty(novelty_scores)
+
+    def learn_novelty(self, novelty_scores: np.ndarray) -> None:
+        """Learn which scores are usual, from those of held-out rows of known classes."""
+        levels = np.linspace(0, 1, min(len(novelty_scores), _QUANTILES))
         self.novelty_quantiles = np.quantile(novelty_scores, levels)
 
     def calibrated(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """What the folds' models show on the rows that they did not see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -38,21 +39,41 @@ class CrossValidated:
         nothing = np.zeros((len(self.by_fold.problems.names), len(self.scores.rows), 0))
         return 1 - self._losses(nothing)[:, 0]
 
-    def view_importances(self) -> np.ndarray:
+    @cached_property
+    def kernel_weights(self) -> np.ndarray:
+        """The kernel weights of the folds' models, (n_folds, k, M)."""
+        folds = map(self.by_fold.of_fold, range(len(self.by_fold.folds)))
+        return np.array([[solution.weights[0, 0] for solution in fold] for fold in folds])
+
+    def view_scores(
+        self, visit: Callable[[np.ndarray, np.ndarray], None] | None = None
+    ) -> list[np.ndarray]:
+        """Return, by fold, each view's centred score before its kernel weight, (k, t, M).
+
+        `visit` gets each fold's training and test rows while its kernels are in memory.
+        """
+        parts = []
+        for fold, (train, test) in enumerate(self.by_fold.folds):
+            coef = dual_coefficients(self.by_fold.of_fold(fold), len(self.by_fold.problems.matrix))
+            parts.append(self.training.bound_solver(train).view_scores(coef, train, test))
+            if visit is not None:
+                visit(train, test)
+        return parts
+
+    def view_importances(self, view_scores: list[np.ndarray] | None = None) -> np.ndarray:
         """Return the rise in log loss when a view's contribution is taken out, (k, M).
 
         The unit is the problem's entropy: the loss of always predicting its base rate.
         """
-        n_rows, n_problems = self.by_fold.problems.matrix.shape
-        parts = []
-        for fold, (train, test) in enumerate(self.by_fold.folds):
-            solutions = self.by_fold.of_fold(fold)
-            coef = dual_coefficients(solutions, n_rows)
-            parts.append(self.training.bound_solver(train).view_scores(coef, train, test))
-            parts[-1] *= np.array([solution.weights[0, 0] for solution in solutions])[:, None]
+        parts = self.view_scores() if view_scores is None else view_scores
         if not parts:
-            return np.full((n_problems, len(self.training.kernels().views)), np.nan)
-        losses = self._losses(np.concatenate(parts, axis=1))
+            shape = len(self.by_fold.problems.names), len(self.training.kernels().views)
+            return np.full(shape, np.nan)
+        contributions = np.concatenate(parts, axis=1)
+        for fold, weights in enumerate(self.kernel_weights):
+            start = np.searchsorted(self.scores.fold_of, fold)
+            contributions[:, start : start + parts[fold].shape[1]] *= weights[:, None]
+        losses = self._losses(contributions)
         return losses[:, 1:] - losses[:, :1]
 
     def warn_of_skipped(self) -> None:

@@ -22,6 +22,7 @@ class Expansion:
     kernel_weights: np.ndarray  # (k, M)
     intercept: np.ndarray  # (k,)
     view_means: np.ndarray  # (k, M): each view's mean contribution on the training rows
+    view_centres: np.ndarray  # (k, M): the same before the kernel weights
     gap: np.ndarray  # (k,)
     n_iter: np.ndarray  # (k,)
 
@@ -52,12 +53,24 @@ def refit(training: Training, *choices: Sequence[Cell]) -> list[Expansion]:
         intercept[problems.excluded] = _NEVER
         coef = dual_coefficients(solutions, len(rows))
         support, coef, mean_kernel = training.bound_solver(rows).expansion(coef)
-        means, columns = contributions(mean_kernel[None], coef, weights)[0], support
+        centres, columns = contributions(mean_kernel[None], coef, np.ones(1))[0], support
+        means = centres * weights
         if isinstance(kernels.values, Nystrom):
             columns = np.arange(len(support))
             intercept -= means.sum(axis=1)  # the solver's features were centred
         expansions.append(
-            Expansion(support, columns, kernels.views, coef, weights, intercept, means, gap, n_iter)
+            Expansion(
+                support,
+                columns,
+                kernels.views,
+                coef,
+                weights,
+                intercept,
+                means,
+                centres,
+                gap,
+                n_iter,
+            )
         )
     return expansions
 

@@ -30,6 +30,7 @@ from taxokern.kernels._internal import (
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import Whitening
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
+from taxokern.mkl._internal import HeldOutViews, Novelty, Reference
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
 from taxokern.model.format._schema import Schema
@@ -204,9 +205,17 @@ SCHEMAS = [
         MKLClassifierCV,
         parameters=f"ps Cs cv taxonomy background {_MKL_PARAMETERS}",
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
-            blend_ decider_ suspects_ performance->_performance""",
-        defaults={"performance": None},
+            blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
+            held_out_views_""",
+        defaults=dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
         upgrade=_forget_weighted_prior,
+    ),
+    Schema("Novelty", Novelty, "reference wildness_limit centres factors sample"),
+    Schema("Reference", Reference, "columns known view_weights coef ceilings view_blocks moments"),
+    Schema(
+        "HeldOutViews",
+        HeldOutViews,
+        "view_scores fold_weights fold_of absent learned baseline labels costs log_priors centres",
     ),
     # taxokern.kernels
     Schema(
