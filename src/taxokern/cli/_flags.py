@@ -103,8 +103,16 @@ _LEARNER = {
     "--cv": _flag("N", "Cross-validation folds. Default: 3, or 4 for tom.", min=2),
     "--background": _flag("CLASS", "A label for rows that belong to no class, such as empty."),
     "--attributes": _flag("FILE", "Learn the attributes in this table, and classify by them."),
-    "--metric": _flag(None, "For tom: full (default), or diagonal, which selects features."),
+    "--metric": _flag(
+        None,
+        "The distance that is learned: diagonal weighs columns, and full their combinations too. "
+        "Default: auto, the best for each view; full for tom, where diagonal selects features.",
+    ),
     "--rule": _flag(None, "For tom: soft (default) gives probabilities; paper does not."),
+    "--class-weight": _flag(
+        "balanced|CLASS=W", "Make all classes count equally, or one count W times; repeatable."
+    ),
+    "--use-unlabelled": _flag(None, "Also learn the metrics from rows that have no label."),
 }
 _MKL = {
     "-p": _flag("P,...", "Norms to try, such as 1,4/3,inf: 1 picks few views, inf averages all."),

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from taxokern.exceptions import InputError
+from taxokern.exceptions import InputError, InputWarning
 from taxokern.views import Views
 
 Labels: TypeAlias = np.ndarray | pd.DataFrame
@@ -43,6 +43,8 @@ class Dataset:
     _label_separator: str | None = field(default=None, repr=False, kw_only=True)  # for the model
     # Sentences on how the files were read, which the command line prints.
     _notes: list[str] = field(default_factory=list, repr=False, kw_only=True)
+    # The items that were left out for lack of a label.
+    _unlabelled: "Dataset | None" = field(default=None, repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -59,6 +61,23 @@ class Dataset:
             y=None if self.y is None else take_labels(self.y, kept),
             groups=None if self.groups is None else self.groups[kept],
         )
+
+
+class UnlabelledWarning(InputWarning):
+    """Items were left out for lack of a label."""
+
+
+def take_labelled(dataset: Dataset, rows: Sequence[int] | np.ndarray) -> Dataset:
+    """Return the dataset of the rows at these positions, with the others as `_unlabelled`."""
+    others = np.setdiff1d(np.arange(len(dataset)), rows)
+    if not len(others):
+        return dataset.take(rows)
+    aside = Dataset(dataset.items, dataset.X).take(others)
+    if (earlier := dataset._unlabelled) is not None:
+        parts: Any = earlier.X, aside.X
+        X = Views.concatenate(parts) if isinstance(aside.X, Views) else [*parts[0], *parts[1]]
+        aside = Dataset(earlier.items + aside.items, X)
+    return replace(dataset.take(rows), _unlabelled=aside)
 
 
 def take_labels(y: Labels, rows: Sequence[int] | np.ndarray) -> Labels:

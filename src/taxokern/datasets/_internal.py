@@ -1,5 +1,6 @@
 """What other packages may import beside the public names. It can change in any release."""
 
+from taxokern.datasets._dataset import UnlabelledWarning
 from taxokern.datasets._options import kind_of, name_and_path, options_of
 from taxokern.datasets._read import read_batches
 from taxokern.datasets.arrays._kernels import read_new_kernels, read_training_kernels

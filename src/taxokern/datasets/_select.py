@@ -28,10 +28,16 @@ def select_rows(dataset: Dataset, ids: Ids | bool, options: Options) -> Dataset:
         wanted = {dataset.items[i] for i in listed_items(listing, ids)}
     dataset = with_labels(dataset, ids, options)
     if wanted is not None:
-        dataset = dataset.take([i for i, item in enumerate(dataset.items) if item in wanted])
+        dataset = _only(dataset, wanted)
+        if dataset._unlabelled is not None:
+            dataset._unlabelled = _only(dataset._unlabelled, wanted) or None
     if ids.kind <= Kind.ROW_NUMBERS:
         return dataset
     names = (
         [ids.aliases.get(item, item) for item in dataset.items] if ids.aliases else dataset.items
     )
     return with_repeats_grouped(dataset, names, ids, "give each row its own id", options)
+
+
+def _only(dataset: Dataset, wanted: set[str]) -> Dataset:
+    return dataset.take([i for i, item in enumerate(dataset.items) if item in wanted])

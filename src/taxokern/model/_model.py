@@ -108,6 +108,7 @@ class Model(ClassifierMixin, BaseEstimator):
         items: Sequence[str] | None = None,
         sample_weight: Any = None,
         groups: Any = None,
+        unlabelled: Any = None,
         **row_params: Any,
     ) -> Self:
         """Learn the codebooks and the attributes, if there are any, and then the learner.
@@ -120,6 +121,8 @@ class Model(ClassifierMixin, BaseEstimator):
             The rows' names, for `items_`. By default the images' paths, or numbers from 1.
         sample_weight, groups, **row_params : arrays of shape (n_rows,), optional
             For the learner's `fit`. Copies of an image join one group.
+        unlabelled : like X, optional
+            More rows, without labels, from which the learner learns its metrics.
         """
         row_params |= {"sample_weight": sample_weight, "groups": groups}
         row_params = {name: value for name, value in row_params.items() if value is not None}
@@ -132,6 +135,8 @@ class Model(ClassifierMixin, BaseEstimator):
         learner = clone(self._learner())
         if takes_kernels(learner) and not (self.features is None and self.attributes is None):
             raise InputError("Precomputed kernels go with neither features nor attributes.")
+        if unlabelled is not None:
+            _check_unlabelled(unlabelled, X, learner)
         taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
         background = background_of(learner)
         check_holds_labels(taxonomy, y, background)  # fails before the long work
@@ -159,6 +164,8 @@ class Model(ClassifierMixin, BaseEstimator):
             inputs = attributes.fit_transform(X, y, **taken)
         if groups is not None and has_fit_parameter(learner, "groups"):
             row_params["groups"] = groups
+        if unlabelled is not None and len(more := _readable(unlabelled, features)):
+            row_params["unlabelled"] = more if attributes is None else attributes.transform(more)
         self.learner_ = learner.fit(inputs, y, **row_params)
         self.features_, self.attributes_ = features, attributes
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
@@ -297,6 +304,22 @@ def _requests_of(learner: Any, method: str, names: list[str]) -> dict[str, bool 
         return dict.fromkeys(routing.consumes(method, names), True)
     requests = getattr(routing, method).requests
     return {name: request for name, request in requests.items() if request is not None}
+
+
+def _check_unlabelled(unlabelled: Any, X: Any, learner: Any) -> None:
+    if not has_fit_parameter(learner, "unlabelled"):
+        message = f"{type(learner).__name__} cannot learn from unlabelled rows. Leave them out."
+        raise InputError(message, option="unlabelled")
+    if isinstance(unlabelled, Views) != isinstance(X, Views):
+        message = "unlabelled must be of the same kind as X: both images, or both Views."
+        raise InputError(message, option="unlabelled")
+
+
+def _readable(X: Any, features: ImageFeatures | None) -> Views:
+    """Return the `Views` of those images or rows that have any features."""
+    views = X if features is None else features.transform(X)
+    readable = rows_with_features(views)
+    return views if readable.all() else views[readable]
 
 
 def takes_kernels(learner: Any) -> bool:

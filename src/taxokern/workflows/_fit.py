@@ -22,7 +22,7 @@ from taxokern.selection._internal import encode_targets
 from taxokern.views._internal import KERNELS, SCALES
 from taxokern.workflows import _reading
 from taxokern.workflows._images import counting_unreadable, make_extractor
-from taxokern.workflows._options import LearnerOptions, Method, Options
+from taxokern.workflows._options import LearnerOptions, Method, Metric, Options
 from taxokern.workflows._outputs import check_output
 from taxokern.workflows._taxonomies import TaxonomyBuilder
 
@@ -38,10 +38,13 @@ class MethodSpec:
     several_taxonomies: bool = False
 
 
-_SVM = ("p", "C", "memory", "landmarks", "background")
+_SVM = ("p", "C", "memory", "landmarks", "background", "class_weight")
 METHODS = {
     Method.mkl: MethodSpec(
-        MKLClassifierCV, (*_SVM, "kernel", "scale"), multilabel=True, precomputed=True
+        MKLClassifierCV,
+        (*_SVM, "kernel", "scale", "metric", "use_unlabelled"),
+        multilabel=True,
+        precomputed=True,
     ),
     Method.tom: MethodSpec(TreeOfMetricsCV, ("metric", "rule")),
     Method.forest: MethodSpec(KernelForest, _SVM, several_taxonomies=True),
@@ -53,7 +56,9 @@ def make_learner(options: Options) -> Any:
     learner, precomputed = options.learner, options.reading.precomputed
     method = METHODS[learner.method]
     if precomputed:
-        learner.refuse(_reading.NEEDS_FEATURES, "attributes")
+        learner.refuse(_reading.NEEDS_FEATURES, "attributes", "use_unlabelled")
+        if learner.metric in (Metric.diagonal, Metric.full):
+            learner.refuse(_reading.NEEDS_FEATURES, "metric")
         if not method.precomputed:
             raise InputError(
                 f"--method {learner.method} {_reading.NEEDS_FEATURES}.", option="--method"
@@ -63,15 +68,51 @@ def make_learner(options: Options) -> Any:
             takers = [key for key, other in METHODS.items() if name in other.options]
             if takers and learner.method not in takers:
                 group.refuse(f"applies only to --method {' or '.join(takers)}", name)
+    if learner.metric == Metric.none:
+        learner.refuse("shapes the metrics, but --metric none learns none", "use_unlabelled")
     parameters = {
         "cv": learner.cv,
         "background": learner.background,
-        "metric": learner.metric and learner.metric.value,
+        "metric": _metric(learner),
+        "class_weight": _class_weight(learner.class_weight or []),
         "rule": learner.rule and learner.rule.value,
         "views": "precomputed" if precomputed else None,
     }
     given = {name: value for name, value in parameters.items() if value is not None}
     return method.learner(**given, **learning_parameters(options))
+
+
+def takes_unlabelled(options: Options) -> bool:
+    """Return whether --use-unlabelled goes with the other options."""
+    learner = options.learner
+    is_offered = "use_unlabelled" in METHODS[learner.method].options
+    return is_offered and learner.metric != Metric.none and not options.reading.precomputed
+
+
+def _metric(learner: LearnerOptions) -> str | None:
+    if learner.method == Method.tom and learner.metric == Metric.none:
+        message = "--method tom always learns metrics. Give --metric full or diagonal."
+        raise InputError(message, option="--metric")
+    return None if learner.metric in (None, Metric.auto) else str(learner.metric)
+
+
+def _class_weight(values: list[str]) -> str | dict[str, float] | None:
+    if set(values) <= {"balanced"}:
+        return "balanced" if values else None
+    weights: dict[str, float] = {}
+    for value in values:
+        name, _, number = value.rpartition("=")
+        try:
+            weight = float(Fraction(number))
+        except (ValueError, ArithmeticError):
+            weight = -1
+        if not name or weight < 0 or weights.setdefault(name, weight) != weight:
+            raise InputError(
+                f"--class-weight {value}: give either balanced, or CLASS=WEIGHT once for each "
+                "class that you weigh, with a number of 0 or more, such as rare=5.",
+                option="--class-weight",
+            )
+    return weights
 
 
 def learning_parameters(options: Options) -> dict[str, Any]:
@@ -143,12 +184,16 @@ def fit_model(
         raise InputError(message, option="--taxonomy")
     extractor = make_extractor(options)
 
-    dataset, metadata = _reading.read_data(data, options.reading)
-    check_output(output, _reading.input_files(data, options, dataset))
-    needed_by = _needs_single_labels(options.learner, builder.sources)
-    dataset = _reading.with_background(dataset, options.learner.background or [])
-    dataset = _reading.with_labels_for(dataset, needed_by)
+    wanted = options.learner.use_unlabelled
+    with _reading.noting_unlabelled(used=wanted, usable=takes_unlabelled(options)):
+        dataset, metadata = _reading.read_data(data, options.reading)
+        check_output(output, _reading.input_files(data, options, dataset))
+        needed_by = _needs_single_labels(options.learner, builder.sources)
+        dataset = _reading.with_background(dataset, options.learner.background or [])
+        dataset = _reading.with_labels_for(dataset, needed_by)
+    unlabelled = _reading.unlabelled_rows(dataset) if wanted else None
     on_read(dataset)
+    dataset._unlabelled = None  # they may be many more than the labelled rows
     _check_labels(dataset, options.learner)
     attributes = None
     if path := options.learner.attributes:
@@ -167,7 +212,9 @@ def fit_model(
         metadata=metadata,
     )
     with counting_unreadable():
-        model.fit(dataset.X, dataset.y, items=dataset.items, groups=dataset.groups)
+        model.fit(
+            dataset.X, dataset.y, items=dataset.items, groups=dataset.groups, unlabelled=unlabelled
+        )
     if model.features_ is not None:
         # Whoever loads the model must not get a guess for an image that was never read.
         model.features_.set_params(on_error="raise")
@@ -193,6 +240,13 @@ def _check_labels(dataset: Dataset, options: LearnerOptions) -> None:
         raise InputError(
             "Training needs at least two classes. Add rows of another class, or give the labels "
             "with --labels."
+        )
+    weights = _class_weight(options.class_weight or [])
+    if isinstance(weights, dict) and (absent := [name for name in weights if name not in classes]):
+        raise InputError(
+            f"--class-weight: no row is labelled {listed(absent)}. "
+            f"The labels are {listed(classes)}.",
+            option="--class-weight",
         )
     if encode_targets(dataset.y).task.multilabel:
         return

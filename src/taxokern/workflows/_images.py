@@ -59,6 +59,12 @@ def describe_backbones(extractor: ImageFeatures | None) -> list[str]:
     return [part.pretrained for part in parts if part.pretrained]
 
 
+def learns_from_labels(extractor: ImageFeatures | None) -> bool:
+    """Return whether a fitted `extractor` has a codebook that saw the labels."""
+    parts = [] if extractor is None else extractor.extractors_
+    return any(part.learns_from == "labels" for part in parts)
+
+
 @contextmanager
 def counting_unreadable() -> Iterator[None]:
     """Count the warnings about unreadable images, and give their number in a last warning."""

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
     from taxokern.workflows._demo import Demo
     from taxokern.workflows._features import write_features
     from taxokern.workflows._fit import fit_model
-    from taxokern.workflows._images import describe_backbones
+    from taxokern.workflows._images import describe_backbones, learns_from_labels
+    from taxokern.workflows._next_steps import next_steps
     from taxokern.workflows._predict import evaluate_model, find_similar, predict_rows
     from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
     from taxokern.workflows._studies import analyze_views, compare_methods
@@ -22,7 +23,8 @@ _NAMES = {
     "_demo": ["Demo"],
     "_features": ["write_features"],
     "_fit": ["fit_model"],
-    "_images": ["describe_backbones"],
+    "_images": ["describe_backbones", "learns_from_labels"],
+    "_next_steps": ["next_steps"],
     "_predict": ["evaluate_model", "find_similar", "predict_rows"],
     "_reading": ["class_sizes", "describe_reading", "row_noun"],
     "_studies": ["analyze_views", "compare_methods"],

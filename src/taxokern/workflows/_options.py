@@ -11,7 +11,7 @@ from typing import Any
 from taxokern.exceptions import InputError
 
 Method = StrEnum("Method", ["mkl", "tom", "forest"])
-Metric = StrEnum("Metric", ["full", "diagonal"])
+Metric = StrEnum("Metric", ["auto", "none", "diagonal", "full"])
 Rule = StrEnum("Rule", ["soft", "paper"])
 Unmatched = StrEnum("Unmatched", ["error", "root"])
 Choose = StrEnum("Choose", ["probable", "similar"])
@@ -30,6 +30,15 @@ class Group:
         """Return the options that differ from their defaults."""
         values = vars(self)
         return {f.name: values[f.name] for f in fields(self) if values[f.name] != f.default}
+
+    def words(self, *names: str) -> list[str]:
+        """Return the command-line words that give these options, by default all of them."""
+        words = []
+        for name, given in self.given().items():
+            for value in given if isinstance(given, list) else [given]:
+                if name in names or not names:
+                    words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
+        return words
 
     def refuse(self, reason: str, *names: str) -> None:
         """Raise if one of `names`, by default any option, was given. `reason` follows its flag."""
@@ -94,6 +103,8 @@ class LearnerOptions(Group):
     attributes: Path | None = None
     metric: Metric | None = None
     rule: Rule | None = None
+    class_weight: list[str] | None = None
+    use_unlabelled: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """Reading training data, and describing a dataset."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +13,12 @@ import pandas as pd
 from taxokern._messages import count, warn
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
+    UnlabelledWarning,
     options_of,
     read_training_kernels,
     with_single_labels,
 )
+from taxokern.model._internal import rows_with_features
 from taxokern.views import Views
 from taxokern.workflows._options import Options, ReadingOptions
 
@@ -79,6 +83,35 @@ def with_background(dataset: Dataset, background: Sequence[str]) -> Dataset:
     return replace(dataset, y=y.assign(**{name: empty.astype(float)}))
 
 
+@contextmanager
+def noting_unlabelled(*, used: bool, usable: bool) -> Iterator[None]:
+    """Drop the notices of rows without a label if those are `used`, or else say how to use them."""
+    show = warnings.showwarning
+
+    def show_with_advice(message: Warning | str, *details: Any, **more: Any) -> None:
+        if isinstance(message, UnlabelledWarning) and usable:
+            if used:
+                return
+            message = UnlabelledWarning(f"{message} To learn from them, add --use-unlabelled.")
+        show(message, *details, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_with_advice
+        yield
+
+
+def unlabelled_rows(dataset: Dataset) -> list[Path] | Views | None:
+    """Return the images or features that the labels left out, and note how many there are."""
+    X, noun = None if dataset._unlabelled is None else dataset._unlabelled.X, row_noun(dataset)
+    if isinstance(X, Views):
+        X = X[rows_with_features(X)]
+    if X is None or not len(X):
+        warn(f"--use-unlabelled has no effect, as every {noun} that was read has a label.")
+        return None
+    dataset._notes.append(f"Unlabelled: {count(len(X), noun)}, used only to learn the metrics.")
+    return X
+
+
 def reading_arguments(reading: ReadingOptions) -> dict[str, Any]:
     """Return the arguments of `read_dataset`."""
     arguments = asdict(reading) | {"label_column": reading.label_column or "label"}
@@ -105,7 +138,8 @@ def describe_reading(dataset: Dataset) -> list[str]:
 
 def input_files(data: list[str], options: Options, dataset: Dataset) -> list[Any]:
     """Return the files that were read for `dataset`, which no output may replace."""
-    return [*data, *options.files(), *image_paths(dataset)]
+    unlabelled = [] if dataset._unlabelled is None else image_paths(dataset._unlabelled)
+    return [*data, *options.files(), *image_paths(dataset), *unlabelled]
 
 
 def image_paths(dataset: Dataset) -> list[Path]:

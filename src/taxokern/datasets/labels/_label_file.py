@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed, warn
-from taxokern.datasets._dataset import Dataset
+from taxokern.datasets._dataset import Dataset, UnlabelledWarning, take_labelled
 from taxokern.datasets._options import Matcher, Options
 from taxokern.datasets.images._annotations import Annotations
 from taxokern.datasets.labels import _cells
@@ -48,8 +48,8 @@ def _without_unlabelled(dataset: Dataset) -> Dataset:
     lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
     if not has_label.any():
         raise InputError(f"No item has a label: those of {listed(lacking, 3)} are empty.")
-    warn(f"Left out {len(lacking)} items without a label: {listed(lacking, 3)}.")
-    return dataset.take(has_label)
+    warn(f"Left out {len(lacking)} items without a label: {listed(lacking, 3)}.", UnlabelledWarning)
+    return take_labelled(dataset, np.flatnonzero(has_label))
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def _attach_labels(dataset: Dataset, match: Matcher, options: Options) -> Datase
         any(part.multilabel for part in parts),
         separators.pop() if len(separators) == 1 else None,
     )
-    labelled = set_labels(dataset.take(kept), labels, options.needs_single_labels)
+    labelled = set_labels(take_labelled(dataset, kept), labels, options.needs_single_labels)
     if groups:
         labelled.groups = _cells.parse_groups(
             source, labelled.items, [groups.get(i, "") for i in kept]

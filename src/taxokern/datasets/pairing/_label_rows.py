@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from taxokern._messages import count, listed, warn
-from taxokern.datasets._dataset import Dataset
+from taxokern.datasets._dataset import Dataset, UnlabelledWarning
 from taxokern.datasets._options import Matcher, Options
 from taxokern.datasets.images._annotations import Annotations
 from taxokern.datasets.images._folders import IMAGE_SUFFIXES
@@ -296,4 +296,5 @@ def _check_matches(
 def warn_of_lacking(dataset: Dataset, matched: Collection[int], source: object) -> None:
     """Name the items whose positions are not among `matched`, as `source` has no row for them."""
     if lacking := [item for i, item in enumerate(dataset.items) if i not in matched]:
-        warn(f"Left out {len(lacking)} items without a row in {source}: {listed(lacking, 3)}.")
+        message = f"Left out {len(lacking)} items without a row in {source}: {listed(lacking, 3)}."
+        warn(message, UnlabelledWarning)

@@ -51,7 +51,10 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
                 columns[view] = kept
     if not views:
         raise InputError("Every column repeats the label, the id or the group. Add features.")
-    return replace(dataset, X=X.select(views, columns=columns))
+    if (aside := dataset._unlabelled) is not None:
+        assert isinstance(aside.X, Views)
+        aside = replace(aside, X=aside.X.select(views, columns=columns))
+    return replace(dataset, X=X.select(views, columns=columns), _unlabelled=aside)
 
 
 class _SourceColumns:

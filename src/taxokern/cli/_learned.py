@@ -1,0 +1,120 @@
+"""What `fit` prints about the views and features that a model relies on."""
+
+import math
+from collections import Counter
+from typing import TYPE_CHECKING, Any
+
+from taxokern._messages import count
+from taxokern.cli._console import percent, say, show_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from taxokern.mkl import MKLClassifierCV
+    from taxokern.model import Model
+    from taxokern.selection._internal import Summary
+
+_SHOWN = 3  # views or features for one class or node
+_MOST_LINES = 7  # of a table, without --verbose
+_LEAST_IMPORTANCE = 0.005
+
+
+def show_learned(model: "Model", verbose: bool) -> None:
+    """Print a short table of the views or the nodes; if `verbose`, all of them and each class."""
+    from taxokern.selection._internal import summary_of
+
+    summary, limit = summary_of(model), None if verbose else _MOST_LINES
+    if summary.view_importances is None:
+        _show_nodes(model, limit)
+        return
+    mkl = getattr(model.learner_, "learner_", model.learner_)  # a forest holds one
+    how = f"approximated from {mkl.n_landmarks_:,} landmark rows" if mkl.n_landmarks_ else "exact"
+    if verbose or mkl.n_landmarks_:
+        say(f"The kernels are {how}.\n")
+    if verbose:
+        _show_views_by_class(mkl)
+        say()
+    _show_views(summary, limit)
+
+
+def _show_views(summary: "Summary", limit: int | None) -> None:
+    """Print the views by their mean importance to the classes, with the metric that each got."""
+    assert summary.view_importances is not None
+    means = summary.view_importances.iloc[: len(summary.classes)].mean().clip(lower=0)
+    ranked, metrics = means.sort_values(ascending=False, kind="stable"), summary.view_metrics
+    rows = [[str(view), percent(mean), metrics.get(str(view), "")] for view, mean in ranked.items()]
+    show_table(["view", "importance", "metric" if metrics else ""], rows[:limit], "lrl")
+    if hidden := rows[limit or len(rows) :]:
+        kinds = Counter(metric for *_, metric in hidden if metric).most_common(2)
+        most = "".join(f"; {n:,} with {metric}" for metric, n in kinds)
+        say(f"and {len(hidden):,} more{most}. --verbose lists all.")
+
+
+def _show_views_by_class(mkl: "MKLClassifierCV") -> None:
+    """Print, per class and inner node, the views that its held-out predictions need most."""
+    from taxokern.taxonomy._internal import node_text
+
+    names, classes = [node_text(name) for name in mkl.problem_names_], mkl.classes_
+    if len(names) < len(classes):
+        names = [f"{classes[1]} against {classes[0]}"]
+    names[len(classes) :] = [f"{name} (inner)" for name in names[len(classes) :]]
+    rows = []
+    for k, name in enumerate(names):
+        views = _top_views(mkl.view_names_, mkl.view_importances_[k], mkl.kernel_weights_[k])
+        rows.append([name, f"{mkl.p_[k]:.4g}", f"{mkl.C_[k]:.3g}", *views[0]])
+        rows += [["", "", "", *view] for view in views[1:]]
+    say(f"Views that each class{' and inner node' * (len(names) > len(classes))} relies on")
+    show_table(["class", "p", "C", "view", "importance", "weight"], rows, "lrrlrr")
+    say("Importance: the rise in held-out log loss without the view, relative to a blind guess.")
+
+
+def _top_views(views: list[str], importances: Any, weights: Any) -> list[list[str]]:
+    if any(map(math.isnan, importances)):
+        return [["(too few rows to tell)", "", ""]]
+    ranked = sorted(zip(views, importances, weights, strict=True), key=lambda view: -view[1])
+    return [
+        [view, f"{importance:.1%}", f"{weight:.2f}"]
+        for view, importance, weight in ranked[:_SHOWN]
+        if importance >= _LEAST_IMPORTANCE
+    ] or [["(no single view matters)", "", ""]]
+
+
+def _show_nodes(model: "Model", limit: int | None) -> None:
+    """Print, per inner node, how well its children are told apart, and by what."""
+    from taxokern.taxonomy._internal import node_text
+
+    tom = model.learner_
+    view_weights = tom.view_weights()
+    # The components of an image's views have no meaning of their own; attributes do.
+    by_feature = model.features_ is None or model.attributes_ is not None
+    by_view = view_weights.shape[1] > 1 or not by_feature
+    selects = tom.metric == "diagonal"
+
+    rows = []
+    for node, views in view_weights.iloc[:limit].iterrows():
+        features = tom.selected_features(node)
+        row = {
+            "node": node_text(node),
+            "children": f"{len(tom.taxonomy_.children(node)):,}",
+            "accuracy": percent(tom.validation_accuracy_.get(node)),
+        }
+        if selects:
+            row["selected"] = f"{len(features):,} of {len(tom.feature_names_):,}"
+        if by_view:
+            row["views"] = _largest(views)
+        if by_feature:
+            row["features"] = _largest(features)
+        rows.append(row)
+    align = "lrr" + "r" * selects + "l" * (by_view + by_feature)
+    say("What tells each node's children apart")
+    show_table(list(rows[0]), [list(row.values()) for row in rows], align)
+    if n_hidden := len(view_weights) - len(rows):
+        say(f"and {count(n_hidden, 'more node')}. --verbose lists all.")
+    say("Accuracy: how often the node picks the right child, on the rows that it was tuned on.")
+    note = "" if selects else " A full metric uses the others too; --metric diagonal drops them."
+    say(f"Shown: the {_SHOWN} that contribute most to the node's distances.{note}")
+
+
+def _largest(weights: "pd.Series") -> str:
+    fractions = (weights[weights > 0] / weights.sum()).nlargest(_SHOWN)
+    return ", ".join(f"{name} {percent(value)}" for name, value in fractions.items()) or "(none)"
