@@ -48,6 +48,7 @@ def _show_views(summary: "Summary", limit: int | None) -> None:
         kinds = Counter(metric for *_, metric in hidden if metric).most_common(2)
         most = "".join(f"; {n:,} with {metric}" for metric, n in kinds)
         say(f"and {len(hidden):,} more{most}. --verbose lists all.")
+    say("Importance: the rise in held-out log loss without the view, relative to a blind guess.")
 
 
 def _show_views_by_class(mkl: "MKLClassifierCV") -> None:
@@ -65,7 +66,6 @@ def _show_views_by_class(mkl: "MKLClassifierCV") -> None:
         rows += [["", "", "", *view] for view in views[1:]]
     say(f"Views that each class{' and inner node' * (len(names) > len(classes))} relies on")
     show_table(["class", "p", "C", "view", "importance", "weight"], rows, "lrrlrr")
-    say("Importance: the rise in held-out log loss without the view, relative to a blind guess.")
 
 
 def _top_views(views: list[str], importances: Any, weights: Any) -> list[list[str]]:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _N_WEAKEST = 3
 _N_DOUBTFUL = 2
+_LEAST_SURE_SHARE = 1 / 3  # a model that is sure of fewer rows errs too often to judge labels
 
 
 def show_performance(model: "Model", learned_taxonomy: bool) -> None:
@@ -28,7 +29,7 @@ def show_performance(model: "Model", learned_taxonomy: bool) -> None:
     say(f"Held-out {summary.task.score_name}: {_with_interval(found.score)} on {rows}")
     if found.balanced is not None:
         say(f"Balanced (the mean over classes): {_with_interval(found.balanced)}")
-    say(f"These {noun}s also chose the settings, and the final model learned from them too.")
+    say(f"These {noun}s also chose the settings, so a test on new {noun}s may differ.")
     saw_labels = {
         "the codebooks": learns_from_labels(model.features_),
         "the taxonomy": learned_taxonomy,
@@ -69,10 +70,10 @@ def _show_doubtful(model: "Model", found: "Performance", noun: str) -> None:
     from taxokern.taxonomy._internal import node_text
 
     say()
-    if not found.n_sure:
-        say(f"Labels that look wrong: cannot tell, as the model was sure of no held-out {noun}.")
-        return
     sure, n_wrong = count(found.n_sure, noun), found.n_contradicted
+    if found.n_sure < _LEAST_SURE_SHARE * found.n_rows:
+        say(f"Labels that look wrong: cannot tell, as the model was sure of just {sure}.")
+        return
     say(f"Labels that look wrong: {n_wrong:,}, among the {sure} that the model was sure of.")
     for _, row in model.suspects(_N_DOUBTFUL).head(n_wrong).iterrows():
         label, predicted = node_text(row["label"]), node_text(row["predicted"])

@@ -29,7 +29,7 @@ class Comparison:
         "accuracy", "mean AP" or "mean AP (11-point)".
     baseline : str
     fit_method : str
-        The method that `MKLClassifierCV` and `taxokern fit` use without a taxonomy.
+        The method of ``MKLClassifierCV(metric="none")`` without a taxonomy.
     summary : DataFrame indexed by method
         mean, low, high, gain, gain_low, gain_high, p_value, verdict and, with a taxonomy,
         similarity. The 95% intervals and the test allow for the overlap of the splits, and

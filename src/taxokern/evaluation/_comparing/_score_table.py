@@ -177,7 +177,8 @@ def _verdicts(
         gain, low, high = (f"{100 * row[name]:+z.1f}" for name in ("gain", "gain_low", "gain_high"))
         sentences.append(
             f"Learning the weights as fit does ({fit_method}) changes the {metric} by {gain} "
-            f"points, with a 95% interval from {low} to {high}."
+            f"points, with a 95% interval from {low} to {high}. That is fit --metric none: by "
+            "default fit also learns a metric for each view, which this table leaves out."
         )
     return sentences + _steadiness(weights[weights["method"] == PER_CLASS])
 

@@ -49,6 +49,9 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
         "has_metrics": summary.feature_weights is not None,
         "galleries": _galleries(result, classes, thumbnails),
     }
+    if metrics := summary.view_metrics:
+        columns = {"View": ("text", metrics), "Metric and kernel": ("text", metrics.values())}
+        values["view_metrics"] = table(columns)
     if weights is not None:
         groups = {name: f"{name} (group)" for name in set(weights.index) - set(order)}
         values["weights"] = weight_map(weights.rename(groups), summary.view_families)
