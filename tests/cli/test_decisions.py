@@ -39,7 +39,7 @@ def animals(run):
 
 
 def test_an_unsure_answer_is_coarse(run):
-    out = run("fit", "train.csv", "--taxonomy", "ranks.csv", *QUICK).out
+    out = run("fit", "train.csv", "--taxonomy", "ranks.csv", *QUICK, "--verbose").out
     assert "pet (inner)" in out
     frame = read(run("predict", "m.tk", "test.csv", "--min-confidence", 0.8, "--top", 2))
     assert list(frame) == [
@@ -134,7 +134,7 @@ def test_a_forest_of_two_taxonomies(run):
 def test_multilabel_answers_and_ranking(run):
     write("train", ["cat", "hen", "owl"] * 20, ["cat|dog", "hen", "owl"] * 20)
     write("test", ["owl", "cat", "hen"], ["owl", "cat|dog", "hen"])
-    assert "bird (inner)" in run(*FIT).out
+    assert "bird (inner)" in run(*FIT, "--verbose").out
     labels = read(run("predict", "m.tk", "test.csv"))["label"]
     assert labels.tolist() == ["owl;bird", "cat;dog;pet", "hen;bird"]
     ranking = read(run("predict", "m.tk", "test.csv", "--rank", 2))

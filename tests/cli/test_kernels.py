@@ -59,7 +59,7 @@ def scores(run, *data):
 def test_tables_are_matched_by_id_in_any_order(run, expected):
     mixed = RNG.permutation
     kernels = table("rna", TRAIN, mixed(TRAIN)), table("protein", mixed(TRAIN), mixed(TRAIN))
-    assert " rna " in run(*FIT, *kernels, *LABELS).out
+    assert " rna " in run(*FIT, *kernels, *LABELS, "--verbose").out
     assert load("m.tk").learner_.view_weights().idxmax(axis=1).tolist() == ["rna"] * 3
     new = table("protein", TEST, mixed(EVERY)), table("rna", TEST, mixed(TRAIN))
     assert expected == scores(run, *new)

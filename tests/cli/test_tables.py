@@ -17,21 +17,23 @@ def fitted(run, table):
     return run("fit", "train.csv", *QUICK)
 
 
-def test_fit_prints_classes_first_and_views_last(fitted):
+def test_fit_prints_classes_first_and_a_command_last(fitted):
     lines = fitted.out.splitlines()
     assert lines[0] == "60 rows, 3 labels"
     assert [line.split() for line in lines[2:5]] == [
         [c, "20"] for c in ("007", "=cmd()", "[/bold]")
     ]
-    assert lines[-2].split()[:4] == ["[/bold]", "2", "1", "train"]
+    assert lines[-1].startswith("  taxokern evaluate ")
+    assert ["train"] in [line.split()[:1] for line in lines]
 
 
 def test_fit_names_the_informative_view(run, table):
     table.to_csv("a.csv", index=False)
     noise = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 300))).add_prefix("n")
     noise.assign(id=table["id"]).to_csv("b.csv", index=False)
-    out = run("fit", "signal=a.csv", "noise=b.csv", *QUICK).out
+    out = run("fit", "signal=a.csv", "noise=b.csv", *QUICK, "--verbose").out
     assert [line.split()[3] for line in out.splitlines() if " 2  1 " in line] == ["signal"] * 3
+    assert [line.split()[0] for line in out.splitlines() if " 2  1 " in line][-1] == "[/bold]"
 
 
 def test_options_reach_the_learner(run, table):

@@ -24,6 +24,14 @@ def image_model():
     return Model(quick_cv(), features=ImageFeatures(on_error="absent")).fit(IMAGES, Y)
 
 
+def test_unlabelled_rows_must_suit_the_learner_and_the_input():
+    X = Views({"a": RNG.normal(size=(12, 2))})
+    with pytest.raises(InputError, match="MKLClassifier cannot learn from unlabelled rows"):
+        Model(MKLClassifier()).fit(X, Y, unlabelled=X)
+    with pytest.raises(InputError, match="both images, or both Views"):
+        Model(quick_cv()).fit(X, Y, unlabelled=IMAGES)
+
+
 def test_images_and_their_views_give_the_same_answer(image_model):
     assert_array_equal(image_model.predict(IMAGES), Y)
     assert image_model.classes_.tolist() == ["dark", "light"]

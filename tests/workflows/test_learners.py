@@ -12,6 +12,7 @@ VALUES = {
     "background": (["mud"], "background", ["mud"]),
     "metric": (Metric.diagonal, "metric", "diagonal"),
     "rule": (Rule.paper, "rule", "paper"),
+    "class_weight": (["a=2"], "class_weight", {"a": 2}),
     "p": (["2,1", "3/2"], "ps", [1, 1.5, 2]),
     "C": (["3"], "Cs", [3]),
     "kernel": (["a=chi2"], "kernel", {"a": "chi2"}),
@@ -24,7 +25,7 @@ OF_MKL = {field.name for field in fields(MKLOptions)}
 
 def test_each_option_has_a_case():
     of_learner = {field.name for field in fields(LearnerOptions)}
-    assert (OF_MKL | of_learner) - set(VALUES) == {"method", "cv", "attributes"}
+    assert (OF_MKL | of_learner) - set(VALUES) == {"method", "cv", "attributes", "use_unlabelled"}
 
 
 @pytest.mark.parametrize("name", VALUES)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from taxokern._memory import budget_bytes
-from taxokern._messages import listed, warn
+from taxokern._messages import count, listed, warn
 from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures
@@ -18,7 +18,9 @@ from taxokern.features._internal import attributes_of
 from taxokern.metric import TreeOfMetricsCV
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model import KernelForest, Model, save
+from taxokern.model._internal import rows_with_features
 from taxokern.selection._internal import encode_targets
+from taxokern.views import Views
 from taxokern.views._internal import KERNELS, SCALES
 from taxokern.workflows import _reading
 from taxokern.workflows._images import counting_unreadable, make_extractor
@@ -191,7 +193,7 @@ def fit_model(
         needed_by = _needs_single_labels(options.learner, builder.sources)
         dataset = _reading.with_background(dataset, options.learner.background or [])
         dataset = _reading.with_labels_for(dataset, needed_by)
-    unlabelled = _reading.unlabelled_rows(dataset) if wanted else None
+    unlabelled = _unlabelled_rows(dataset) if wanted else None
     on_read(dataset)
     dataset._unlabelled = None  # they may be many more than the labelled rows
     _check_labels(dataset, options.learner)
@@ -220,6 +222,19 @@ def fit_model(
         model.features_.set_params(on_error="raise")
     save(model, output)
     return model
+
+
+def _unlabelled_rows(dataset: Dataset) -> list[Path] | Views | None:
+    """Return the images or features that the labels left out, and note how many there are."""
+    aside, noun = dataset._unlabelled, _reading.row_noun(dataset)
+    X = [] if aside is None else aside.X
+    if isinstance(X, Views):
+        X = X[rows_with_features(X)]
+    if not len(X):
+        warn(f"--use-unlabelled has no effect, as every {noun} that was read has a label.")
+        return None
+    dataset._notes.append(f"Unlabelled: {count(len(X), noun)}, used only to learn the metrics.")
+    return X
 
 
 def _needs_single_labels(options: LearnerOptions, taxonomies: list[str]) -> str | None:

@@ -18,7 +18,6 @@ from taxokern.datasets._internal import (
     read_training_kernels,
     with_single_labels,
 )
-from taxokern.model._internal import rows_with_features
 from taxokern.views import Views
 from taxokern.workflows._options import Options, ReadingOptions
 
@@ -98,18 +97,6 @@ def noting_unlabelled(*, used: bool, usable: bool) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.showwarning = show_with_advice
         yield
-
-
-def unlabelled_rows(dataset: Dataset) -> list[Path] | Views | None:
-    """Return the images or features that the labels left out, and note how many there are."""
-    X, noun = None if dataset._unlabelled is None else dataset._unlabelled.X, row_noun(dataset)
-    if isinstance(X, Views):
-        X = X[rows_with_features(X)]
-    if X is None or not len(X):
-        warn(f"--use-unlabelled has no effect, as every {noun} that was read has a label.")
-        return None
-    dataset._notes.append(f"Unlabelled: {count(len(X), noun)}, used only to learn the metrics.")
-    return X
 
 
 def reading_arguments(reading: ReadingOptions) -> dict[str, Any]:
