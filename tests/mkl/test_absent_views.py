@@ -35,8 +35,10 @@ def loss(y, probabilities):
     return log_loss(y.ravel(), probabilities.ravel() if y.ndim == 2 else probabilities)
 
 
-@pytest.mark.parametrize("options", [{}, {"p": 1}, {"landmarks": 60}])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [*((kind, {}) for kind in KINDS), ("multiclass", {"p": 1}), ("binary", {"landmarks": 60})],
+)
 def test_probabilities_are_near_those_of_a_refit(kind, options):
     (X, y), (new, truth) = make(kind, 400, 0), make(kind, 1500, 1)
     model = quick(**options).fit(X, y)

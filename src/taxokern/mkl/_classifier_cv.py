@@ -28,7 +28,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
 
     With one label per row, all classes get the p and C with the lowest held-out log loss. With
     multi-label data each label gets its own, chosen by its average precision and the mean over all
-    labels. `decision_function` gives calibrated log-odds.
+    labels. `decision_function` gives calibrated log-odds. With ``missing="impute"``, they are
+    calibrated again for the views that each row has.
 
     Parameters
     ----------
