@@ -162,7 +162,8 @@ class Truth:
             with suppress(InputError):  # a short path can be the tail of several longer ones
                 ranks[len(path)].add(tree.rank(path))
 
-        truth, given, found = at_depth[self._nodes[self._known]], at_depth[answers[self._known]], []
+        truth, given = at_depth[self._nodes[self._known]], at_depth[answers[self._known]]
+        found: list[dict[str, Any]] = []
         # Above the fork at which the classes part, every answer is right.
         for depth in range(len(paths[0]) + 1, at_depth.shape[1] + 1):
             labels, named = truth[:, depth - 1], given[:, depth - 1]
