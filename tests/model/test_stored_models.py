@@ -365,3 +365,13 @@ def test_an_array_that_claims_a_huge_shape_is_refused(tmp_path):
     path = signed(members_of("exact") | {"arrays/0.npy": header.getvalue()}, tmp_path / "m.tk")
     with pytest.raises(ValueError, match=r"damaged.*has only 128 bytes"):
         load(path)
+
+
+def test_the_prior_of_an_old_model_is_its_class_counts_unless_it_had_class_weights():
+    learner = load(FOLDER / "taxonomy.tk")
+    learner = getattr(learner, "learner_", learner)
+    decider = learner.decider_
+    assert_array_equal(decider.class_totals, decider.rows_below[decider.class_nodes])
+    schema = next(schema for schema in SCHEMAS if schema.name == "MKLClassifierCV")
+    weighted = schema.rebuild(schema.extract(learner) | {"class_weight": "balanced"}, 2)
+    assert weighted.decider_.class_totals is None

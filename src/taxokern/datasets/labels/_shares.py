@@ -13,16 +13,19 @@ _SHARES = ("share", "count", "prior", "proportion")
 
 
 def read_shares(path: Path) -> pd.Series:
-    """Return the numbers by label. The columns are found by name, or else there must be two."""
+    """Return the numbers by label. Without their usual names, labels come first."""
     table = read_table(path, Hints(names=(*_LABELS, *_SHARES)))
     labels, shares = table.find(*_LABELS), table.find(*_SHARES)
-    if len(table.columns) == 2:
-        labels = int(shares == 0) if labels is None else labels
+    if labels is None:
+        labels = int(shares == 0)
+    if shares is None and len(table.columns) == 2:
         shares = 1 - labels
-    if labels is None or shares is None:
+    if shares is None or len(table.columns) < 2:
         raise InputError(f"{path} needs two columns: label, and share or count.", option="prior")
     values = table.numbers([shares])[:, 0]
     if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 0))):
         place = table.where(int(wrong[0]), shares)
         raise InputError(f"{place}: give a share or a count of 0 or more.", option="prior")
-    return pd.Series(values, table.text(labels))
+    if "" in (names := table.text(labels)):
+        raise InputError(f"{table.where(names.index(''), labels)}: give a label.", option="prior")
+    return pd.Series(values, names)
