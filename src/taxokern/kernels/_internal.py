@@ -8,9 +8,10 @@ from taxokern.kernels._alignment import (
     target_alignment,
 )
 from taxokern.kernels._distances.histograms import Histograms
-from taxokern.kernels._from_views.block import BlockKernel
+from taxokern.kernels._from_views.block import BlockKernel, choose_kernel
 from taxokern.kernels._from_views.distance_cache import CachedRows, DistanceCache
-from taxokern.kernels._from_views.stack import ViewKernel, ViewKernels
+from taxokern.kernels._from_views.stack import TrainingRows, ViewKernel, ViewKernels
+from taxokern.kernels._metric import Metric
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
 from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks

@@ -22,6 +22,8 @@ class KernelType:
         Whether the kernel is ``exp(-distance / width)``. Otherwise it is the product itself.
     transform : callable, optional
         Applied to the distances or products first. A square root gives the Laplace kernel.
+    width : float
+        The default width, as a multiple of the mean distance between training rows.
     automatic : bool
         Whether ``kernel="auto"`` tries it. On a tie, the one earlier in the table wins.
     """
@@ -29,6 +31,7 @@ class KernelType:
     histograms: bool
     distance: bool
     transform: Callable[[np.ndarray], np.ndarray] | None = None
+    width: float = 1
     automatic: bool = False
 
 
@@ -36,6 +39,7 @@ KERNEL_TYPES = {
     "gaussian": KernelType(histograms=False, distance=True, automatic=True),
     "chi2": KernelType(histograms=True, distance=True, automatic=True),
     "linear": KernelType(histograms=False, distance=False),
+    "laplace": KernelType(histograms=False, distance=True, transform=np.sqrt, width=2),
     "intersection": KernelType(histograms=True, distance=False),
 }
 KERNELS = ("auto", *KERNEL_TYPES)

@@ -72,7 +72,7 @@ class BlockKernel:
         if mean < 1e-13:
             return False
         if self.width is None:
-            self.width = float(mean * self.magnitude)
+            self.width = float(self.kind.width * mean * self.magnitude)
         map_strips(lambda rows: self._to_kernel(out[rows]), len(out), n_jobs)
         return True
 
