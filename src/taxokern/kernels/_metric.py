@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from taxokern.kernels import _block_ops as ops
+from taxokern.kernels._strips import map_strips
 from taxokern.views._internal import Block
 
 
@@ -26,8 +28,17 @@ class Metric:
     kernel: str
     steps: list[Callable[[Block], Block]]
 
-    def __call__(self, block: Block) -> Block:
+    def transform(self, block: Block, n_jobs: int | None = 1) -> Block:
+        """Return the mapped rows, as float32.
+
+        They are mapped in strips, which bounds the memory, and rounds alike on a cluster.
+        """
+        parts = map_strips(lambda rows: self._map(block[rows]), block.shape[0], n_jobs)
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+    def _map(self, block: Block) -> Block:
+        # In double precision, so that a row's values hardly ever depend on its batch.
+        block = block.astype(np.float64)
         for step in self.steps:
             block = step(block)
-        # Steps work in double precision, so a row's values do not depend on its batch.
         return ops.with_values(block, ops.stored(block).clip(-1e30, 1e30).astype(np.float32))

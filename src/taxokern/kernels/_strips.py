@@ -81,6 +81,9 @@ def interleave(planes: np.ndarray, n_jobs: int | None) -> np.ndarray:
         for row in range(rows.start, rows.stop):
             stack[row] = planes[row].T.copy()
 
-    if n_kernels > 1:
+    if min(n_kernels, n_train) > 1:
         map_strips(transpose, n_rows, n_jobs)
     return stack
+
+
+separate = interleave  # Swapping the last two axes is its own inverse.

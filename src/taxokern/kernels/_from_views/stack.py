@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,7 @@ from taxokern.exceptions import InputError
 from taxokern.kernels import _strips, _validation
 from taxokern.kernels._from_views.block import BlockKernel, choose_kernel
 from taxokern.kernels._from_views.distance_cache import CachedRows, LookupKernel
+from taxokern.kernels._metric import Metric
 from taxokern.views import Views
 from taxokern.views._internal import Block, check_kernel_and_scale, needs_histograms, require_known
 
@@ -105,6 +107,22 @@ class ViewKernel:
         return kernel
 
 
+@dataclass(frozen=True)
+class TrainingRows:
+    """The checked training rows, with the kernel that each block asks for."""
+
+    blocks: dict[str, Block]
+    absent: np.ndarray  # (n_views, n)
+    targets: np.ndarray  # (n, k) of 0, 1 and NaN
+    weights: np.ndarray
+    requested: dict[str, BlockKernel]
+
+    def take(self, rows: np.ndarray) -> "TrainingRows":
+        blocks = {name: block[rows] for name, block in self.blocks.items()}
+        parts = self.absent[:, rows], self.targets[rows], self.weights[rows]
+        return TrainingRows(blocks, *parts, self.requested)
+
+
 @dataclass(kw_only=True, eq=False)
 class ViewKernels:
     """Computes one kernel per view, taking every statistic from the weighted training rows.
@@ -115,6 +133,7 @@ class ViewKernels:
     ----------
     names_, families_ : list of str, one per kernel
     constant_ : bool array of shape (n_kernels,); such a kernel is all zeros
+    metrics_ : dict of str to Metric, for the blocks that have one
     """
 
     kernel: str | Mapping[str, str] = "auto"
@@ -125,22 +144,20 @@ class ViewKernels:
     n_jobs: int | None = -1
 
     def fit_stack(
-        self,
-        X: Views,
-        targets: np.ndarray,
-        sample_weight: np.ndarray | None = None,
-        rows: np.ndarray | None = None,
-        cached: CachedRows | None = None,
+        self, X: Views, targets: np.ndarray, sample_weight: np.ndarray | None = None
     ) -> np.ndarray:
-        """Return the (n, n, n_kernels) float32 stack. `targets` is (n, k) of 0, 1 and NaN.
+        """Return the (n, n, n_kernels) float32 stack. `targets` is (n, k) of 0, 1 and NaN."""
+        return self.fit_rows(self.read_training(X, targets, sample_weight), {})
 
-        With `rows`, all of `X` is checked, but the kernels are fitted on these rows only.
-        With `cached`, from a `DistanceCache`, distances are looked up, here and in `stacks`.
-        """
+    def read_training(
+        self, X: Views, targets: np.ndarray, sample_weight: np.ndarray | None = None
+    ) -> TrainingRows:
+        """Check the training rows, and learn how to check new ones."""
+        vars(self).pop("constant_", None)
         self.validators_ = _validation.make_validators(X, self.missing)
         requested = self._requested(X)
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
-        self.names_ = X.view_names
+        self.names_, self.metrics_ = X.view_names, {}
         self.families_ = [X.families.get(view, view) for view in self.names_]
         self.view_blocks_ = [X.products.get(view, [view]) for view in self.names_]
         self.automatic_ = [name for name in X.names if requested[name].kernel == "auto"]
@@ -148,34 +165,54 @@ class ViewKernels:
             X, self.validators_, self.view_blocks_, weights, targets
         )
         _validation.warn_if_absence_predicts_labels(self.names_, absent, targets, weights)
-        if rows is not None:
-            blocks = {name: block[rows] for name, block in blocks.items()}
-            absent, targets, weights = absent[:, rows], targets[rows], weights[rows]
-            cached = cached and cached.cache.rows(cached.numbers[rows])
-        self.n_kept_ = len(weights)
-
-        def choose(view: int) -> ViewKernel:
-            present = np.where(absent[view], 0, weights)
-            if not present.any():
-                return ViewKernel({}, present, absent[view])
-            row_weights = present / present.sum()
-            factors = {
-                name: choose_kernel(requested[name], blocks[name], targets, row_weights)
-                for name in self.view_blocks_[view]
-            }
-            return ViewKernel(factors, row_weights, absent[view])
-
         self._inputs(requested, blocks, None)  # Negative values fail before the long work.
+        return TrainingRows(blocks, absent, targets, weights, requested)
+
+    def fit_rows(
+        self, rows: TrainingRows, metrics: Mapping[str, Metric], cached: CachedRows | None = None
+    ) -> np.ndarray:
+        """Return the stack of `rows`, with the blocks that have one under their metric.
+
+        With `cached`, from a `DistanceCache`, distances are looked up, here and in `stacks`.
+        """
+        self.metrics_, self.n_kept_ = dict(metrics), len(rows.weights)
+        choose = partial(self._choose, rows)
         self.views_ = list(thread_map(choose, range(len(self.names_)), self.n_jobs))
         planes = np.empty((self.n_kept_, len(self.views_), self.n_kept_), np.float32)
         for index, view in enumerate(track(self.views_, "Building kernels", len(self.views_))):
-            if cached:
-                view.factors = {b: cached.cache.with_lookup(b, f) for b, f in view.factors.items()}
-            inputs = self._inputs(view.factors, blocks, cached)
-            view.fit(inputs, planes[:, index], self.normalize, self.n_jobs)
+            self._fit_view(view, rows, planes[:, index], cached)
+        is_first = not hasattr(self, "constant_")
         self.constant_ = np.array([not view.factors for view in self.views_])
-        _validation.warn_of_constant(self.names_, self.constant_)
+        if is_first:
+            _validation.warn_of_constant(self.names_, self.constant_)
         return _strips.interleave(planes, self.n_jobs)
+
+    def change_metrics(
+        self,
+        stack: np.ndarray,
+        rows: TrainingRows,
+        metrics: Mapping[str, Metric],
+        cached: CachedRows | None = None,
+    ) -> None:
+        """Turn the `stack` of `rows` into that under other metrics, in place."""
+        earlier, self.metrics_ = self.metrics_, dict(metrics)
+        planes = _strips.separate(stack, self.n_jobs)
+        for index, blocks in enumerate(self.view_blocks_):
+            if any(earlier.get(name) is not metrics.get(name) for name in blocks):
+                self.views_[index] = self._choose(rows, index)
+                self._fit_view(self.views_[index], rows, planes[:, index], cached)
+        self.constant_ = np.array([not view.factors for view in self.views_])
+        _strips.interleave(planes, self.n_jobs)
+
+    def describe(self) -> dict[str, str]:
+        """Return each view's metric and kernel, in words."""
+
+        def words(view: ViewKernel) -> str:
+            metrics = {self.metrics_[b].name if b in self.metrics_ else "none" for b in view.factors}
+            kernels = " x ".join(sorted({factor.kernel for factor in view.factors.values()}))
+            return f"{', '.join(sorted(metrics))}, {kernels} kernel" if metrics else "constant"
+
+        return dict(zip(self.names_, map(words, self.views_), strict=True))
 
     def keep(self, rows: np.ndarray) -> None:
         """Keep only these training rows, given in sorted order."""
@@ -183,18 +220,27 @@ class ViewKernels:
             view.keep(rows)
         self.n_kept_ = len(rows)
 
+    def read(self, X: Views) -> tuple[dict[str, Block], np.ndarray]:
+        """Return the checked blocks of new rows, and an (n_views, n) mask of absent views."""
+        return _validation.read_blocks(X, self.validators_, self.view_blocks_)
+
     def stacks(self, X: Views, cached: CachedRows | None = None) -> Iterator[np.ndarray]:
         """Yield (n_chunk, n_kept, n_kernels) float32 stacks for the rows of `X`, in order."""
-        blocks, absent = _validation.read_blocks(X, self.validators_, self.view_blocks_)
-        inputs = [self._inputs(view.factors, blocks, cached) for view in self.views_]
+        yield from self.stacks_of(*self.read(X), cached)
+
+    def stacks_of(
+        self, blocks: Mapping[str, Block], absent: np.ndarray, cached: CachedRows | None = None
+    ) -> Iterator[np.ndarray]:
+        """Like `stacks`, for rows that are already checked."""
+        inputs, n_rows = [self._inputs(v.factors, blocks, cached) for v in self.views_], len(absent.T)
         widest = max(validator.n_columns for validator in self.validators_.values())
-        parts = _strips.chunks(len(X), max(self.n_kept_ * len(self.views_), min(widest, 2**15)))
+        parts = _strips.chunks(n_rows, max(self.n_kept_ * len(self.views_), min(widest, 2**15)))
 
         def cut(rows: slice) -> tuple[list[dict[str, Block]], np.ndarray]:
             some = [{b: block[rows] for b, block in view.items()} for view in inputs]
             return some, absent[:, rows]
 
-        if cached or not _strips.worth_sending(len(X)):
+        if cached or not _strips.worth_sending(n_rows):
             yield from (self._stack(*cut(rows), self.n_jobs) for rows in parts)
             return
         # The same strips and chunks as on one machine, so that sums are rounded alike.
@@ -206,6 +252,35 @@ class ViewKernels:
         with closing(cluster_map(lambda tile: self._stack(tile[0], tile[1], 1), pieces)) as stacked:
             yield from (np.concatenate([next(stacked) for _ in part]) for part in tiles)
 
+    def _choose(self, rows: TrainingRows, view: int) -> ViewKernel:
+        """Return a view's unfitted kernel."""
+        present = np.where(rows.absent[view], 0, rows.weights)
+        if not present.any():
+            return ViewKernel({}, present, rows.absent[view])
+        row_weights = present / present.sum()
+        factors = {
+            name: BlockKernel(self.metrics_[name].kernel, "none")
+            if name in self.metrics_
+            else choose_kernel(rows.requested[name], rows.blocks[name], rows.targets, row_weights)
+            for name in self.view_blocks_[view]
+        }
+        return ViewKernel(factors, row_weights, rows.absent[view])
+
+    def _fit_view(
+        self, view: ViewKernel, rows: TrainingRows, out: np.ndarray, cached: CachedRows | None
+    ) -> None:
+        if cached:
+            view.factors = {b: cached.cache.with_lookup(b, f) for b, f in view.factors.items()}
+        inputs = self._measured(self._inputs(view.factors, rows.blocks, cached), self.n_jobs)
+        view.fit(inputs, out, self.normalize, self.n_jobs)
+
+    def _measured(self, inputs: Mapping[str, Block], n_jobs: int | None) -> dict[str, Block]:
+        """Return `inputs` with the metrics applied."""
+        return {
+            name: self.metrics_[name].transform(block, n_jobs) if name in self.metrics_ else block
+            for name, block in inputs.items()
+        }
+
     def _stack(
         self, inputs: list[dict[str, Block]], absent: np.ndarray, n_jobs: int | None
     ) -> np.ndarray:
@@ -214,7 +289,8 @@ class ViewKernels:
 
         def tasks() -> Iterator[tuple[Callable[[slice], np.ndarray], slice, int]]:
             for index in np.flatnonzero(~self.constant_).tolist():
-                kernel = self.views_[index].against_training(inputs[index], absent[index])
+                measured = self._measured(inputs[index], n_jobs)
+                kernel = self.views_[index].against_training(measured, absent[index])
                 yield from ((kernel, rows, index) for rows in _strips.strips(n_rows))
 
         def fill(task: tuple[Callable[[slice], np.ndarray], slice, int]) -> None:

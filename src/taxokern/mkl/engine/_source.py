@@ -1,20 +1,21 @@
 """Where a fit's kernels come from: exact or from landmarks, for all rows or for one fold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from taxokern.kernels._internal import CachedRows, Nystrom, PrecomputedKernels, ViewKernels
+from taxokern.kernels._internal import CachedRows, Metric, Nystrom, PrecomputedKernels, TrainingRows, ViewKernels
 from taxokern.selection._internal import Problems, thinned
 from taxokern.views import Views
-from taxokern.views._internal import replace_blocks
+
+MetricProvider = Callable[[np.ndarray], dict[str, Metric]]
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,6 @@ class TrainingKernels:
     """The kernels among the training rows, and what computes them for new rows."""
 
     kernels: ViewKernels | PrecomputedKernels
-    transformers: dict[str, Any]  # fitted, by block; new rows pass through them first
     values: np.ndarray | Nystrom  # a stack (n, n, len(views)), or features that approximate one
     views: np.ndarray  # the positions of these kernels among all of `kernels`
 
@@ -32,7 +32,7 @@ class TrainingKernels:
 
     def stacks(self, X: Any, cached: CachedRows | None = None) -> Iterator[np.ndarray]:
         """Yield all kernels between new rows and the training rows, in chunks of new rows."""
-        return self.kernels.stacks(_transform(X, self.transformers), **_reusing(cached))
+        return self.kernels.stacks(X, **_reusing(cached))
 
     def only(self, view: int) -> Self:
         """Return a copy of one kernel."""
@@ -47,7 +47,7 @@ class TrainingKernels:
         return replace(self, values=values[:, :, one].copy(), views=self.views[one])
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class KernelSource:
     """Builds the kernels of the training data.
 
@@ -56,15 +56,15 @@ class KernelSource:
     X : Views, or precomputed kernels
     problems : Problems
     kernels : ViewKernels or PrecomputedKernels
-        Unfitted. Each `build` fits a copy.
+        Unfitted. A copy is fitted, and again by each `build`.
     row_weights : ndarray of shape (n,), optional
     landmarks : int, optional
         Approximate the kernels from this many rows, which `random_state` samples.
-    transformers : dict of str to transformer
-        Each is fitted on one block and ``problems.matrix``, and its output replaces the block. It
-        may learn from the labels, because every fold fits its own copy on its own training rows.
+    metrics : callable, optional
+        Takes some row numbers, and returns the metrics, by block, that it learns from those rows.
+        It may use their labels, because every fold calls it with its own training rows.
     cached : CachedRows, optional
-        Known distances between the rows of `X`, for exact kernels without transformers.
+        Known distances between the rows of `X`, for exact kernels.
     """
 
     X: Any
@@ -73,44 +73,45 @@ class KernelSource:
     row_weights: np.ndarray | None = None
     landmarks: int | None = None
     random_state: Any = 0
-    transformers: Mapping[str, Any] = field(default_factory=dict)
+    metrics: MetricProvider | None = None
     cached: CachedRows | None = None
 
-    def fit_transformers(self, rows: np.ndarray) -> dict[str, Any]:
-        """Fit a copy of each transformer on those of `rows` that have its block."""
-        fitted = {}
-        for name, transformer in self.transformers.items():
-            present = rows[~self.X.absent[name][rows]] if name in self.X.absent else rows
-            block, labels = self.X[name][present], self.problems.matrix[present]
-            fitted[name] = clone(transformer).fit(block, labels)
-        return fitted
+    def __post_init__(self) -> None:
+        self.kernels = copy(self.kernels)
 
-    def build(self, transformers: dict[str, Any], n_jobs: int | None) -> TrainingKernels:
-        """Return the kernels of all rows under the fitted `transformers`."""
-        X, kernels, labels = (
-            _transform(self.X, transformers),
-            copy(self.kernels),
-            self.problems.matrix,
-        )
+    @cached_property
+    def rows(self) -> TrainingRows:
+        """The checked rows of `X`, unless it holds kernels."""
+        assert isinstance(self.kernels, ViewKernels)
+        return self.kernels.read_training(self.X, self.problems.matrix, self.row_weights)
+
+    def build(
+        self, metrics: Mapping[str, Metric], n_jobs: int | None, earlier: np.ndarray | None = None
+    ) -> TrainingKernels:
+        """Return the kernels of all rows under `metrics`. This outdates the last result.
+
+        If its stack is given as `earlier`, only the views whose metric differs are computed.
+        """
+        kernels = self.kernels
         values: np.ndarray | Nystrom
-        if self.landmarks is None:
-            values = kernels.fit_stack(X, labels, self.row_weights, **_reusing(self.cached))
+        if isinstance(kernels, PrecomputedKernels):
+            values = kernels.fit_stack(self.X, self.problems.matrix, self.row_weights)
+        elif self.landmarks is not None:
+            among = kernels.fit_rows(self.rows.take(self._landmark_rows), metrics)
+            stacks = kernels.stacks_of(self.rows.blocks, self.rows.absent)
+            values = Nystrom.of(self._landmark_rows, among, stacks, len(self.X), n_jobs)
+        elif earlier is None:
+            values = kernels.fit_rows(self.rows, metrics, self.cached)
         else:
-            assert isinstance(kernels, ViewKernels)
-            usable = (
-                np.arange(len(X)) if self.row_weights is None else self.row_weights.nonzero()[0]
-            )
-            rows = _choose_landmarks(X, usable, self.landmarks, self.random_state)
-            among = kernels.fit_stack(X, labels, self.row_weights, rows)
-            values = Nystrom.of(rows, among, kernels.stacks(X), len(X), n_jobs)
-        return TrainingKernels(kernels, transformers, values, np.arange(len(kernels.names_)))
+            kernels.change_metrics(earlier, self.rows, metrics, self.cached)
+            values = earlier
+        return TrainingKernels(kernels, values, np.arange(len(kernels.names_)))
 
-
-def _transform(X: Any, transformers: Mapping[str, Any]) -> Any:
-    """Return `X` with each fitted transformer applied to its block."""
-    if not transformers:
-        return X
-    return replace_blocks(X, {name: step.transform(X[name]) for name, step in transformers.items()})
+    @cached_property
+    def _landmark_rows(self) -> np.ndarray:
+        assert self.landmarks is not None
+        usable = self.rows.weights.nonzero()[0]
+        return _choose_landmarks(self.X, usable, self.landmarks, self.random_state)
 
 
 def _reusing(cached: CachedRows | None) -> dict[str, Any]:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from taxokern._cluster import cluster_map
 from taxokern._progress import track
+from taxokern.kernels._internal import Metric
 from taxokern.mkl.engine._source import KernelSource, TrainingKernels
 from taxokern.mkl.solvers._grid import GridSolution, GridSolver
 from taxokern.mkl.solvers._hinge import HingeSolver
@@ -33,7 +34,7 @@ class Job(NamedTuple):
 class Training:
     """What `search` and `refit` work on. It keeps one set of kernels in memory at a time.
 
-    Without transformers, all folds and the final fit use the same kernels.
+    Without learned metrics, all folds and the final fit use the same kernels.
     """
 
     source: KernelSource
@@ -44,38 +45,49 @@ class Training:
 
     def __post_init__(self) -> None:
         self.problems = self.source.problems
-        self._transformers: dict[bytes, dict] = {}
+        self._metrics: dict[bytes, dict[str, Metric]] = {}
         self.free()
 
     def free(self) -> None:
         """Drop the kernels. They are built again if they are needed."""
-        self._kernels: dict[bytes, TrainingKernels] = {}
-        self._solvers: dict[bytes, BoundSolver] = {}
+        self._kernels: TrainingKernels | None = None
+        self._built_from: Any = None  # the metrics, or the parent's kernels
+        self._bound: BoundSolver | None = None
 
     def set_Cs(self, Cs: np.ndarray) -> None:
         """Change the grid's values of C, and keep the kernels."""
-        self.solver, self._solvers = self.solver.with_grid(self.solver.ps, Cs), {}
+        self.solver, self._bound = self.solver.with_grid(self.solver.ps, Cs), None
 
     def variant(self, solver: HingeSolver, view: int | None = None) -> "Training":
         """Return a training with another grid on the same kernels, or on one of them."""
         return Training(self.source, solver, self.n_jobs, self, view)
 
     def kernels(self, train: np.ndarray | None = None) -> TrainingKernels:
-        """Return the kernels of all rows, under transformers that saw only the rows `train`."""
+        """Return the kernels of all rows, under metrics that saw only the rows `train`.
+
+        They hold until kernels under other metrics are asked for, which overwrite them.
+        """
         train = np.arange(len(self.problems.matrix)) if train is None else train
-        if (key := self._key(train)) not in self._kernels:
+        if self.parent is not None:
+            whole = self.parent.kernels(train)
+            if self._kernels is None or self._built_from is not whole:
+                self.free()
+                self._built_from = whole
+                self._kernels = whole if self.view is None else whole.only(self.view)
+        elif self._kernels is None or self._built_from != self._key(train):
+            exact = self._kernels is not None and self.source.landmarks is None
+            earlier: Any = self._kernels.values if self._kernels and exact else None
             self.free()
-            self._kernels[key] = self._build(train)
-        return self._kernels[key]
+            self._kernels = self.source.build(self._metrics_of(train), self.n_jobs, earlier)
+            self._built_from = self._key(train)
+        return self._kernels
 
     def bound_solver(self, train: np.ndarray) -> BoundSolver:
         """Return the solver on `kernels(train)`."""
         kernels = self.kernels(train)
-        if (key := self._key(train)) not in self._solvers:
-            self._solvers[key] = self.solver.bind(
-                kernels.values, kernels.varying.sum(), self.n_jobs
-            )
-        return self._solvers[key]
+        if self._bound is None:
+            self._bound = self.solver.bind(kernels.values, kernels.varying.sum(), self.n_jobs)
+        return self._bound
 
     def solve(self, jobs: Sequence[Job], title: str) -> list[GridSolution]:
         """Return a solution per job. Jobs that use the same kernels are solved together."""
@@ -88,16 +100,17 @@ class Training:
             del solver  # its kernels make way for the next fold's
         return [solutions[number] for number in range(len(jobs))]
 
-    def _key(self, train: np.ndarray) -> bytes:
-        return train.tobytes() if self.source.transformers else b""
+    def _key(self, train: np.ndarray) -> tuple[Metric, ...]:
+        return tuple(self._metrics_of(train).values())
 
-    def _build(self, train: np.ndarray) -> TrainingKernels:
+    def _metrics_of(self, train: np.ndarray) -> dict[str, Metric]:
         if self.parent is not None:
-            kernels = self.parent.kernels(train)
-            return kernels if self.view is None else kernels.only(self.view)
-        if (key := self._key(train)) not in self._transformers:
-            self._transformers[key] = self.source.fit_transformers(train)
-        return self.source.build(self._transformers[key], self.n_jobs)
+            return self.parent._metrics_of(train)
+        if self.source.metrics is None:
+            return {}
+        if (key := train.tobytes()) not in self._metrics:
+            self._metrics[key] = self.source.metrics(train)
+        return self._metrics[key]
 
 
 def solve_jobs(
