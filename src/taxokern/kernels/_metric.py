@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from taxokern.kernels import _block_ops as ops
+from taxokern.kernels._from_views.block import BlockKernel
 from taxokern.kernels._strips import map_strips
 from taxokern.views._internal import Block
 
@@ -22,11 +23,18 @@ class Metric:
     kernel : str
     steps : list of callable
         Applied in order. Each is plain data with a schema, and treats every row on its own.
+    relative_width : float
+        The kernel's width, as a multiple of its default.
     """
 
     name: str
     kernel: str
     steps: list[Callable[[Block], Block]]
+    relative_width: float = 1
+
+    def block_kernel(self) -> BlockKernel:
+        """Return the unfitted kernel of the mapped rows."""
+        return BlockKernel(self.kernel, "none", relative_width=self.relative_width)
 
     def transform(self, block: Block, n_jobs: int | None = 1) -> Block:
         """Return the mapped rows, as float32.

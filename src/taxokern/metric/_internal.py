@@ -6,3 +6,5 @@ from taxokern.metric._whitening import Whitening
 from taxokern.metric.solver._solve import default_rank
 from taxokern.metric.tree._base import BaseTree, inner_position
 from taxokern.metric.tree._nodes import as_matrix
+from taxokern.metric.views._choice import METRICS, MetricLearner
+from taxokern.metric.views._steps import LinearMap, ScaleRows, Standardize

@@ -11,12 +11,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
+from taxokern.kernels._internal import ViewKernels
+from taxokern.metric._internal import MetricLearner
 from taxokern.mkl._absent_views import HeldOutViews
 from taxokern.mkl._base import BaseMKL
 from taxokern.mkl._novelty import NoveltyLearner
 from taxokern.mkl._rows import Rows, patterns_of
 from taxokern.mkl.engine._refit import contributions, refit
 from taxokern.mkl.engine._search import search
+from taxokern.mkl.engine._source import MetricProvider, as_seed
+from taxokern.mkl.engine._training import Training
 from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
@@ -44,8 +48,12 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         row's label may then be an inner node.
     background : label or list of labels, optional
         Rows with these labels are negatives for every class and node, and are never predicted.
+    metric : {"auto", "none", "diagonal", "full"} or dict, default="auto"
+        The metric under each view's kernel, for all views or by name. "diagonal" weighs the
+        columns, and "full" also mixes them. "auto" takes what does best on held-out rows, which
+        may be none. Histograms and precomputed kernels get none.
     random_state : int, RandomState or None, default=0
-        Seeds the folds and the sample of landmarks.
+        Seeds the folds, the metrics and the sample of landmarks.
     views, kernel, scale, width, normalize, missing, class_weight, tol, max_iter
         As in `MKLClassifier`.
     max_memory, landmarks, n_jobs
@@ -55,6 +63,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
     ----------
     p_, C_ : ndarray of shape (k,)
         The choice for each binary problem.
+    view_metrics_ : dict of str to str
+        The metric and the kernel that each view got, in words.
     taxonomy_ : Taxonomy
         The compact form on the classes; flat if none was given. The k problems are the classes,
         then its inner nodes below the root.
@@ -85,13 +95,35 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
     cv: Any = 3
     taxonomy: Taxonomy | None = None
     background: Any = None
+    metric: Any = "auto"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        unlabelled: Any = None,
+    ) -> Self:
         """Fit to one label per row, or to an (n, k) matrix of 0, 1 and NaN (unknown).
 
         Rows with the same value in `groups`, such as one patient's, are held out together. So
-        are copies of a row, if `cv` is a number.
+        are copies of a row, if `cv` is a number. `unlabelled` are more rows in the form of `X`,
+        which only shape the metrics.
         """
+        return self._fit(X, y, sample_weight, groups, unlabelled)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        unlabelled: Any = None,
+        more_metrics: MetricProvider | None = None,
+    ) -> Self:
+        """Fit. `more_metrics` provides those of views for which `metric` is "none"."""
         targets = selection.encode_targets(y)
         groups = self._with_repeats(X, len(targets.matrix), groups)
         task, folds = (
@@ -104,10 +136,11 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         del targets  # with many classes, its matrix is large
         solver = HingeSolver.of(self.ps, self.Cs, self.tol, self.max_iter)
         training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
+        training.source.metrics = self._metric_provider(training, folds, unlabelled, more_metrics)
 
         searched = search(training, folds)
         self.cv_scores_ = searched.cv_scores
-        extend = np.array_equal(solver.Cs, DEFAULT_CS) and getattr(self, "metric", "") != "none"
+        extend = np.array_equal(solver.Cs, DEFAULT_CS) and self.metric != "none"
         cells, held_out = searched.choose(plan.held_out_rows, extend=extend)
         del searched  # it holds the whole grid
         held_out.warn_of_skipped()
@@ -128,6 +161,13 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         self.support_columns_ = np.searchsorted(kept, expansion.columns)
         self._set_fitted(training, replace(expansion, columns=kept))
         return self
+
+    @property
+    def view_metrics_(self) -> dict[str, str]:
+        check_is_fitted(self)
+        if isinstance(self.kernels_, ViewKernels):
+            return self.kernels_.describe()
+        return dict.fromkeys(self.view_names_, "none, precomputed kernel")
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return probabilities, (n, n_classes). Rows sum to 1, except for multi-label data."""
@@ -231,3 +271,34 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             else:
                 signs = self.novelty_.reference.signs(stack, rows)
             yield terms, terms.sum(axis=2) @ readout.weights.T + offsets, signs
+
+    def _metric_provider(
+        self,
+        training: Training,
+        folds: list[selection.Fold],
+        unlabelled: Any,
+        more: MetricProvider | None,
+    ) -> MetricProvider | None:
+        """Choose each view's metric, and return what learns them from a fold's training rows."""
+        source, kernels = training.source, training.source.kernels
+        if not isinstance(kernels, ViewKernels):
+            if self.metric not in ("auto", "none") or unlabelled is not None:
+                raise InputError(
+                    "Metrics need features. With precomputed kernels, leave out `metric` and "
+                    "unlabelled rows.",
+                    option="metric",
+                )
+            return None
+        rows = source.rows
+        if unlabelled is not None:
+            has_rows = np.shape(unlabelled)[:1] != (0,)
+            unlabelled = kernels.read(self._read(unlabelled, reset=False)) if has_rows else None
+        learner = MetricLearner(
+            rows,
+            dict(zip(kernels.names_, kernels.view_blocks_, strict=True)),
+            training.problems,
+            unlabelled,
+            as_seed(self.random_state),
+            self.n_jobs,
+        ).choose(self.metric, folds)
+        return lambda train: learner(train) | (more(train) if more else {})

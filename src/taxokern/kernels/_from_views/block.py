@@ -36,6 +36,7 @@ class BlockKernel:
     column_factors: np.ndarray | None = None
     centre: np.ndarray | None = None
     rows: Any = None  # the training rows: Histograms, or a block
+    relative_width: float = 1  # multiplies the default width
 
     _local: ClassVar[bool] = False  # whether its values are too cheap to send to a cluster
 
@@ -72,7 +73,7 @@ class BlockKernel:
         if mean < 1e-13:
             return False
         if self.width is None:
-            self.width = float(self.kind.width * mean * self.magnitude)
+            self.width = float(self.relative_width * self.kind.width * mean * self.magnitude)
         map_strips(lambda rows: self._to_kernel(out[rows]), len(out), n_jobs)
         return True
 

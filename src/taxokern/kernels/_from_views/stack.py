@@ -116,11 +116,12 @@ class TrainingRows:
     targets: np.ndarray  # (n, k) of 0, 1 and NaN
     weights: np.ndarray
     requested: dict[str, BlockKernel]
+    hinted: set[str]  # the blocks whose kernel comes from the data's hint, not from an argument
 
     def take(self, rows: np.ndarray) -> "TrainingRows":
         blocks = {name: block[rows] for name, block in self.blocks.items()}
         parts = self.absent[:, rows], self.targets[rows], self.weights[rows]
-        return TrainingRows(blocks, *parts, self.requested)
+        return TrainingRows(blocks, *parts, self.requested, self.hinted)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -166,7 +167,9 @@ class ViewKernels:
         )
         _validation.warn_if_absence_predicts_labels(self.names_, absent, targets, weights)
         self._inputs(requested, blocks, None)  # Negative values fail before the long work.
-        return TrainingRows(blocks, absent, targets, weights, requested)
+        arguments = _by_block("kernel", self.kernel, "auto", X)
+        hinted = {name for name in X.kernels if arguments[name] == "auto"}
+        return TrainingRows(blocks, absent, targets, weights, requested, hinted)
 
     def fit_rows(
         self, rows: TrainingRows, metrics: Mapping[str, Metric], cached: CachedRows | None = None
@@ -208,7 +211,9 @@ class ViewKernels:
         """Return each view's metric and kernel, in words."""
 
         def words(view: ViewKernel) -> str:
-            metrics = {self.metrics_[b].name if b in self.metrics_ else "none" for b in view.factors}
+            metrics = {
+                self.metrics_[b].name if b in self.metrics_ else "none" for b in view.factors
+            }
             kernels = " x ".join(sorted({factor.kernel for factor in view.factors.values()}))
             return f"{', '.join(sorted(metrics))}, {kernels} kernel" if metrics else "constant"
 
@@ -232,7 +237,10 @@ class ViewKernels:
         self, blocks: Mapping[str, Block], absent: np.ndarray, cached: CachedRows | None = None
     ) -> Iterator[np.ndarray]:
         """Like `stacks`, for rows that are already checked."""
-        inputs, n_rows = [self._inputs(v.factors, blocks, cached) for v in self.views_], len(absent.T)
+        inputs, n_rows = (
+            [self._inputs(v.factors, blocks, cached) for v in self.views_],
+            len(absent.T),
+        )
         widest = max(validator.n_columns for validator in self.validators_.values())
         parts = _strips.chunks(n_rows, max(self.n_kept_ * len(self.views_), min(widest, 2**15)))
 
@@ -259,7 +267,7 @@ class ViewKernels:
             return ViewKernel({}, present, rows.absent[view])
         row_weights = present / present.sum()
         factors = {
-            name: BlockKernel(self.metrics_[name].kernel, "none")
+            name: self.metrics_[name].block_kernel()
             if name in self.metrics_
             else choose_kernel(rows.requested[name], rows.blocks[name], rows.targets, row_weights)
             for name in self.view_blocks_[view]

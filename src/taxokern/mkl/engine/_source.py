@@ -11,7 +11,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from taxokern.kernels._internal import CachedRows, Metric, Nystrom, PrecomputedKernels, TrainingRows, ViewKernels
+from taxokern.kernels._internal import (
+    CachedRows,
+    Metric,
+    Nystrom,
+    PrecomputedKernels,
+    TrainingRows,
+    ViewKernels,
+)
 from taxokern.selection._internal import Problems, thinned
 from taxokern.views import Views
 
@@ -111,20 +118,25 @@ class KernelSource:
     def _landmark_rows(self) -> np.ndarray:
         assert self.landmarks is not None
         usable = self.rows.weights.nonzero()[0]
-        return _choose_landmarks(self.X, usable, self.landmarks, self.random_state)
+        return _choose_landmarks(self.X, usable, self.landmarks, as_seed(self.random_state))
+
+
+def as_seed(random_state: Any) -> int:
+    """Return an integer as it is, and draw one from anything else."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return check_random_state(random_state).randint(2**31 - 1)
 
 
 def _reusing(cached: CachedRows | None) -> dict[str, Any]:
     return {} if cached is None else {"cached": cached}
 
 
-def _choose_landmarks(X: Views, usable: np.ndarray, count: int, seed: Any) -> np.ndarray:
+def _choose_landmarks(X: Views, usable: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Return a sorted sample of the `usable` rows, with two that differ in each view that varies.
 
     A view that is rarely present, or rarely varies, could otherwise be taken for a constant.
     """
-    if not isinstance(seed, Integral):
-        seed = check_random_state(seed).randint(2**31 - 1)
     sample, rng = thinned(usable, count, seed), np.random.default_rng(seed)
     needed = []
     for name, block in X.blocks.items():

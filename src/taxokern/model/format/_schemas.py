@@ -23,12 +23,13 @@ from taxokern.kernels._internal import (
     BlockValidator,
     Bounds,
     Histograms,
+    Metric,
     PrecomputedKernels,
     ViewKernel,
     ViewKernels,
 )
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
-from taxokern.metric._internal import Whitening
+from taxokern.metric._internal import LinearMap, ScaleRows, Standardize, Whitening
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.mkl._internal import HeldOutViews, Novelty, Reference
 from taxokern.model._forest import KernelForest, Sphering
@@ -100,6 +101,8 @@ def _check_view_kernels(kernels: ViewKernels) -> bool:
     for view in kernels.views_:
         for name, factor in view.factors.items():
             rows: Any = factor.rows
+            if name in kernels.metrics_ and not isinstance(rows, Histograms):
+                continue  # A metric changes the number of columns, and no compiled loop reads them.
             n_columns, scaling = kernels.validators_[name].n_outputs, factor.column_factors
             shape = (len(rows), rows.n_bins) if isinstance(rows, Histograms) else rows.shape
             if shape != (len(view.row_weights), n_columns):
@@ -203,7 +206,7 @@ SCHEMAS = [
     Schema(
         "MKLClassifierCV",
         MKLClassifierCV,
-        parameters=f"ps Cs cv taxonomy background {_MKL_PARAMETERS}",
+        parameters=f"ps Cs cv taxonomy background metric {_MKL_PARAMETERS}",
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
             blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
             held_out_views_""",
@@ -223,11 +226,17 @@ SCHEMAS = [
         ViewKernels,
         parameters="kernel scale width normalize missing n_jobs",
         attributes="""names_ families_ parts_->view_blocks_ automatic_ intakes_->validators_
-            n_kept_ views_ constant_""",
+            n_kept_ views_ constant_ metrics_""",
+        defaults={"metrics_": {}},
         check=_check_view_kernels,
     ),
     Schema("ViewKernel", ViewKernel, "factors shares->row_weights absent multiplier columns means"),
-    Schema("BlockKernel", BlockKernel, "kernel scale width magnitude column_factors centre rows"),
+    Schema(
+        "BlockKernel",
+        BlockKernel,
+        "kernel scale width magnitude column_factors centre rows relative_width",
+    ),
+    Schema("Metric", Metric, "name kernel steps relative_width"),
     Schema(
         "Histograms",
         Histograms,
@@ -247,6 +256,9 @@ SCHEMAS = [
         attributes="ids_ names_ families_ n_train_ kept_ constant_ spreads_ multipliers_ offsets_",
     ),
     # taxokern.metric
+    Schema("ScaleRows", ScaleRows, "norm root"),
+    Schema("Standardize", Standardize, "columns centre factors limit"),
+    Schema("LinearMap", LinearMap, "columns weights"),
     Schema("Whitening", Whitening, "basis variances remainder ridge"),
     Schema("LMNN", LMNN, _LMNN_PARAMETERS, attributes=_LMNN_ATTRIBUTES),
     Schema(
@@ -267,7 +279,7 @@ SCHEMAS = [
         parameters=f"sparsities disjoints cv {_TREE_PARAMETERS}",
         attributes=f"""{_TREE_ATTRIBUTES} sparsity_ disjoint_ validation_accuracy_
             performance->_performance""",
-        defaults={"performance": None},
+        defaults={"metric": "none", "performance": None},
     ),
     # taxokern.features
     Schema(

@@ -1,0 +1,50 @@
+"""The steps that a metric is made of. Each maps rows to rows, and keeps their dtype."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taxokern.kernels._internal import block_ops as ops
+from taxokern.views._internal import Block, to_dense
+
+
+@dataclass(frozen=True, eq=False)
+class ScaleRows:
+    """Scales each row to unit norm, "l1" or "l2". With `root`, values are square-rooted first."""
+
+    norm: str
+    root: bool = False
+
+    def __call__(self, block: Block) -> Block:
+        if self.root:
+            block = ops.with_values(block, np.sqrt(ops.stored(block).clip(0)))
+        factors = ops.row_factors(block, self.norm)
+        return ops.times_rows(block, factors).astype(block.dtype, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Standardize:
+    """Takes some columns, or all, as a dense array; centres and scales them; and clips them."""
+
+    columns: np.ndarray | None
+    centre: np.ndarray
+    factors: np.ndarray
+    limit: float
+
+    def __call__(self, block: Block) -> np.ndarray:
+        dense = to_dense(block if self.columns is None else block[:, self.columns])
+        scaled = dense - self.centre
+        scaled *= self.factors
+        return scaled.clip(-self.limit, self.limit, out=scaled)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearMap:
+    """Takes some columns, and multiplies them by a weight each, (d,), or by a matrix, (d, r)."""
+
+    columns: np.ndarray
+    weights: np.ndarray
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        taken, weights = rows[:, self.columns], self.weights.astype(rows.dtype, copy=False)
+        return taken * weights if weights.ndim == 1 else taken @ weights
