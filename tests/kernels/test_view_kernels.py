@@ -260,7 +260,6 @@ def test_a_new_kernel_is_one_entry_in_the_table(monkeypatch, form, width):
 
 
 @pytest.mark.filterwarnings("ignore:.*missing values were filled")
-@pytest.mark.parametrize("landmarks", [None, np.arange(0, 90, 3)])
 @pytest.mark.parametrize(
     ("options", "max_bytes", "n_tables"),
     [
@@ -272,7 +271,7 @@ def test_a_new_kernel_is_one_entry_in_the_table(monkeypatch, form, width):
         ({"normalize": False}, 1e9, 0),
     ],
 )
-def test_cached_distances_give_the_same_kernels(options, max_bytes, n_tables, landmarks):
+def test_cached_distances_give_the_same_kernels(options, max_bytes, n_tables):
     X = Views(
         {"a": COUNTS, "b": 3.0 * COUNTS, "gaps": with_value(COUNTS, (5, 2), np.nan), "c": REAL},
         kernels={"a": "chi2", "b": "intersection", "gaps": "chi2"},
@@ -283,8 +282,8 @@ def test_cached_distances_give_the_same_kernels(options, max_bytes, n_tables, la
     train, test = np.split(np.random.default_rng(0).permutation(N), [90])
     plain, fast = (ViewKernels(missing="impute", **options) for _ in range(2))
     cache = DistanceCache(X, fast, max_bytes)
-    arguments = X[train], Y[train], np.linspace(1, 2, 90), landmarks
-    stack = fast.fit_stack(*arguments, cached=cache.rows(train))
+    arguments = X[train], Y[train], np.linspace(1, 2, 90)
+    stack = fast.fit_rows(fast.read_training(*arguments), {}, cache.rows(train))
     np.testing.assert_allclose(stack, plain.fit_stack(*arguments), atol=1e-5)
     assert len(cache.tables) == n_tables
     for kernels in (plain, fast):

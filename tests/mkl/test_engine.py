@@ -4,26 +4,24 @@ import weakref
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from taxokern import MKLClassifier, MKLClassifierCV, Views
-from taxokern.kernels._internal import ViewKernels
+from taxokern.kernels._internal import Metric, ViewKernels
 from taxokern.mkl._internal import HingeSolver, KernelSource, Training, refit, search
 from taxokern.selection._internal import encode_targets, make_folds
 
 N = 120
 
 
-class BestColumns(TransformerMixin, BaseEstimator):
-    """Keeps the columns that follow the label best, which flatters the rows that it has seen."""
+def best_columns(X, y):
+    """Provides the columns that follow the label best, which flatters the rows that it has seen."""
 
-    def fit(self, X, y):
-        self.rows_ = len(X)
-        self.columns_ = np.argsort(-np.abs((y[:, 0] - y.mean()) @ X))[:20]
-        return self
+    def provide(rows):
+        told = np.abs((y[rows] - y[rows].mean()) @ X["wide"][rows])
+        columns = np.argsort(-told)[:20]
+        return {"wide": Metric("best columns", "gaussian", [lambda block: block[:, columns]])}
 
-    def transform(self, X):
-        return X[:, self.columns_]
+    return provide
 
 
 def noise(seed=0):
@@ -44,28 +42,28 @@ def held_out_accuracy(training, folds):
 
 
 @pytest.mark.parametrize("landmarks", [None, 60])
-def test_a_transformer_never_sees_the_rows_that_it_is_tested_on(landmarks):
+def test_a_metric_never_sees_the_rows_that_it_is_tested_on(landmarks):
     X, y = noise(), np.arange(N) % 2
-    inside = training_of(X, y, landmarks=landmarks, transformers={"wide": BestColumns()})
+    inside = training_of(X, y, landmarks=landmarks, metrics=best_columns(X, y))
     assert held_out_accuracy(*inside) == pytest.approx(0.5, abs=0.14)  # 3 standard errors
 
-    chosen = BestColumns().fit_transform(X["wide"], y[:, None])
+    chosen = best_columns(X, y)(np.arange(N))["wide"].transform(X["wide"])
     before = training_of(Views({"wide": chosen, "narrow": X["narrow"]}), y, landmarks=landmarks)
     assert held_out_accuracy(*before) > 0.75
 
 
-def test_a_refit_with_a_transformer_is_the_estimator_on_transformed_views():
+def test_a_refit_with_a_metric_is_the_estimator_on_transformed_views():
     X, new, y = noise(), noise(1), np.arange(N) % 2
     X["wide"][:, :5] += 2 * y[:, None]
-    training, folds = training_of(X, y, transformers={"wide": BestColumns()})
+    training, folds = training_of(X, y, metrics=best_columns(X, y))
     found = search(training, folds)
     (importances,) = found.at([(0, 0)], N).view_importances()
     assert importances[0] > 0.5 > 0.1 > importances[1]
 
     (expansion,) = refit(training, [(0, 0)])
-    step = training.kernels().transformers["wide"]
-    assert step.rows_ == N
-    model = MKLClassifier(2).fit(Views(X.blocks | {"wide": step.transform(X["wide"])}), y)
+    step = best_columns(X, y)(np.arange(N))["wide"]
+    mapped = Views(X.blocks | {"wide": step.transform(X["wide"])}, scales={"wide": "none"})
+    model = MKLClassifier(2).fit(mapped, y)
     expected = model.decision_function(Views(new.blocks | {"wide": step.transform(new["wide"])}))
     (stack,) = training.kernels().stacks(new)
     assert_allclose(expansion.scores(stack)[:, 0], expected, atol=1e-5)

@@ -9,7 +9,6 @@ from sklearn.preprocessing import FunctionTransformer
 
 from taxokern import Views
 from taxokern.exceptions import InputError
-from taxokern.views._internal import replace_blocks
 
 A = np.arange(12.0).reshape(6, 2)
 COUNTS = sparse.coo_matrix(np.eye(6, dtype=np.uint16))
@@ -165,12 +164,6 @@ def test_other_codebooks_can_add_views_but_not_rows():
     assert Views.join([X, other]).fingerprint == Views.join([other, X]).fingerprint == "f1+f2"
     with pytest.raises(InputError, match="different codebooks"):
         Views.concatenate([X, other.rename({"b": "a"})])
-
-
-def test_replaced_blocks_lose_only_their_column_names(X):
-    new = replace_blocks(X, {"a": A[:, :1], "b": A})
-    assert (new.names, new.shape, new.columns) == (X.names, (6, 5), {})
-    assert (new.kernels, new.products, list(new.absent)) == (X.kernels, X.products, ["b"])
 
 
 def test_rows_of_different_lengths_are_bad_input():

@@ -226,6 +226,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             performance=self._performance,
             decider=self.decider_,
             taxonomy=self.taxonomy_,
+            view_metrics=self.view_metrics_,
             background=selection.background_of(self),
             view_importances=pd.DataFrame(self.view_importances_, nodes, self.view_names_),
         )
@@ -291,7 +292,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             return None
         rows = source.rows
         if unlabelled is not None:
-            has_rows = np.shape(unlabelled)[:1] != (0,)
+            has_rows = getattr(unlabelled, "shape", None) is None or unlabelled.shape[0] > 0
             unlabelled = kernels.read(self._read(unlabelled, reset=False)) if has_rows else None
         learner = MetricLearner(
             rows,

@@ -326,13 +326,6 @@ def _is_square_kernel(block: Block) -> bool:
     return np.allclose(row, column, atol=_ASYMMETRY * np.nan_to_num(np.ptp(row)), equal_nan=True)
 
 
-def replace_blocks(X: Views, blocks: Mapping[str, Any]) -> Views:
-    """Return `X` with other columns in some blocks. They keep all hints but their column names."""
-    require_known("blocks", blocks, X.names)
-    columns = {name: labels for name, labels in X.columns.items() if name not in blocks}
-    return X._replace(blocks={**X.blocks, **blocks}, columns=columns)
-
-
 def _require_distinct(names: Sequence[str]) -> None:
     for name, count in Counter(names).items():
         if count > 1:

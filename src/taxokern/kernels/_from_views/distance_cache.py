@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 class DistanceCache:
     """Keeps up to `max_bytes` of the distances among the rows of `X` that `settings` needs.
 
-    Pass ``cached=cache.rows(numbers)`` to `ViewKernels` along with ``X[numbers]``. All rows are
-    checked here, so that an error names a row of `X` and not one of a split.
+    Pass ``cache.rows(numbers)`` to `ViewKernels.fit_rows` with the rows of ``X[numbers]``. All rows
+    are checked here, so that an error names a row of `X` and not one of a split.
 
     Attributes
     ----------

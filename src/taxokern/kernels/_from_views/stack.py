@@ -158,7 +158,8 @@ class ViewKernels:
         self.validators_ = _validation.make_validators(X, self.missing)
         requested = self._requested(X)
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
-        self.names_, self.metrics_ = X.view_names, {}
+        self.names_ = X.view_names
+        self.metrics_: dict[str, Metric] = {}
         self.families_ = [X.families.get(view, view) for view in self.names_]
         self.view_blocks_ = [X.products.get(view, [view]) for view in self.names_]
         self.automatic_ = [name for name in X.names if requested[name].kernel == "auto"]

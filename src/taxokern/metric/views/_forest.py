@@ -74,7 +74,7 @@ def _grow(
             continue
         best, best_column, best_cut = 0.0, -1, np.float32(0)
         for _ in range(n_candidates):
-            column = min(np.searchsorted(odds, np.random.random()), len(odds) - 1)  # noqa: NPY002
+            column = int(np.searchsorted(odds[:-1], np.random.random()))  # noqa: NPY002
             low, high = columns[column, rows[0]], columns[column, rows[0]]
             for i in range(len(rows)):
                 values[i] = columns[column, rows[i]]
