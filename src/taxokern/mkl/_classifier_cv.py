@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern._memory import budget_bytes
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import ViewKernels
@@ -299,6 +300,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             dict(zip(kernels.names_, kernels.view_blocks_, strict=True)),
             training.problems,
             unlabelled,
+            budget_bytes(self.max_memory),
             as_seed(self.random_state),
             self.n_jobs,
         ).choose(self.metric, folds)

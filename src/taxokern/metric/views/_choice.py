@@ -23,6 +23,7 @@ _TRIAL_ROWS, _TRIAL_ROWS_OF_MANY_VIEWS, _FEW_VIEWS = 1500, 300, 3
 _TRIAL_CLASSES = 48
 _LEARNING_ROWS = 5000
 _MOST_VALUES = 2**24  # that one view's sample may hold, unless that leaves very few rows
+_BUDGET_PER_VALUE = 250  # bytes: a sample is copied a few times, and must leave the kernels room
 
 
 @dataclass(eq=False)
@@ -37,12 +38,15 @@ class MetricLearner:
     problems : Problems
     unlabelled : tuple or None
         More rows, as `ViewKernels.read` returns them.
+    budget : int
+        The fit's memory budget in bytes, which bounds the samples.
     """
 
     rows: TrainingRows
     view_blocks: dict[str, list[str]]
     problems: Problems
     unlabelled: tuple[dict[str, Block], np.ndarray] | None
+    budget: int
     seed: int
     n_jobs: int | None
     chosen: dict[str, Candidate] = field(default_factory=dict)
@@ -156,7 +160,8 @@ class MetricLearner:
 
     def _room(self, view: str, most: int) -> int:
         values_per_row = ops.stored(self.rows.blocks[view]).size / len(self._labels)
-        return min(most, max(int(_MOST_VALUES / (values_per_row + 1)), _TRIAL_ROWS_OF_MANY_VIEWS))
+        n_values = min(_MOST_VALUES, self.budget / _BUDGET_PER_VALUE)
+        return min(most, max(int(n_values / (values_per_row + 1)), _TRIAL_ROWS_OF_MANY_VIEWS))
 
     def _sample(self, view: str, rows: np.ndarray, columns: Any = slice(None)) -> Sample:
         labels, weights = self._labels[rows][:, columns], self._weights[rows]

@@ -211,7 +211,7 @@ class Descent:
     def _step_weights(self) -> None:
         norms = self._norms()
         weights = _weights.scalar_step(self.weights, norms, self.p, _weights.SAFE_RESPONSE)
-        if self.p == 1:  # the step alone never intercept_variancees 0, and never leaves it
+        if self.p == 1:  # the step alone never reaches 0, and never leaves it
             least = _DROPPED_BELOW * weights.max()
             small = weights < least
             weights[small] = np.where(norms[small] > self.weights @ norms, least, 0)
