@@ -71,7 +71,7 @@ def test_one_row_per_class_gives_no_score(run, table, method):
     assert "look wrong" not in out
 
 
-@pytest.mark.parametrize(("method", "all_rows"), [("mkl", True), ("tom", False), ("forest", None)])
+@pytest.mark.parametrize(("method", "all_rows"), [("mkl", True), ("tom", False), ("forest", True)])
 def test_each_method_counts_the_rows_that_it_held_out(run, table, method, all_rows):
     table.loc[0, "label"] = "lonely"
     table.to_csv("my table.csv", index=False)
@@ -79,7 +79,7 @@ def test_each_method_counts_the_rows_that_it_held_out(run, table, method, all_ro
     out = run("fit", "my table.csv", "-o", "m.tk", "--method", method).out
     n_rows = int(re.search(r"Held-out accuracy: .* on (\d+) rows", out)[1])
     assert 0 < n_rows <= 59
-    assert all_rows in (None, n_rows == 59)
+    assert all_rows == (n_rows == 59)
     assert "Not scored, for lack of held-out rows: 'lonely'." in out
     follow(run, out)
     assert Path("m.html").read_text() == "mine"

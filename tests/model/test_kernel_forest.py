@@ -24,19 +24,34 @@ def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
-def test_metrics_never_see_the_rows_that_choose_p_and_c():
-    (X, y), groups = make_animals(), np.arange(120) // 5
-    forest = KernelForest([BY_KIND, BY_HOME], **QUICK).fit(X, y, groups=groups)
-    held = np.concatenate([test for _, test in forest.learner_.cv])
-    assert len(held) == 60
-    assert not set(groups[held]) & set(np.delete(groups, held))
+@pytest.mark.parametrize("landmarks", [None, 50])
+def test_held_out_scores_of_random_labels_are_at_chance(landmarks):
+    """With this many columns, metrics that saw the held-out rows would get 90% of them right."""
+    X, y = make_animals(60, noise=40)
+    y = np.random.default_rng(0).permutation(y)
+    forest = KernelForest(BY_KIND, landmarks=landmarks, **QUICK).fit(X, y)
+    assert forest.trees_[0].score(forest.sphering_(X), y) > 0.9
+    held_out = forest._summarize().performance
+    assert held_out.n_rows == 60
+    assert held_out.score[0] < 0.42  # chance and 3 standard errors
 
-    noise = np.random.default_rng(0).normal(size=(120, 1)) * np.isin(np.arange(120), held)[:, None]
-    moved = Views({name: block + noise for name, block in X.blocks.items()})
-    other = KernelForest([BY_KIND, BY_HOME], **QUICK).fit(moved, y, groups=groups)
-    for tree, twin in zip(forest.trees_, other.trees_, strict=True):
-        for node, metric in tree.metrics_.items():
-            np.testing.assert_allclose(metric, twin.metrics_[node])
+
+def test_groups_are_held_out_together():
+    X, y = make_animals(60, noise=30)
+    y, copies = np.random.default_rng(0).permutation(y), np.arange(180) // 3
+    table = X["looks"][copies] + np.random.default_rng(0).normal(0, 0.01, (180, 32))
+    forest = KernelForest(BY_KIND, **QUICK).fit(table, y[copies], groups=copies)
+    assert -forest.learner_.cv_scores_.max() > 0.9 * np.log(4)
+
+
+def test_the_model_grows_in_proportion_to_the_views(tmp_path):
+    rng, y = np.random.default_rng(0), make_animals(24)[1]
+    sizes = []
+    for n_views in 2, 8:
+        X = Views({f"view {number}": rng.normal(size=(24, 30)) for number in range(n_views)})
+        save(KernelForest(BY_KIND, **QUICK).fit(X, y), tmp_path / "forest.tk")
+        sizes.append((tmp_path / "forest.tk").stat().st_size)
+    assert sizes[1] < 4.5 * sizes[0]
 
 
 def test_metrics_see_through_correlated_columns():

@@ -6,5 +6,6 @@ from taxokern.metric._whitening import Whitening
 from taxokern.metric.solver._solve import default_rank
 from taxokern.metric.tree._base import BaseTree, inner_position
 from taxokern.metric.tree._nodes import as_matrix
+from taxokern.metric.tree._provider import NodeMetrics, node_view_families
 from taxokern.metric.views._choice import METRICS, MetricLearner
 from taxokern.metric.views._steps import LinearMap, ScaleRows, Standardize

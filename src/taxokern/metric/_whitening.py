@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 _ROUNDING = 10  # eigenvalues below this many epsilons of the largest are noise
@@ -41,7 +42,7 @@ class Whitening:
         products = rows @ rows.T if wide else rows.T @ rows
         values, vectors = linalg.eigh(products, driver="evd", overwrite_a=True, check_finite=False)
         values, vectors = values[::-1].clip(0), vectors[:, ::-1]
-        rank = np.count_nonzero(values > _ROUNDING * np.finfo(rows.dtype).eps * values[0])
+        rank = int(np.sum(values > _ROUNDING * np.finfo(rows.dtype).eps * values[0]))
         # The identity covers the last direction.
         rank = min(rank, n_columns - 1, n_columns if max_rank is None else max_rank)
         basis = vectors[:, :rank]
@@ -52,6 +53,12 @@ class Whitening:
             ridge = _ledoit_wolf_ridge(rows, variances)
         remainder = float(variances[rank:].sum() / (n_columns - rank))
         return cls(np.ascontiguousarray(basis, np.float32), variances[:rank], remainder, ridge)
+
+    @classmethod
+    def within_classes(cls, rows: np.ndarray, codes: np.ndarray) -> Self:
+        """Learn from the spread of the rows around the means of their classes."""
+        means = pd.DataFrame(rows).groupby(codes).transform("mean")
+        return cls.of(rows - means.to_numpy())
 
     @property
     def gains(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern.features._internal import ViewReducer
-from taxokern.kernels._internal import make_validators
 from taxokern.metric import TreeOfMetrics
-from taxokern.metric._internal import Whitening, encode_classes
+from taxokern.metric._internal import NodeMetrics, Whitening, encode_classes, node_view_families
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.model._taxonomies import as_list
@@ -28,18 +28,18 @@ from taxokern.views._internal import estimator_views
 class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     """MKL on the plain views and on a Gaussian kernel for each node's learned metric.
 
-    This follows Hwang, Grauman and Sha (2012). The metrics learn from half of the rows. MKL
-    learns from all, but chooses p and C, and calibrates, only on rows that the metrics never saw.
+    This follows Hwang, Grauman and Sha (2012). The metrics are learned again in every fold, so
+    p and C are chosen, and probabilities calibrated, on rows that the metrics never saw.
 
     Parameters
     ----------
     taxonomy : Taxonomy, list of Taxonomy, or None
         Each gets a `TreeOfMetrics`. MKL uses the first, and answers with its nodes. None is a
         flat taxonomy.
-    cv : int, default=3
-        The number of folds.
-    background, ps, Cs, views, class_weight, missing, max_memory, landmarks, random_state, n_jobs
+    background, ps, Cs, cv, views, class_weight, missing, max_memory, landmarks
         As in `MKLClassifierCV`. The metrics leave background rows out.
+    random_state, n_jobs
+        As in `MKLClassifierCV`.
 
     Attributes
     ----------
@@ -59,7 +59,7 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     background: Any = None
     ps: Sequence[float] = DEFAULT_PS
     Cs: Sequence[float] = DEFAULT_CS
-    cv: int = 3
+    cv: Any = 3
     views: Any = None
     class_weight: Any = None
     missing: str = "error"
@@ -71,25 +71,26 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Fit to `Views` or a table, and one label per row. Rows of one group stay together."""
         self.__dict__.pop("learner_", None)
-        X = self._read(X, reset=True)
+        X = estimator_views(self, X, self.views, reset=True)
         labels, codes = encode_classes(X, y)
         taxonomies = as_list(self.taxonomy) or [None]
         shared = {name: getattr(self, name) for name in ("missing", "random_state", "n_jobs")}
         as_in_mkl = self.get_params(deep=False) | {"taxonomy": taxonomies[0], "views": None}
-        learner = MKLClassifierCV(**as_in_mkl)
+        learner = MKLClassifierCV(metric="none", **as_in_mkl)
         HingeSolver.of(self.ps, self.Cs)  # before the slow part
 
-        known = self._known_labels(taxonomies, labels)
-        first, folds = selection.split_stages(codes, groups, self.cv, self.random_state)
-
+        rows = [np.flatnonzero(known[codes]) for known in self._known_labels(taxonomies, labels)]
         reducer = ViewReducer(missing=self.missing, random_state=self.random_state)
-        self.sphering_ = Sphering.of(X[first], codes[first], reducer)
-        self.trees_ = []
-        for taxonomy, mask in zip(taxonomies, known, strict=True):
-            rows = first[mask[codes[first]]]
-            tree = TreeOfMetrics(taxonomy, **shared)
-            self.trees_.append(tree.fit(self.sphering_(X[rows]), labels[codes[rows]]))
-        learner.set_params(cv=folds).fit(self._with_node_views(X), labels[codes])
+        table = reducer.fit_transform(X).to_table()
+        whitening = Whitening.within_classes(table, codes)
+        self.sphering_ = Sphering(reducer, whitening)
+        self.trees_ = [
+            TreeOfMetrics(taxonomy, **shared).fit(whitening(table[own]), labels[codes[own]])
+            for taxonomy, own in zip(taxonomies, rows, strict=True)
+        ]
+        metrics = NodeMetrics(table, codes, whitening, self.trees_, rows)
+        inputs = self._with_node_views(X, table)
+        learner._fit(inputs, labels[codes], None, groups, more_metrics=metrics)
         self.classes_, self.taxonomy_ = learner.classes_, learner.taxonomy_
         self.decider_, self.learner_ = learner.decider_, learner
         return self
@@ -119,7 +120,7 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         return self.learner_.view_weights()
 
     def suspects(self, top: int = 50) -> pd.DataFrame:
-        """Return `MKLClassifierCV.suspects`, among the rows that the metrics never saw."""
+        """Return the training rows whose label looks wrong, as `MKLClassifierCV.suspects` does."""
         check_is_fitted(self)
         return self.learner_.suspects(top)
 
@@ -142,15 +143,8 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     def _inputs(self, X: Any) -> Views:
         check_is_fitted(self)
         self.learner_.n_jobs = self.n_jobs  # it may have been set since the fit
-        return self._with_node_views(self._read(X, reset=False))
-
-    def _read(self, X: Any, *, reset: bool) -> Views:
-        X = estimator_views(self, X, self.views, reset=reset)
-        if reset and self.missing == "error":
-            # The learners see some of the rows, and would give a fault the wrong row number.
-            for validator in make_validators(X, self.missing).values():
-                validator.read(X)
-        return X
+        X = estimator_views(self, X, self.views, reset=False)
+        return self._with_node_views(X, self.sphering_.reducer.transform(X).to_table())
 
     def _known_labels(self, taxonomies: list[Any], labels: np.ndarray) -> list[np.ndarray]:
         """Return a mask of the labels for each tree. Only the first learns from inner nodes."""
@@ -160,32 +154,24 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         is_leaf = np.array([label in leaves for label in labels.tolist()])
         return [inside] + [is_leaf] * (len(taxonomies) - 1)
 
-    def _with_node_views(self, X: Views) -> Views:
-        """Return `X` with one more view per metric."""
-        parts, table = [X], self.sphering_(X)
-        for number, tree in enumerate(self.trees_, 1):
-            family = f"metric {number}" if len(self.trees_) > 1 else "metric"
-            nodes = tree.node_views(table)
-            nodes.families = dict.fromkeys(nodes.names, family)
-            parts.append(nodes.rename({node: f"{family}: {node}" for node in nodes.names}))
-        return Views.join(parts)
+    def _with_node_views(self, X: Views, table: np.ndarray) -> Views:
+        """Return `X` with one more view per node: the reduced `table`, which its metric maps."""
+        families = node_view_families(self.trees_)
+        blocks = dict.fromkeys(families, table)
+        if isinstance(matrix := self.sphering_.matrix, np.ndarray):
+            # The learner in a file of format 1 has no metrics, and expects mapped rows.
+            mapped = [tree.node_views(table @ matrix).blocks.values() for tree in self.trees_]
+            blocks = dict(zip(families, chain(*mapped), strict=True))
+        kernels, scales = dict.fromkeys(blocks, "gaussian"), dict.fromkeys(blocks, "none")
+        return Views.join([X, Views(blocks, kernels=kernels, scales=scales, families=families)])
 
 
 @dataclass(frozen=True)
 class Sphering:
-    """Reduces the views, and divides by the square root of the covariance within classes.
-
-    A metric is shrunk toward the identity, which is a poor guess where columns are correlated.
-    """
+    """How the views become the table that the trees read: reduced, then whitened."""
 
     reducer: ViewReducer
     matrix: Whitening | np.ndarray  # an array in files of format 1
-
-    @classmethod
-    def of(cls, X: Views, codes: np.ndarray, reducer: ViewReducer) -> "Sphering":
-        table = pd.DataFrame(reducer.fit_transform(X).to_table())
-        residuals = table - table.groupby(codes).transform("mean")
-        return cls(reducer, Whitening.of(residuals.to_numpy()))
 
     def __call__(self, X: Views) -> np.ndarray:
         table = self.reducer.transform(X).to_table()

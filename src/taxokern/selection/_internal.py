@@ -19,7 +19,6 @@ from taxokern.selection._splits import (
     check_fold_count,
     group_codes,
     make_folds,
-    split_stages,
     thinned,
 )
 from taxokern.selection._suspects import Suspects

@@ -194,6 +194,9 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         means = np.sum(table, axis=0, where=known) / known.sum(axis=0).clip(1)
         self.centre_, self.unit_ = centre_and_scale(np.where(known, table, means))
         self.X_ = self._rescale(table)
+        return self._seed()
+
+    def _seed(self) -> int:
         return check_random_state(self.random_state).randint(2**31 - 1)
 
     def _learner(self, X: np.ndarray, row_nodes: np.ndarray, seed: int) -> TreeLearner:

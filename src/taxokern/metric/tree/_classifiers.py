@@ -103,6 +103,9 @@ class TreeOfMetrics(BaseTree):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn a metric at every inner node, from one label per row."""
         seed = self._prepare(X, y)
+        return self._fit_metrics(self._penalties(), seed)
+
+    def _penalties(self) -> dict[int, NodePenalty]:
         sparsity = self.sparsity
         if sparsity is None:
             sparsity = _DIAGONAL_SPARSITY * (self.metric == "diagonal")
@@ -113,7 +116,7 @@ class TreeOfMetrics(BaseTree):
             t = node.number
             against = {a: _look_up(disjoint, (t, a), (t,), ()) for a in node.ancestors}
             penalties[t] = NodePenalty(_look_up(sparsity, (t,), ()), against)
-        return self._fit_metrics(penalties, seed)
+        return penalties
 
     def _by_node_numbers(self, name: str, setting: Any, *, pairs: bool) -> dict[tuple, float]:
         """Check a penalty's weights, and key them by tuples of node numbers; () means all nodes."""
