@@ -82,6 +82,18 @@ def test_gaps_that_were_common_in_training_are_calibrated_on_the_rows_that_had_t
     assert model.predict_proba(X[gaps])[:, 1].mean() == pytest.approx(y[gaps].mean(), abs=0.04)
 
 
+@pytest.mark.parametrize("kind", ["multiclass", "multilabel"])
+def test_a_target_holds_for_rows_that_lack_the_best_view(kind):
+    (X, y), (new, truth) = make(kind, 400, 0), make(kind, 1500, 1)
+    answers = quick().fit(X, y).decide(without(new, "strong"), target_precision=0.85)
+    if kind == "multilabel":
+        right = truth[answers.to_numpy()]
+    else:
+        right = (answers.label == truth)[answers.status == "ok"]
+    assert len(right) > 100
+    assert right.mean() > 0.85
+
+
 def test_the_sample_is_bounded(monkeypatch):
     monkeypatch.setattr(_absent_views, "_SAMPLE_VALUES", 600)
     X, y = make("multiclass", 200, 0)

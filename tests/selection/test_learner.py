@@ -36,7 +36,9 @@ GRID = {"ps": [2], "Cs": [1]}
 def test_the_contract_agrees_with_the_public_methods(learner, data, n_classes):
     rows = np.arange(36) % 3 < n_classes
     learner.fit(data[rows], Y[rows])
-    summary, (scores, probabilities, novelty_scores) = summary_of(learner), assess(learner, data)
+    summary = summary_of(learner)
+    scores, probabilities, novelty_scores, lacks_views = assess(learner, data)
+    assert not lacks_views.any()
     assert_array_equal(summary.classes[scores.argmax(axis=1)], learner.predict(data))
     assert summary.has_probabilities == hasattr(learner, "predict_proba")
     assert summary.has_scores == (

@@ -181,7 +181,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         "baseline", holds the rest, so that a row adds up to that class's `decision_function`.
         With two classes that is the log-odds of the one against the other.
         """
-        terms, own, _ = map(np.concatenate, zip(*self._chunks(X), strict=True))
+        terms, own, *_ = map(np.concatenate, zip(*self._chunks(X), strict=True))
         classes = self.classes_.tolist()
         if label is None:
             chosen = self.decider_.calibrated(own)[0][:, : len(classes)].argmax(axis=1)
@@ -234,12 +234,17 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
 
     def _assess(self, X: Any) -> selection.Assessment:
         chunks = (chunk[1:] for chunk in self._chunks(X))
-        log_odds, signs = map(np.concatenate, zip(*chunks, strict=True))
+        log_odds, signs, recalibrated = map(np.concatenate, zip(*chunks, strict=True))
         novelty_scores = signs[:, 0] if self.novelty_ is None else self.novelty_.scores(signs)
-        return selection.Assessment(*self.decider_.calibrated(log_odds), novelty_scores)
+        scores, probabilities = self.decider_.calibrated(log_odds)
+        return selection.Assessment(scores, probabilities, novelty_scores, recalibrated)
 
-    def _chunks(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Yield the views' centred contributions (n, k, M), log-odds, and signs of novelty."""
+    def _chunks(self, X: Any) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield four arrays for each chunk of rows.
+
+        They are the views' centred contributions (n, k, M), the log-odds, the signs of novelty,
+        and whether a row was recalibrated for the views that it has.
+        """
         X, sample, readout = self._read_new(X), self.held_out_views_, self.readout_
         coef, weights, start = self.dual_coef_, self.kernel_weights_, 0
         if self.novelty_ is not None:  # the kernels hold its rows beside the support vectors
@@ -252,6 +257,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             np.empty((0, *weights.shape)),
             np.empty((0, len(readout.offsets))),
             np.empty((0, n_signs)),
+            np.empty(0, bool),
         )
 
         read = None
@@ -272,7 +278,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
                 signs = selection.novelty_score(raw, len(self.classes_))[:, None]
             else:
                 signs = self.novelty_.reference.signs(stack, rows)
-            yield terms, terms.sum(axis=2) @ readout.weights.T + offsets, signs
+            log_odds = terms.sum(axis=2) @ readout.weights.T + offsets
+            yield terms, log_odds, signs, rows.absent.any(axis=1) & (sample is not None)
 
     def _metric_provider(
         self,

@@ -280,9 +280,17 @@ class Decider:
         return within + step * beyond / (1 + np.abs(beyond))
 
     def decide(
-        self, probabilities: np.ndarray, novelty_scores: np.ndarray, policy: Policy
+        self,
+        probabilities: np.ndarray,
+        novelty_scores: np.ndarray,
+        policy: Policy,
+        lacks_views: Any = False,
     ) -> pd.DataFrame:
-        """Answer from probabilities that are already `under_prior`."""
+        """Answer from probabilities that are already `under_prior`.
+
+        The threshold for a target was not learned on rows that lack views, so the probability of
+        such a row's answer must reach the target itself.
+        """
         ranked = self._ranked(probabilities, policy.choose)[:, : policy.top]
         fallbacks = self.fallbacks(probabilities, ranked[:, 0])
         threshold = _settled(self, policy).threshold
@@ -290,7 +298,10 @@ class Decider:
             is_leaf = np.isin(fallbacks.nodes, self.class_nodes)
             threshold = np.where(is_leaf, threshold, policy.target_precision)
         pick = fallbacks.reaching if policy.target_accuracy is None else fallbacks.trading_depth
-        nodes = pick(threshold)
+        nodes, by_node = pick(threshold), self._by_node(probabilities)
+        if policy.target is not None:
+            unsure = lacks_views & (by_node[np.arange(len(nodes)), nodes] < policy.target)
+            nodes = np.where(unsure, fallbacks.reaching(policy.target), nodes)
         novelty = self.novelty(novelty_scores)
         unknown = novelty > 1 - policy.unknown_rate
         if policy.cautious:
@@ -302,7 +313,7 @@ class Decider:
         used, place = np.unique(nodes, return_inverse=True)
         columns = {
             "label": names[nodes],
-            "probability": self._by_node(probabilities)[rows, nodes],
+            "probability": by_node[rows, nodes],
             "status": np.where(unknown, "unknown", status),
             "novelty": novelty,
             "rank": np.fromiter(map(self.tree.rank, names[used]), object)[place],
@@ -418,7 +429,11 @@ class MultilabelDecider:
         return pd.DataFrame(probabilities, columns=node_index(self.names))
 
     def decide(
-        self, probabilities: np.ndarray, novelty_scores: np.ndarray, policy: Policy
+        self,
+        probabilities: np.ndarray,
+        novelty_scores: np.ndarray,
+        policy: Policy,
+        lacks_views: Any = False,
     ) -> pd.DataFrame:
         present = probabilities >= _settled(self, policy).threshold
         return self.node_table(present @ self.above > 0)

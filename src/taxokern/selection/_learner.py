@@ -32,12 +32,14 @@ class Assessment(NamedTuple):
     scores: np.ndarray
     probabilities: np.ndarray
     novelty_scores: np.ndarray  # (n,), larger for a row that is less like any class
+    lacks_views: np.ndarray  # (n,), whether the held-out thresholds may be too lax for a row
 
     @classmethod
     def of_scores(cls, scores: np.ndarray) -> "Assessment":
         """Wrap the result of a `decision_function`, which for two classes is one column."""
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        return cls(scores, np.full(scores.shape, np.nan), np.full(len(scores), np.nan))
+        novelty_scores, lacks_views = np.full(len(scores), np.nan), np.zeros(len(scores), bool)
+        return cls(scores, np.full(scores.shape, np.nan), novelty_scores, lacks_views)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +162,7 @@ class DecidingMixin:
         With one label per row, children sum to their parent. With multi-label data, a parent is
         never below its child. `prior` is that of `decide`.
         """
-        scores, probabilities, _ = self._assess_to_decide(X)
+        scores, probabilities, *_ = self._assess_to_decide(X)
         policy = self.decider_.settle(Policy(unknown_rate=0, prior=prior))
         _, probabilities = self.decider_.under_prior(scores, probabilities, policy)
         return self.decider_.node_table(probabilities)
@@ -218,10 +220,10 @@ class DecidingMixin:
         policy = Policy(
             choose, min_confidence, target_accuracy, unknown_rate, top, target_precision, prior
         )
-        scores, probabilities, novelty_scores = self._assess_to_decide(X)
+        scores, probabilities, novelty_scores, lacks_views = self._assess_to_decide(X)
         policy = self.decider_.settle(policy)
         _, probabilities = self.decider_.under_prior(scores, probabilities, policy)
-        return self.decider_.decide(probabilities, novelty_scores, policy)
+        return self.decider_.decide(probabilities, novelty_scores, policy, lacks_views)
 
     def _assess_to_decide(self, X: Any) -> Assessment:
         if not hasattr(self, "predict_proba"):

@@ -148,7 +148,8 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         votes = self._class_votes(queries)
         if self.rule != "soft":
             return selection.Assessment.of_scores(votes)
-        return selection.Assessment(votes, votes, self._vote().novelty_scores(queries, self.n_jobs))
+        novelty_scores = self._vote().novelty_scores(queries, self.n_jobs)
+        return selection.Assessment(votes, votes, novelty_scores, np.zeros(len(votes), bool))
 
     def _summarize(self) -> selection.Summary:
         families = {} if self.reducer_ is None else self.reducer_.families_

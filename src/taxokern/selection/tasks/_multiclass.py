@@ -182,10 +182,10 @@ class Multiclass(Task):
     def answer(
         self, assessment: Assessment, summary: Summary, policy: Policy
     ) -> tuple[np.ndarray, pd.DataFrame | None]:
-        scores, probabilities, novelty_scores = assessment
+        scores, probabilities, novelty_scores, lacks_views = assessment
         if summary.decider is None or not summary.has_probabilities:
             return np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None], None
-        answers = summary.decider.decide(probabilities, novelty_scores, policy)
+        answers = summary.decider.decide(probabilities, novelty_scores, policy, lacks_views)
         return answers["leaf"].to_numpy()[:, None] == summary.classes.astype(object), answers
 
     def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:

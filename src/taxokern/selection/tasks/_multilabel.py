@@ -152,10 +152,11 @@ class Multilabel(Task):
     def answer(
         self, assessment: Assessment, summary: Summary, policy: Policy
     ) -> tuple[np.ndarray, None]:
-        scores, probabilities, novelty_scores = assessment
+        scores, probabilities, novelty_scores, lacks_views = assessment
         if summary.decider is None:
             return scores > 0, None
-        return summary.decider.decide(probabilities, novelty_scores, policy).to_numpy(), None
+        chosen = summary.decider.decide(probabilities, novelty_scores, policy, lacks_views)
+        return chosen.to_numpy(), None
 
     def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
         def chosen(values: np.ndarray, cell: str) -> list[Any]:
