@@ -31,6 +31,7 @@ from taxokern.model.format._schema import Schema
 from taxokern.model.format._schemas import SCHEMAS
 from taxokern.model.format._values import decode, encode
 from taxokern.report import write_report
+from taxokern.selection._internal import summary_of
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "tests" / "fixtures" / "format-1"
@@ -375,3 +376,8 @@ def test_the_prior_of_an_old_model_is_its_class_counts_unless_it_had_class_weigh
     schema = next(schema for schema in SCHEMAS if schema.name == "MKLClassifierCV")
     weighted = schema.rebuild(schema.extract(learner) | {"class_weight": "balanced"}, 2)
     assert weighted.decider_.class_totals is None
+
+
+def test_models_of_the_first_release_have_no_held_out_scores():
+    models = [model for path in FOLDER.glob("*.tk") if isinstance(model := load(path), Model)]
+    assert {summary_of(model).performance for model in models} == {None}

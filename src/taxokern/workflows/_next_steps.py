@@ -51,7 +51,9 @@ def _test_split(data: list[str], options: Options, dataset: Dataset) -> str | No
     for split in _TEST_SPLITS:
         try:
             with warnings.catch_warnings(action="ignore"):
-                other = read_dataset(data, **reading_arguments(options.reading) | {"split": split})
+                other = read_dataset(
+                    data, **reading_arguments(replace(options.reading, split=split))
+                )
         except (InputError, OSError):
             continue
         if set(other.items).isdisjoint(dataset.items):
