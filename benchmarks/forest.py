@@ -44,7 +44,7 @@ def run(folder, seed):
         "logistic regression": max(
             scores(peer.set_params(C=C).fit(X, y)) for C in (0.01, 0.1, 1, 10)
         ),
-        "plain MKL": scores(MKLClassifierCV(landmarks=2048, **settings).fit(X, y)),
+        "plain MKL": scores(MKLClassifierCV(metric="none", landmarks=2048, **settings).fit(X, y)),
         "forest": scores(KernelForest(**settings).fit(X, y)),
     }
     return pd.DataFrame(results, ["accuracy", "similarity"]).T

@@ -117,7 +117,9 @@ _LEARNER = {
 _MKL = {
     "-p": _flag("P,...", "Norms to try, such as 1,4/3,inf: 1 picks few views, inf averages all."),
     "-C": _flag("C,...", "SVM costs to try, such as 0.1,1,10. Larger ones regularise less."),
-    "--kernel": _flag("[VIEW=]NAME", "auto (default), chi2, gaussian, linear or intersection."),
+    "--kernel": _flag(
+        "[VIEW=]NAME", "auto (default), chi2, gaussian, laplace, linear or intersection."
+    ),
     "--scale": _flag("[VIEW=]NAME", "Feature scaling: auto (default), none, standard, l1 or l2."),
     "--memory": _flag(
         "SIZE",

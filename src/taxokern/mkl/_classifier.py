@@ -27,7 +27,7 @@ class MKLClassifier(BaseMKL):
         columns. "precomputed" takes kernels of shape (n, n_train, n_kernels), or `Views` with
         a block of shape (n, n_train) for each, which names them.
     kernel : str or dict, default="auto"
-        "auto", "chi2", "gaussian", "linear" or "intersection", for all views or by name.
+        "auto", "chi2", "gaussian", "laplace", "linear" or "intersection", for all views or by name.
     scale : str or dict, default="auto"
         "auto", "none", "standard", "l1" or "l2", for all views or by name.
     width : float, dict or None

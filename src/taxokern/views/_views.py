@@ -30,7 +30,7 @@ class Views:
     ----------
     blocks : dict of str to array, sparse matrix or DataFrame of shape (n_rows, n_columns)
         Rows are paired by position. Dtypes are kept, and sparse blocks become CSR.
-    kernels : dict of str to {"auto", "chi2", "gaussian", "linear", "intersection"}, optional
+    kernels : dict of str to {"auto", "chi2", "gaussian", "laplace", "linear", "intersection"}, optional
         The kernel that suits a block. An estimator's own `kernel` overrides it.
     scales : dict of str to {"auto", "none", "standard", "l1", "l2"}, optional
         The scaling that suits a block. An estimator's own `scale` overrides it.
