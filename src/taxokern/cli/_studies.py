@@ -97,6 +97,8 @@ def _show_comparison(result: "Comparison") -> None:
     show_table([*header, "verdict"], rows, "l" + "r" * (len(header) - 1) + "l")
     say("Gains are percentage points over the average kernel. Intervals and p-values allow for")
     say("the overlap of the splits, and p-values also for the number of methods.")
+    if result.fit_method in result.summary.index:
+        say("The kernels are fixed, so '(as fit)' is fit with --metric none.")
 
     if len(result.stability) > 1:
         views = [

@@ -30,8 +30,9 @@ class Views:
     ----------
     blocks : dict of str to array, sparse matrix or DataFrame of shape (n_rows, n_columns)
         Rows are paired by position. Dtypes are kept, and sparse blocks become CSR.
-    kernels : dict of str to {"auto", "chi2", "gaussian", "laplace", "linear", "intersection"}, optional
-        The kernel that suits a block. An estimator's own `kernel` overrides it.
+    kernels : dict of str to str, optional
+        The kernel that suits a block: "auto", "chi2", "gaussian", "laplace", "linear" or
+        "intersection". An estimator's own `kernel` overrides it.
     scales : dict of str to {"auto", "none", "standard", "l1", "l2"}, optional
         The scaling that suits a block. An estimator's own `scale` overrides it.
     products : dict of str to list of str, optional
