@@ -435,7 +435,10 @@ class MultilabelDecider:
         policy: Policy,
         lacks_views: Any = False,
     ) -> pd.DataFrame:
+        """Mark the labels that are present. Rows that lack views are treated as in `Decider`."""
         present = probabilities >= _settled(self, policy).threshold
+        if policy.target is not None:
+            present &= ~(np.reshape(lacks_views, (-1, 1)) & (probabilities < policy.target))
         return self.node_table(present @ self.above > 0)
 
 

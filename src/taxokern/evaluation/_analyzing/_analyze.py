@@ -98,6 +98,8 @@ def analyze(
 ) -> Analysis:
     """Find the redundant and the noise views, and whether MKL is likely to beat their average.
 
+    The kernels are fixed, as with ``MKLClassifierCV(metric="none")``.
+
     Parameters
     ----------
     X : Views with n rows

@@ -58,7 +58,8 @@ def compare(
 ) -> Comparison:
     """Score methods on the same repeated splits, and test each against the average kernel.
 
-    Everything that a method learns or chooses comes from a split's training rows.
+    Everything that a method learns or chooses comes from a split's training rows. The kernel
+    methods use fixed kernels, as with ``MKLClassifierCV(metric="none")``.
 
     Parameters
     ----------
