@@ -104,3 +104,21 @@ def test_missing_values():
         KernelForest(**QUICK).fit(X, y)
     with pytest.warns(UserWarning, match="filled"):
         assert KernelForest(missing="impute", **QUICK).fit(X, y).score(X, y) > 0.9
+
+
+def test_wild_cells_reach_no_metric():
+    X, y = make_animals()
+    X["looks"][[3, 9], 1] = -9999
+    with pytest.warns(UserWarning, match="far outside") as caught:
+        forest = KernelForest(BY_KIND, **QUICK).fit(X, y)
+    assert all("View 'looks'" in str(warning.message) for warning in caught)
+    assert forest.trees_[0].score(forest.sphering_(make_animals(seed=1)[0]), y) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_gaps_that_predict_the_label_reach_the_metrics():
+    X, y = make_animals()
+    X["looks"][y == "cat", 2] = np.nan
+    forest = KernelForest(BY_KIND, missing="impute", **QUICK).fit(X, y)
+    assert forest.sphering_.reducer.transform(X).columns["looks"][-1] == "x2 is missing"
+    assert forest.score(X, y) > 0.9

@@ -77,8 +77,11 @@ class ViewReducer:
     missing: str = "error"
     random_state: int | None = 0
 
-    def fit_transform(self, X: Views) -> Views:
-        """Learn each view's scaling and components, and reduce the same rows."""
+    def fit_transform(self, X: Views, targets: np.ndarray | None = None) -> Views:
+        """Learn each view's scaling and components, and reduce the same rows.
+
+        With `targets`, (n, k) of 0 and 1, wild cells and telling gaps are treated as in MKL.
+        """
         self.validators_ = make_validators(X, self.missing)
         if not len(X):
             raise InputError("There are no rows to learn from.")
@@ -87,7 +90,7 @@ class ViewReducer:
         self.histograms_ = [
             name for name in X.names if needs_histograms(X.kernels.get(name, "auto"))
         ]
-        blocks, absent = self._read(X, np.ones(len(X)))
+        blocks, absent = self._read(X, np.ones(len(X)), targets)
         self.projections_ = {
             view: self._learn(view, blocks, absent[view], X.scales)
             for view in track(self.view_blocks_, "Reducing views", len(self.view_blocks_))
@@ -99,10 +102,11 @@ class ViewReducer:
         return self._reduce(*self._read(X))
 
     def _read(
-        self, X: Views, weights: np.ndarray | None = None
+        self, X: Views, weights: np.ndarray | None = None, targets: np.ndarray | None = None
     ) -> tuple[dict[str, Block], dict[str, np.ndarray]]:
         """Return the checked blocks, and for each view the mask of the rows that lack it."""
-        blocks, absent = read_blocks(X, self.validators_, self.view_blocks_.values(), weights)
+        views = self.view_blocks_.values()
+        blocks, absent = read_blocks(X, self.validators_, views, weights, targets)
         for name in self.histograms_:
             blocks[name] = self.validators_[name].non_negative(blocks[name], "chi2", clip=False)
         return blocks, dict(zip(self.view_blocks_, absent, strict=True))
@@ -149,6 +153,7 @@ class ViewReducer:
         columns = []
         for validator in (self.validators_[name] for name in names):
             own = validator.columns or [f"x{index}" for index in range(validator.n_columns)]
+            own = own + [f"{own[i]} is missing" for i in validator.source_columns[len(own) :]]
             columns += own if len(names) == 1 else [f"{validator.name} {column}" for column in own]
         return columns
 

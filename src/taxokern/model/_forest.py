@@ -81,7 +81,7 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
 
         rows = [np.flatnonzero(known[codes]) for known in self._known_labels(taxonomies, labels)]
         reducer = ViewReducer(missing=self.missing, random_state=self.random_state)
-        table = reducer.fit_transform(X).to_table()
+        table = reducer.fit_transform(X, selection.encode_targets(codes).matrix).to_table()
         whitening = Whitening.within_classes(table, codes)
         self.sphering_ = Sphering(reducer, whitening)
         self.trees_ = [
