@@ -139,6 +139,7 @@ def estimators():
     return {
         "exact": tk.MKLClassifier(p=1),
         "landmarks": tk.MKLClassifierCV(**grid, landmarks=16),
+        "metrics": tk.MKLClassifierCV(**grid, metric={"table": "full", "words": "diagonal"}),
         "multi-label": tk.MKLClassifierCV(**grid),
         "precomputed": tk.MKLClassifierCV(**grid, views="precomputed"),
         "taxonomy": Model(tk.MKLClassifierCV(**grid), taxonomy=tree, metadata=metadata),

@@ -381,3 +381,7 @@ def test_the_prior_of_an_old_model_is_its_class_counts_unless_it_had_class_weigh
 def test_models_of_the_first_release_have_no_held_out_scores():
     models = [model for path in FOLDER.glob("*.tk") if isinstance(model := load(path), Model)]
     assert {summary_of(model).performance for model in models} == {None}
+
+
+def test_a_model_of_the_first_release_refits_by_its_own_method():
+    assert clone(load(FOLDER / "landmarks.tk")).metric == "none"

@@ -210,7 +210,10 @@ SCHEMAS = [
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
             blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
             held_out_views_""",
-        defaults=dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
+        defaults={
+            "metric": "none",
+            **dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
+        },
         upgrade=_forget_weighted_prior,
     ),
     Schema("Novelty", Novelty, "reference wildness_limit centres factors sample"),
@@ -279,7 +282,7 @@ SCHEMAS = [
         parameters=f"sparsities disjoints cv {_TREE_PARAMETERS}",
         attributes=f"""{_TREE_ATTRIBUTES} sparsity_ disjoint_ validation_accuracy_
             performance->_performance""",
-        defaults={"metric": "none", "performance": None},
+        defaults={"performance": None},
     ),
     # taxokern.features
     Schema(
