@@ -103,7 +103,8 @@ def test_the_line_of_fit_is_what_the_estimator_does(n_classes):
     result, (split,) = compare(X, y, methods=[as_fit], n_splits=1, **SMALL), splits_of(y)
     assert result.fit_method == as_fit
     for method, ps in (result.fit_method, SMALL["ps"]), ("average kernel", [np.inf]):
-        model = MKLClassifierCV(**SMALL | {"ps": ps}).fit(X[split.train], y[split.train])
+        model = MKLClassifierCV(metric="none", **SMALL | {"ps": ps})
+        model.fit(X[split.train], y[split.train])
         assert result.summary.loc[method, "mean"] == model.score(X[split.test], y[split.test])
         weights = result.weights.query("method == @method")["weight"].to_numpy().reshape(-1, 3)
         np.testing.assert_allclose(weights[-1], model.view_weights().iloc[-1], atol=1e-3)
@@ -127,7 +128,8 @@ def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, r
     )
     methods, (split,) = None if room else ["p per class"], splits_of(y)
     result = compare(X, y, methods=methods, n_splits=1, missing="impute", **SMALL)
-    model = MKLClassifierCV(missing="impute", **SMALL).fit(X[split.train], y.iloc[split.train])
+    model = MKLClassifierCV(missing="impute", metric="none", **SMALL)
+    model.fit(X[split.train], y.iloc[split.train])
 
     chosen = result.choices.loc[result.choices.groupby("class")["inner_score"].idxmax()]
     np.testing.assert_array_equal(chosen[["p", "C"]].T, [model.p_, model.C_])

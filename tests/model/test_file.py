@@ -176,7 +176,7 @@ def test_scikit_learns_settings_survive(path):
     loaded = assert_survives(pipeline, TABLE, path)
     assert isinstance(loaded[0].transform(TABLE), pd.DataFrame)
     requests = loaded[1].get_metadata_routing().fit.requests
-    assert requests == {"groups": True, "sample_weight": "weights"}
+    assert requests == {"groups": True, "sample_weight": "weights", "unlabelled": None}
     with zipfile.ZipFile(path) as archive:
         assert not re.search(rb'"_(sklearn|metadata)', archive.read("manifest.json"))
 

@@ -42,4 +42,4 @@ def test_an_option_reaches_the_learner_or_is_refused(method, name):
     else:
         with pytest.raises(InputError, match="applies only to --method") as caught:
             make_learner(options)
-        assert caught.value.option.lstrip("-") == name
+        assert caught.value.option.lstrip("-") == name.replace("_", "-")
