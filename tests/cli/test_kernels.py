@@ -151,7 +151,7 @@ def test_analyze_and_compare_take_kernels(run):
 
 def test_coordinates_give_the_kernels_own_scores(expected):
     X = as_coordinates(Views(K))
-    learner = MKLClassifierCV([2], Cs=[1]).fit(X[TRAIN], Y[TRAIN])
+    learner = MKLClassifierCV([2], Cs=[1], metric="none").fit(X[TRAIN], Y[TRAIN])
     np.testing.assert_allclose(learner.decision_function(X[TEST]), expected, atol=0.05)
 
 

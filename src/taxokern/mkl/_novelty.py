@@ -2,7 +2,7 @@
 
 - No class claims the row, in a kernel ridge regression that gives all classes the same weight. An
   SVM's own scores are low for every row of a rare class.
-- Its nearest training row is far, under each view's kernel.
+- Its nearest training row is far, under each view's kernel. A linear kernel cannot tell.
 - Its columns are far from their means. A kernel can hide that, by scaling or clipping the row.
 """
 
@@ -41,6 +41,7 @@ class Reference:
     ceilings: np.ndarray  # (M,) no row of a usual size has a larger kernel value
     view_blocks: list[list[str]]
     moments: dict[str, np.ndarray]  # by block: the columns' means, and 1 over their deviations
+    linear: np.ndarray  # (M,) whether a view's kernel grows with a row's distance from the centre
 
     def signs(self, stack: np.ndarray, rows: Rows) -> np.ndarray:
         """Return (n, 2 + 2 M): how wild the values are, then the three signs. NaN needs a view."""
@@ -53,6 +54,7 @@ class Reference:
         for view, names in enumerate(self.view_blocks):
             distance[:, view], wildness[:, view] = np.mean([by_block[b] for b in names], axis=0)
         wildness[~(nearest <= self.ceilings)] = _CERTAIN
+        nearest[:, self.linear] = 0
         claimed[rows.absent.any(axis=1)] = nearest[rows.absent] = distance[rows.absent] = np.nan
         return np.column_stack([wildness.sum(1, where=~rows.absent), -claimed, -nearest, distance])
 
@@ -187,7 +189,15 @@ class NoveltyLearner:
             for name in names
         }
         known, coef = self.codes[centres] < self.n_classes, coef.astype(np.float32)
-        return Reference(columns, known, self.view_weights, coef, ceilings, view_blocks, moments)
+        linear = np.zeros(len(self.view_weights), bool)
+        if isinstance(kernels.kernels, ViewKernels):
+            linear[:] = [
+                any(factor.kernel == "linear" for factor in view.factors.values())
+                for view in kernels.kernels.views_
+            ]
+        return Reference(
+            columns, known, self.view_weights, coef, ceilings, view_blocks, moments, linear
+        )
 
     def _read(self, kernels: TrainingKernels, rows: np.ndarray) -> Rows:
         has_blocks = isinstance(kernels.kernels, ViewKernels)

@@ -217,7 +217,11 @@ SCHEMAS = [
         upgrade=_forget_weighted_prior,
     ),
     Schema("Novelty", Novelty, "reference wildness_limit centres factors sample"),
-    Schema("Reference", Reference, "columns known view_weights coef ceilings view_blocks moments"),
+    Schema(
+        "Reference",
+        Reference,
+        "columns known view_weights coef ceilings view_blocks moments linear",
+    ),
     Schema(
         "HeldOutViews",
         HeldOutViews,
