@@ -173,13 +173,14 @@ def test_a_fit_that_joblib_put_on_a_worker_stays_there(cluster):
         assert Parallel(-1)(delayed(on_cluster)() for _ in range(2)) == [False, False]
 
 
-@pytest.mark.parametrize("landmarks", [None, 40])
-def test_probabilities_equal_those_of_one_machine(cluster, rows, spread, landmarks):
-    expected = probabilities(rows, landmarks=landmarks)
+@pytest.mark.parametrize(("landmarks", "metric"), [(None, "auto"), (40, "auto"), (40, "none")])
+def test_probabilities_equal_those_of_one_machine(cluster, rows, spread, landmarks, metric):
+    expected = probabilities(rows, landmarks=landmarks, metric=metric)
     with cluster.active():
-        assert_array_equal(probabilities(rows, landmarks=landmarks), expected)
-    assert {"_solve_batch", "ViewKernels.stacks"} <= set(spread)
-    assert ("fill_symmetric" in spread) == (landmarks is None)
+        assert_array_equal(probabilities(rows, landmarks=landmarks, metric=metric), expected)
+    assert {"_solve_batch", "ViewKernels.stacks_of"} <= set(spread)
+    # Choosing a metric needs the exact kernel of a sample.
+    assert ("fill_symmetric" in spread) == (landmarks is None or metric == "auto")
 
 
 def test_a_tree_of_metrics_equals_that_of_one_machine(cluster, rows, spread):
