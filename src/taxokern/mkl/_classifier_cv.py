@@ -279,7 +279,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             else:
                 signs = self.novelty_.reference.signs(stack, rows)
             log_odds = terms.sum(axis=2) @ readout.weights.T + offsets
-            yield terms, log_odds, signs, rows.absent.any(axis=1) & (sample is not None)
+            recalibrated = np.asarray(rows.absent.any(axis=1) & (sample is not None))
+            yield terms, log_odds, signs, recalibrated
 
     def _metric_provider(
         self,

@@ -57,7 +57,7 @@ def _first_equal_rows(X: Views) -> np.ndarray:
     rows, marks, rng = np.arange(len(X)), np.zeros(len(X), np.uint64), np.random.default_rng(0)
     original = rows.copy()
     for name, block in [*parts, *X.blocks.items()]:
-        keys = rng.integers(2**64, size=block.shape[1], dtype=np.uint64)
+        keys = np.asarray(rng.integers(2**64, size=block.shape[1], dtype=np.uint64))
         chunks = np.array_split(rows, 1 + block.size * len(rows) // len(X) // _CHUNK_VALUES)
         checksums = np.concatenate([_checksums(block[chunk], keys) for chunk in chunks])
         marks += (
@@ -101,7 +101,7 @@ def _equal_by_chance(X: Views, distinct: np.ndarray) -> bool:
                 continue
             seen.add(levels.tobytes())
             counts = np.bincount(levels)
-            log_pairs += np.log(max(counts @ (counts - 1), 1) / (len(rows) * (len(rows) - 1)))
+            log_pairs += np.log(max(int(counts @ (counts - 1)), 1) / (len(rows) * (len(rows) - 1)))
             if log_pairs < 0:
                 return False
     return True
