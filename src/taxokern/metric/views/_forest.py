@@ -90,7 +90,7 @@ def _grow(
                 part = np.float32(0)
                 for i in range(len(rows)):
                     part += targets[c, i] * (values[i] < cut)
-                between += part * part
+                between += float(part * part)
             gain = between * total / (left * (total - left))
             if gain > best:
                 best, best_column, best_cut = gain, column, cut
