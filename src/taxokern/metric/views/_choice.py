@@ -23,7 +23,8 @@ _TRIAL_ROWS, _TRIAL_ROWS_OF_MANY_VIEWS, _FEW_VIEWS = 1500, 300, 3
 _TRIAL_CLASSES = 48
 _LEARNING_ROWS = 5000
 _MOST_VALUES = 2**24  # that one view's sample may hold, unless that leaves very few rows
-_BUDGET_PER_VALUE = 250  # bytes: a sample is copied a few times, and must leave the kernels room
+# Bytes of the budget. A sample and its kernels are copied a few times, and must leave the fit room.
+_BUDGET_PER_VALUE, _BUDGET_PER_PAIR = 250, 100
 
 
 @dataclass(eq=False)
@@ -106,6 +107,7 @@ class MetricLearner:
         self, view: str, kind: str, folds: list[Fold], n_views: int, n_jobs: int | None
     ) -> Candidate:
         most = int(_TRIAL_ROWS * min(1, np.sqrt(_FEW_VIEWS / n_views)))
+        most = min(most, int(np.sqrt(self.budget / _BUDGET_PER_PAIR)))
         columns, eligible = self._largest_classes()
         rows = self._drawn(view, eligible, max(most, _TRIAL_ROWS_OF_MANY_VIEWS))
         if len(rows) < 2:
