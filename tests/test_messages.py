@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from taxokern import MKLClassifier
 from taxokern._messages import check_number, listed, require_choice, warn
 from taxokern.exceptions import InputError, InputWarning
 
@@ -14,6 +15,14 @@ def test_a_warning_points_at_the_caller():
     with pytest.warns(InputWarning, match="odd") as caught:
         warn("odd")
     assert caught[0].filename == __file__
+
+
+def test_a_warning_about_the_training_rows_points_at_the_call_of_fit():
+    X = np.random.default_rng(0).normal(size=(10, 2))
+    X[0, 0] = np.nan
+    with pytest.warns(InputWarning, match="missing") as caught:
+        MKLClassifier(missing="impute").fit(X, np.arange(10) % 2)
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 @pytest.mark.parametrize(("what", "option"), [("missing", "missing"), ("The kernel", None)])

@@ -43,7 +43,8 @@ def check_number(value: Any, name: str, kind: Any, **bounds: Any) -> None:
 def warn(message: str | Warning, category: type[Warning] = InputWarning) -> None:
     """Issue a warning that points at the nearest caller outside taxokern."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("taxokern."):
+    # A cached property puts a frame of functools between two of ours.
+    while frame and frame.f_globals.get("__name__", "").startswith(("taxokern.", "functools")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
