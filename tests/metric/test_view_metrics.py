@@ -155,3 +155,9 @@ def test_metrics_serve_taxonomies_and_multi_label_data():
 def test_a_wrong_metric_is_named(metric):
     with pytest.raises(InputError, match="metric"):
         quick(metric=metric).fit(*xor(30, 0))
+
+
+def test_a_full_metric_keeps_the_values_of_a_single_column():
+    X = np.random.default_rng(0).normal(size=(11, 1))  # too few rows for a trial
+    model = quick(metric="full").fit(X, X[:, 0] > np.median(X))
+    assert len(np.unique(model.decision_function(np.linspace(-1, 1, 9)[:, None]))) == 9

@@ -241,7 +241,14 @@ RECIPES = (
         lambda sample: sample.weighted_by_gradients(from_forest=True),
         _CURVED,
     ),
-    Recipe("full", "whitening", Sample.whitened, (_GAUSSIAN, _LINEAR), _fits_as_a_table),
+    Recipe(
+        "full",
+        "whitening",
+        Sample.whitened,
+        (_GAUSSIAN, _LINEAR),
+        # Scaled to unit length, one column keeps only its sign, and two only their angle.
+        lambda sample: sample.block.shape[1] > 2 and _fits_as_a_table(sample),
+    ),
     Recipe(
         "full",
         "whitening within classes",
