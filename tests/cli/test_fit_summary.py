@@ -58,6 +58,13 @@ def test_a_wrong_label_is_counted_and_named(run, table):
     assert re.search(r"=cmd\(\) +21 +95.2% +007", out)
 
 
+def test_many_doubtful_labels_come_with_a_caution(run):
+    y = np.arange(200) % 2
+    x = np.random.default_rng(0).normal(size=200) + 1.5 * y
+    pd.DataFrame({"x": x, "label": y}).to_csv("t.csv", index=False)
+    assert "the model's own mistakes" in run("fit", "t.csv", "-o", "m.tk", *QUICK).out
+
+
 def test_a_weak_model_does_not_judge_labels(run, table):
     table.assign(label=np.repeat(["a", "b", "c"], 20)).to_csv("t.csv", index=False)
     assert "look wrong: cannot tell" in run("fit", "t.csv", "-o", "m.tk", *QUICK).out

@@ -120,3 +120,15 @@ def test_misuse():
         Model().suspects()
     with pytest.raises(ValueError, match="top"):
         MKLClassifierCV(**QUICK).fit(X, y).suspects(-1)
+
+
+def test_a_class_weight_does_not_make_the_other_labels_look_wrong():
+    y = (np.arange(400) % 4 == 0).astype(int)
+    X = np.random.default_rng(0).normal(size=(400, 3)) + 0.7 * y[:, None]
+    plain, weighted = (
+        MKLClassifierCV(**QUICK, metric="none", class_weight=weights).fit(X, y)
+        for weights in (None, {1: 10})
+    )
+    assert weighted.predict(X).mean() > 2 * plain.predict(X).mean()
+    assert weighted._performance.n_contradicted < 1.3 * plain._performance.n_contradicted
+    assert (weighted.suspects(10)["label"] == 1).all()

@@ -78,3 +78,5 @@ def _show_doubtful(model: "Model", found: "Performance", noun: str) -> None:
     for _, row in model.suspects(_N_DOUBTFUL).head(n_wrong).iterrows():
         label, predicted = node_text(row["label"]), node_text(row["predicted"])
         say(f"  {row['item']}: labelled {label}, looks like {predicted}")
+    if n_wrong > _N_DOUBTFUL:
+        say("Many of them may be the model's own mistakes.")

@@ -39,9 +39,17 @@ class Performance:
 
     @classmethod
     def of_multiclass(
-        cls, rows: np.ndarray, groups: np.ndarray, codes: np.ndarray, probabilities: np.ndarray
+        cls,
+        rows: np.ndarray,
+        groups: np.ndarray,
+        codes: np.ndarray,
+        probabilities: np.ndarray,
+        evidence: np.ndarray | None = None,
     ) -> "Performance | None":
-        """Score t held-out `rows`, given their groups, codes and (t, k) probabilities."""
+        """Score t held-out `rows`, given their groups, codes and (t, k) probabilities.
+
+        `evidence` holds the probabilities by which the labels are judged, if those are others.
+        """
         if not len(rows):
             return None
         k, predicted = probabilities.shape[1], probabilities.argmax(axis=1)
@@ -54,9 +62,10 @@ class Performance:
         for code, other in pairs[np.argsort(counts, kind="stable")]:
             mistaken_for[code] = other
 
-        own = probabilities[np.arange(len(rows)), codes]
+        evidence = probabilities if evidence is None else evidence
+        own, likeliest = evidence[np.arange(len(rows)), codes], evidence.argmax(axis=1)
         usual = np.bincount(codes, own, k) / sizes.clip(min=1)
-        sure = _is_sure(probabilities.max(axis=1), usual[predicted])[first]
+        sure = _is_sure(evidence.max(axis=1), usual[likeliest])[first]
         return cls(
             len(first),
             _estimate(right, np.ones(len(rows)), groups, repeats),
@@ -65,7 +74,7 @@ class Performance:
             np.bincount(codes[first], minlength=k),
             mistaken_for,
             int(sure.sum()),
-            int((sure & ~right[first]).sum()),
+            int((sure & (likeliest != codes)[first]).sum()),
         )
 
     @classmethod
@@ -120,9 +129,8 @@ def _estimate(
     mean = min(float(weights @ values), 1.0)
     n = 1 / (weights @ weights) / repeats
     variance = np.sum(np.bincount(groups, weights * (values - mean)) ** 2)
-    if (
-        values.min() == values.max()
-    ):  # nothing shows how alike a group's rows are, so expect the worst
+    if values.min() == values.max():
+        # Nothing shows how alike a group's rows are, so expect the worst.
         n = min(n, len(np.unique(groups)))
     elif variance > 0:
         n = min(n, mean * (1 - mean) / variance)

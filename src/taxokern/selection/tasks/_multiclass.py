@@ -14,6 +14,7 @@ from taxokern.selection import _labels
 from taxokern.selection._decisions import Decider, Policy
 from taxokern.selection._learner import Assessment, Predictions, Summary
 from taxokern.selection._performance import Performance
+from taxokern.selection._priors import reweighted
 from taxokern.selection._splits import Fold, deal_groups, index_pairs
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth, taxonomy_scores
@@ -36,6 +37,7 @@ from taxokern.taxonomy._internal import (
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # In fewer rows than this, numbers can all differ without being measurements.
 _ROWS_TO_JUDGE_UNIQUENESS = 21
+_SLIGHT_TILT = 0.05  # the change in a class's share that is not worth undoing
 
 
 class Multiclass(Task):
@@ -143,32 +145,25 @@ class Multiclass(Task):
         return Readout(readout.weights * sharpness, readout.offsets * sharpness), blend
 
     def fit_decider(self, held_out: HeldOutScores, readout: Readout) -> tuple[Decider, Suspects]:
-        problems, log_odds = held_out.problems, readout.of_held_out(held_out.scores)
-        all_codes = problems.class_codes()
-        codes = all_codes[held_out.rows]
-        tested = (codes >= 0) & (held_out.costs[:, 0] > 0)
-        tested &= np.isfinite(log_odds[np.arange(len(codes)), codes])
-        probabilities = softmax(log_odds[tested], axis=1)
-        novelty = novelty_score(held_out.scores[tested], len(problems.classes))
+        problems, all_codes = held_out.problems, held_out.problems.class_codes()
+        tested, codes, probabilities = _tested(held_out, readout)
+        novelty = novelty_score(tested.scores, len(problems.classes))
         decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
         # Calibration weighs rows as the fit does, so the weights are part of its prior.
         of_a_class = all_codes >= 0
         decider.class_totals = np.bincount(
             all_codes[of_a_class], problems.costs[of_a_class, 0], len(problems.classes)
         )
-        decider.learn(probabilities, novelty, problems.class_nodes[codes[tested]])
-        rows = held_out.rows[tested]
-        return decider, Suspects.of_multiclass(problems.classes, rows, all_codes, probabilities)
+        decider.learn(probabilities, novelty, problems.class_nodes[codes])
+        evidence = _without_weights(probabilities, codes, tested.costs[:, 0])
+        return decider, Suspects.of_multiclass(problems.classes, tested.rows, all_codes, evidence)
 
     def performance(
         self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray
     ) -> Performance | None:
-        log_odds, rows = readout.of_held_out(held_out.scores), held_out.rows
-        codes = held_out.problems.class_codes()[rows]
-        tested = (codes >= 0) & (held_out.costs[:, 0] > 0)
-        tested &= np.isfinite(log_odds[np.arange(len(codes)), codes])
-        rows, probabilities = rows[tested], softmax(log_odds[tested], axis=1)
-        return Performance.of_multiclass(rows, group_of[rows], codes[tested], probabilities)
+        tested, codes, probabilities = _tested(held_out, readout)
+        rows, evidence = tested.rows, _without_weights(probabilities, codes, tested.costs[:, 0])
+        return Performance.of_multiclass(rows, group_of[rows], codes, probabilities, evidence)
 
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
@@ -227,6 +222,30 @@ def _rows_of_classes(held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray, n
     codes = held_out.problems.class_codes()[held_out.rows]
     rows = codes >= 0
     return held_out.scores[rows], codes[rows], held_out.problems.costs[held_out.rows[rows], 0]
+
+
+def _tested(
+    held_out: HeldOutScores, readout: Readout
+) -> tuple[HeldOutScores, np.ndarray, np.ndarray]:
+    """Return the held-out rows whose class their fold learned, their codes and probabilities."""
+    log_odds = readout.of_held_out(held_out.scores)
+    codes = held_out.problems.class_codes()[held_out.rows]
+    usable = (codes >= 0) & (held_out.costs[:, 0] > 0)
+    usable &= np.isfinite(log_odds[np.arange(len(codes)), codes])
+    return held_out.take(usable), codes[usable], softmax(log_odds[usable], axis=1)
+
+
+def _without_weights(
+    probabilities: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Undo the tilt toward classes with more weight, which is no evidence against a label."""
+    if not len(codes):
+        return probabilities
+    k, weights = probabilities.shape[1], weights / weights.mean()
+    counts = np.bincount(codes, minlength=k)
+    if np.allclose(np.bincount(codes, weights, k), counts, rtol=_SLIGHT_TILT):
+        return probabilities
+    return reweighted(probabilities, (counts + 1) / (weights @ probabilities + 1))
 
 
 def _is_background(labels: list[Any], background: Any) -> np.ndarray:
