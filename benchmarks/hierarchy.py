@@ -67,8 +67,8 @@ def flat_depth(tree, answers, truth, accuracy):
     return depth[errors <= 1 - accuracy].max(initial=0)
 
 
-def compare(X, y, X_test, y_test, taxonomy, seed):
-    model = MKLClassifierCV(taxonomy=taxonomy, random_state=seed).fit(X, y)
+def compare(X, y, X_test, y_test, taxonomy, seed, metric):
+    model = MKLClassifierCV(taxonomy=taxonomy, metric=metric, random_state=seed).fit(X, y)
     tree, peer = model.taxonomy_, linear_probe(X, y, X_test, y_test)
     predictions = {
         "probe": model.classes_[peer.argmax(axis=1)],
@@ -91,10 +91,11 @@ def compare(X, y, X_test, y_test, taxonomy, seed):
     return figures
 
 
-def novelty(X, y, X_test, y_test, taxonomy, seed):
+def novelty(X, y, X_test, y_test, taxonomy, seed, metric):
     unseen = np.random.default_rng(seed).choice(np.unique(y), 12, replace=False)
     kept, is_new = ~np.isin(y, unseen), np.isin(y_test, unseen)
-    model = MKLClassifierCV(taxonomy=taxonomy, random_state=seed).fit(X[kept], y[kept])
+    model = MKLClassifierCV(taxonomy=taxonomy, metric=metric, random_state=seed)
+    model.fit(X[kept], y[kept])
     answers, peer = model.decide(X_test), linear_probe(X[kept], y[kept], X_test, y_test)
     return {
         "probe: AUROC": roc_auc_score(is_new, -peer.max(axis=1)),
@@ -110,12 +111,15 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--novelty", action="store_true")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--metric", default="auto")
     arguments = parser.parse_args()
     X, y, taxonomy, sizes = {"awa": awa, "photos": photos}[arguments.kind](arguments.folder)
     study, results = novelty if arguments.novelty else compare, {}
     for seed in range(1, arguments.seeds + 1):  # seed 0 was used in development
         train, test = train_test_split(np.arange(len(y)), stratify=y, random_state=seed, **sizes)
-        results[seed] = study(X[train], y[train], X[test], y[test], taxonomy, seed)
+        results[seed] = study(
+            X[train], y[train], X[test], y[test], taxonomy, seed, arguments.metric
+        )
         table = pd.DataFrame(results)
         print(table.assign(mean=table.mean(axis=1)).round(3), end="\n\n", flush=True)
 
