@@ -140,7 +140,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         training.source.metrics = self._metric_provider(training, folds, unlabelled, more_metrics)
 
         searched = search(training, folds)
-        self.cv_scores_ = searched.cv_scores
+        self.cv_scores_, self._n_folds = searched.cv_scores, len(folds)
         extend = np.array_equal(solver.Cs, DEFAULT_CS) and self.metric != "none"
         cells, held_out = searched.choose(plan.held_out_rows, extend=extend)
         del searched  # it holds the whole grid

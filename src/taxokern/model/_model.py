@@ -21,6 +21,7 @@ from taxokern.features._internal import list_images
 from taxokern.files._internal import path_from_text, path_text
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
+from taxokern.model._record import record_fit
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
 from taxokern.selection._internal import Summary, background_of, summary_of
 from taxokern.taxonomy import Taxonomy
@@ -167,6 +168,7 @@ class Model(ClassifierMixin, BaseEstimator):
         if unlabelled is not None and len(more := _readable(unlabelled, features)):
             row_params["unlabelled"] = more if attributes is None else attributes.transform(more)
         self.learner_ = learner.fit(inputs, y, **row_params)
+        self._record = record_fit(row_params)
         self.features_, self.attributes_ = features, attributes
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
         self.items_, self.rows_, self.folder_ = names, rows, folder

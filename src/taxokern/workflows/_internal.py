@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._features import write_features
     from taxokern.workflows._fit import fit_model
     from taxokern.workflows._images import describe_backbones, learns_from_labels
+    from taxokern.workflows._methods import describe_methods
     from taxokern.workflows._next_steps import next_steps
     from taxokern.workflows._predict import evaluate_model, find_similar, predict_rows
     from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
@@ -24,6 +25,7 @@ _NAMES = {
     "_features": ["write_features"],
     "_fit": ["fit_model"],
     "_images": ["describe_backbones", "learns_from_labels"],
+    "_methods": ["describe_methods"],
     "_next_steps": ["next_steps"],
     "_predict": ["evaluate_model", "find_similar", "predict_rows"],
     "_reading": ["class_sizes", "describe_reading", "row_noun"],

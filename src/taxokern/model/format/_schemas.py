@@ -188,8 +188,8 @@ SCHEMAS = [
         Model,
         parameters="learner features attributes taxonomy metadata",
         attributes="""n_features_in_ learner_ features_ attributes_ taxonomy_ items_ rows_ folder_
-            image_hashes_ block_names_ columns_ fingerprint->_fingerprint""",
-        defaults={"fingerprint": None},
+            image_hashes_ block_names_ columns_ fingerprint->_fingerprint record->_record""",
+        defaults={"fingerprint": None, "record": None},
     ),
     Schema(
         "KernelForest",
@@ -208,9 +208,11 @@ SCHEMAS = [
         MKLClassifierCV,
         parameters=f"ps Cs cv taxonomy background metric {_MKL_PARAMETERS}",
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
+            n_folds->_n_folds
             blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
             held_out_views_""",
         defaults={
+            "n_folds": None,
             "metric": "none",
             **dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
         },
