@@ -66,6 +66,9 @@ class ViewReducer:
         A view with more columns is cut to its principal components.
     n_components : int
         How many of those to keep, at most.
+    keep_columns : bool
+        Keep all columns instead, for a learner that selects among them. They are then standardised,
+        unless they are hinted otherwise or mostly zero, and have a mean variance of 1 in each view.
     missing : {"error", "impute"}
         Whether a NaN, or a row that lacks a view, is an error or gets the training mean.
     random_state : int or None
@@ -74,6 +77,7 @@ class ViewReducer:
 
     max_width: int = 128
     n_components: int = 64
+    keep_columns: bool = False
     missing: str = "error"
     random_state: int | None = 0
 
@@ -122,7 +126,8 @@ class ViewReducer:
         self, view: str, blocks: Mapping[str, Block], absent: np.ndarray, hints: Mapping[str, str]
     ) -> Projection:
         names = self.view_blocks_[view]
-        wide = sum(blocks[name].shape[1] for name in names) > self.max_width
+        width = sum(blocks[name].shape[1] for name in names)
+        wide = width > self.max_width and not self.keep_columns
         rng = np.random.default_rng(self.random_state)
         # A view that no row has is all zeros, so one row is enough.
         rows = np.zeros(1, np.intp) if absent.all() else np.flatnonzero(~absent)
@@ -134,10 +139,15 @@ class ViewReducer:
             part = _scale_rows(blocks[name][rows], scale)
             mean, variance = ops.column_moments(part, np.full(len(rows), 1 / len(rows)))
             factor = np.ones(len(mean))
-            if scale == "standard" or (scale == "auto" and _has_mixed_units(part, variance, wide)):
+            if scale == "standard" or (
+                scale == "auto" and self._standardises(part, variance, wide)
+            ):
                 # A constant column gets a factor of 0, as it has no spread to divide by.
                 factor = 1 / np.sqrt(np.where(variance > 0, variance, np.inf))
-            if wide or len(self.validators_) > 1:
+            if self.keep_columns:  # a penalty on weights must not favour the narrow views
+                total = variance @ factor**2 or np.inf
+                factor = factor * np.sqrt(np.count_nonzero(variance) / total)
+            elif wide or len(self.validators_) > 1:
                 factor = factor / (np.sqrt(variance @ factor**2) or np.inf) / np.sqrt(len(names))
             moments.append((factor, mean * factor))
             if wide:
@@ -148,6 +158,12 @@ class ViewReducer:
         components = _principal_axes(_side_by_side(parts), self.n_components, rng)
         columns = [f"pc{index + 1}" for index in range(components.shape[1])]
         return Projection(row_scales, columns, factors, components, centre @ components)
+
+    def _standardises(self, block: Block, variance: np.ndarray, wide: bool) -> bool:
+        # Many columns that are mostly zero are counts, which share a unit however rare some are.
+        if (wide or self.keep_columns) and _is_mostly_zero(block):
+            return False
+        return self.keep_columns or _has_mixed_units(variance)
 
     def _column_names(self, names: list[str]) -> list[str]:
         columns = []
@@ -166,10 +182,11 @@ def _scale_rows(block: Block, scale: str) -> Block:
     return scaled
 
 
-def _has_mixed_units(block: Block, variance: np.ndarray, wide: bool) -> bool:
-    # Many columns that are mostly zero are counts, which share a unit however rare some are.
-    if wide and 2 * np.count_nonzero(ops.stored(block)) < block.shape[0] * block.shape[1]:
-        return False
+def _is_mostly_zero(block: Block) -> bool:
+    return 2 * np.count_nonzero(ops.stored(block)) < block.shape[0] * block.shape[1]
+
+
+def _has_mixed_units(variance: np.ndarray) -> bool:
     spreads = np.sort(np.sqrt(variance[variance > 0]))
     return bool(spreads.size and spreads[-1] > _MIXED_UNITS * spreads[(spreads.size - 1) // 4])
 

@@ -26,6 +26,7 @@ from taxokern.taxonomy._internal import fit_labels, node_text, warn_of_matches, 
 from taxokern.views import Views
 from taxokern.views._internal import count_columns
 
+_MAX_KEPT_VALUES = 10**8  # a tree holds its rows as one dense table
 _CHOICES = {
     "metric": ("full", "diagonal", "euclidean"),
     "rule": ("soft", "paper"),
@@ -171,7 +172,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         """Check the input, store the rescaled rows, and return a seed for the triplets."""
         self._check_parameters()
         self.__dict__.pop("node_metrics_", None)
-        self.reducer_ = ViewReducer(missing=self.missing) if isinstance(X, Views) else None
+        self.reducer_ = self._reducer_for(X) if isinstance(X, Views) else None
         table = self._as_table(X, reset=True)
         labels, codes = encode_classes(table, y)
         self.taxonomy_, node_of_label = fit_labels(self.taxonomy, labels)
@@ -197,6 +198,21 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         self.X_ = self._rescale(table)
         return self._seed()
 
+    def _reducer_for(self, X: Views) -> ViewReducer:
+        """Return a reducer that leaves a diagonal metric the user's own columns to select from."""
+        reducer = ViewReducer(missing=self.missing)
+        widths = [count_columns(X.select([view])) for view in X.view_names]
+        # The columns of image features have no meaning of their own.
+        if self.metric == "diagonal" and not X.fingerprint and max(widths) > reducer.max_width:
+            reducer.keep_columns = len(X) * sum(widths) <= _MAX_KEPT_VALUES
+            if not reducer.keep_columns:
+                warn(
+                    f"{len(X):,} rows of {sum(widths):,} columns are too many to select from, so "
+                    "wide views are reduced to principal components. To get the columns' own "
+                    "names, give fewer rows or columns."
+                )
+        return reducer
+
     def _seed(self) -> int:
         return check_random_state(self.random_state).randint(2**31 - 1)
 
@@ -214,6 +230,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             max_iter=self.max_iter,
             seed=seed,
             n_jobs=self.n_jobs,
+            screen=self.reducer_ is not None and self.reducer_.keep_columns,
         )
 
     def _fit_metrics(self, penalties: dict[int, NodePenalty], seed: int) -> Self:

@@ -31,8 +31,8 @@ class TreeOfMetrics(BaseTree):
     """A nearest-neighbour classifier with one learned metric at each inner node of a taxonomy.
 
     Each metric tells its node's children apart. Penalties make it use few features, and different
-    ones from its ancestors (Hwang, Grauman and Sha, 2011). X is a table or `Views`, and wide views
-    are first reduced one by one. A label may be an inner node.
+    ones from its ancestors (Hwang, Grauman and Sha, 2011). X is a table or `Views`. Wide views are
+    first reduced one by one, unless the metric is diagonal. A label may be an inner node.
 
     Parameters
     ----------

@@ -9,14 +9,18 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import stats
 
 from taxokern._cluster import cluster_map
 from taxokern._progress import track
-from taxokern.metric.solver._loss import MarginLoss, sample_triplets
+from taxokern.metric.solver._loss import MarginLoss, rows_by_class, sample_triplets
 from taxokern.metric.solver._solve import Penalty, Solution, euclidean_start, solve
 from taxokern.metric.tree._nodes import Node, diagonal
 
 _MAX_SWEEPS = 50
+_SCREENED_ABOVE = 1000
+# Screening keeps the columns that pass at a false discovery rate, within these bounds.
+_SCREENING_RATE, _MIN_COLUMNS, _MAX_COLUMNS = 0.2, 16, 256
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class TreeLearner:
     max_iter: int
     seed: int
     n_jobs: int | None
+    screen: bool = False
     solutions: dict[int, Solution] = field(default_factory=dict)
 
     def top_down(self, learn: Callable[[Node], Solution], description: str) -> None:
@@ -96,6 +101,8 @@ class TreeLearner:
         varying = np.flatnonzero(np.ptp(X, axis=0))
         if not len(varying):
             return Solution(np.zeros((1, n_features)), 0.0, 1, True)
+        if self.screen and len(varying) > _SCREENED_ABOVE:
+            varying = varying[_screened(X[:, varying], node.codes)]
         X = X[:, varying]
 
         linear = np.full(n_features, float(own.sparsity))
@@ -117,3 +124,18 @@ class TreeLearner:
 
     def _diagonal(self, number: int) -> np.ndarray:
         return diagonal(self.solutions[number].metrics[0])
+
+
+def _screened(X: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return the positions of the columns whose means differ most between the classes.
+
+    Among thousands of columns, the solver is slow, and finds noise that fits the triplets.
+    """
+    centred, classes = X - X.mean(axis=0, dtype=np.float64), rows_by_class(codes)
+    between = sum(centred[rows].sum(axis=0) ** 2 / len(rows) for rows in classes)
+    explained = between / np.einsum("ij,ij->j", centred, centred)
+    # The F test of an analysis of variance, in a form that allows constant classes.
+    p_values = stats.beta.sf(explained, (len(classes) - 1) / 2, max(len(X) - len(classes), 1) / 2)
+    n_passed = np.count_nonzero(stats.false_discovery_control(p_values) <= _SCREENING_RATE)
+    best = np.argsort(-explained, kind="stable")
+    return np.sort(best[: np.clip(n_passed, _MIN_COLUMNS, _MAX_COLUMNS)])

@@ -325,8 +325,9 @@ SCHEMAS = [
     Schema(
         "ViewReducer",
         ViewReducer,
-        parameters="max_width n_components missing random_state",
+        parameters="max_width n_components keep_columns missing random_state",
         attributes="parts_->view_blocks_ families_ histograms_ intakes_->validators_ projections_",
+        defaults={"keep_columns": False},
     ),
     Schema("Projection", Projection, "row_scales columns factors components centre"),
     # taxokern.selection
