@@ -71,6 +71,10 @@ _READING = {
     ),
     "--transpose": _flag(None, "Some tables have one row per feature, such as per gene."),
     "--precomputed": _flag(None, "DATA are kernel matrices, as tables, .npy files or an .npz."),
+    "--view": _flag(
+        "NAME=PATTERN", "Make a view of the matching columns, such as 'rna=rna_*'; repeatable."
+    ),
+    "--sets": _flag("VIEW=FILE.gmt", "Cut a view into one view per gene set; repeatable."),
 }
 _IMAGES = {
     "--features": _flag(
@@ -170,7 +174,8 @@ GROUPS = {
     "comparison": ("Comparison", _COMPARISON),
     "run": ("Running", _RUN),
 }
-FROM_MODEL = "groups transpose precomputed features pixel_range seed"  # a saved model decides these
+# A saved model decides these.
+FROM_MODEL = "groups transpose precomputed view sets features pixel_range seed"
 
 _DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz or .mat files."
 Data = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA)]

@@ -49,7 +49,7 @@ def taxonomy(
         Path | None, flags.option("--names", "FILE", "Class names, one per line, in place of DATA.")
     ] = None,
     options: Annotated[
-        Options, flags.offer("taxonomy reading", without="taxonomy groups precomputed")
+        Options, flags.offer("taxonomy reading", without="taxonomy groups precomputed view sets")
     ],
 ) -> None:
     """Build, check, print or export a taxonomy: a tree of classes."""

@@ -9,3 +9,4 @@ from taxokern.datasets.images._classes import spelled_as
 from taxokern.datasets.labels._label_file import with_single_labels
 from taxokern.datasets.labels._lists import NO_SEPARATOR
 from taxokern.datasets.labels._shares import read_shares
+from taxokern.datasets.tables._cut import Cut, plan_cut

@@ -29,7 +29,7 @@ def write_features(
     if (kind := kind_of(data)) == "archives":
         raise InputError(f"{', '.join(data)} holds features already. Give it to `taxokern fit`.")
     if model_file and kind == "tables":
-        reading.refuse("is taken from the model", "groups")
+        reading.refuse("is taken from the model", "groups", "view", "sets")
         model = load_model(model_file, options)
         dataset = read_for_model(model, data, reading, labelled)
         model.views(dataset.X)  # refuses a model of images

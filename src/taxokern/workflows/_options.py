@@ -49,7 +49,7 @@ class Group:
 
 @dataclass(frozen=True)
 class ReadingOptions(Group):
-    """How to read the data. All but `precomputed` are arguments of `read_dataset`."""
+    """How to read the data. All but the last three are arguments of `read_dataset`."""
 
     labels: list[Path] | None = None
     split: str | None = None
@@ -65,6 +65,8 @@ class ReadingOptions(Group):
     ignore_folder: list[str] | None = None
     transpose: bool = False
     precomputed: bool = False
+    view: list[str] | None = None
+    sets: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,7 @@ class Options:
         return [
             *(*(self.reading.labels or []), self.reading.split, self.learner.attributes),
             *(self.decisions.prior, self.taxonomy.senses, *(self.taxonomy.taxonomy or [])),
+            *(entry.partition("=")[2] for entry in self.reading.sets or []),
             *([features, *features.split("+")] if features else []),
         ]
 

@@ -14,6 +14,7 @@ from taxokern._messages import count, listed, tallied, warn
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
     NO_SEPARATOR,
+    Cut,
     options_of,
     read_batches,
     read_new_kernels,
@@ -92,7 +93,8 @@ def read_for_model(
         dataset = read_dataset(data, **without_groups)  # but new data need not have it
     if isinstance(dataset.y, np.ndarray) and (images := image_paths(dataset)):
         dataset = replace(dataset, y=spelled_as(model.classes_.tolist(), dataset.y, images))
-    return dataset
+    cut = Cut.recorded_in(model.metadata)
+    return cut.apply(dataset) if cut else dataset
 
 
 def batches_for_model(model: Model, data: list[str], reading: ReadingOptions) -> Iterator[Dataset]:
@@ -101,12 +103,16 @@ def batches_for_model(model: Model, data: list[str], reading: ReadingOptions) ->
     if takes_kernels(model.learner_):
         return iter([read_whole()])
     options = options_of(**_arguments_for(model, reading, labelled=False))
-    return read_batches(data, options, batch_size(model), read_whole)
+    datasets = read_batches(data, options, batch_size(model), read_whole)
+    cut = Cut.recorded_in(model.metadata)
+    return map(cut.apply, datasets) if cut else datasets
 
 
 def _arguments_for(model: Model, reading: ReadingOptions, labelled: bool) -> dict[str, Any]:
     columns: dict[str, list[str]] = {}
-    if model.features_ is None and len(model.columns_) == len(model.block_names_):
+    if cut := Cut.recorded_in(model.metadata):
+        columns = cut.tables
+    elif model.features_ is None and len(model.columns_) == len(model.block_names_):
         columns = {block: model.columns_[block] for block in model.block_names_}
     elif takes_kernels(model.learner_):  # its training rows had no ids
         numbers = [str(row + 1) for row in range(model.learner_.n_features_in_)]

@@ -14,7 +14,9 @@ from taxokern._messages import count, warn
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
     UnlabelledWarning,
+    kind_of,
     options_of,
+    plan_cut,
     read_training_kernels,
     with_single_labels,
 )
@@ -34,10 +36,17 @@ def read_data(
     arguments = reading_arguments(reading)
     metadata = {name: value for name, value in arguments.items() if name not in PER_RUN}
     if reading.precomputed:
-        reading.refuse(NEEDS_FEATURES, "drop", "transpose")
+        reading.refuse(NEEDS_FEATURES, "drop", "transpose", "view", "sets")
         dataset, metadata["kernel_ids"] = read_training_kernels(data, options_of(**arguments))
     else:
+        if kind_of(data) != "tables":
+            reading.refuse("applies only to feature tables", "view", "sets")
         dataset = read_dataset(data, labelled=labelled, **arguments)
+    if reading.view or reading.sets:
+        assert isinstance(dataset.X, Views)
+        cut, notes = plan_cut(dataset.X, reading.view or [], reading.sets or [])
+        dataset._notes += notes
+        dataset, metadata = cut.apply(dataset), metadata | cut.as_metadata()
     metadata["label_separator"] = reading.label_separator or dataset._label_separator
     return dataset, metadata
 
@@ -102,7 +111,7 @@ def noting_unlabelled(*, used: bool, usable: bool) -> Iterator[None]:
 def reading_arguments(reading: ReadingOptions) -> dict[str, Any]:
     """Return the arguments of `read_dataset`."""
     arguments = asdict(reading) | {"label_column": reading.label_column or "label"}
-    del arguments["precomputed"]
+    del arguments["precomputed"], arguments["view"], arguments["sets"]
     return arguments
 
 

@@ -14,7 +14,7 @@ from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
 from taxokern.datasets.arrays._npz import ID_ARRAYS, dataset_of, stacked
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN
-from taxokern.datasets.tables._layout import check_dropped, drop_matches, without_dropped
+from taxokern.datasets.tables._layout import check_dropped, pattern_matches, without_dropped
 from taxokern.exceptions import InputError
 from taxokern.files._internal import checked_csr
 from taxokern.views import Views
@@ -40,7 +40,8 @@ def read_matlab(paths: Sequence[Path], options: Options) -> Dataset:
 
 def _read(path: Path, variables: Variables, options: Options) -> tuple[Dataset, bool]:
     """Return the dataset in one file, and whether its items have ids."""
-    dropped = {j for found in drop_matches(list(variables), options.drop).values() for j in found}
+    matches = pattern_matches(list(variables), options.drop)
+    dropped = {j for found in matches.values() for j in found}
     variables = dict(pair for j, pair in enumerate(variables.items()) if j not in dropped)
     label = _find_labels(path, variables, options)
     ids = next((name for name in (options.id_column, *ID_ARRAYS) if name in variables), None)

@@ -47,7 +47,7 @@ def without_dropped(table: Table, options: Options) -> Table:
         find_label_column(table, options.label_column),
         table.find(options.groups) if options.groups else None,
     }
-    dropped = {j for found in drop_matches(table.columns, options.drop).values() for j in found}
+    dropped = {j for found in pattern_matches(table.columns, options.drop).values() for j in found}
     if len(dropped - roles) == len(table.columns):
         raise InputError(f"--drop names every column of {table.path}. Keep some.", option="drop")
     return table.without(dropped - roles)
@@ -55,7 +55,9 @@ def without_dropped(table: Table, options: Options) -> Table:
 
 def check_dropped(names: Sequence[str], options: Options) -> None:
     """Check that --drop names real columns, as a misspelt one would stay among the features."""
-    unmatched = [entry for entry, found in drop_matches(names, options.drop).items() if not found]
+    unmatched = [
+        entry for entry, found in pattern_matches(names, options.drop).items() if not found
+    ]
     if unmatched and options.training:
         raise InputError(
             f"--drop: no table has a column {listed(unmatched)}. The columns are {listed(names)}.",
@@ -63,12 +65,14 @@ def check_dropped(names: Sequence[str], options: Options) -> None:
         )
 
 
-def drop_matches(names: Sequence[str], drop: Sequence[str]) -> dict[str, list[int]]:
+def pattern_matches(
+    names: Sequence[str], entries: Sequence[str], ignore_case: bool = True
+) -> dict[str, list[int]]:
     """Return the positions that each entry matches. Commas split an entry that is not a name."""
-    found = {}
-    for given in map(composed, drop):
+    found, flags = {}, re.IGNORECASE if ignore_case else re.NOFLAG
+    for given in map(composed, entries):
         for entry in [given] if given in names else filter(None, map(str.strip, given.split(","))):
-            pattern = re.compile(".*".join(map(re.escape, entry.split("*"))), re.IGNORECASE)
+            pattern = re.compile(".*".join(map(re.escape, entry.split("*"))), flags)
             exact = [j for j, name in enumerate(names) if name == entry]
             found[entry] = exact or [j for j, name in enumerate(names) if pattern.fullmatch(name)]
     return found
