@@ -9,6 +9,7 @@ import typer
 import taxokern
 from taxokern.cli._command import Command, Commands, with_flags
 from taxokern.cli._console import notify, reporting, say
+from taxokern.cli._explain import explain
 from taxokern.cli._fit import demo, fit
 from taxokern.cli._flags import Debug
 from taxokern.cli._predict import evaluate, predict, similar
@@ -17,7 +18,7 @@ from taxokern.cli._studies import analyze, compare
 from taxokern.exceptions import InputError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Train and use a model": [demo, fit, predict, evaluate, similar],
+    "Train and use a model": [demo, fit, predict, evaluate, explain, similar],
     "Study your data": [compare, analyze],
     "Prepare data": [features, taxonomy, cache],
 }

@@ -176,6 +176,8 @@ GROUPS = {
 }
 # A saved model decides these.
 FROM_MODEL = "groups transpose precomputed view sets features pixel_range seed"
+UNLABELLED = f"{FROM_MODEL} labels label_separator single_label"
+LOCAL = f"{UNLABELLED} scheduler"
 
 _DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz or .mat files."
 Data = Annotated[list[str], typer.Argument(metavar="DATA", help=_DATA)]

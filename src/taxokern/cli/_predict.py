@@ -21,9 +21,6 @@ from taxokern.cli._console import (
 )
 from taxokern.workflows._internal import Options
 
-_UNLABELLED = f"{flags.FROM_MODEL} labels label_separator single_label"
-_LOCAL = f"{_UNLABELLED} scheduler"
-
 
 def predict(
     model_file: flags.ModelFile,
@@ -34,7 +31,9 @@ def predict(
     rank: Annotated[
         int | None, flags.option("--rank", "N", "Only list the N best rows per class.", min=1)
     ] = None,
-    options: Annotated[Options, flags.offer("decisions reading images run", without=_UNLABELLED)],
+    options: Annotated[
+        Options, flags.offer("decisions reading images run", without=flags.UNLABELLED)
+    ],
 ) -> None:
     """Predict the labels of new images or rows."""
     from taxokern.workflows._internal import predict_rows
@@ -59,7 +58,7 @@ def similar(
     n: Annotated[
         int, flags.option("-n --neighbors", "N", "How many to list per query.", min=1)
     ] = 5,
-    options: Annotated[Options, flags.offer("reading images run", without=_LOCAL)],
+    options: Annotated[Options, flags.offer("reading images run", without=flags.LOCAL)],
 ) -> None:
     """List the nearest training rows, for a model fitted with --method tom."""
     from taxokern.workflows._internal import find_similar

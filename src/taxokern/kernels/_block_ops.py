@@ -73,6 +73,16 @@ def row_factors(block: Block, scale: str) -> np.ndarray:
     return 1 / np.where(norms > 0, norms, 1)
 
 
+def row_scaling_backward(rows: np.ndarray, scale: str, gradients: np.ndarray) -> np.ndarray:
+    """Turn gradients by the scaled rows into gradients by the dense `rows` themselves."""
+    if scale not in ("l1", "l2"):
+        return gradients
+    factors = row_factors(rows, scale)[:, None]
+    scaled = rows * factors
+    normal = scaled if scale == "l2" else np.where(rows < 0, -1, 1)
+    return (gradients - np.vecdot(gradients, scaled)[:, None] * normal) * factors
+
+
 def times_rows(block: Block, factors: np.ndarray) -> Block:
     """Return a float64 copy with each row multiplied by its factor."""
     return with_values(block, stored(block) * per_value(block, factors))

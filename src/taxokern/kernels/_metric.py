@@ -1,7 +1,7 @@
 """A learned metric: what a block's rows pass through before their kernel is computed."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,14 +22,15 @@ class Metric:
         What users are told that the view got, such as "whitening".
     kernel : str
     steps : list of callable
-        Applied in order. Each is plain data with a schema, and treats every row on its own.
+        Applied in order. Each is plain data with a schema, and treats every row on its own. Its
+        ``backward(rows, gradients)`` turns gradients by its output into gradients by its input.
     relative_width : float
         The kernel's width, as a multiple of its default.
     """
 
     name: str
     kernel: str
-    steps: list[Callable[[Block], Block]]
+    steps: list[Any]
     relative_width: float = 1
 
     def block_kernel(self) -> BlockKernel:
@@ -43,6 +44,15 @@ class Metric:
         """
         parts = map_strips(lambda rows: self._map(block[rows]), block.shape[0], n_jobs)
         return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+    def backward(self, rows: np.ndarray, row_of: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """Turn gradients by the mapped ``rows[row_of]`` into gradients by those rows themselves."""
+        inputs = [rows.astype(np.float64)]
+        for step in self.steps[:-1]:
+            inputs.append(step(inputs[-1]))
+        for step, given in zip(self.steps[::-1], inputs[::-1], strict=False):
+            gradients = step.backward(given[row_of], gradients)
+        return gradients
 
     def _map(self, block: Block) -> Block:
         # In double precision, so that a row's values hardly ever depend on its batch.

@@ -72,6 +72,9 @@ class Whitening:
         along *= self.gains
         return rows + along @ self.basis.T
 
+    def backward(self, rows: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        return self(gradients)  # the map is symmetric
+
 
 def _ledoit_wolf_ridge(rows: np.ndarray, variances: np.ndarray) -> float:
     """Return the ridge that has the effect of the shrinkage. It is infinite if that is total."""

@@ -10,12 +10,14 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._memory import budget_bytes
-from taxokern._messages import listed
+from taxokern._messages import listed, require_choice
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import ViewKernels
 from taxokern.metric._internal import MetricLearner
 from taxokern.mkl._absent_views import HeldOutViews
 from taxokern.mkl._base import BaseMKL
+from taxokern.mkl._features import Features, Slopes
+from taxokern.mkl._importances import FeatureImportances, ImportanceLearner
 from taxokern.mkl._novelty import NoveltyLearner
 from taxokern.mkl._rows import Rows, patterns_of
 from taxokern.mkl.engine._refit import contributions, refit
@@ -147,10 +149,16 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         held_out.warn_of_skipped()
         self.p_, self.C_ = training.solver.values_at(cells)
         novelty = NoveltyLearner(training, held_out.kernel_weights)
-        view_scores = held_out.view_scores(visit=novelty.hold_out)
+        self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
+        # The columns of kernels, of image features and of a forest's nodes mean nothing to users.
+        has_features = not (self._precomputed or training.source.X.fingerprint or more_metrics)
+        features = ImportanceLearner(held_out, self.readout_) if has_features else None
+        view_scores = held_out.view_scores(
+            novelty.hold_out, *[features.hold_out] if features else []
+        )
+        self._importances = features.finish() if features else FeatureImportances.none()
         self.view_importances_ = held_out.view_importances(view_scores)
         self.taxonomy_ = problems.tree
-        self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
         self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
         group_of = selection.group_codes(groups, len(problems.matrix))
         self._performance = task.performance(held_out.scores, self.readout_, group_of)
@@ -174,13 +182,33 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         """Return probabilities, (n, n_classes). Rows sum to 1, except for multi-label data."""
         return self._assess(X).probabilities[:, : len(self.classes_)]
 
-    def explain(self, X: Any, label: Any = None) -> pd.DataFrame:
+    def feature_importances(self) -> pd.DataFrame:
+        """Return how much each feature matters to each class and inner node, on held-out rows.
+
+        The lines are sorted by class, and then by falling importance. The columns are:
+
+        - `class`, `view`, `feature`. An inner node's lines are about telling its children apart.
+        - `importance`: how far the log-odds typically move when the feature moves by one standard
+          deviation. `spread` is its standard deviation over the folds.
+        - `direction`: 1 if higher values always speak for the class, -1 if lower ones do.
+        - `stability`: the fraction of folds in which it was among the top 20, or the top quarter.
+        - `group`: the leader of the features that correlate with it by 0.8 or more, if any do.
+        - `level`: for a text column, the value that speaks most for the class.
+        - `child`: at an inner node, the child that `direction` is about.
+        - `shared_with`: at an inner node, the nearest ancestor that also has it among its top.
+        """
+        return self._measured_importances().frame(Features.of(self.kernels_))
+
+    def explain(self, X: Any, label: Any = None, *, by: str = "view") -> pd.DataFrame:
         """Return what each view adds to one class's log-odds, beyond its mean on the training rows.
 
         The class is `label`, or else each row's best, and it indexes the result. The last column,
         "baseline", holds the rest, so that a row adds up to that class's `decision_function`.
         With two classes that is the log-odds of the one against the other.
+
+        With ``by="feature"`` there is a column for each (view, feature), from integrated gradients.
         """
+        require_choice("by", by, ("view", "feature"))
         terms, own, *_ = map(np.concatenate, zip(*self._chunks(X), strict=True))
         classes = self.classes_.tolist()
         if label is None:
@@ -191,11 +219,21 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             raise InputError(f"{label!r} is not one of the classes, {listed(classes)}.")
 
         picked = self.decider_.coefficients(own, chosen)
-        by_view = np.einsum("ik,ikm->im", picked @ self.readout_.weights, terms)
+        mixtures = picked @ self.readout_.weights
+        if by == "view":
+            parts = np.einsum("ik,ikm->im", mixtures, terms)
+            columns = pd.Index([*self.view_names_, "baseline"])
+        else:
+            means, features = self._measured_importances().means, Features.of(self.kernels_)
+            support = self.support_columns_, self.dual_coef_, self.kernel_weights_
+            rows = Rows.of(self.kernels_, self._read_new(X))
+            parts = Slopes(self.kernels_, features, *support).contributions(rows, means, mixtures)
+            names = [[*features.views, "baseline"], [*features.names, ""]]
+            columns = pd.MultiIndex.from_arrays(names, names=["view", "feature"])
         return pd.DataFrame(
-            np.column_stack([by_view, np.sum(picked * own, axis=1) - by_view.sum(axis=1)]),
+            np.column_stack([parts, np.sum(picked * own, axis=1) - parts.sum(axis=1)]),
             selection.node_index([classes[code] for code in chosen], "label"),
-            [*self.view_names_, "baseline"],
+            columns,
         )
 
     def suspects(self, top: int = 50) -> pd.DataFrame:
@@ -209,6 +247,21 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         """
         check_is_fitted(self)
         return self.suspects_.frame(top)
+
+    def _measured_importances(self) -> FeatureImportances:
+        check_is_fitted(self)
+        if self._importances is None:
+            raise InputError(
+                "This model is from a release that did not measure the importance of features. "
+                "It must be fitted again for this."
+            )
+        if self._importances.lines.empty:
+            raise InputError(
+                "This model has no importances of features: it was fitted on images or kernels, "
+                "whose columns have no meaning, or no class had enough rows to hold some out. "
+                "`fit --verbose` and the report show the views that each class relies on."
+            )
+        return self._importances
 
     def _with_repeats(self, X: Any, n_rows: int, groups: Any) -> Any:
         """Return `groups`, merged so that the copies of a row are in one group."""
@@ -224,6 +277,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             scored_nodes=self.problem_names_[len(self.classes_) : len(self.readout_.offsets)],
             has_probabilities=True,
             has_suspects=True,
+            has_feature_importances=bool(self._importances and len(self._importances.lines)),
             performance=self._performance,
             decider=self.decider_,
             taxonomy=self.taxonomy_,

@@ -1,6 +1,7 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.mkl._absent_views import HeldOutViews
+from taxokern.mkl._importances import FeatureImportances
 from taxokern.mkl._novelty import Novelty, Reference
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit

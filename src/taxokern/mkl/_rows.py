@@ -26,7 +26,7 @@ class Rows(NamedTuple):
             blocks, absent = read_blocks(X, kernels.validators_, kernels.view_blocks_)
         return cls(blocks, absent.T)
 
-    def take(self, rows: slice) -> "Rows":
+    def take(self, rows: slice | np.ndarray) -> "Rows":
         return Rows({name: block[rows] for name, block in self.blocks.items()}, self.absent[rows])
 
 

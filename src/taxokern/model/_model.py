@@ -235,6 +235,12 @@ class Model(ClassifierMixin, BaseEstimator):
         inputs = self.inputs(X)
         return self.learner_.decide(inputs, **options)
 
+    @available_if(_learner_has("feature_importances"))
+    def feature_importances(self) -> pd.DataFrame:
+        """Return the table of `MKLClassifierCV.feature_importances`."""
+        check_is_fitted(self)
+        return self.learner_.feature_importances()
+
     @available_if(_learner_has("suspects"))
     def suspects(self, top: int = 50) -> pd.DataFrame:
         """Return training rows that look mislabelled: `MKLClassifierCV.suspects`, with `item`.

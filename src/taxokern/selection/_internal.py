@@ -10,7 +10,13 @@ from taxokern.selection._labels import (
     label_array,
     node_index,
 )
-from taxokern.selection._learner import Assessment, DecidingMixin, Predictions, Summary
+from taxokern.selection._learner import (
+    Assessment,
+    DecidingMixin,
+    Predictions,
+    Summary,
+    direction_in_words,
+)
 from taxokern.selection._performance import Performance
 from taxokern.selection._priors import NAMED_PRIORS
 from taxokern.selection._repeats import groups_of_repeats, merge_groups

@@ -54,7 +54,7 @@ class Summary:
     classes : ndarray of shape (n_classes,)
     scored_nodes : list
         The inner nodes that get scores of their own beside the classes.
-    has_scores, has_probabilities, has_suspects : bool
+    has_scores, has_probabilities, has_suspects, has_feature_importances : bool
         Without scores, an assessment has 1 for the predicted class and 0 for the others.
     decider : Decider, MultilabelDecider or None
         Turns probabilities into answers.
@@ -85,6 +85,7 @@ class Summary:
     has_scores: bool = True
     has_probabilities: bool = False
     has_suspects: bool = False
+    has_feature_importances: bool = False
     decider: Decider | MultilabelDecider | None = None
     taxonomy: Taxonomy | None = None
     full_taxonomy: Taxonomy | None = None
@@ -110,6 +111,13 @@ class Summary:
     def settle(self, policy: Policy) -> Policy:
         """Return `policy`, checked against the learner and ready for any number of batches."""
         return self.decider.settle(policy) if self.decides and self.decider else policy
+
+
+def direction_in_words(direction: float, level: Any, child: Any) -> str:
+    """Describe a line of `feature_importances`, as in "lower", or "higher in cats"."""
+    words = "higher" if direction > 0.5 else "lower" if direction < -0.5 else "mixed"
+    words = words if pd.isna(level) else f"more often {level}"
+    return words if pd.isna(child) else f"{words} in {node_text(child)}"
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,11 @@ class Histograms:
         loops.running_sum(self.steps, bins)
         return bins
 
+    def to_sparse(self) -> sparse.csr_array:
+        """Return the rows that these stand for."""
+        values = self.values * np.repeat(self.factors, np.diff(self.starts))
+        return sparse.csr_array((values, self.bins(), self.starts), (len(self), self.n_bins))
+
     def __len__(self) -> int:
         return len(self.factors)
 

@@ -1,6 +1,6 @@
 """The kernel of one block, and choosing its type and scaling by alignment with the targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -82,6 +82,10 @@ class BlockKernel:
         pairs = self._relative_pairs(self.packed(block) if self.kind.histograms else block)
         return lambda rows, n: self._to_kernel(pairs(rows, n).astype(np.float32, copy=False))
 
+    def among(self, rows: np.ndarray) -> "BlockKernel":
+        """Return the kernel with only some of the training rows."""
+        return replace(self, rows=self.rows[rows])
+
     def packed(self, block: Block) -> Histograms:
         """Return the scaled rows of `block` as histograms."""
         if self.column_factors is not None:
@@ -98,17 +102,18 @@ class BlockKernel:
             self.magnitude = float(row_weights @ self.rows.masses)
         else:
             self.rows = block.copy()
-            self.centre, variances = ops.column_moments(self._scaled(block), row_weights)
+            self.centre, variances = ops.column_moments(self.scaled(block), row_weights)
             self.magnitude = float(variances.sum())
 
-    def _scaled(self, block: Block) -> Block:
+    def scaled(self, block: Block) -> Block:
+        """Return a copy with its columns or rows scaled as in training."""
         if self.column_factors is not None:
             return ops.times_columns(block, self.column_factors)
         return ops.times_rows(block, ops.row_factors(block, self.scale))
 
     def _relative_pairs(self, left: Any) -> Pairs:
         """Return the distances or products with the training rows, divided by `magnitude`."""
-        pairs, kind, magnitude = self._pairs(left), self.kind, self.magnitude
+        pairs, kind, magnitude = self.pairs(left), self.kind, self.magnitude
 
         def relative(rows: slice, n_columns: int) -> np.ndarray:
             values = pairs(rows, n_columns)
@@ -118,12 +123,13 @@ class BlockKernel:
 
         return relative
 
-    def _pairs(self, left: Any) -> Pairs:
+    def pairs(self, left: Any) -> Pairs:
+        """Return the base distances or products with the training rows."""
         if self.kind.histograms:
             return HistogramPairs(left, self.rows, chi2=self.kind.distance)
         assert self.centre is not None
-        right = self._scaled(self.rows)
-        left = right if left is self.rows else self._scaled(left)
+        right = self.scaled(self.rows)
+        left = right if left is self.rows else self.scaled(left)
         return euclidean_pairs(left, right, self.centre, distance=self.kind.distance)
 
     def _to_kernel(self, values: np.ndarray) -> np.ndarray:

@@ -95,5 +95,5 @@ class LookupKernel(BlockKernel):
     def _fit_scaling(self, block: Block, row_weights: np.ndarray) -> None:
         self.rows, self.magnitude = block, float(row_weights @ self.masses[block])
 
-    def _pairs(self, left: Any) -> Pairs:
+    def pairs(self, left: Any) -> Pairs:
         return lambda rows, n: self.values[left[rows]].take(self.rows[:n], axis=1)

@@ -167,7 +167,7 @@ class ViewKernels:
             X, self.validators_, self.view_blocks_, weights, targets
         )
         _validation.warn_if_absence_predicts_labels(self.names_, absent, targets, weights)
-        self._inputs(requested, blocks, None)  # Negative values fail before the long work.
+        self.inputs(requested, blocks)  # Negative values fail before the long work.
         arguments = _by_block("kernel", self.kernel, "auto", X)
         hinted = {name for name in X.kernels if arguments[name] == "auto"}
         return TrainingRows(blocks, absent, targets, weights, requested, hinted)
@@ -239,7 +239,7 @@ class ViewKernels:
     ) -> Iterator[np.ndarray]:
         """Like `stacks`, for rows that are already checked."""
         inputs, n_rows = (
-            [self._inputs(v.factors, blocks, cached) for v in self.views_],
+            [self.inputs(v.factors, blocks, cached) for v in self.views_],
             len(absent.T),
         )
         widest = max(validator.n_columns for validator in self.validators_.values())
@@ -280,10 +280,10 @@ class ViewKernels:
     ) -> None:
         if cached:
             view.factors = {b: cached.cache.with_lookup(b, f) for b, f in view.factors.items()}
-        inputs = self._measured(self._inputs(view.factors, rows.blocks, cached), self.n_jobs)
+        inputs = self.measured(self.inputs(view.factors, rows.blocks, cached), self.n_jobs)
         view.fit(inputs, out, self.normalize, self.n_jobs)
 
-    def _measured(self, inputs: Mapping[str, Block], n_jobs: int | None) -> dict[str, Block]:
+    def measured(self, inputs: Mapping[str, Block], n_jobs: int | None) -> dict[str, Block]:
         """Return `inputs` with the metrics applied."""
         return {
             name: self.metrics_[name].transform(block, n_jobs) if name in self.metrics_ else block
@@ -298,7 +298,7 @@ class ViewKernels:
 
         def tasks() -> Iterator[tuple[Callable[[slice], np.ndarray], slice, int]]:
             for index in np.flatnonzero(~self.constant_).tolist():
-                measured = self._measured(inputs[index], n_jobs)
+                measured = self.measured(inputs[index], n_jobs)
                 kernel = self.views_[index].against_training(measured, absent[index])
                 yield from ((kernel, rows, index) for rows in _strips.strips(n_rows))
 
@@ -309,11 +309,11 @@ class ViewKernels:
         list(thread_map(fill, tasks(), n_jobs))
         return _strips.interleave(planes, n_jobs)
 
-    def _inputs(
+    def inputs(
         self,
         factors: Mapping[str, BlockKernel],
         blocks: Mapping[str, Block],
-        cached: CachedRows | None,
+        cached: CachedRows | None = None,
     ) -> dict[str, Block]:
         """Return each factor's block in the form that the factor needs."""
         inputs = {name: blocks[name] for name in factors}

@@ -21,6 +21,15 @@ class ScaleRows:
         factors = ops.row_factors(block, self.norm)
         return ops.times_rows(block, factors).astype(block.dtype, copy=False)
 
+    def backward(self, rows: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        if not self.root:
+            return ops.row_scaling_backward(rows, self.norm, gradients)
+        roots = np.sqrt(rows.clip(0))
+        # At 0 the slope is infinite. The secant to the row's smallest value takes its place.
+        smallest = roots.min(axis=1, where=roots > 0, initial=np.inf, keepdims=True)
+        runs = np.where(roots > 0, 2 * roots, smallest)
+        return ops.row_scaling_backward(roots, self.norm, gradients) / runs
+
 
 @dataclass(frozen=True, eq=False)
 class Standardize:
@@ -37,6 +46,10 @@ class Standardize:
         scaled *= self.factors
         return scaled.clip(-self.limit, self.limit, out=scaled)
 
+    def backward(self, rows: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        gradients = gradients * self.factors * (np.abs(self(rows)) < self.limit)
+        return gradients if self.columns is None else _placed(gradients, self.columns, rows.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class LinearMap:
@@ -48,3 +61,13 @@ class LinearMap:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         taken, weights = rows[:, self.columns], self.weights.astype(rows.dtype, copy=False)
         return taken * weights if weights.ndim == 1 else taken @ weights
+
+    def backward(self, rows: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        taken = gradients * self.weights if self.weights.ndim == 1 else gradients @ self.weights.T
+        return _placed(taken, self.columns, rows.shape)
+
+
+def _placed(values: np.ndarray, columns: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    whole = np.zeros(shape)
+    whole[:, columns] = values
+    return whole

@@ -45,18 +45,16 @@ class CrossValidated:
         folds = map(self.by_fold.of_fold, range(len(self.by_fold.folds)))
         return np.array([[solution.weights[0, 0] for solution in fold] for fold in folds])
 
-    def view_scores(
-        self, visit: Callable[[np.ndarray, np.ndarray], None] | None = None
-    ) -> list[np.ndarray]:
+    def view_scores(self, *visitors: Callable[[np.ndarray, np.ndarray], None]) -> list[np.ndarray]:
         """Return, by fold, each view's centred score before its kernel weight, (k, t, M).
 
-        `visit` gets each fold's training and test rows while its kernels are in memory.
+        `visitors` get each fold's training and test rows while its kernels are in memory.
         """
         parts = []
         for fold, (train, test) in enumerate(self.by_fold.folds):
             coef = dual_coefficients(self.by_fold.of_fold(fold), len(self.by_fold.problems.matrix))
             parts.append(self.training.bound_solver(train).view_scores(coef, train, test))
-            if visit is not None:
+            for visit in visitors:
                 visit(train, test)
         return parts
 

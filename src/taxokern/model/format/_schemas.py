@@ -31,7 +31,7 @@ from taxokern.kernels._internal import (
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import LinearMap, ScaleRows, Standardize, Whitening
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
-from taxokern.mkl._internal import HeldOutViews, Novelty, Reference
+from taxokern.mkl._internal import FeatureImportances, HeldOutViews, Novelty, Reference
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
 from taxokern.model.format._schema import Schema
@@ -210,14 +210,17 @@ SCHEMAS = [
         attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
             n_folds->_n_folds
             blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
+            importances->_importances
             held_out_views_""",
         defaults={
             "n_folds": None,
             "metric": "none",
+            "importances": None,
             **dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
         },
         upgrade=_forget_weighted_prior,
     ),
+    Schema("FeatureImportances", FeatureImportances, "lines nodes means"),
     Schema("Novelty", Novelty, "reference wildness_limit centres factors sample"),
     Schema(
         "Reference",

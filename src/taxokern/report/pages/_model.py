@@ -13,6 +13,7 @@ from taxokern.files._internal import path_from_text
 from taxokern.model import Model
 from taxokern.model._internal import short_hashes
 from taxokern.report.pages._classes import ClassResults, MulticlassResults, MultilabelResults
+from taxokern.report.pages._features import feature_bars
 from taxokern.report.pages._tables import MAX_CLASSES, heat_map, table, weight_map
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
 from taxokern.selection._internal import MULTICLASS, MULTILABEL
@@ -49,6 +50,8 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
         "has_metrics": summary.feature_weights is not None,
         "galleries": _galleries(result, classes, thumbnails),
     }
+    if summary.has_feature_importances:
+        values["feature_charts"] = feature_bars(model.feature_importances())
     if metrics := summary.view_metrics:
         columns = {"View": ("text", metrics), "Metric and kernel": ("text", metrics.values())}
         values["view_metrics"] = table(columns)

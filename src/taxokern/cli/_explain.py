@@ -1,0 +1,128 @@
+"""`taxokern explain`, and the features that `fit` prints."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from taxokern._messages import listed
+from taxokern.cli import _flags as flags
+from taxokern.cli._console import decimal, say, show_table, write_table
+from taxokern.workflows._internal import Options
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from taxokern.model import Model
+
+_ITEMS = typer.Argument(metavar="[ITEM]...", help="Tables whose rows' answers are to be explained.")
+_OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv or .jsonl.")
+_TOP = flags.option("--top", "N", "Features to show per class, or per row and side.", min=1)
+_FIT_FEATURES, _FIT_CLASSES = 5, 7
+
+
+def explain(
+    model_file: flags.ModelFile,
+    items: Annotated[list[str] | None, _ITEMS] = None,
+    *,
+    output: Annotated[Path | None, _OUTPUT] = None,
+    top: Annotated[int, _TOP] = 10,
+    options: Annotated[Options, flags.offer("reading images run", without=flags.LOCAL)],
+) -> None:
+    """Say which features matter for which class, or why some rows got their answers."""
+    from taxokern.workflows import _internal as workflows
+
+    workflows.check_table_output(output, [model_file, *(items or []), *options.files()])
+    model = workflows.load_model(model_file, options)
+    if items:
+        write_table(workflows.explain_rows(model, items, options, top), output)
+        return
+    table = workflows.importance_table(model)
+    if output is not None:
+        write_table([table], output)
+        return
+    for name, lines in _by_class(model, table):
+        say(name)
+        _show_features(lines, top)
+        say()
+    _show_legend()
+    say("Stability: the folds in which it was among the top. -o FILE.csv lists every feature.")
+
+
+def show_top_features(model: "Model") -> None:
+    """Print the few features that matter most, if the model knows of any."""
+    from taxokern.selection._internal import summary_of
+    from taxokern.workflows._internal import importance_table
+
+    if not summary_of(model).has_feature_importances:
+        return
+    classes = _by_class(model, importance_table(model).query("child.isna()"))
+    if len(classes) == 1:
+        say(f"Features that matter most for {classes[0][0]}")
+        _show_features(classes[0][1], _FIT_FEATURES)
+        _show_legend()
+    else:
+        rows = [
+            [name, ", ".join(map(_with_arrow, _leading(lines, 3).itertuples()))]
+            for name, lines in classes[:_FIT_CLASSES]
+        ]
+        show_table(["class", "features that matter most (+ higher, - lower, ~ both)"], rows, "ll")
+        if n_hidden := len(classes) - len(rows):
+            say(f"and {n_hidden:,} more.")
+    say("`taxokern explain MODEL` lists more.\n")
+
+
+def _by_class(model: "Model", table: "pd.DataFrame") -> list[tuple[str, "pd.DataFrame"]]:
+    """Return a heading and the lines of each class and node. Of two classes, one tells all."""
+    parts = [
+        (f"Within {name}" if lines["child"].notna().any() else str(name), lines)
+        for name, lines in table.groupby("class", sort=False)
+    ]
+    if len(model.classes_) == len(parts) == 2 and not model.learner_.multilabel_:
+        return [(f"{parts[1][0]} against {parts[0][0]}", parts[1][1])]
+    return parts
+
+
+def _leading(lines: "pd.DataFrame", top: int) -> "pd.DataFrame":
+    """Return the first `top` lines that matter at all, with one line for each group."""
+    is_first = lines["group"].isna() | ~lines["group"].duplicated()
+    return lines[is_first & (lines["importance"] >= 0.005)].head(top)
+
+
+def _show_features(lines: "pd.DataFrame", top: int) -> None:
+    rows = []
+    for line in _leading(lines, top).itertuples():
+        others = lines["feature"][(lines["group"] == line.group) & (lines.index != line.Index)]
+        alike = [name for name in dict.fromkeys(others) if name != line.feature]
+        rows.append(
+            {
+                "feature": line.feature,
+                "view": line.view if lines["view"].nunique() > 1 else "",
+                "importance": f"{decimal(line.importance)} ± {decimal(line.spread)}",
+                "direction": _direction(line),
+                "stability": f"{line.stability:.0%}",
+                "also at": line.shared_with if isinstance(line.shared_with, str) else "",
+                "can stand in": listed(alike, 3) if alike else "",
+            }
+        )
+    if not rows:
+        say("No feature moves the held-out predictions.")
+        return
+    header = [title for title in rows[0] if any(row[title] for row in rows)]
+    align = "".join("r" if title in ("importance", "stability") else "l" for title in header)
+    show_table(header, [[row[title] for title in header] for row in rows], align)
+
+
+def _direction(line: Any) -> str:
+    from taxokern.selection._internal import direction_in_words
+
+    return direction_in_words(line.direction, line.level, line.child)
+
+
+def _with_arrow(line: Any) -> str:
+    words = _direction(line)
+    return f"{line.feature} " + {"higher": "+", "lower": "-", "mixed": "~"}.get(words, f"({words})")
+
+
+def _show_legend() -> None:
+    say("Importance: how far the log-odds move with one standard deviation, ± over the folds.")

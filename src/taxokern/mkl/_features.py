@@ -1,0 +1,119 @@
+"""The columns of a model's views as users know them, and the slopes of its scores along them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from taxokern.kernels._internal import ViewKernels, view_gradients
+from taxokern.mkl._rows import Rows
+from taxokern.views._internal import levels_of, source_column, to_dense
+
+_CHUNK_VALUES = 2**22
+_PATH_STEPS = 24
+
+
+@dataclass(frozen=True)
+class Features:
+    """Gathers the d columns of all checked blocks into f features.
+
+    A feature is a column of the user's table. It owns the 0/1 columns of its text, and the one that
+    marks its gaps.
+    """
+
+    views: list[str]  # (f,)
+    names: list[str]  # (f,)
+    starts: dict[str, int]  # each block's first column
+    feature_of: np.ndarray  # (d,)
+    levels: dict[int, str]  # the text that a 0/1 column stands for
+
+    @classmethod
+    def of(cls, kernels: ViewKernels) -> Self:
+        views: list[str] = []
+        names: list[str] = []
+        starts, parts, levels, start = {}, [], {}, 0
+        for block, validator in kernels.validators_.items():
+            columns = validator.columns or [f"x{j}" for j in range(validator.n_columns)]
+            first = np.arange(len(columns))
+            for positions in levels_of(columns).values():
+                first[list(positions.values())] = min(positions.values())
+                levels |= {start + position: level for level, position in positions.items()}
+            own, numbers = np.unique(first, return_inverse=True)
+            parts.append(len(names) + numbers[validator.source_columns])
+            views += [block] * len(own)
+            names += [source_column(columns[j]) for j in own.tolist()]
+            starts[block], start = start, start + validator.n_outputs
+        return cls(views, names, starts, np.concatenate(parts), levels)
+
+    def summed(self, values: np.ndarray) -> np.ndarray:
+        """Add (n, d) values up by feature."""
+        d = len(self.feature_of)
+        if d == len(self.names):
+            return values
+        return values @ sparse.csr_array((np.ones(d), (np.arange(d), self.feature_of)))
+
+    def split(self, table: np.ndarray) -> dict[str, np.ndarray]:
+        """Cut (n, d) values into blocks."""
+        parts = np.split(table, list(self.starts.values())[1:], axis=1)
+        return dict(zip(self.starts, parts, strict=True))
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """The gradients of a fitted model's scores.
+
+    Attributes
+    ----------
+    columns : (s,) the positions of the support vectors among the rows that the kernels hold
+    dual_coef : (k, s), or with landmarks (k, s, M)
+    kernel_weights : (k, M)
+    """
+
+    kernels: ViewKernels
+    features: Features
+    columns: np.ndarray
+    dual_coef: np.ndarray
+    kernel_weights: np.ndarray
+
+    def chunks(self, n_scores: int) -> Iterator[slice]:
+        """Yield parts of `n_scores` whose gradients take a bounded amount of memory."""
+        widest = max(len(self.features.feature_of), self.kernels.n_kept_, len(self.dual_coef))
+        size = max(_CHUNK_VALUES // widest, 1)
+        return (slice(start, start + size) for start in range(0, n_scores, size))
+
+    def at(self, rows: Rows, row_of: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
+        """Return the (p, d) gradients of ``mixtures[i] @ scores`` at the rows `row_of[i]`."""
+        found = np.zeros((len(row_of), len(self.features.feature_of)))
+        by_block = self.features.split(found)
+        for view in np.flatnonzero(~self.kernels.constant_ & self.kernel_weights.any(axis=0)):
+            dual = self.dual_coef if self.dual_coef.ndim == 2 else self.dual_coef[:, :, view]
+            weighted = (mixtures * self.kernel_weights[:, view]).astype(np.float32)
+            coef = np.zeros((len(row_of), self.kernels.n_kept_), np.float32)
+            coef[:, self.columns] = weighted @ dual.astype(np.float32)
+            coef[rows.absent[row_of, view]] = 0
+            by_view = view_gradients(self.kernels, view, rows.blocks, row_of, coef)
+            for block, gradients in by_view.items():
+                by_block[block] += gradients
+        return found
+
+    def contributions(self, rows: Rows, means: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
+        """Return what each feature adds to a row's score, (n, f), on the way from the `means`.
+
+        These are integrated gradients (Sundararajan, Taly and Yan, 2017).
+        """
+        changes = _table(rows.blocks) - means
+        fractions = (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS
+        totals = np.zeros(changes.shape)
+        owners, steps = np.divmod(np.arange(len(changes) * _PATH_STEPS), _PATH_STEPS)
+        for part in self.chunks(len(owners)):
+            own = owners[part]
+            points = self.features.split(means + fractions[steps[part], None] * changes[own])
+            gradients = self.at(Rows(points, rows.absent[own]), np.arange(len(own)), mixtures[own])
+            np.add.at(totals, own, gradients)
+        return self.features.summed(totals * changes / _PATH_STEPS)
+
+
+def _table(blocks: Mapping) -> np.ndarray:
+    return np.hstack([to_dense(block) for block in blocks.values()])

@@ -1,0 +1,279 @@
+"""How much each feature moves each class's log-odds, measured on the folds' held-out rows.
+
+A feature's effect on a row is the gradient of the log-odds along it, times its standard deviation.
+Its importance is the root mean square of those effects, and its direction their mean over that.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import softmax
+
+from taxokern._threads import thread_map
+from taxokern.kernels._internal import Nystrom, ViewKernels
+from taxokern.kernels._internal import block_ops as ops
+from taxokern.mkl._features import Features, Slopes
+from taxokern.mkl._rows import Rows
+from taxokern.mkl._stand_ins import stand_in_groups
+from taxokern.mkl.engine._held_out import CrossValidated
+from taxokern.mkl.engine._training import dual_coefficients
+from taxokern.selection import _internal as selection
+from taxokern.taxonomy._internal import lineage
+
+TOP = 20  # features per class that count for stability and overlap, or a quarter of all
+_ROWS_PER_SIDE, _ROWS_FOR_MOMENTS = (4, 100), 2000
+_MOST_LINES, _FEWEST_LINES_PER_CLASS = 2**20, 100
+
+
+@dataclass(frozen=True)
+class FeatureImportances:
+    """The table of `feature_importances`, with numbers in place of names.
+
+    Attributes
+    ----------
+    lines : DataFrame
+        `node`, `child` and `shared_with` are positions in `nodes`. `feature` and `group` are
+        positions among the features, and `level` among their columns. -1 is none.
+    nodes : list
+    means : ndarray of shape (d,), each column's mean over the training rows
+    """
+
+    lines: pd.DataFrame
+    nodes: list[Any]
+    means: np.ndarray
+
+    @classmethod
+    def none(cls) -> "FeatureImportances":
+        return cls(pd.DataFrame(), [], np.empty(0))
+
+    def frame(self, features: Features) -> pd.DataFrame:
+        lines = self.lines
+
+        def named(column: str, names: list[Any]) -> np.ndarray:
+            return np.fromiter([*names, None], object)[lines[column]]
+
+        columns = {
+            "class": named("node", self.nodes),
+            "view": named("feature", features.views),
+            "feature": named("feature", features.names),
+            **lines[["importance", "direction", "stability", "spread"]].astype(float),
+            "group": named("group", features.names),
+            "level": lines["level"].map(features.levels).astype(object),
+            "child": named("child", self.nodes),
+            "shared_with": named("shared_with", self.nodes),
+        }
+        return pd.DataFrame(columns)
+
+
+class Contrast(NamedTuple):
+    """The log-odds of some classes against others, listed under `node`."""
+
+    node: int
+    child: int
+    ours: np.ndarray
+    rivals: np.ndarray  # none for multi-label data
+
+
+class ImportanceLearner:
+    """Measures each fold's held-out rows while its kernels are in memory."""
+
+    def __init__(self, held_out: CrossValidated, readout: selection.Readout) -> None:
+        self.held_out, self.readout, self.training = held_out, readout, held_out.training
+        self.problems, source = self.training.problems, self.training.source
+        assert isinstance(source.kernels, ViewKernels)
+        self.rows = Rows(source.rows.blocks, source.rows.absent.T)
+        self.features = Features.of(source.kernels)
+        self.view_of = {b: v for v, bs in enumerate(source.kernels.view_blocks_) for b in bs}
+        self.nodes, self.contrasts = _contrasts(self.problems)
+        self.is_level = np.isin(np.arange(len(self.features.feature_of)), [*self.features.levels])
+        self.counted = np.flatnonzero(self.problems.costs.any(axis=1))
+        # A node is about the differences among its own rows.
+        overall = self._moments(self.counted)
+        by_node = {
+            c.node: self._moments(np.concatenate(self._sides(c, self.counted)))
+            for c in {c.node: c for c in self.contrasts if c.child >= 0}.values()
+        }
+        self.moments = np.array([overall, *by_node.values()])
+        scope_of = {node: number for number, node in enumerate(by_node, 1)}
+        self.scopes = np.array([scope_of[c.node] if c.child >= 0 else 0 for c in self.contrasts])
+        self.sizes: list[np.ndarray] = []  # by fold, (n_contrasts, f)
+        self.mean_effects = np.zeros((len(self.contrasts), len(self.is_level)))
+
+    def hold_out(self, train: np.ndarray, test: np.ndarray) -> None:
+        """Measure the next fold."""
+        fold, scores = len(self.sizes), self.held_out.scores
+        log_odds = self.readout.of_held_out(scores.scores[scores.fold_of == fold])
+        contrast_of, positions, shares = self._samples(test)
+        slopes = self._slopes(fold, train)
+
+        def measure(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            own, at = contrast_of[part], positions[part]
+            numbers, row_of = np.unique(test[at], return_inverse=True)
+            gradients = slopes.at(
+                self.rows.take(numbers), row_of, self._mixtures(own, log_odds[at])
+            )
+            effects, squares = self._effects(gradients, self.scopes[own])
+            present, groups = np.unique(own, return_inverse=True)
+            averaging = sparse.csr_array((shares[part], (groups, np.arange(len(own)))))
+            return present, averaging @ effects, averaging @ squares
+
+        total = np.zeros((len(self.contrasts), len(self.features.names)), np.float32)
+        parts = slopes.chunks(len(positions))
+        for present, effects, squares in thread_map(measure, parts, self.training.n_jobs):
+            self.mean_effects[present] += effects
+            total[present] += squares
+        total[np.setdiff1d(np.arange(len(total)), contrast_of)] = np.nan
+        self.sizes.append(np.sqrt(total))
+
+    def finish(self) -> FeatureImportances:
+        """Join the folds. An inner node lists each feature for the child it sets apart most."""
+        n_features, by_node = len(self.features.names), {}
+        for number, contrast in enumerate(self.contrasts):
+            by_node.setdefault(contrast.node, []).append(number)
+        most = max(_MOST_LINES // len(by_node), _FEWEST_LINES_PER_CLASS)
+        top, tops, parts = min(TOP, -(-n_features // 4)), {}, []
+        for node, numbers in by_node.items():
+            if (lines := self._lines(np.array(numbers), top)) is None:
+                continue
+            lines = lines.sort_values("importance", ascending=False, kind="stable").head(most)
+            shared = np.full(n_features, -1, np.int32)
+            if self.contrasts[numbers[0]].child >= 0:
+                tops[node] = lines["feature"][lines["importance"] > 0].head(top).to_numpy()
+                above = self.problems.tree.ancestors(self.nodes[node])
+                for ancestor in sorted(self.problems.tree.index(above).tolist()):
+                    shared[np.intersect1d(tops[node], tops.get(ancestor, tops[node][:0]))] = (
+                        ancestor
+                    )
+            parts.append(lines.assign(node=np.int32(node), shared_with=shared[lines["feature"]]))
+        if not parts:
+            return FeatureImportances.none()
+        lines = pd.concat(parts, ignore_index=True)
+        ranks = lines.groupby("node").cumcount()
+        leading = lines[(ranks < TOP) & (lines["importance"] > 0)]
+        leaders = leading.sort_values("importance", ascending=False)["feature"].unique()
+        sample = self.rows.take(selection.thinned(self.counted, _ROWS_FOR_MOMENTS // 4))
+        groups = stand_in_groups(sample, self.view_of, self.features, leaders)
+        lines["group"] = groups[lines["feature"]]
+        return FeatureImportances(lines, self.nodes, self.moments[0, 0])
+
+    def _lines(self, numbers: np.ndarray, top: int) -> pd.DataFrame | None:
+        """Return a line per feature, from those of a node's contrasts that a fold could test."""
+        sizes = np.array([fold[numbers] for fold in self.sizes]).reshape(
+            -1, len(numbers), len(self.features.names)
+        )
+        n_folds = np.isfinite(sizes[:, :, 0]).sum(axis=0)
+        if not n_folds.any():
+            return None
+        means = np.nansum(sizes, axis=0) / np.maximum(n_folds, 1)[:, None]
+        best = np.where(n_folds[:, None] > 0, means, -1).argmax(axis=0)
+        features = np.arange(len(best), dtype=np.int32)
+        importance, by_fold = means[best, features], np.fmax.reduce(sizes, axis=1)
+        by_fold = by_fold[np.isfinite(by_fold[:, 0])]
+        is_top = (by_fold >= np.partition(by_fold, -top)[:, [-top]]) & (by_fold > 0)
+
+        feature_of = self.features.feature_of
+        effects = self.mean_effects[numbers[best[feature_of]], np.arange(len(feature_of))]
+        # A feature's own column comes before that of its gaps, and text has its strongest level.
+        order = np.lexsort([-effects * self.is_level, ~self.is_level, feature_of])
+        column = order[np.searchsorted(feature_of[order], features)]
+        direction = effects[column] / np.maximum(n_folds[best] * importance, 1e-30)
+        children = np.array([self.contrasts[number].child for number in numbers], np.int32)
+        return pd.DataFrame(
+            {
+                "feature": features,
+                "importance": importance.astype(np.float32),
+                "direction": direction.clip(-1, 1).astype(np.float32),
+                "stability": is_top.mean(axis=0).astype(np.float32),
+                "spread": np.nanstd(sizes[:, best, features], axis=0),
+                "level": np.where(self.is_level[column], column, -1).astype(np.int32),
+                "child": children[best],
+            }
+        )
+
+    def _sides(self, contrast: Contrast, rows: np.ndarray) -> list[np.ndarray]:
+        """Return those of `rows` that are of the contrast's own classes, and of its rivals."""
+        if len(contrast.rivals):
+            codes = self.problems.class_codes()[rows]
+            return [rows[np.isin(codes, side)] for side in (contrast.ours, contrast.rivals)]
+        labels = self.problems.matrix[rows, contrast.ours[0]]
+        return [rows[labels > 0.5], rows[labels <= 0.5]]
+
+    def _samples(self, test: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return contrasts, positions in `test` and weights. The two sides weigh the same."""
+        size = int(np.clip(len(self.counted) / len(self.contrasts), *_ROWS_PER_SIDE))
+        rows = np.random.default_rng(0).permutation(np.intersect1d(test, self.counted))
+        position_of = np.zeros(len(self.problems.matrix), int)
+        position_of[test] = np.arange(len(test))
+        drawn = []
+        for number, contrast in enumerate(self.contrasts):
+            if all(map(len, sides := [side[:size] for side in self._sides(contrast, rows)])):
+                drawn += [(number, position_of[r], 0.5 / len(side)) for side in sides for r in side]
+        table = np.array(sorted(drawn, key=lambda entry: entry[1])).reshape(-1, 3)
+        return table[:, 0].astype(int), table[:, 1].astype(int), table[:, 2]
+
+    def _slopes(self, fold: int, train: np.ndarray) -> Slopes:
+        coef = dual_coefficients(self.held_out.by_fold.of_fold(fold), len(self.problems.matrix))
+        kernels, columns = self.training.kernels(train), np.flatnonzero(coef.any(axis=0))
+        if isinstance(kernels.values, Nystrom):
+            _, coef, _ = self.training.bound_solver(train).expansion(coef)
+            columns = np.arange(coef.shape[1])
+        else:
+            coef = coef[:, columns]
+        assert isinstance(kernels.kernels, ViewKernels)
+        weights = self.held_out.kernel_weights[fold]
+        return Slopes(kernels.kernels, self.features, columns, coef, weights)
+
+    def _mixtures(self, contrast_of: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+        """Return the derivatives of each row's contrast by the problems' scores, (p, k)."""
+        mixtures, log_odds = np.zeros(log_odds.shape), log_odds.clip(-1e3)
+        for number in np.unique(contrast_of):
+            contrast, rows = self.contrasts[number], np.flatnonzero(contrast_of == number)
+            for sign, side in (1, contrast.ours), (-1, contrast.rivals):
+                if len(side):
+                    cells = np.ix_(rows, side)
+                    mixtures[cells] = sign * softmax(log_odds[cells], axis=1)
+        return mixtures @ self.readout.weights
+
+    def _effects(self, gradients: np.ndarray, scopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the columns' effects, (p, d), and the variance due to each feature, (p, f)."""
+        means, deviations = self.moments[scopes, 0], self.moments[scopes, 1]
+        effects = gradients * deviations
+        if not self.features.levels:
+            return effects, self.features.summed(effects**2)
+        # The levels of a text exclude each other, so each is measured against their mean.
+        shares = np.where(self.is_level, means, 0).clip(0)
+        centred = gradients - self.features.summed(gradients * shares)[:, self.features.feature_of]
+        effects = np.where(self.is_level, centred * np.sqrt(shares), effects)
+        return effects, self.features.summed(effects**2)
+
+    def _moments(self, rows: np.ndarray) -> np.ndarray:
+        """Return the means and standard deviations of all columns, (2, d)."""
+        sample, parts = self.rows.take(selection.thinned(np.sort(rows), _ROWS_FOR_MOMENTS)), []
+        for name, block in sample.blocks.items():
+            present = ~sample.absent[:, self.view_of[name]]
+            means, variances = ops.column_moments(block, present / max(present.sum(), 1))
+            parts.append([means, np.sqrt(variances)])
+        return np.hstack(parts)
+
+
+def _contrasts(problems: selection.Problems) -> tuple[list[Any], list[Contrast]]:
+    """Return each class against all others, and then each node's children against each other."""
+    if problems.codes is None:
+        own = np.arange(len(problems.names))
+        return list(problems.names), [Contrast(k, -1, own[[k]], own[:0]) for k in own]
+    tree, classes = problems.tree, np.arange(len(problems.classes))
+    contrasts = [
+        Contrast(node, -1, classes[[code]], np.delete(classes, code))
+        for code, node in enumerate(problems.class_nodes.tolist())
+    ]
+    if len(tree.nodes) > len(classes) + 1:
+        below = lineage(tree.parents)[problems.class_nodes].T.toarray() > 0
+        for child in np.argsort(tree.parents, kind="stable")[1:].tolist():
+            node = int(tree.parents[child])
+            rivals = below[node] & ~below[child]
+            if rivals.any():
+                contrasts.append(Contrast(node, child, classes[below[child]], classes[rivals]))
+    return list(tree.nodes), contrasts

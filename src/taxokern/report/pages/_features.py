@@ -1,0 +1,39 @@
+"""The sorted bars of the features that matter to each class and node."""
+
+from typing import Any
+
+import pandas as pd
+
+from taxokern.report.pages._tables import MAX_CLASSES
+from taxokern.selection._internal import direction_in_words
+from taxokern.taxonomy._internal import node_text
+
+_BARS, _STAND_INS = 15, 5
+
+
+def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a chart for each of the first classes and nodes of `feature_importances`."""
+    charts = []
+    for name, lines in table.groupby(table["class"].map(node_text), sort=False):
+        is_first = lines["group"].isna() | ~lines["group"].duplicated()
+        shown = lines[is_first & (lines["importance"] > 0)].head(_BARS)
+        longest = (shown["importance"] + shown["spread"]).max()
+        bars = []
+        for line in shown.itertuples():
+            alike = lines["feature"][(lines["group"] == line.group) & (lines.index != line.Index)]
+            bars.append(
+                {
+                    "line": line,
+                    "ends": [
+                        max(line.importance + sign * line.spread, 0) / longest
+                        for sign in (-1, 0, 1)
+                    ],
+                    "direction": direction_in_words(line.direction, line.level, line.child),
+                    "stand_ins": alike.head(_STAND_INS).tolist(),
+                    "shared_with": "" if pd.isna(line.shared_with) else node_text(line.shared_with),
+                }
+            )
+        charts.append({"name": name, "is_node": lines["child"].notna().any(), "bars": bars})
+        if len(charts) == MAX_CLASSES:
+            break
+    return charts
