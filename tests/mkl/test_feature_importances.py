@@ -28,7 +28,7 @@ def check_gradients(X, new, metrics=None, **options):
         stack = next(kernels.stacks_of(moved, np.zeros((1, 6), bool)))
         return np.vecdot(stack[:, :, 0].astype(float), coef)
 
-    found = view_gradients(kernels, 0, new, np.arange(6), coef)
+    found = view_gradients(kernels, 0, new, coef)
     for block, rows in new.items():
         steps = 3e-3 * np.eye(rows.shape[1])
         expected = np.transpose([scores(block, s) - scores(block, -s) for s in steps]) / 6e-3
@@ -83,13 +83,13 @@ def test_planted_features_lead_with_their_directions(landmarks, tmp_path):
     assert_allclose(well.direction["g1"], -ill.direction["g1"], atol=1e-4)
 
 
-def test_the_importance_of_a_linear_model_is_its_coefficient_times_the_deviation():
+def test_the_importance_of_a_linear_model_is_its_coefficient_times_the_mean_difference():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1200, 3)) * [1, 10, 1]
     y = rng.random(1200) < 1 / (1 + np.exp(-X @ [1.5, -0.08, 0]))
     table = quick(metric="none", kernel="linear", scale="standard").fit(X, y).feature_importances()
     found = table[table["class"].astype(bool)].sort_values("feature")
-    assert_allclose(found.importance, [1.5, 0.8, 0], atol=0.2)
+    assert_allclose(found.importance, 2 / np.sqrt(np.pi) * np.array([1.5, 0.8, 0]), atol=0.2)
     assert_allclose(found.direction[:2], [1, -1], atol=1e-3)
 
 

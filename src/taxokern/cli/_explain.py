@@ -125,4 +125,4 @@ def _with_arrow(line: Any) -> str:
 
 
 def _show_legend() -> None:
-    say("Importance: how far the log-odds move with one standard deviation, ± over the folds.")
+    say("Importance: how far the log-odds move if it takes another row's value, ± over folds.")

@@ -45,13 +45,13 @@ class Metric:
         parts = map_strips(lambda rows: self._map(block[rows]), block.shape[0], n_jobs)
         return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
 
-    def backward(self, rows: np.ndarray, row_of: np.ndarray, gradients: np.ndarray) -> np.ndarray:
-        """Turn gradients by the mapped ``rows[row_of]`` into gradients by those rows themselves."""
+    def backward(self, rows: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """Turn gradients by the mapped `rows` into gradients by those rows themselves."""
         inputs = [rows.astype(np.float64)]
         for step in self.steps[:-1]:
             inputs.append(step(inputs[-1]))
         for step, given in zip(self.steps[::-1], inputs[::-1], strict=False):
-            gradients = step.backward(given[row_of], gradients)
+            gradients = step.backward(given, gradients)
         return gradients
 
     def _map(self, block: Block) -> Block:

@@ -188,8 +188,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         The lines are sorted by class, and then by falling importance. The columns are:
 
         - `class`, `view`, `feature`. An inner node's lines are about telling its children apart.
-        - `importance`: how far the log-odds typically move when the feature moves by one standard
-          deviation. `spread` is its standard deviation over the folds.
+        - `importance`: how far the log-odds move, on average, when its value is swapped for another
+          row's. `spread` is its standard deviation over the folds.
         - `direction`: 1 if higher values always speak for the class, -1 if lower ones do.
         - `stability`: the fraction of folds in which it was among the top 20, or the top quarter.
         - `group`: the leader of the features that correlate with it by 0.8 or more, if any do.
@@ -197,7 +197,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         - `child`: at an inner node, the child that `direction` is about.
         - `shared_with`: at an inner node, the nearest ancestor that also has it among its top.
         """
-        return self._measured_importances().frame(Features.of(self.kernels_))
+        importances, slopes = self._explainers()
+        return importances.frame(slopes.features)
 
     def explain(self, X: Any, label: Any = None, *, by: str = "view") -> pd.DataFrame:
         """Return what each view adds to one class's log-odds, beyond its mean on the training rows.
@@ -224,11 +225,10 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             parts = np.einsum("ik,ikm->im", mixtures, terms)
             columns = pd.Index([*self.view_names_, "baseline"])
         else:
-            means, features = self._measured_importances().means, Features.of(self.kernels_)
-            support = self.support_columns_, self.dual_coef_, self.kernel_weights_
+            importances, slopes = self._explainers()
             rows = Rows.of(self.kernels_, self._read_new(X))
-            parts = Slopes(self.kernels_, features, *support).contributions(rows, means, mixtures)
-            names = [[*features.views, "baseline"], [*features.names, ""]]
+            parts = slopes.contributions(rows, importances.means, mixtures)
+            names = [[*slopes.features.views, "baseline"], [*slopes.features.names, ""]]
             columns = pd.MultiIndex.from_arrays(names, names=["view", "feature"])
         return pd.DataFrame(
             np.column_stack([parts, np.sum(picked * own, axis=1) - parts.sum(axis=1)]),
@@ -248,7 +248,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         check_is_fitted(self)
         return self.suspects_.frame(top)
 
-    def _measured_importances(self) -> FeatureImportances:
+    def _explainers(self) -> tuple[FeatureImportances, Slopes]:
         check_is_fitted(self)
         if self._importances is None:
             raise InputError(
@@ -261,7 +261,9 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
                 "whose columns have no meaning, or no class had enough rows to hold some out. "
                 "`fit --verbose` and the report show the views that each class relies on."
             )
-        return self._importances
+        assert isinstance(self.kernels_, ViewKernels)
+        columns = self.support_columns_, self.dual_coef_, self.kernel_weights_
+        return self._importances, Slopes(self.kernels_, Features.of(self.kernels_), *columns)
 
     def _with_repeats(self, X: Any, n_rows: int, groups: Any) -> Any:
         """Return `groups`, merged so that the copies of a row are in one group."""

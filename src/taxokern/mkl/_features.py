@@ -1,6 +1,6 @@
 """The columns of a model's views as users know them, and the slopes of its scores along them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +9,7 @@ from scipy import sparse
 
 from taxokern.kernels._internal import ViewKernels, view_gradients
 from taxokern.mkl._rows import Rows
-from taxokern.views._internal import levels_of, source_column, to_dense
+from taxokern.views._internal import levels_of, source_column
 
 _CHUNK_VALUES = 2**22
 _PATH_STEPS = 24
@@ -33,7 +33,8 @@ class Features:
     def of(cls, kernels: ViewKernels) -> Self:
         views: list[str] = []
         names: list[str] = []
-        starts, parts, levels, start = {}, [], {}, 0
+        levels: dict[int, str] = {}
+        starts, parts, start = {}, [], 0
         for block, validator in kernels.validators_.items():
             columns = validator.columns or [f"x{j}" for j in range(validator.n_columns)]
             first = np.arange(len(columns))
@@ -83,17 +84,18 @@ class Slopes:
         size = max(_CHUNK_VALUES // widest, 1)
         return (slice(start, start + size) for start in range(0, n_scores, size))
 
-    def at(self, rows: Rows, row_of: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
-        """Return the (p, d) gradients of ``mixtures[i] @ scores`` at the rows `row_of[i]`."""
-        found = np.zeros((len(row_of), len(self.features.feature_of)))
+    def at(self, rows: Rows, mixtures: np.ndarray) -> np.ndarray:
+        """Return the (p, d) gradients of ``mixtures[i] @ scores`` at each row i."""
+        found = np.zeros((len(mixtures), len(self.features.feature_of)))
         by_block = self.features.split(found)
-        for view in np.flatnonzero(~self.kernels.constant_ & self.kernel_weights.any(axis=0)):
+        is_used = ~self.kernels.constant_ & self.kernel_weights.any(axis=0)
+        for view in np.flatnonzero(is_used).tolist():
             dual = self.dual_coef if self.dual_coef.ndim == 2 else self.dual_coef[:, :, view]
             weighted = (mixtures * self.kernel_weights[:, view]).astype(np.float32)
-            coef = np.zeros((len(row_of), self.kernels.n_kept_), np.float32)
+            coef = np.zeros((len(mixtures), self.kernels.n_kept_), np.float32)
             coef[:, self.columns] = weighted @ dual.astype(np.float32)
-            coef[rows.absent[row_of, view]] = 0
-            by_view = view_gradients(self.kernels, view, rows.blocks, row_of, coef)
+            coef[rows.absent[:, view]] = 0
+            by_view = view_gradients(self.kernels, view, rows.blocks, coef)
             for block, gradients in by_view.items():
                 by_block[block] += gradients
         return found
@@ -103,17 +105,13 @@ class Slopes:
 
         These are integrated gradients (Sundararajan, Taly and Yan, 2017).
         """
-        changes = _table(rows.blocks) - means
+        changes = rows.table() - means
         fractions = (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS
         totals = np.zeros(changes.shape)
         owners, steps = np.divmod(np.arange(len(changes) * _PATH_STEPS), _PATH_STEPS)
         for part in self.chunks(len(owners)):
             own = owners[part]
             points = self.features.split(means + fractions[steps[part], None] * changes[own])
-            gradients = self.at(Rows(points, rows.absent[own]), np.arange(len(own)), mixtures[own])
+            gradients = self.at(Rows(points, rows.absent[own]), mixtures[own])
             np.add.at(totals, own, gradients)
         return self.features.summed(totals * changes / _PATH_STEPS)
-
-
-def _table(blocks: Mapping) -> np.ndarray:
-    return np.hstack([to_dense(block) for block in blocks.values()])

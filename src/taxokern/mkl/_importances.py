@@ -1,7 +1,8 @@
 """How much each feature moves each class's log-odds, measured on the folds' held-out rows.
 
-A feature's effect on a row is the gradient of the log-odds along it, times its standard deviation.
-Its importance is the root mean square of those effects, and its direction their mean over that.
+A feature's effect is what the log-odds gain when its value in one row is swapped for that in
+another. One gradient, at a random point between the two rows, estimates that for all features at
+once (Erion et al., 2021). The importance is the mean size of the effects.
 """
 
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ from scipy.special import softmax
 
 from taxokern._threads import thread_map
 from taxokern.kernels._internal import Nystrom, ViewKernels
-from taxokern.kernels._internal import block_ops as ops
 from taxokern.mkl._features import Features, Slopes
 from taxokern.mkl._rows import Rows
 from taxokern.mkl._stand_ins import stand_in_groups
@@ -24,7 +24,7 @@ from taxokern.selection import _internal as selection
 from taxokern.taxonomy._internal import lineage
 
 TOP = 20  # features per class that count for stability and overlap, or a quarter of all
-_ROWS_PER_SIDE, _ROWS_FOR_MOMENTS = (4, 100), 2000
+_PAIRS, _SAMPLED_ROWS = (8, 300), 500  # per contrast and fold; for correlations
 _MOST_LINES, _FEWEST_LINES_PER_CLASS = 2**20, 100
 
 
@@ -90,47 +90,43 @@ class ImportanceLearner:
         self.nodes, self.contrasts = _contrasts(self.problems)
         self.is_level = np.isin(np.arange(len(self.features.feature_of)), [*self.features.levels])
         self.counted = np.flatnonzero(self.problems.costs.any(axis=1))
-        # A node is about the differences among its own rows.
-        overall = self._moments(self.counted)
-        by_node = {
-            c.node: self._moments(np.concatenate(self._sides(c, self.counted)))
-            for c in {c.node: c for c in self.contrasts if c.child >= 0}.values()
-        }
-        self.moments = np.array([overall, *by_node.values()])
-        scope_of = {node: number for number, node in enumerate(by_node, 1)}
-        self.scopes = np.array([scope_of[c.node] if c.child >= 0 else 0 for c in self.contrasts])
         self.sizes: list[np.ndarray] = []  # by fold, (n_contrasts, f)
         self.mean_effects = np.zeros((len(self.contrasts), len(self.is_level)))
 
     def hold_out(self, train: np.ndarray, test: np.ndarray) -> None:
         """Measure the next fold."""
         fold, scores = len(self.sizes), self.held_out.scores
-        log_odds = self.readout.of_held_out(scores.scores[scores.fold_of == fold])
-        contrast_of, positions, shares = self._samples(test)
-        slopes = self._slopes(fold, train)
+        log_odds = self.readout.of_held_out(scores.scores[scores.fold_of == fold]).clip(-1e3)
+        contrast_of, starts, ends = self._pairs(test)
+        shares, slopes = 1 / np.bincount(contrast_of)[contrast_of], self._slopes(fold, train)
+        fractions = np.random.default_rng(fold).random((len(starts), 1))
 
         def measure(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            own, at = contrast_of[part], positions[part]
-            numbers, row_of = np.unique(test[at], return_inverse=True)
-            gradients = slopes.at(
-                self.rows.take(numbers), row_of, self._mixtures(own, log_odds[at])
+            own, along = contrast_of[part], fractions[part]
+            first, last = self.rows.take(test[starts[part]]), self.rows.take(test[ends[part]])
+            changes = last.table() - (start := first.table())
+            points = Rows(self.features.split(start + along * changes), first.absent | last.absent)
+            between = (1 - along) * log_odds[starts[part]] + along * log_odds[ends[part]]
+            effects = self.features.summed(
+                slopes.at(points, self._mixtures(own, between)) * changes
             )
-            effects, squares = self._effects(gradients, self.scopes[own])
+            of_rises = effects[:, self.features.feature_of] * np.sign(changes)
             present, groups = np.unique(own, return_inverse=True)
             averaging = sparse.csr_array((shares[part], (groups, np.arange(len(own)))))
-            return present, averaging @ effects, averaging @ squares
+            return present, averaging @ of_rises, averaging @ np.abs(effects)
 
         total = np.zeros((len(self.contrasts), len(self.features.names)), np.float32)
-        parts = slopes.chunks(len(positions))
-        for present, effects, squares in thread_map(measure, parts, self.training.n_jobs):
+        parts = slopes.chunks(len(starts))
+        for present, effects, sizes in thread_map(measure, parts, self.training.n_jobs):
             self.mean_effects[present] += effects
-            total[present] += squares
+            total[present] += sizes
         total[np.setdiff1d(np.arange(len(total)), contrast_of)] = np.nan
-        self.sizes.append(np.sqrt(total))
+        self.sizes.append(total)
 
     def finish(self) -> FeatureImportances:
         """Join the folds. An inner node lists each feature for the child it sets apart most."""
-        n_features, by_node = len(self.features.names), {}
+        n_features = len(self.features.names)
+        by_node: dict[int, list[int]] = {}
         for number, contrast in enumerate(self.contrasts):
             by_node.setdefault(contrast.node, []).append(number)
         most = max(_MOST_LINES // len(by_node), _FEWEST_LINES_PER_CLASS)
@@ -154,10 +150,10 @@ class ImportanceLearner:
         ranks = lines.groupby("node").cumcount()
         leading = lines[(ranks < TOP) & (lines["importance"] > 0)]
         leaders = leading.sort_values("importance", ascending=False)["feature"].unique()
-        sample = self.rows.take(selection.thinned(self.counted, _ROWS_FOR_MOMENTS // 4))
+        sample = self.rows.take(selection.thinned(self.counted, _SAMPLED_ROWS))
         groups = stand_in_groups(sample, self.view_of, self.features, leaders)
         lines["group"] = groups[lines["feature"]]
-        return FeatureImportances(lines, self.nodes, self.moments[0, 0])
+        return FeatureImportances(lines, self.nodes, self._means())
 
     def _lines(self, numbers: np.ndarray, top: int) -> pd.DataFrame | None:
         """Return a line per feature, from those of a node's contrasts that a fold could test."""
@@ -201,18 +197,18 @@ class ImportanceLearner:
         labels = self.problems.matrix[rows, contrast.ours[0]]
         return [rows[labels > 0.5], rows[labels <= 0.5]]
 
-    def _samples(self, test: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return contrasts, positions in `test` and weights. The two sides weigh the same."""
-        size = int(np.clip(len(self.counted) / len(self.contrasts), *_ROWS_PER_SIDE))
-        rows = np.random.default_rng(0).permutation(np.intersect1d(test, self.counted))
+    def _pairs(self, test: np.ndarray) -> np.ndarray:
+        """Return contrasts and two positions in `test`, (3, p). Both sides are drawn as often."""
+        size = int(np.clip(len(self.counted) / len(self.contrasts), *_PAIRS))
+        rng, drawn = np.random.default_rng(0), [np.empty((3, 0), int)]
+        rows = rng.permutation(np.intersect1d(test, self.counted))
         position_of = np.zeros(len(self.problems.matrix), int)
         position_of[test] = np.arange(len(test))
-        drawn = []
         for number, contrast in enumerate(self.contrasts):
-            if all(map(len, sides := [side[:size] for side in self._sides(contrast, rows)])):
-                drawn += [(number, position_of[r], 0.5 / len(side)) for side in sides for r in side]
-        table = np.array(sorted(drawn, key=lambda entry: entry[1])).reshape(-1, 3)
-        return table[:, 0].astype(int), table[:, 1].astype(int), table[:, 2]
+            if all(map(len, sides := self._sides(contrast, rows))):
+                starts = position_of[np.concatenate([np.resize(s, size // 2) for s in sides])]
+                drawn.append(np.array([[number] * len(starts), starts, rng.permutation(starts)]))
+        return np.hstack(drawn)
 
     def _slopes(self, fold: int, train: np.ndarray) -> Slopes:
         coef = dual_coefficients(self.held_out.by_fold.of_fold(fold), len(self.problems.matrix))
@@ -228,7 +224,7 @@ class ImportanceLearner:
 
     def _mixtures(self, contrast_of: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
         """Return the derivatives of each row's contrast by the problems' scores, (p, k)."""
-        mixtures, log_odds = np.zeros(log_odds.shape), log_odds.clip(-1e3)
+        mixtures = np.zeros(log_odds.shape)
         for number in np.unique(contrast_of):
             contrast, rows = self.contrasts[number], np.flatnonzero(contrast_of == number)
             for sign, side in (1, contrast.ours), (-1, contrast.rivals):
@@ -237,33 +233,20 @@ class ImportanceLearner:
                     mixtures[cells] = sign * softmax(log_odds[cells], axis=1)
         return mixtures @ self.readout.weights
 
-    def _effects(self, gradients: np.ndarray, scopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the columns' effects, (p, d), and the variance due to each feature, (p, f)."""
-        means, deviations = self.moments[scopes, 0], self.moments[scopes, 1]
-        effects = gradients * deviations
-        if not self.features.levels:
-            return effects, self.features.summed(effects**2)
-        # The levels of a text exclude each other, so each is measured against their mean.
-        shares = np.where(self.is_level, means, 0).clip(0)
-        centred = gradients - self.features.summed(gradients * shares)[:, self.features.feature_of]
-        effects = np.where(self.is_level, centred * np.sqrt(shares), effects)
-        return effects, self.features.summed(effects**2)
-
-    def _moments(self, rows: np.ndarray) -> np.ndarray:
-        """Return the means and standard deviations of all columns, (2, d)."""
-        sample, parts = self.rows.take(selection.thinned(np.sort(rows), _ROWS_FOR_MOMENTS)), []
-        for name, block in sample.blocks.items():
-            present = ~sample.absent[:, self.view_of[name]]
-            means, variances = ops.column_moments(block, present / max(present.sum(), 1))
-            parts.append([means, np.sqrt(variances)])
-        return np.hstack(parts)
+    def _means(self) -> np.ndarray:
+        """Return each column's mean over the training rows that have its view."""
+        parts = []
+        for name, block in self.rows.blocks.items():
+            present = ~self.rows.absent[:, self.view_of[name]]  # the other rows hold zeros
+            parts.append(block.sum(axis=0, dtype=float) / max(present.sum(), 1))
+        return np.concatenate(parts)
 
 
 def _contrasts(problems: selection.Problems) -> tuple[list[Any], list[Contrast]]:
     """Return each class against all others, and then each node's children against each other."""
     if problems.codes is None:
         own = np.arange(len(problems.names))
-        return list(problems.names), [Contrast(k, -1, own[[k]], own[:0]) for k in own]
+        return list(problems.names), [Contrast(k, -1, own[[k]], own[:0]) for k in range(len(own))]
     tree, classes = problems.tree, np.arange(len(problems.classes))
     contrasts = [
         Contrast(node, -1, classes[[code]], np.delete(classes, code))

@@ -9,7 +9,7 @@ import numpy as np
 
 from taxokern._messages import TallyWarning
 from taxokern.kernels._internal import ViewKernels, read_blocks
-from taxokern.views._internal import Block
+from taxokern.views._internal import Block, to_dense
 
 
 class Rows(NamedTuple):
@@ -25,6 +25,10 @@ class Rows(NamedTuple):
         with counted_elsewhere():
             blocks, absent = read_blocks(X, kernels.validators_, kernels.view_blocks_)
         return cls(blocks, absent.T)
+
+    def table(self) -> np.ndarray:
+        """Return the blocks side by side, dense."""
+        return np.hstack([to_dense(block) for block in self.blocks.values()], dtype=float)
 
     def take(self, rows: slice | np.ndarray) -> "Rows":
         return Rows({name: block[rows] for name, block in self.blocks.items()}, self.absent[rows])

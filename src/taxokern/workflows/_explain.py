@@ -21,7 +21,7 @@ def importance_table(model: Model) -> pd.DataFrame:
     table = _explainable(model).feature_importances()
     for column in "class", "child", "shared_with":
         table[column] = table[column].map(node_text, na_action="ignore")
-    return table
+    return table.round(6)
 
 
 def explain_rows(
@@ -43,7 +43,7 @@ def explain_rows(
             for j in np.r_[pros, cons]:
                 view, feature = table.columns[j]
                 item, value = dataset.items[start + row], values(row, view, feature)
-                lines.append((item, node_text(label), view, feature, value, added[j]))
+                lines.append((item, node_text(label), view, feature, value, round(added[j], 4)))
         columns = ["item", "label", "view", "feature", "value", "contribution"]
         yield pd.DataFrame(lines, columns=columns)
 

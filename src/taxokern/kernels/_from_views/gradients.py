@@ -17,13 +17,11 @@ def view_gradients(
     kernels: ViewKernels,
     position: int,
     blocks: Mapping[str, Block],
-    row_of: np.ndarray,
     coef: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Return the gradients of p scores under one view's kernel, as (p, n_columns) by block.
 
-    Score i is ``coef[i] @ k(x, kept rows)``, at the row ``x = blocks[...][row_of[i]]``. The rows
-    must be checked, and must have the view.
+    Score i is ``coef[i] @ k(x, kept rows)``, with x row i of the checked `blocks`.
     """
     view = kernels.views_[position]
     if view.absent.any():  # Such a row stands for the mean of the stored ones.
@@ -45,22 +43,20 @@ def view_gradients(
     for name, factor in factors.items():
         weights = coef * np.float32(view.multiplier)
         for other in values.keys() - {name}:
-            weights *= values[other][row_of]
-        found[name] = _block_gradients(factor, mapped[name], row_of, weights)
+            weights *= values[other]
+        found[name] = _block_gradients(factor, mapped[name], weights)
         if metric := kernels.metrics_.get(name):
-            found[name] = metric.backward(given[name], row_of, found[name])
+            found[name] = metric.backward(given[name], found[name])
     return found
 
 
-def _block_gradients(
-    factor: BlockKernel, block: Block, row_of: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _block_gradients(factor: BlockKernel, block: Block, weights: np.ndarray) -> np.ndarray:
     kind, scaled = factor.kind, to_dense(factor.scaled(block))
     pairs = factor.pairs(factor.packed(block) if kind.histograms else block)
     base = pairs(slice(0, len(scaled)), weights.shape[1])
-    weights *= _slopes(factor, base).astype(np.float32)[row_of]
+    weights *= _slopes(factor, base).astype(np.float32)
     if kind.histograms:
-        gradients = _histogram_gradients(factor, scaled, row_of, weights)
+        gradients = _histogram_gradients(factor, scaled, weights)
     else:
         training, totals = factor.scaled(factor.rows), weights.sum(axis=1, dtype=float)[:, None]
         if sparse.issparse(training):
@@ -68,11 +64,11 @@ def _block_gradients(
         else:
             gradients = weights @ (training - factor.centre).astype(np.float32)
         if kind.distance:
-            gradients = 2 * (totals * (scaled - factor.centre)[row_of] - gradients)
+            gradients = 2 * (totals * (scaled - factor.centre) - gradients)
     gradients = gradients / factor.magnitude
     if factor.column_factors is not None:
         return gradients * factor.column_factors
-    return ops.row_scaling_backward(to_dense(block)[row_of], factor.scale, gradients)
+    return ops.row_scaling_backward(to_dense(block), factor.scale, gradients)
 
 
 def _slopes(factor: BlockKernel, base: np.ndarray) -> np.ndarray:
@@ -90,18 +86,16 @@ def _slopes(factor: BlockKernel, base: np.ndarray) -> np.ndarray:
     return slopes * values * (-factor.magnitude / factor.width)
 
 
-def _histogram_gradients(
-    factor: BlockKernel, rows: np.ndarray, row_of: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
+def _histogram_gradients(factor: BlockKernel, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """By x, (x - z)² / (x + z) has the slope 1 - (2z / (x + z))², and min(x, z) has x < z."""
     terms = factor.rows.to_sparse()
     z, bins = terms.data.copy(), terms.indices
-    gradients = np.empty((len(row_of), rows.shape[1]))
+    gradients = np.empty((len(rows), rows.shape[1]))
     for number, row in enumerate(rows):
-        x, own = row[bins], row_of == number
+        x = row[bins]
         if factor.kind.distance:
             terms.data[:] = -np.square(2 * z / np.maximum(x + z, 1e-300))
         else:
             terms.data[:] = (x < z) + (x == z) / 2
-        gradients[own] = weights[own] @ terms
+        gradients[number] = terms.T @ weights[number]
     return gradients + factor.kind.distance * weights.sum(axis=1, dtype=float)[:, None]
