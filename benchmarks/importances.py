@@ -2,7 +2,7 @@
 
     python benchmarks/importances.py DATA/omics/breast
 
-Lobular cancer is known to be the loss of CDH1. A model is fitted on each training set of five folds.
+Lobular cancer is known to be the loss of CDH1. A model is fitted in each of five folds.
 """
 
 import argparse

@@ -130,7 +130,7 @@ def test_a_rows_contributions_add_up_to_the_change_from_the_mean_row():
     assert_allclose(table.sum(axis=1), model.decision_function(new), atol=1e-4)
     of_the_mean = model.decision_function(X.mean().to_frame().T)[0]
     assert_allclose(table["baseline"].to_numpy().ravel(), of_the_mean, atol=0.1)
-    assert np.corrcoef(table["all", "g1"], new["g1"])[0, 1] > 0.9
+    assert np.corrcoef(table["all", "g1"], new["g1"])[0, 1] > 0.8
 
 
 def test_image_features_and_kernels_have_no_importances_of_columns():

@@ -90,6 +90,7 @@ class ImportanceLearner:
         self.nodes, self.contrasts = _contrasts(self.problems)
         self.is_level = np.isin(np.arange(len(self.features.feature_of)), [*self.features.levels])
         self.counted = np.flatnonzero(self.problems.costs.any(axis=1))
+        self.n_pairs = int(np.clip(len(self.counted) / len(self.contrasts), *_PAIRS)) // 2 * 2
         self.sizes: list[np.ndarray] = []  # by fold, (n_contrasts, f)
         self.mean_effects = np.zeros((len(self.contrasts), len(self.is_level)))
 
@@ -99,7 +100,7 @@ class ImportanceLearner:
         log_odds = self.readout.of_held_out(scores.scores[scores.fold_of == fold]).clip(-1e3)
         contrast_of, starts, ends = self._pairs(test)
         shares, slopes = 1 / np.bincount(contrast_of)[contrast_of], self._slopes(fold, train)
-        fractions = np.random.default_rng(fold).random((len(starts), 1))
+        fractions = np.resize(np.random.default_rng(fold).random(self.n_pairs), (len(starts), 1))
 
         def measure(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             own, along = contrast_of[part], fractions[part]
@@ -199,15 +200,16 @@ class ImportanceLearner:
 
     def _pairs(self, test: np.ndarray) -> np.ndarray:
         """Return contrasts and two positions in `test`, (3, p). Both sides are drawn as often."""
-        size = int(np.clip(len(self.counted) / len(self.contrasts), *_PAIRS))
         rng, drawn = np.random.default_rng(0), [np.empty((3, 0), int)]
         rows = rng.permutation(np.intersect1d(test, self.counted))
+        partners = rng.permutation(self.n_pairs)
         position_of = np.zeros(len(self.problems.matrix), int)
         position_of[test] = np.arange(len(test))
         for number, contrast in enumerate(self.contrasts):
             if all(map(len, sides := self._sides(contrast, rows))):
-                starts = position_of[np.concatenate([np.resize(s, size // 2) for s in sides])]
-                drawn.append(np.array([[number] * len(starts), starts, rng.permutation(starts)]))
+                both = np.concatenate([np.resize(side, self.n_pairs // 2) for side in sides])
+                starts = np.sort(position_of[both])  # so that two classes mirror each other
+                drawn.append(np.array([[number] * len(starts), starts, starts[partners]]))
         return np.hstack(drawn)
 
     def _slopes(self, fold: int, train: np.ndarray) -> Slopes:
