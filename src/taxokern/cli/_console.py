@@ -65,6 +65,11 @@ def percent(fraction: float | None) -> str:
     return "-" if fraction is None or math.isnan(fraction) else f"{100 * fraction:.1f}%"
 
 
+def points(fraction: float) -> str:
+    """Format hundredths that are no share of a whole, or "-" if they are missing."""
+    return "-" if math.isnan(fraction) else f"{100 * fraction:z.1f}"
+
+
 def decimal(value: float | None) -> str:
     """Format a number with two decimals, or as "-" if it is missing."""
     return "-" if value is None or math.isnan(value) else f"{value:z.2f}"

@@ -5,7 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from taxokern._messages import count
-from taxokern.cli._console import percent, say, show_table
+from taxokern.cli._console import percent, points, say, show_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,34 +37,58 @@ def show_learned(model: "Model", verbose: bool) -> None:
 
 
 def _show_views(summary: "Summary", limit: int | None) -> None:
-    """Print the views by their mean importance to the classes, with the metric that each got."""
-    assert summary.view_importances is not None
-    means = summary.view_importances.iloc[: len(summary.classes)].mean().clip(lower=0)
-    ranked, metrics = means.sort_values(ascending=False, kind="stable"), summary.view_metrics
-    rows = [[str(view), percent(mean), metrics.get(str(view), "")] for view, mean in ranked.items()]
-    show_table(["view", "importance", "metric" if metrics else ""], rows[:limit], "lrl")
-    if hidden := rows[limit or len(rows) :]:
-        kinds = Counter(metric for *_, metric in hidden if metric).most_common(2)
+    """Print the most needed views and families, with the metric that each view got."""
+    table, needs, metrics = summary.needs_table(), summary.view_needs, summary.view_metrics
+    assert table is not None
+    assert needs is not None
+    if len(table) == 1:
+        say(f"The only view is {table.index[0]}. Its metric: {metrics[table.index[0]]}.")
+        return
+    is_view = table["kind"] == "view"
+    views, families = table[is_view].iloc[:limit], table[~is_view].iloc[: limit and _SHOWN]
+    rows = [[str(name), *_need(row), metrics[str(name)]] for name, row in views.iterrows()]
+    rows += [[f"all {name}", *_need(row), ""] for name, row in families.iterrows()]
+    show_table(["view", "needed", "95% interval", "used", "verdict", "metric"], rows, "lrrrll")
+    if n_hidden := len(table) - len(rows):
+        kinds = Counter(metrics[view] for view in table.index[is_view][len(views) :]).most_common(2)
         most = "".join(f"; {n:,} with {metric}" for metric, n in kinds)
-        say(f"and {len(hidden):,} more{most}. --verbose lists all.")
-    say("Importance: the rise in held-out log loss without the view, relative to a blind guess.")
+        say(f"and {n_hidden:,} more{most}. --verbose lists all.")
+    if math.isnan(needs.skill):
+        say("Too few rows could be held out to tell which views are needed.")
+        return
+    skill = points(needs.skill)
+    say(f"On held-out log loss, a guess scores 0 points, perfection 100, and this model {skill}.")
+    say("Needed: the points lost by a refit without it. Used: by switching it off, with no refit.")
+    if table["verdict"].str.contains("stand in").any():
+        say("Views can stand in for each other, so drop one at a time.")
+    if needs.limits:
+        say(f"To save time, the refits cover only {'; '.join(needs.limits)}.")
+
+
+def _need(row: "pd.Series") -> list[str]:
+    interval = "" if math.isnan(row["low"]) else f"{points(row['low'])} to {points(row['high'])}"
+    return [points(row["needed"]), interval, points(row["used"]), row["verdict"]]
 
 
 def _show_views_by_class(mkl: "MKLClassifierCV") -> None:
-    """Print, per class and inner node, the views that its held-out predictions need most."""
+    """Print, per class and inner node, the views that its held-out predictions use most."""
     from taxokern.taxonomy._internal import node_text
 
     names, classes = [node_text(name) for name in mkl.problem_names_], mkl.classes_
     if len(names) < len(classes):
         names = [f"{classes[1]} against {classes[0]}"]
     names[len(classes) :] = [f"{name} (inner)" for name in names[len(classes) :]]
+    if len(mkl.view_names_) == 1:
+        rows = [[n, f"{p:.4g}", f"{C:.3g}"] for n, p, C in zip(names, mkl.p_, mkl.C_, strict=True)]
+        show_table(["class", "p", "C"], rows, "lrr")
+        return
     rows = []
     for k, name in enumerate(names):
         views = _top_views(mkl.view_names_, mkl.view_importances_[k], mkl.kernel_weights_[k])
         rows.append([name, f"{mkl.p_[k]:.4g}", f"{mkl.C_[k]:.3g}", *views[0]])
         rows += [["", "", "", *view] for view in views[1:]]
     say(f"Views that each class{' and inner node' * (len(names) > len(classes))} relies on")
-    show_table(["class", "p", "C", "view", "importance", "weight"], rows, "lrrlrr")
+    show_table(["class", "p", "C", "view", "used", "weight"], rows, "lrrlrr")
 
 
 def _top_views(views: list[str], importances: Any, weights: Any) -> list[list[str]]:
@@ -72,7 +96,7 @@ def _top_views(views: list[str], importances: Any, weights: Any) -> list[list[st
         return [["(too few rows to tell)", "", ""]]
     ranked = sorted(zip(views, importances, weights, strict=True), key=lambda view: -view[1])
     return [
-        [view, f"{importance:.1%}", f"{weight:.2f}"]
+        [view, points(importance), f"{weight:.2f}"]
         for view, importance, weight in ranked[:_SHOWN]
         if importance >= _LEAST_IMPORTANCE
     ] or [["(no single view matters)", "", ""]]

@@ -12,6 +12,7 @@ from taxokern.cli._console import (
     data_name,
     decimal,
     percent,
+    points,
     say,
     show_table,
     write_page,
@@ -106,7 +107,7 @@ def _show_comparison(result: "Comparison") -> None:
                 str(view),
                 _with_spread(100 * row["weight"], 100 * row["weight_sd"], "%"),
                 _with_spread(row["rank"], row["rank_sd"]),
-                percent(row["importance"]),
+                points(row["importance"]),
             ]
             for view, row in result.stability.head(_VIEWS_SHOWN).iterrows()
         ]

@@ -20,6 +20,7 @@ from taxokern.mkl._features import Features, Slopes
 from taxokern.mkl._importances import FeatureImportances, ImportanceLearner
 from taxokern.mkl._novelty import NoveltyLearner
 from taxokern.mkl._rows import Rows, patterns_of
+from taxokern.mkl.engine._needed import NeedsLearner
 from taxokern.mkl.engine._refit import contributions, refit
 from taxokern.mkl.engine._search import search
 from taxokern.mkl.engine._source import MetricProvider, as_seed
@@ -78,6 +79,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
     view_importances_ : ndarray of shape (k, M)
         How much the held-out log loss rises without a view, divided by the class's entropy.
         About 0 for a view that the class does not rely on; NaN if the class was never tested.
+        Nothing is refitted, so it can pass 1. `view_needs` says whether a view can be dropped.
 
     The attributes of `MKLClassifier` are there too.
 
@@ -153,8 +155,9 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         # The columns of kernels, of image features and of a forest's nodes mean nothing to users.
         has_features = not (self._precomputed or training.source.X.fingerprint or more_metrics)
         features = ImportanceLearner(held_out, self.readout_) if has_features else None
+        needs = NeedsLearner(held_out, cells)
         view_scores = held_out.view_scores(
-            novelty.hold_out, *[features.hold_out] if features else []
+            novelty.hold_out, needs.hold_out, *[features.hold_out] if features else []
         )
         self._importances = features.finish() if features else FeatureImportances.none()
         self.view_importances_ = held_out.view_importances(view_scores)
@@ -162,6 +165,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
         group_of = selection.group_codes(groups, len(problems.matrix))
         self._performance = task.performance(held_out.scores, self.readout_, group_of)
+        self._view_needs = needs.finish(group_of)
         (expansion,) = refit(training, cells)
         self.held_out_views_ = None
         if self.missing == "impute" and not self._precomputed:
@@ -236,6 +240,19 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             columns,
         )
 
+    def view_needs(self) -> pd.DataFrame:
+        """Return what is lost if the model is fitted again without each view or family.
+
+        `needed` is the rise in held-out log loss, divided by the log loss of a blind guess, with
+        a 95% interval from `low` to `high`. It is NaN for what was skipped to save time. `used` is
+        the mean of `view_importances_` over the classes, summed over a family's views. `kind` is
+        "view" or "family", and `verdict` puts the figures in words. The most needed come first.
+        """
+        check_is_fitted(self)
+        if (table := self._summarize().needs_table()) is None:
+            raise InputError("This model predates the refits without each view. Fit it again.")
+        return table
+
     def suspects(self, top: int = 50) -> pd.DataFrame:
         """Return up to `top` training rows whose held-out prediction contradicts their label.
 
@@ -281,6 +298,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
             has_suspects=True,
             has_feature_importances=bool(self._importances and len(self._importances.lines)),
             performance=self._performance,
+            view_needs=self._view_needs,
             decider=self.decider_,
             taxonomy=self.taxonomy_,
             view_metrics=self.view_metrics_,

@@ -17,6 +17,7 @@ from taxokern.selection._learner import (
     Summary,
     direction_in_words,
 )
+from taxokern.selection._needs import ViewNeeds, rise_in_loss
 from taxokern.selection._performance import Performance
 from taxokern.selection._priors import NAMED_PRIORS
 from taxokern.selection._repeats import groups_of_repeats, merge_groups

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern.exceptions import InputError
 from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
+from taxokern.selection._needs import ViewNeeds
 from taxokern.selection._performance import Performance
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
@@ -66,6 +67,8 @@ class Summary:
         The relative weights of the views for each class or inner node. Rows sum to 1.
     view_importances : DataFrame or None
         Like `view_weights`: the rise in held-out loss without each view.
+    view_needs : ViewNeeds or None
+        The rise in held-out loss after a refit without each view, if the model has kept it.
     view_families : dict of str to str
         The family of each view, where it is known.
     feature_weights : DataFrame of shape (n_inner_nodes, n_features), or None
@@ -92,6 +95,7 @@ class Summary:
     background: list[Any] = field(default_factory=list)
     view_weights: pd.DataFrame | None = None
     view_importances: pd.DataFrame | None = None
+    view_needs: ViewNeeds | None = None
     view_families: dict[str, str] = field(default_factory=dict)
     feature_weights: pd.DataFrame | None = None
     node_accuracy: Callable[[Any, Any], pd.DataFrame] | None = None
@@ -107,6 +111,12 @@ class Summary:
     def options(self) -> tuple[str, ...]:
         """The options of `decide` that apply to this learner."""
         return self.task.options if self.decides else ()
+
+    def needs_table(self) -> pd.DataFrame | None:
+        """Return the table of `MKLClassifierCV.view_needs`, if it was measured."""
+        if self.view_needs is None or self.view_importances is None:
+            return None
+        return self.view_needs.frame(self.view_importances.to_numpy()[: len(self.classes)])
 
     def settle(self, policy: Policy) -> Policy:
         """Return `policy`, checked against the learner and ready for any number of batches."""

@@ -85,6 +85,31 @@ class GridSolver:
             problem.solve()
         return problem.solution()
 
+    def loosened(self, tol: float) -> "GridSolver":
+        """Return a solver that stops at `tol`, unless its own is wider."""
+        loose = copy(self)
+        loose.tol = max(self.tol, tol)
+        return loose
+
+    def solve_subsets(
+        self,
+        labels: np.ndarray,
+        row_costs: np.ndarray,
+        coef: np.ndarray,
+        weights: np.ndarray,
+        kept: np.ndarray,
+        n_varying: int,
+    ) -> np.ndarray:
+        """Solve the only grid point on each subset of the kernels, and return (S, n) scores.
+
+        `kept` is an (S, M) mask. `coef` and `weights` are the solution on all `n_varying` kernels.
+        """
+        by_subset = copy(self)
+        by_subset.Cs = self.Cs * (n_varying / kept.sum(axis=1)) ** (1 - 1 / self.ps[0])
+        problem = _Subsets(by_subset, np.where(labels == 1, 1.0, -1.0), row_costs)
+        problem.solve_from(coef, weights, kept)
+        return problem.solution().scores[0]
+
     def batch_size(self, n_problems: int) -> int:
         return 1
 
@@ -254,3 +279,34 @@ class _Problem:
             n_iter=gathered("n_iter"),
             scores=scores,
         )
+
+
+class _Subsets(_Problem):
+    """A problem at one p, in which subsets of the kernels take the place of the values of C."""
+
+    def solve_from(self, coef: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> None:
+        solver, p, pending = self.solver, self.solver.ps[0], [(0, j) for j in range(len(kept))]
+        for cell, views in zip(pending, kept, strict=True):
+            start = weights * views if weights @ views > 0 else views * 1.0
+            start /= _weights.p_norm(start, p)
+            self.points[cell] = Point(start, coef * weights.sum() / start.sum(), 0 * start)
+        support = np.flatnonzero(coef)
+        self._check(pending, support)
+        for cell, point in self.points.items():  # support vectors lie near their margins
+            point.intercept = float(np.median((self.signs - self.scores[cell])[support]))
+        rows = self._near_margin(pending)
+        while pending:
+            kernels = WorkingSet(solver.stack, rows, solver.dtype)
+            for cell in pending:
+                point, views = self.points[cell], kept[cell[1]]
+                start = point.weights[views], point.coef
+                point = self._solve_cell(kernels.only(views), rows, cell, *start)
+                padded = np.zeros((2, self.n_kernels))
+                padded[:, views] = point.weights, point.norms
+                self.points[cell] = replace(point, weights=padded[0], norms=padded[1])
+            del kernels
+            pending = self._check(pending, rows)
+            grown = np.union1d(rows, self._near_margin(pending))
+            if len(grown) == len(rows):
+                return
+            rows = grown

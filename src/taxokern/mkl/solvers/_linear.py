@@ -67,6 +67,32 @@ class LinearSolver:
             solution.coef = solution.coef[..., solution.rows]
         return solutions
 
+    def loosened(self, tol: float) -> Self:
+        """Return a solver that stops at `tol`, unless its own is wider."""
+        return replace(self, tol=max(self.tol, tol))
+
+    def solve_subsets(
+        self,
+        labels: np.ndarray,
+        row_costs: np.ndarray,
+        coef: np.ndarray,
+        weights: np.ndarray,
+        kept: np.ndarray,
+        n_varying: int,
+    ) -> np.ndarray:
+        """As `GridSolver.solve_subsets`."""
+        features, signs, p = self.nystrom.features, np.where(labels == 1, 1.0, -1.0), self.ps[0]
+        directions = np.tensordot(coef.astype(np.float32), features, 1)
+        descents = [Descent(features, self.norms, signs) for _ in kept]
+        for descent, views in zip(descents, kept, strict=True):
+            descent.alpha[:], descent.directions[:] = np.abs(coef), directions
+            descent.weights, descent.kept = weights, views
+            C = self.Cs[0, 0] * (n_varying / views.sum()) ** (1 - 1 / p)
+            descent.set_problem(p, C * row_costs)
+        solutions = [self._blank() for _ in descents]
+        self._converge(descents, solutions, (0, 0))
+        return np.array([solution.scores[0, 0] for solution in solutions])
+
     def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
         """Return each view's score on `test` less its mean on `train`, (k, t, M)."""
         features = self.nystrom.features
@@ -131,17 +157,19 @@ class Descent:
         self.alpha = np.zeros(len(signs))
         self.directions = np.zeros(features.shape[1:], np.float32)  # w_m / b_m
         self.weights = np.ones(features.shape[1])
+        self.kept = np.ones(features.shape[1], bool)  # the other views stay at weight 0
         self.rng = np.random.default_rng(0)
 
     def set_problem(self, p: float, costs: np.ndarray) -> None:
         """Move to another p and C. The same rows must have a cost of 0 in every call."""
         self.p, self.costs, self.n_iter = p, costs, 0
-        self.intercept_variance = len(self.weights) ** (1 - 1 / p)
+        self.intercept_variance = self.kept.sum() ** (1 - 1 / p)
         # Summed by side, so that with one side only it is exactly 1 or -1, and the loss exactly 0.
         ups, downs = costs[self.signs > 0].sum(), costs[self.signs < 0].sum()
         self.constant = (ups - downs) / (ups + downs) if costs.any() else -1.0
         # Leaning toward equal weights lets a view come back that the last p had dropped.
         weights = self.weights + 0.02 * self.weights.max() if p < np.inf else self.weights**0
+        weights *= self.kept
         weights /= _weights.p_norm(weights, p)
         factor = self.weights.sum() / weights.sum()
         self.alpha *= factor
@@ -193,7 +221,7 @@ class Descent:
                 rows = rows[self.alpha[rows] > 0]
 
     def _norms(self) -> np.ndarray:
-        return np.vecdot(self.directions, self.directions).astype(np.float64)
+        return np.vecdot(self.directions, self.directions).astype(np.float64) * self.kept
 
     def _dual_norm(self) -> float:
         return _weights.p_norm(self._norms(), _weights.conjugate(self.p))
@@ -216,7 +244,7 @@ class Descent:
             small = weights < least
             weights[small] = np.where(norms[small] > self.weights @ norms, least, 0)
             weights /= weights.sum()
-        self.weights = weights
+        self.weights = weights * self.kept
 
 
 @compiled(fastmath=True)

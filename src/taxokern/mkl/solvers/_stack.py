@@ -1,5 +1,8 @@
 """The solver's passes over a kernel stack. Memory bandwidth limits them, so each reads little."""
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from taxokern._compiled import compiled
@@ -23,11 +26,20 @@ class WorkingSet:
         read_only.flags.writeable = False  # one compiled version for writeable stacks too
         _pack(read_only, rows, self._triangles, self._starts)
         self._lower = np.empty(self._padded, dtype)
+        self._used: slice | np.ndarray = slice(None)
+
+    def only(self, kernels: np.ndarray) -> Self:
+        """Return the working set of the kernels in this mask. It shares their values."""
+        narrowed = copy(self)
+        narrowed._used = kernels
+        return narrowed
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
         """Return the weighted sum of the kernels, (size, size)."""
         kernel = np.empty((self._size, self._size), self._triangles.dtype)
-        _combine(self._triangles, self._starts, weights.astype(kernel.dtype), self._lower, kernel)
+        of_all = np.zeros(self._n_kernels, kernel.dtype)
+        of_all[self._used] = weights
+        _combine(self._triangles, self._starts, of_all, self._lower, kernel)
         return kernel
 
     def support_scores(self, coef: np.ndarray) -> np.ndarray:
@@ -36,7 +48,7 @@ class WorkingSet:
         padded[: self._size] = coef
         scores = np.zeros((self._n_kernels, self._padded), padded.dtype)
         _multiply(self._triangles, self._starts, padded, scores)
-        return scores[:, : self._size]
+        return scores[self._used, : self._size]
 
 
 def kernel_scores(stack: np.ndarray, rows: np.ndarray, coef: np.ndarray) -> np.ndarray:

@@ -43,6 +43,7 @@ from taxokern.selection._internal import (
     Performance,
     Readout,
     Suspects,
+    ViewNeeds,
 )
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import Tree
@@ -211,11 +212,13 @@ SCHEMAS = [
             n_folds->_n_folds
             blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
             importances->_importances
+            view_needs->_view_needs
             held_out_views_""",
         defaults={
             "n_folds": None,
             "metric": "none",
             "importances": None,
+            "view_needs": None,
             **dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
         },
         upgrade=_forget_weighted_prior,
@@ -355,6 +358,7 @@ SCHEMAS = [
         Performance,
         "n_rows score balanced class_scores class_rows mistaken_for n_sure n_contradicted",
     ),
+    Schema("ViewNeeds", ViewNeeds, "names members rises skill limits"),
     Schema("MultilabelKFold", MultilabelKFold, "n_splits shuffle random_state"),
     # taxokern.taxonomy
     Schema(

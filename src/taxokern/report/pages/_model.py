@@ -14,7 +14,7 @@ from taxokern.model import Model
 from taxokern.model._internal import short_hashes
 from taxokern.report.pages._classes import ClassResults, MulticlassResults, MultilabelResults
 from taxokern.report.pages._features import feature_bars
-from taxokern.report.pages._tables import MAX_CLASSES, heat_map, table, weight_map
+from taxokern.report.pages._tables import MAX_CLASSES, heat_map, needs_table, table, weight_map
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
 from taxokern.selection._internal import MULTICLASS, MULTILABEL
 from taxokern.taxonomy import Taxonomy
@@ -55,6 +55,8 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
     if metrics := summary.view_metrics:
         columns = {"View": ("text", metrics), "Metric and kernel": ("text", metrics.values())}
         values["view_metrics"] = table(columns)
+    if (needs := summary.needs_table()) is not None and len(needs) > 1:
+        values |= {"needs": needs_table(needs), "measured": summary.view_needs}
     if weights is not None:
         groups = {name: f"{name} (group)" for name in set(weights.index) - set(order)}
         values["weights"] = weight_map(weights.rename(groups), summary.view_families)

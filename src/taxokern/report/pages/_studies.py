@@ -44,7 +44,7 @@ def comparison_page(result: Comparison) -> dict[str, Any]:
             "SD of weight": ("percent", stability["weight_sd"]),
             "Rank": ("number", stability["rank"]),
             "SD of rank": ("number", stability["rank_sd"]),
-            "Importance": ("percent", stability["importance"]),
+            "Importance": ("points", stability["importance"]),
         }
         values["stability"] = table(columns)
     return values | _weights(result)

@@ -34,6 +34,16 @@ def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None
     return Table(list(columns), [kind for kind, _ in columns.values()], rows, len(frame))
 
 
+def needs_table(needs: pd.DataFrame) -> Table:
+    """Lay out the result of `view_needs`."""
+    names = [name if kind == "view" else f"{name} (family)" for name, kind in needs["kind"].items()]
+    figures = {"Needed": "needed", "At least": "low", "At most": "high", "Used": "used"}
+    return table(
+        {"View": ("text", names), "Verdict": ("text", needs["verdict"])}
+        | {title: ("points", needs[column]) for title, column in figures.items()}
+    )
+
+
 @dataclass(frozen=True)
 class HeatMap:
     """A shade and a text per cell. Shades run from -8 (orange) through 0 (blank) to 8 (blue)."""

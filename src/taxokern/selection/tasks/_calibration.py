@@ -36,6 +36,20 @@ def log_loss(log_odds: np.ndarray, labels: np.ndarray, costs: np.ndarray) -> np.
     return (np.logaddexp(0, log_odds) - labels * log_odds) @ costs / costs.sum()
 
 
+def sigmoid_losses(held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray]:
+    """Return `Task.losses` for problems that each have a sigmoid. All problems count alike."""
+    totals = np.zeros((2, len(held_out.rows)))
+    for k in range(held_out.scores.shape[1]):
+        positions, scores, labels, costs = held_out.of_problem(k)
+        if len(positions):
+            slope, offset = fit_sigmoid(scores, labels, costs)
+            guess = np.full(len(scores), logit(np.average(labels, weights=costs.astype(float))))
+            log_odds = np.array([slope * scores + offset, guess])
+            losses = (np.logaddexp(0, log_odds) - labels * log_odds) * costs
+            totals[:, positions] += losses / losses[1].sum()
+    return totals[0], totals[1]
+
+
 def fit_sigmoid(scores: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
     """Return Platt's slope and offset, so that P(y = 1) = expit(slope * score + offset).
 

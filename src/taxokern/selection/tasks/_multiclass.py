@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 from sklearn.utils import check_random_state, column_or_1d
 
 from taxokern._messages import listed
@@ -23,6 +23,7 @@ from taxokern.selection.tasks._calibration import (
     fit_sigmoids,
     fit_temperature,
     log_loss,
+    sigmoid_losses,
 )
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
@@ -127,6 +128,21 @@ class Multiclass(Task):
             return np.array([np.nan])
         slope, offset = fit_sigmoid(scores, labels, costs)
         return np.array([-log_loss(slope * scores + offset, labels, costs)])
+
+    def losses(self, held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray]:
+        """Log losses. The blind guess knows how common each class is."""
+        problems = held_out.problems
+        if not problems.compete:
+            return sigmoid_losses(held_out)
+        codes, weights = problems.class_codes()[held_out.rows], held_out.costs[:, 0]
+        scores = held_out.scores[:, : len(problems.classes)].astype(np.float64)
+        rows = (codes >= 0) & (weights > 0) & np.isfinite(scores[np.arange(len(codes)), codes])
+        scores, codes, weights = scores[rows], codes[rows], weights[rows].astype(np.float64)
+        sharpness, _ = fit_temperature(scores, codes, weights)
+        losses, blind = np.zeros((2, len(rows)))
+        losses[rows] = -weights * log_softmax(sharpness * scores, 1)[np.arange(len(codes)), codes]
+        blind[rows] = -weights * np.log(np.bincount(codes, weights)[codes] / weights.sum())
+        return losses, blind
 
     def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
         """All classes get one temperature, because a sigmoid per class would bury the rare ones."""

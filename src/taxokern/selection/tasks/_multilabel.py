@@ -19,7 +19,7 @@ from taxokern.selection._performance import Performance
 from taxokern.selection._splits import Fold, MultilabelKFold
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
-from taxokern.selection.tasks._calibration import fit_sigmoids
+from taxokern.selection.tasks._calibration import fit_sigmoids, sigmoid_losses
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
 from taxokern.taxonomy._internal import fit_labels, lineage, node_text, warn_of_matches
 
@@ -115,6 +115,9 @@ class Multilabel(Task):
             pooled = _mean_fold_ap(replace(held_out, fold_of=np.zeros_like(held_out.fold_of)))
             return np.where(np.isnan(scores), pooled, scores)
         return scores
+
+    def losses(self, held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray]:
+        return sigmoid_losses(held_out)
 
     def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
         slopes, offsets = fit_sigmoids(held_out, n_jobs)

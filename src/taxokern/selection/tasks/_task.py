@@ -181,6 +181,12 @@ class Task(Protocol):
     def cv_scores(self, held_out: HeldOutScores) -> np.ndarray:
         """Return the (k,) scores by which p and C are chosen; NaN for an untested problem."""
 
+    def losses(self, held_out: HeldOutScores) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's weighted loss after calibration, and that of a blind guess, both (t,).
+
+        Both are 0 for a row that cannot be tested.
+        """
+
     def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
         """Return the map from scores to log-odds, and the weight of the ancestors' scores in it."""
 
