@@ -1,6 +1,8 @@
 """--view and --sets cut tables into views, and a model reads new files in the same way."""
 
 import io
+import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -51,10 +53,25 @@ def test_a_model_reads_the_original_table_without_flags_or_sets(run, wide, monke
     for file in "new.csv", "new.parquet", "new.npz":
         answers = pd.read_csv(io.StringIO(run("predict", "m.tk", file).out))
         np.testing.assert_allclose(answers["probability"], expected.max(axis=1), atol=1e-3)
-    assert "rna:one" not in run("evaluate", "m.tk", "new.csv").err
+    scores = json.loads(run("evaluate", "m.tk", "new.csv", "--json").out)
+    right = model.classes_[expected.argmax(axis=1)] == wide["label"]
+    assert scores["accuracy"] == pytest.approx(right.mean())
+    wide[:2].to_csv("two.csv", index=False)
+    assert "rna_A" in run("explain", "m.tk", "two.csv").out
 
     wide.drop(columns="rna_C").to_csv("less.csv", index=False)
     assert "lacks 'rna_C'" in run("predict", "m.tk", "less.csv", status=1).err
+
+
+def test_fit_names_a_gene_that_carries_several_sets(run, wide):
+    assert "rna_A leads 2 of these" in run("fit", "wide.csv", *CUT, *QUICK).out
+
+    wide[["rna_B", "rna_C"]] += 3 * (wide[["label"]] == "yes").to_numpy()
+    wide.assign(rna_A=wide["rna_F"].to_numpy()[::-1]).to_csv("wide.csv", index=False)
+    said = run("fit", "wide.csv", *CUT, *QUICK).out
+    assert re.search(r"rna:one +2 of 3 +rna_B", said)
+    assert re.search(r"rna:two +2 of 2 +rna_C", said)
+    assert " leads " not in said
 
 
 def test_compare_takes_the_same_flags(run, wide):

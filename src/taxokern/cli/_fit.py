@@ -8,6 +8,7 @@ from taxokern._messages import count
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, percent, say, show_table, write_page
 from taxokern.cli._explain import show_top_features
+from taxokern.cli._gene_sets import show_top_sets
 from taxokern.cli._learned import show_learned
 from taxokern.cli._performance import show_performance
 from taxokern.workflows._internal import Options
@@ -89,6 +90,7 @@ def show_model(model: "Model", path: Path, taxonomies: list[str], verbose: bool 
             say(f"To edit it, run `{export}`, and fit again with --taxonomy tree.txt.")
         say()
     show_learned(model, verbose)
+    show_top_sets(model)
     say()
     show_top_features(model)
     show_performance(model, learned_taxonomy="learn" in taxonomies)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._explain import explain_rows, importance_table
     from taxokern.workflows._features import write_features
     from taxokern.workflows._fit import fit_model
+    from taxokern.workflows._gene_sets import shared_leaders, top_sets
     from taxokern.workflows._images import describe_backbones, learns_from_labels
     from taxokern.workflows._methods import describe_methods
     from taxokern.workflows._next_steps import next_steps
@@ -27,6 +28,7 @@ _NAMES = {
     "_explain": ["explain_rows", "importance_table"],
     "_features": ["write_features"],
     "_fit": ["fit_model"],
+    "_gene_sets": ["shared_leaders", "top_sets"],
     "_images": ["describe_backbones", "learns_from_labels"],
     "_methods": ["describe_methods"],
     "_next_steps": ["next_steps"],
