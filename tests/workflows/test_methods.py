@@ -77,6 +77,9 @@ def test_the_tree_and_the_forest():
     text = describe(tree, X)
     assert "principal components" in text
     assert "validation set of 15 rows chose the sparsity penalty 0.1" in text
+    text = describe(clone(tree).set_params(metric="diagonal"), X)
+    assert "Every view had standardised columns." in text
+    assert "a mean variance of 1" in text
     text = describe(KernelForest(TREE, ps=[2], Cs=[1]), X.select(["narrow"]))
     assert "2 Gaussian kernels under the full metrics" in text
     assert "1 view: 'narrow' (3 columns)" in text

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from taxokern._messages import count
 from taxokern.kernels._internal import ViewKernels
 from taxokern.metric import TreeOfMetrics, TreeOfMetricsCV
+from taxokern.metric._internal import SCREENED_ABOVE
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model import KernelForest, Model
 from taxokern.model._internal import LEARN
@@ -210,7 +211,12 @@ def _tree(tree: Tree, record: dict[str, Any]) -> list[str]:
     assert tree.reducer_ is not None, "A model gives its learner views."
     sentences = [f"The input had {view_sizes(tree.reducer_, families_of(tree.reducer_))}."]
     sentences += reduction_sentences(tree.reducer_) + _missing(tree)
-    if len(tree.reducer_.view_blocks_) > 1:
+    if tree.reducer_.keep_columns:
+        sentences.append(
+            "The columns of each view were scaled to a mean variance of 1. Where a node had more "
+            f"than {SCREENED_ABOVE:,} columns, an F test on its training rows screened them first."
+        )
+    elif len(tree.reducer_.view_blocks_) > 1:
         sentences.append("Each view was scaled to a total variance of 1.")
     metric = "the Euclidean" if tree.metric == "euclidean" else f"a learned {tree.metric}"
     rule = {

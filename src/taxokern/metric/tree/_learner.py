@@ -18,7 +18,7 @@ from taxokern.metric.solver._solve import Penalty, Solution, euclidean_start, so
 from taxokern.metric.tree._nodes import Node, diagonal
 
 _MAX_SWEEPS = 50
-_SCREENED_ABOVE = 1000
+SCREENED_ABOVE = 1000
 # Screening keeps the columns that pass at a false discovery rate, within these bounds.
 _SCREENING_RATE, _MIN_COLUMNS, _MAX_COLUMNS = 0.2, 16, 256
 
@@ -101,7 +101,7 @@ class TreeLearner:
         varying = np.flatnonzero(np.ptp(X, axis=0))
         if not len(varying):
             return Solution(np.zeros((1, n_features)), 0.0, 1, True)
-        if self.screen and len(varying) > _SCREENED_ABOVE:
+        if self.screen and len(varying) > SCREENED_ABOVE:
             varying = varying[_screened(X[:, varying], node.codes)]
         X = X[:, varying]
 
