@@ -2,12 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.svm import SVC
 
 from taxokern import MKLClassifier, MKLClassifierCV, Views
-from taxokern.evaluation import analyze
+from taxokern.evaluation import analyze, compare
 from taxokern.evaluation._analyzing._findings import Outlook, _jackknife_margin, findings
+from taxokern.evaluation._analyzing._single_views import _mean_auc
 from taxokern.kernels._internal import ViewKernels
 from taxokern.selection._internal import encode_targets
 from taxokern.selection._splits import make_folds
@@ -124,6 +125,60 @@ def test_a_few_sites_do_not_turn_a_good_view_into_noise(n_sites):
     assert analyze(X, y, groups=site, **PLAIN).summary["noise"].tolist() == [False, True]
 
 
+def test_large_sites_with_one_label_each_do_not_drown_the_small_ones():
+    site = np.repeat(np.arange(30), [50] * 6 + [2] * 24)
+    y = site % 2
+    X = Views({"real": signal(y, 3, 0), "batch": noise(30, 5, 1)[site] + noise(len(y), 5, 2)})
+    summary = analyze(X, y, groups=site, **PLAIN).summary
+    assert summary.loc["real", ["noise", "undecided"]].tolist() == [False, False]
+    assert summary.loc["batch", ["noise", "undecided"]].any()
+
+
+def test_a_strong_view_on_few_groups_is_undecided_and_no_noise():
+    site = np.arange(90) // 15
+    X = Views({"real": signal(site % 2, 3, 0), "other": noise(90, 3, 1)})
+    result = analyze(X, site % 2, groups=site, **PLAIN)
+    assert result.summary["undecided"].tolist() == [True, False]
+    assert result.summary["noise"].tolist() == [False, True]
+    assert result.findings[-2].startswith("'real' scores well, but on too few rows or groups")
+
+
+def test_the_area_under_the_curve_is_that_of_scikit_learn():
+    Y = np.eye(3)[np.arange(30) % 3]
+    scores = (noise(30, 3, 0) + Y).round()
+    auc = _mean_auc(scores[:, :, None], Y, [(np.arange(0), np.arange(30))])
+    assert auc == pytest.approx([roc_auc_score(Y, scores)])
+
+
+@pytest.mark.parametrize(
+    ("n_good", "strength", "n_noise", "verdicts"),
+    [(1, 3, 20, ("likely", "better")), (4, 1.8, 0, ("unlikely", "no clear difference"))],
+)
+def test_the_headline_agrees_with_compare(n_good, strength, n_noise, verdicts):
+    y = np.arange(160) % 4
+    blocks = {f"good {i}": signal(y, strength, i) for i in range(n_good)}
+    X = Views(blocks | {f"noise {i}": noise(160, 3, 10 + i) for i in range(n_noise)})
+    outlook = analyze(X, y, **PLAIN).outlook
+    methods = ["best single view", "one p for all"]
+    summary = compare(X, y, methods=methods, ps=[1], Cs=[1], cv=2, **PLAIN).summary
+    single, average, mkl = (row for _, row in summary.iterrows())
+    assert (outlook.verdict, mkl["verdict"]) == verdicts
+    assert mkl["gain_low"] <= outlook.mkl - outlook.average <= mkl["gain_high"]
+    assert single["low"] <= outlook.single <= single["high"]
+    assert average["low"] <= outlook.average <= average["high"]
+    assert (outlook.single > outlook.average) == (single["gain"] > 0)
+
+
+def test_compare_loses_nothing_without_the_noise_and_the_redundant_views(mixed):
+    X, y, result = mixed
+    kept = result.summary.index[~result.summary["noise"] & result.summary["repeats"].isna()]
+    everything, fewer = (
+        compare(views, y, methods=[], n_splits=4, Cs=[1], **PLAIN).summary["mean"].item()
+        for views in (X, X.select(kept.tolist()))
+    )
+    assert fewer > everything - 0.01
+
+
 def test_shuffled_labels_leave_nothing(mixed):
     X, y, _ = mixed
     (sentence,) = analyze(X, np.random.default_rng(0).permutation(y), **PLAIN).findings
@@ -165,7 +220,9 @@ def test_findings_stay_short_with_many_views():
     names = [f"view {i}" for i in range(32)]
     repeats = [names[i - 1] if i % 2 else None for i in range(32)]
     summary = pd.DataFrame({"mean_ap": 0.5, "noise": np.arange(32) > 9, "repeats": repeats}, names)
-    sentences = findings(summary, Outlook("accuracy", 0.8, 0.81, -0.02, 0.04))
+    sentences = findings(
+        summary.assign(undecided=False), Outlook("accuracy", 0.8, 0.81, -0.02, 0.04, 0.7)
+    )
     assert len(sentences) == 10
     assert max(map(len, sentences)) < 200
     assert sentences[-1].startswith("These rows cannot tell")

@@ -256,6 +256,9 @@ def test_an_analysis(show):
     result = analyze(views(codes, 0), NAMES[codes], n_jobs=1)
     page = show(result)
     assert texts(page, "#findings li") == result.findings
+    (cards,) = texts(page, ".cards")
+    assert cards.count("held-out accuracy") == cards.count("%") == 2
+    assert f"{result.outlook.single:.1%}" in cards
     assert texts(page, "#views td:last-child") == ["\N{EN DASH}"] * 3
     assert texts(page, "#overlap tbody th") == ["a1", "a2", "<i>b"]
     shown = list(map(float, texts(page, "#overlap tbody tr:first-child td")))

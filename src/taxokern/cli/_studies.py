@@ -179,13 +179,14 @@ def _show_views(result: "Analysis") -> None:
         others = result.kernel_alignment[view].drop(view)
         nearest = f"{others.idxmax()} ({decimal(others.max())})" if others.any() else "-"
         numbers = [decimal(row[column]) for column in ("alignment", "diversity", "deviation")]
-        finding = ["noise"] * row["noise"] + ["redundant"] * isinstance(row["repeats"], str)
+        finding = [flag for flag in ("noise", "undecided") if row[flag]]
+        finding += ["redundant"] * isinstance(row["repeats"], str)
         rows.append([str(view), percent(row["mean_ap"]), *numbers, nearest, ", ".join(finding)])
     header = ["view", "mean AP", "alignment", "diversity", "deviation", "most like", ""]
     show_table(header, rows, "lrrrrll")
     say("Mean AP: the view's held-out average precision on its own. Alignment: how well its kernel")
     say("matches the classes. Diversity: how much its errors differ from other views', 0 to 2.")
-    say("Deviation: the variation in its kernel that the labels do not explain.\n")
+    say("Deviation: the spread of its kernel's values. Low is not better: wide noise has least.\n")
 
 
 def _show_classes(result: "Analysis") -> None:

@@ -52,6 +52,7 @@ class Analysis:
         From 0 to 2: how far the held-out rows that two views get right differ, over the classes.
     deviations : DataFrame, class by view
         The kernel's standard deviation over equal-label pairs plus that over the other pairs.
+        It is no measure of noise: a view of many noise columns has the least.
     split : DataFrame with the columns class, view, equal, opposite
         Sums of ``alpha_i alpha_j K_ij`` for MKL at p = 2 and C = 1, whose weights are in
         proportion to ``equal - opposite``.
@@ -63,8 +64,10 @@ class Analysis:
     summary : DataFrame with a row per view
         mean_ap, alignment and deviation are means over the classes, and diversity over the other
         views too. noise is a flag, and repeats names the view that makes this one redundant.
-    outlook : object with metric, average, mkl, low, high and verdict; None for a single view
-        The held-out trial of MKL against the average kernel. low and high bound the gain.
+        undecided flags a view that scores well, but on too few rows or groups to rule out chance.
+    outlook : object with metric, single, average, mkl, low, high and verdict; None for one view
+        The held-out trial of the best single view, the average kernel and MKL. low and high bound
+        the gain of MKL over the average kernel.
     n_rows : int
         The rows that were analysed.
     """
@@ -149,7 +152,7 @@ def analyze(
     precisions = [average_precision(tested, of_view) for of_view in np.moveaxis(scores, 2, 0)]
     diversities = _single_views.kernel_diversities(scores, tested)
     equal, opposite = information_split(stack, _dual_coef(training))
-    outlook = try_mkl(training, tested, folds, group_of) if stack.shape[2] > 1 else None
+    outlook = try_mkl(training, scores, tested, folds, group_of) if stack.shape[2] > 1 else None
 
     views, classes = (
         pd.Index(fitted.kernels.names_, name="view"),
@@ -162,7 +165,7 @@ def analyze(
     single_scores = pd.DataFrame(np.transpose(precisions), classes, views)
     diversity_mean = pd.DataFrame(np.nanmean(diversities, axis=0), views, views)
 
-    noise = _single_views.looks_like_noise(scores, tested, folds, group_of)
+    noise, undecided = _single_views.judge_views(scores, tested, folds, group_of)
     # Rounding keeps the first of two copies, whichever of them scored a hair higher.
     best_first = np.argsort(-single_scores.mean().round(3).to_numpy(), kind="stable")
     repeats = _single_views.repeated_views(alignment.to_numpy(), scores, best_first)
@@ -174,6 +177,7 @@ def analyze(
             "deviation": deviations.mean(),
             "noise": noise,
             "repeats": pd.Series({views[a]: views[b] for a, b in repeats.items()}, dtype=object),
+            "undecided": undecided,
         },
         index=views,
     )

@@ -8,12 +8,16 @@ import pandas as pd
 from scipy import stats
 
 from taxokern._messages import listed
-from taxokern.mkl._internal import Training, best_cells, search
+from taxokern.mkl._internal import Search, Training, best_cells, search
+from taxokern.selection import average_precision
 from taxokern.selection._internal import Fold
 
 PS = (1.0, 4 / 3, np.inf)
 CS = (0.1, 1.0, 10.0)
 _BLOCKS = 20
+# The jackknife sees only the choice of test rows. To allow for that of training rows, `compare`
+# takes 1/10 + 1/3 of the variance on a quarter of the rows, with 9 degrees of freedom.
+_AS_IN_COMPARE = np.sqrt(4 * (1 / 10 + 1 / 3)) * stats.t.ppf(0.975, 9) / stats.t.ppf(0.975, 19)
 _WORTHWHILE, _LARGE = 0.005, 0.02  # gains, as fractions
 _MOST_GROUPS = 6
 _VERDICTS = {
@@ -25,13 +29,17 @@ _VERDICTS = {
 
 @dataclass(frozen=True)
 class Outlook:
-    """Held-out scores as fractions. `low` and `high` bound the gain of MKL, at 95%."""
+    """Held-out scores as fractions. `low` and `high` bound the gain of MKL, at 95%.
+
+    `single` is the score of one view alone, which is chosen without the rows that it is tested on.
+    """
 
     metric: str
     average: float
     mkl: float
     low: float
     high: float
+    single: float
 
     @property
     def verdict(self) -> str:
@@ -42,23 +50,26 @@ class Outlook:
 
 
 def try_mkl(
-    training: Training, tested: np.ndarray, folds: list[Fold], group_of: np.ndarray
+    training: Training,
+    single_scores: np.ndarray,
+    tested: np.ndarray,
+    folds: list[Fold],
+    group_of: np.ndarray,
 ) -> Outlook:
-    """Score MKL and the average kernel on each fold, at the p and C best on the other folds.
+    """Score MKL, the average kernel and the best view on each fold, as chosen on the other folds.
 
-    `tested` (n, k) holds the labels that count towards a mean AP, and NaN for the others.
+    `single_scores` (n, k, M) are held out. `tested` (n, k) holds the labels that count towards a
+    mean AP, and NaN for the others.
     """
     found, task = search(training, folds), training.problems.task
     assert found.grid is not None
-    places = found.grid.scores()
-    outputs: tuple[list[np.ndarray], ...] = [], []
-    for fold in range(len(folds)):
-        cv_scores, test = found.grid.cv_scores(training.solver.shape, fold), places.fold_of == fold
-        for by_fold, among in zip(outputs, (None, [PS.index(np.inf)]), strict=True):
-            held_out = found.grid.at(best_cells(cv_scores, training.solver, among)).scores()
-            readout, _ = task.calibrate(held_out.take(~test), training.n_jobs)
-            by_fold.append(readout(held_out.scores[test]))
-    mkl, average = map(np.concatenate, outputs)
+    places, numbers = found.grid.scores(), range(len(folds))
+    mkl = np.concatenate([_outputs(found, fold) for fold in numbers])
+    average = np.concatenate([_outputs(found, fold, [PS.index(np.inf)]) for fold in numbers])
+    best = [_best_view(single_scores[train], tested[train]) for train, _ in folds]
+    svm = training.solver.with_grid([np.inf], CS)
+    alone = {view: search(training.variant(svm, view), folds) for view in set(best)}
+    single = np.concatenate([_outputs(alone[view], fold) for fold, view in enumerate(best)])
     truth = replace(training.problems, matrix=tested).take(places.rows)
 
     def score(outputs: np.ndarray, rows: np.ndarray) -> float:
@@ -66,13 +77,28 @@ def try_mkl(
 
     everything = np.ones(len(mkl), bool)
     of_average, of_mkl = score(average, everything), score(mkl, everything)
-    margin = _jackknife_margin(
+    margin = _AS_IN_COMPARE * _jackknife_margin(
         lambda rows: score(mkl, rows) - score(average, rows), group_of[places.rows]
     )
     gain = of_mkl - of_average
-    return Outlook(
-        task.score_name, of_average, of_mkl, max(gain - margin, -1), min(gain + margin, 1)
-    )
+    low, high = np.clip([gain - margin, gain + margin], -1, 1).tolist()
+    return Outlook(task.score_name, of_average, of_mkl, low, high, score(single, everything))
+
+
+def _outputs(found: Search, fold: int, among: list[int] | None = None) -> np.ndarray:
+    """Return a fold's calibrated scores at the best grid point, of the values of p `among`."""
+    assert found.grid is not None
+    solver, task = found.training.solver, found.training.problems.task
+    cells = best_cells(found.grid.cv_scores(solver.shape, fold), solver, among)
+    held_out = found.grid.at(cells).scores()
+    test = held_out.fold_of == fold
+    readout, _ = task.calibrate(held_out.take(~test), found.training.n_jobs)
+    return readout(held_out.scores[test])
+
+
+def _best_view(scores: np.ndarray, labels: np.ndarray) -> int:
+    precisions = [average_precision(labels, of_view) for of_view in np.moveaxis(scores, 2, 0)]
+    return int(np.nansum(precisions, axis=1).argmax())
 
 
 def _jackknife_margin(statistic: Callable[[np.ndarray], float], group_of: np.ndarray) -> float:
@@ -88,17 +114,23 @@ def _jackknife_margin(statistic: Callable[[np.ndarray], float], group_of: np.nda
 
 def findings(summary: pd.DataFrame, outlook: Outlook | None) -> list[str]:
     """Return sentences on the best, the redundant and the noise views, and last on MKL."""
-    noise = summary.index[summary["noise"]].tolist()
+    noise, undecided = (summary.index[summary[flag]].tolist() for flag in ("noise", "undecided"))
     if len(noise) == len(summary):
         return [
             "No view ranks held-out rows clearly better than chance, so there is nothing for MKL "
             "to weigh. Check the labels, or add rows, groups or other views."
         ]
     if outlook is None:
-        return ["With one view, MKL is the same as a plain SVM. Add a view to compare it with."]
-    scores = summary.loc[~summary["noise"], "mean_ap"]
-    best = f"The best view on its own is '{scores.idxmax()}', with a mean AP of {scores.max():.1%}."
-    return [best, *_redundancy(summary["repeats"].dropna()), _noise(noise), _mkl(outlook)]
+        one = "With one view, MKL is the same as a plain SVM. Add a view to compare it with."
+        return [*_undecided(undecided), one]
+    best = (
+        f"The best view on its own is '{summary.loc[~summary['noise'], 'mean_ap'].idxmax()}'. "
+        f"The held-out {outlook.metric} is {outlook.single:.1%} with the best single view, and "
+        f"{outlook.average:.1%} with the average of all kernels."
+    )
+    chance = [_noise(noise)] * bool(noise or not undecided) + _undecided(undecided)
+    mkl = f"{_VERDICTS[outlook.verdict]}. The trial was small: run compare to measure the gain."
+    return [best, *_redundancy(summary["repeats"].dropna()), *chance, mkl]
 
 
 def _redundancy(repeats: pd.Series) -> list[str]:
@@ -124,12 +156,8 @@ def _noise(views: list[str]) -> str:
     return f"{listed(views)} {verbs} held-out rows no better than chance would explain."
 
 
-def _mkl(outlook: Outlook) -> str:
-    lead = f"{_VERDICTS[outlook.verdict]}: in a small trial,"
-    if outlook.low == outlook.high == 0:
-        return f"{lead} both had a held-out {outlook.metric} of {outlook.average:.1%}."
-    return (
-        f"{lead} MKL's held-out {outlook.metric} was {outlook.mkl:.1%} against "
-        f"{outlook.average:.1%} (95% interval of the gain: "
-        f"{100 * outlook.low:+.1f} to {100 * outlook.high:+.1f} points)."
-    )
+def _undecided(views: list[str]) -> list[str]:
+    if not views:
+        return []
+    verb = "scores" if len(views) == 1 else "score"
+    return [f"{listed(views)} {verb} well, but on too few rows or groups to rule out chance."]

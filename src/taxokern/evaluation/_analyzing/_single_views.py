@@ -1,6 +1,7 @@
 """Each view's own held-out scores: whether they are noise, and how they differ from another's."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, stats
 
 from taxokern._progress import shown_by, track
@@ -8,6 +9,7 @@ from taxokern.mkl._internal import Training, search
 from taxokern.selection._internal import Fold
 
 _LEVEL = 0.005  # of each of the two tests against chance
+_STRONG = 0.7  # an area under the ROC curve that is too high to be called noise
 _SAME = 0.9
 
 
@@ -24,12 +26,55 @@ def single_view_scores(training: Training, folds: list[Fold]) -> np.ndarray:
     return scores
 
 
-def looks_like_noise(
+def judge_views(
+    scores: np.ndarray, Y: np.ndarray, folds: list[Fold], group_of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Flag the views that are noise, and those that score well on too few rows or groups to tell.
+
+    `scores` is (n, k, M), and `Y` (n, k) is NaN wherever they are.
+    """
+    unproven = _within_chance(*_pool_uniform_groups(scores, Y, group_of), folds, group_of)
+    promising = _mean_auc(scores, Y, folds) >= _STRONG
+    return unproven & ~promising, unproven & promising
+
+
+def _pool_uniform_groups(
+    scores: np.ndarray, Y: np.ndarray, group_of: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Let the first row of a group whose labels are all alike stand for it, with its mean scores.
+
+    Such a group is one observation. Counted by its rows, a few large ones would drown the others.
+    """
+    kinds = pd.DataFrame(Y).groupby(group_of).nunique(dropna=False)
+    uniform = (kinds == 1).all(axis=1).to_numpy()[group_of]
+    means = _membership(group_of) @ scores.reshape(len(Y), -1) / np.bincount(group_of)[:, None]
+    scores = np.where(uniform[:, None, None], means[group_of].reshape(scores.shape), scores)
+    is_spare = uniform & pd.Series(group_of).duplicated().to_numpy()
+    return scores, np.where(is_spare[:, None], np.nan, Y)
+
+
+def _mean_auc(scores: np.ndarray, Y: np.ndarray, folds: list[Fold]) -> np.ndarray:
+    """Return each view's area under the ROC curve within folds, as a mean over the classes."""
+    wins, pairs = np.zeros(scores.shape[1:]), np.zeros((Y.shape[1], 1))
+    for _, test in folds:
+        for k, labels in enumerate(Y[test].T):
+            positive, negative = scores[test[labels == 1], k], scores[test[labels == 0], k]
+            ranks = stats.rankdata(np.vstack([positive, negative]), axis=0)[: len(positive)]
+            wins[k] += ranks.sum(axis=0) - len(positive) * (len(positive) + 1) / 2
+            pairs[k] += len(positive) * len(negative)
+    return _divide(_divide(wins, pairs).sum(axis=0), np.sum(pairs > 0))
+
+
+def _membership(group_of: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(group_of)), (group_of, np.arange(len(group_of)))))
+
+
+def _within_chance(
     scores: np.ndarray, Y: np.ndarray, folds: list[Fold], group_of: np.ndarray
 ) -> np.ndarray:
     """Flag the views that rank held-out rows no better than chance, for any class or overall.
 
-    `scores` is (n, k, M), and `Y` (n, k) is NaN wherever they are. The tests are on rank sums.
+    The tests are on rank sums.
     """
     labels = _centred_in_folds(Y, folds)
     label_products = labels.T @ labels
@@ -86,7 +131,7 @@ def _by_group(
     a: np.ndarray, b: np.ndarray, known: np.ndarray, group_of: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The products of `a` and `b` in two parts: of each group's means, and of each row's rest."""
-    membership = sparse.csr_array((np.ones(len(a)), (group_of, np.arange(len(a)))))
+    membership = _membership(group_of)
     sizes = membership @ known
     mean_a, mean_b = (_divide(membership @ values, sizes) for values in (a, b))
     rest = known * (a - mean_a[group_of]) * (b - mean_b[group_of])

@@ -54,19 +54,14 @@ def analysis_page(result: Analysis) -> dict[str, Any]:
     """Return the values for analysis.html."""
     summary, families = result.summary, result.families.to_dict()
     views = by_family(summary.index, families)
-    notes = [
-        "looks like noise" if noise else None if pd.isna(other) else f"redundant with {other}"
-        for noise, other in zip(summary["noise"], summary["repeats"], strict=True)
-    ]
+    notes = [_note(row) for _, row in summary.iterrows()]
     columns = {
         "View": ("text", summary.index),
         "Mean AP alone": ("bar", summary["mean_ap"]),
         "Alignment": ("number", summary["alignment"]),
         "Diversity": ("number", summary["diversity"]),
-        "Deviation": ("number", summary["deviation"]),
         "Note": ("text", notes),
     }
-    split = result.split.assign(ratio=result.split["opposite"] / result.split["equal"])
     return {
         "result": result,
         "best": summary["mean_ap"].idxmax(),
@@ -76,9 +71,15 @@ def analysis_page(result: Analysis) -> dict[str, Any]:
         "kernel_alignment": heat_map(result.kernel_alignment.loc[views], families, text=_decimals),
         "diversity_mean": heat_map(result.diversity_mean.loc[views], families, text=_decimals),
         "diversity_max": heat_map(result.diversity_max.loc[views], families, text=_decimals),
-        "deviations": heat_map(result.deviations, families, text=_decimals, stretch=True),
-        "opposite_ratios": heat_map(_pivot(split, "view", "ratio"), families, stretch=True),
     }
+
+
+def _note(view: pd.Series) -> str | None:
+    if view["noise"]:
+        return "looks like noise"
+    if isinstance(view["repeats"], str):
+        return f"redundant with {view['repeats']}"
+    return "too few rows or groups to tell" if view["undecided"] else None
 
 
 def _class_gains(result: Comparison) -> HeatMap | None:
