@@ -62,7 +62,7 @@ def _mean_auc(scores: np.ndarray, Y: np.ndarray, folds: list[Fold]) -> np.ndarra
             ranks = stats.rankdata(np.vstack([positive, negative]), axis=0)[: len(positive)]
             wins[k] += ranks.sum(axis=0) - len(positive) * (len(positive) + 1) / 2
             pairs[k] += len(positive) * len(negative)
-    return _divide(_divide(wins, pairs).sum(axis=0), np.sum(pairs > 0))
+    return _divide(wins, pairs).sum(axis=0) / max(np.count_nonzero(pairs), 1)
 
 
 def _membership(group_of: np.ndarray) -> sparse.csr_array:
