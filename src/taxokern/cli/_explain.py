@@ -8,6 +8,7 @@ import typer
 from taxokern._messages import listed
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import decimal, say, show_table, write_table
+from taxokern.exceptions import InputError
 from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _ITEMS = typer.Argument(metavar="[ITEM]...", help="Tables whose rows' answers are to be explained.")
 _OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv or .jsonl.")
 _TOP = flags.option("--top", "N", "Features to show per class, or per row and side.", min=1)
+_METHODS = flags.option("--methods", None, "Print a paragraph on the methods, for a paper.")
 _FIT_FEATURES, _FIT_CLASSES = 5, 7
 
 
@@ -27,13 +29,20 @@ def explain(
     *,
     output: Annotated[Path | None, _OUTPUT] = None,
     top: Annotated[int, _TOP] = 10,
+    methods: Annotated[bool, _METHODS] = False,
     options: Annotated[Options, flags.offer("reading images run", without=flags.LOCAL)],
 ) -> None:
     """Say which features matter for which class, or why some rows got their answers."""
     from taxokern.workflows import _internal as workflows
 
+    if methods and (items or output):
+        message = "--methods prints a paragraph on the model. Give it neither rows nor -o."
+        raise InputError(message, option="--methods")
     workflows.check_table_output(output, [model_file, *(items or []), *options.files()])
     model = workflows.load_model(model_file, options)
+    if methods:
+        say(workflows.describe_methods(model))
+        return
     if items:
         write_table(workflows.explain_rows(model, items, options, top), output)
         return
