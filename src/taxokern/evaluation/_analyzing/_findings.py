@@ -126,7 +126,7 @@ def findings(summary: pd.DataFrame, outlook: Outlook | None) -> list[str]:
     best = (
         f"The best view on its own is '{summary.loc[~summary['noise'], 'mean_ap'].idxmax()}'. "
         f"The held-out {outlook.metric} is {outlook.single:.1%} with the best single view, and "
-        f"{outlook.average:.1%} with the average of all kernels."
+        f"{outlook.average:.1%} with the average of all kernels. This does not test the gap."
     )
     chance = [_noise(noise)] * bool(noise or not undecided) + _undecided(undecided)
     mkl = f"{_VERDICTS[outlook.verdict]}. The trial was small: run compare to measure the gain."
