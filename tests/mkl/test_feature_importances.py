@@ -83,13 +83,14 @@ def test_planted_features_lead_with_their_directions(landmarks, tmp_path):
     assert_allclose(well.direction["g1"], -ill.direction["g1"], atol=1e-4)
 
 
-def test_the_importance_of_a_linear_model_is_its_coefficient_times_the_mean_difference():
+def test_the_importance_of_a_linear_model_is_its_coefficient_times_the_gap_in_means():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1200, 3)) * [1, 10, 1]
     y = rng.random(1200) < 1 / (1 + np.exp(-X @ [1.5, -0.08, 0]))
     table = quick(metric="none", kernel="linear", scale="standard").fit(X, y).feature_importances()
+    expected = np.array([1.5, -0.08, 0]) * (X[y].mean(axis=0) - X[~y].mean(axis=0))
     found = table[table["class"].astype(bool)].sort_values("feature")
-    assert_allclose(found.importance, 2 / np.sqrt(np.pi) * np.array([1.5, 0.8, 0]), atol=0.2)
+    assert_allclose(found.importance, expected, atol=0.25)
     assert_allclose(found.direction[:2], [1, -1], atol=1e-3)
 
 

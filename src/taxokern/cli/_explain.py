@@ -134,4 +134,4 @@ def _with_arrow(line: Any) -> str:
 
 
 def _show_legend() -> None:
-    say("Importance: how far the log-odds move if it takes another row's value, ± over folds.")
+    say("Importance: its part of the gap in log-odds to the other rows, ± over the folds.")

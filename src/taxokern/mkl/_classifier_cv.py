@@ -192,8 +192,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         The lines are sorted by class, and then by falling importance. The columns are:
 
         - `class`, `view`, `feature`. An inner node's lines are about telling its children apart.
-        - `importance`: how far the log-odds move, on average, when its value is swapped for another
-          row's. `spread` is its standard deviation over the folds.
+        - `importance`: its part of the gap in log-odds between rows of the class and other rows. It
+          is near 0, on either side, for a useless feature. `spread` is its deviation over folds.
         - `direction`: 1 if higher values always speak for the class, -1 if lower ones do.
         - `stability`: the fraction of folds in which it was among the top 20, or the top quarter.
         - `group`: the leader of the features that correlate with it by 0.8 or more, if any do.

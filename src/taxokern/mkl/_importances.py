@@ -1,8 +1,8 @@
-"""How much each feature moves each class's log-odds, measured on the folds' held-out rows.
+"""How much each feature sets a class apart from its rivals, measured on the folds' held-out rows.
 
-A feature's effect is what the log-odds gain when its value in one row is swapped for that in
-another. One gradient, at a random point between the two rows, estimates that for all features at
-once (Erion et al., 2021). The importance is the mean size of the effects.
+From a row of a rival to a row of the class, the log-odds rise. One gradient at a random point in
+between splits that rise among all features, without bias (Erion et al., 2021). A feature's
+importance is its mean part. One that the model uses in vain adds as often as it takes away.
 """
 
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ from taxokern.selection import _internal as selection
 from taxokern.taxonomy._internal import lineage
 
 TOP = 20  # features per class that count for stability and overlap, or a quarter of all
-_PAIRS, _SAMPLED_ROWS = (8, 300), 500  # per contrast and fold; for correlations
+_PAIRS, _SAMPLED_ROWS = (16, 300), 500  # per contrast and fold; for correlations
 _MOST_LINES, _FEWEST_LINES_PER_CLASS = 2**20, 100
 
 
@@ -90,19 +90,21 @@ class ImportanceLearner:
         self.nodes, self.contrasts = _contrasts(self.problems)
         self.is_level = np.isin(np.arange(len(self.features.feature_of)), [*self.features.levels])
         self.counted = np.flatnonzero(self.problems.costs.any(axis=1))
-        self.n_pairs = int(np.clip(len(self.counted) / len(self.contrasts), *_PAIRS)) // 2 * 2
-        self.sizes: list[np.ndarray] = []  # by fold, (n_contrasts, f)
-        self.mean_effects = np.zeros((len(self.contrasts), len(self.is_level)))
+        self.n_pairs = int(np.clip(len(self.counted) / len(self.contrasts), *_PAIRS))
+        self.gains: list[np.ndarray] = []  # by fold, (n_contrasts, f)
+        # For the direction: the summed effects of raising each column, and their summed sizes.
+        self.of_rises = np.zeros((len(self.contrasts), len(self.is_level)))
+        self.sizes = np.zeros((len(self.contrasts), len(self.features.names)))
 
     def hold_out(self, train: np.ndarray, test: np.ndarray) -> None:
         """Measure the next fold."""
-        fold, scores = len(self.sizes), self.held_out.scores
+        fold, scores = len(self.gains), self.held_out.scores
         log_odds = self.readout.of_held_out(scores.scores[scores.fold_of == fold]).clip(-1e3)
-        contrast_of, starts, ends = self._pairs(test)
+        contrast_of, signs, starts, ends = self._pairs(test)
         shares, slopes = 1 / np.bincount(contrast_of)[contrast_of], self._slopes(fold, train)
         fractions = np.resize(np.random.default_rng(fold).random(self.n_pairs), (len(starts), 1))
 
-        def measure(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def measure(part: slice) -> tuple[np.ndarray, ...]:
             own, along = contrast_of[part], fractions[part]
             first, last = self.rows.take(test[starts[part]]), self.rows.take(test[ends[part]])
             changes = last.table() - (start := first.table())
@@ -114,15 +116,17 @@ class ImportanceLearner:
             of_rises = effects[:, self.features.feature_of] * np.sign(changes)
             present, groups = np.unique(own, return_inverse=True)
             averaging = sparse.csr_array((shares[part], (groups, np.arange(len(own)))))
-            return present, averaging @ of_rises, averaging @ np.abs(effects)
+            sizes, gains = averaging @ np.abs(effects), averaging @ (effects * signs[part, None])
+            return present, averaging @ of_rises, sizes, gains
 
-        total = np.zeros((len(self.contrasts), len(self.features.names)), np.float32)
+        total = np.zeros(self.sizes.shape, np.float32)
         parts = slopes.chunks(len(starts))
-        for present, effects, sizes in thread_map(measure, parts, self.training.n_jobs):
-            self.mean_effects[present] += effects
-            total[present] += sizes
+        for present, of_rises, sizes, gains in thread_map(measure, parts, self.training.n_jobs):
+            self.of_rises[present] += of_rises
+            self.sizes[present] += sizes
+            total[present] += gains
         total[np.setdiff1d(np.arange(len(total)), contrast_of)] = np.nan
-        self.sizes.append(total)
+        self.gains.append(total)
 
     def finish(self) -> FeatureImportances:
         """Join the folds. An inner node lists each feature for the child it sets apart most."""
@@ -158,25 +162,25 @@ class ImportanceLearner:
 
     def _lines(self, numbers: np.ndarray, top: int) -> pd.DataFrame | None:
         """Return a line per feature, from those of a node's contrasts that a fold could test."""
-        sizes = np.array([fold[numbers] for fold in self.sizes]).reshape(
+        gains = np.array([fold[numbers] for fold in self.gains]).reshape(
             -1, len(numbers), len(self.features.names)
         )
-        n_folds = np.isfinite(sizes[:, :, 0]).sum(axis=0)
+        n_folds = np.isfinite(gains[:, :, 0]).sum(axis=0)
         if not n_folds.any():
             return None
-        means = np.nansum(sizes, axis=0) / np.maximum(n_folds, 1)[:, None]
-        best = np.where(n_folds[:, None] > 0, means, -1).argmax(axis=0)
+        means = np.nansum(gains, axis=0) / np.maximum(n_folds, 1)[:, None]
+        best = np.where(n_folds[:, None] > 0, means, -np.inf).argmax(axis=0)
         features = np.arange(len(best), dtype=np.int32)
-        importance, by_fold = means[best, features], np.fmax.reduce(sizes, axis=1)
+        importance, by_fold = means[best, features], np.fmax.reduce(gains, axis=1)
         by_fold = by_fold[np.isfinite(by_fold[:, 0])]
         is_top = (by_fold >= np.partition(by_fold, -top)[:, [-top]]) & (by_fold > 0)
 
         feature_of = self.features.feature_of
-        effects = self.mean_effects[numbers[best[feature_of]], np.arange(len(feature_of))]
+        effects = self.of_rises[numbers[best[feature_of]], np.arange(len(feature_of))]
         # A feature's own column comes before that of its gaps, and text has its strongest level.
         order = np.lexsort([-effects * self.is_level, ~self.is_level, feature_of])
         column = order[np.searchsorted(feature_of[order], features)]
-        direction = effects[column] / np.maximum(n_folds[best] * importance, 1e-30)
+        direction = effects[column] / np.maximum(self.sizes[numbers[best], features], 1e-30)
         children = np.array([self.contrasts[number].child for number in numbers], np.int32)
         return pd.DataFrame(
             {
@@ -184,7 +188,7 @@ class ImportanceLearner:
                 "importance": importance.astype(np.float32),
                 "direction": direction.clip(-1, 1).astype(np.float32),
                 "stability": is_top.mean(axis=0).astype(np.float32),
-                "spread": np.nanstd(sizes[:, best, features], axis=0),
+                "spread": np.nanstd(gains[:, best, features], axis=0),
                 "level": np.where(self.is_level[column], column, -1).astype(np.int32),
                 "child": children[best],
             }
@@ -199,17 +203,19 @@ class ImportanceLearner:
         return [rows[labels > 0.5], rows[labels <= 0.5]]
 
     def _pairs(self, test: np.ndarray) -> np.ndarray:
-        """Return contrasts and two positions in `test`, (3, p). Both sides are drawn as often."""
-        rng, drawn = np.random.default_rng(0), [np.empty((3, 0), int)]
+        """Return contrasts, signs and two positions in `test`, (4, p).
+
+        The two rows are from opposite sides. The sign is 1 if the second is of the own classes.
+        """
+        rng, drawn = np.random.default_rng(0), [np.empty((4, 0), int)]
         rows = rng.permutation(np.intersect1d(test, self.counted))
-        partners = rng.permutation(self.n_pairs)
         position_of = np.zeros(len(self.problems.matrix), int)
         position_of[test] = np.arange(len(test))
         for number, contrast in enumerate(self.contrasts):
             if all(map(len, sides := self._sides(contrast, rows))):
-                both = np.concatenate([np.resize(side, self.n_pairs // 2) for side in sides])
-                starts = np.sort(position_of[both])  # so that two classes mirror each other
-                drawn.append(np.array([[number] * len(starts), starts, starts[partners]]))
+                sign = 1 if sides[0][0] > sides[1][0] else -1  # two classes get the same pairs
+                ends, starts = (position_of[np.resize(s, self.n_pairs)] for s in sides[::sign])
+                drawn.append(np.array(np.broadcast_arrays(number, sign, starts, ends)))
         return np.hstack(drawn)
 
     def _slopes(self, fold: int, train: np.ndarray) -> Slopes:
