@@ -17,7 +17,7 @@ from taxokern.mkl.solvers._linear import LinearSolver
 from taxokern.selection import _internal as selection
 
 _TOL = 0.02
-_FEWEST_REFITS, _MOST_REFITS = 4, 12
+_FEWEST_REFITS, _MOST_REFITS = 4, 10
 # Landmarks solve the grid on a sample only, so the refits get a sample too.
 _TRAIN_ROWS, _TEST_ROWS, _ENOUGH_TEST_ROWS, _MOST_PROBLEMS = 2000, 2000, 500, 64
 
