@@ -44,6 +44,28 @@ def test_many_classes_and_views_fit_on_one_screen(run):
     assert all(re.search(rf"(?m)^{name} ", verbose) for name in [*views, "c0", "c39"])
 
 
+def test_fit_and_the_page_say_which_views_can_be_dropped(run):
+    shared, own = np.random.default_rng(0).normal(size=(2, 300, 1))
+    np.savez(
+        "data.npz", label=np.where(shared + own > 0, "up", "down")[:, 0], a=shared, b=shared, c=own
+    )
+    out = run("fit", "data.npz", "-o", "m.tk", *QUICK, "--metric", "none").out
+    assert re.search(r"(?m)^view +needed .*\nc +\S+ +\S+ to \S+ +\S+ +needed ", out)
+    assert re.search(r"(?m)^a .* others (can|may) stand in", out)
+    assert "drop one at a time" in out
+    follow(run, out)
+    page = Path("m.html").read_text("utf-8")
+    assert page.index("Which views are needed") < page.index("stand in</td>")
+    assert page.index("stand in</td>") < page.index("View importances")
+
+
+def test_a_single_view_gets_no_importance(run, table):
+    table.to_csv("t.csv", index=False)
+    out = run("fit", "t.csv", "-o", "m.tk", *QUICK, "--verbose").out
+    assert "The only view is t." in out
+    assert not re.search(r"needed|used", out)
+
+
 def test_a_wrong_label_is_counted_and_named(run, table):
     table.to_csv("clean.csv", index=False)
     out = run("fit", "clean.csv", "-o", "m.tk", *QUICK).out
