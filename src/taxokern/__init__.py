@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from taxokern.exceptions import InputError
     from taxokern.features import AttributeFeatures, ImageFeatures
-    from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
+    from taxokern.metric import (
+        LMNN,
+        FeatureSelector,
+        MultiMetricLMNN,
+        TreeOfMetrics,
+        TreeOfMetricsCV,
+    )
     from taxokern.mkl import MKLClassifier, MKLClassifierCV
     from taxokern.model import load, save
     from taxokern.taxonomy import Taxonomy
@@ -16,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "LMNN",
     "AttributeFeatures",
+    "FeatureSelector",
     "ImageFeatures",
     "InputError",
     "MKLClassifier",
@@ -33,7 +40,7 @@ __all__ = [
 _EXPORTS = {
     "exceptions": ["InputError"],
     "features": ["AttributeFeatures", "ImageFeatures"],
-    "metric": ["LMNN", "MultiMetricLMNN", "TreeOfMetrics", "TreeOfMetricsCV"],
+    "metric": ["LMNN", "FeatureSelector", "MultiMetricLMNN", "TreeOfMetrics", "TreeOfMetricsCV"],
     "mkl": ["MKLClassifier", "MKLClassifierCV"],
     "model": ["load", "save"],
     "taxonomy": ["Taxonomy"],

@@ -38,7 +38,7 @@ def sections(text):
 
 
 def test_help_is_grouped_by_purpose(run):
-    assert sections(run("--help").out)["Study your data:"] == ["compare", "analyze"]
+    assert sections(run("--help").out)["Study your data:"] == ["compare", "analyze", "select"]
     found = sections(run("predict", "--help").out)
     assert found["Arguments:"] == ["MODEL", "DATA"]
     assert {"--split", "--id-column", "--drop"} <= {*found["Reading the data:"]}

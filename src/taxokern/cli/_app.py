@@ -14,12 +14,13 @@ from taxokern.cli._fit import demo, fit
 from taxokern.cli._flags import Debug
 from taxokern.cli._predict import evaluate, predict, similar
 from taxokern.cli._prepare import cache, features, taxonomy
+from taxokern.cli._select import select
 from taxokern.cli._studies import analyze, compare
 from taxokern.exceptions import InputError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Train and use a model": [demo, fit, predict, evaluate, explain, similar],
-    "Study your data": [compare, analyze],
+    "Study your data": [compare, analyze, select],
     "Prepare data": [features, taxonomy, cache],
 }
 # Bad input, or something that the machine lacks. Any other exception is a bug in taxokern.

@@ -25,7 +25,7 @@ def forest_importances(
     to 1, and later rounds are more concentrated.
     """
     rng, (_, n_columns) = np.random.default_rng(seed), X.shape
-    columns, k = np.ascontiguousarray(X.T, np.float32), targets.shape[1]
+    columns = np.ascontiguousarray(X.T, np.float32)
     n_candidates = min(int(np.sqrt(n_columns)) + 1, _MOST_CANDIDATES)
     weights = row_weights.astype(np.float32)
     # A column that is useful alone should be drawn at once, even among many thousands.
@@ -36,13 +36,21 @@ def forest_importances(
         gains, odds = np.zeros(n_columns), shares[-1].cumsum()
         for _ in range(_TREES):
             stop_if_cancelled()
-            mixed = targets
-            if k > _MOST_TARGETS:
-                mixed = targets @ rng.normal(size=(k, _MOST_TARGETS))
-            weighted = np.ascontiguousarray(mixed * weights[:, None], np.float32)
-            _grow(columns, weighted, weights, odds, n_candidates, rng.integers(2**31), gains)
+            weighted = np.ascontiguousarray(
+                few_targets(targets, rng) * weights[:, None], np.float32
+            )
+            tree = rng.integers(2**31)
+            grow_tree(
+                columns, weighted, weights, odds, n_candidates, _SMALLEST_LEAF, 0.0, tree, gains
+            )
         shares.append(_shares(gains))
     return np.array(shares[1:])
+
+
+def few_targets(targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return `targets`, or a few random mixtures of them if they are many."""
+    k = targets.shape[1]
+    return targets @ rng.normal(size=(k, _MOST_TARGETS)) if k > _MOST_TARGETS else targets
 
 
 def _shares(values: np.ndarray) -> np.ndarray:
@@ -50,21 +58,23 @@ def _shares(values: np.ndarray) -> np.ndarray:
 
 
 @compiled(fastmath=True)
-def _grow(
+def grow_tree(
     columns: np.ndarray,
     weighted: np.ndarray,
     weights: np.ndarray,
     odds: np.ndarray,
     n_candidates: int,
+    smallest_leaf: int,
+    floor: float,
     seed: int,
     gains: np.ndarray,
 ) -> None:
-    """Grow one tree, and add each split's reduction of the squared error to `gains`."""
+    """Grow a tree, and add to `gains` each split's fall in squared error beyond `floor`."""
     np.random.seed(seed)  # noqa: NPY002  (numba's own generator, one per thread)
     k, nodes = weighted.shape[1], [np.arange(len(weights))]
     while nodes:
         rows = nodes.pop()
-        if len(rows) < 2 * _SMALLEST_LEAF:
+        if len(rows) < 2 * smallest_leaf:
             continue
         own, targets = weights[rows], np.ascontiguousarray(weighted[rows].T)
         total, values = own.sum(), np.empty(len(rows), np.float32)
@@ -84,7 +94,7 @@ def _grow(
             for i in range(len(rows)):
                 n_left += values[i] < cut
                 left += own[i] * (values[i] < cut)
-            if min(n_left, len(rows) - n_left) < _SMALLEST_LEAF or left >= total:
+            if min(n_left, len(rows) - n_left) < smallest_leaf or left >= total:
                 continue
             for c in range(k):
                 part = np.float32(0)
@@ -95,7 +105,7 @@ def _grow(
             if gain > best:
                 best, best_column, best_cut = gain, column, cut
         if best_column >= 0:
-            gains[best_column] += best
+            gains[best_column] += max(best - floor, 0.0)
             is_left = columns[best_column][rows] < best_cut
             nodes.append(rows[is_left])
             nodes.append(rows[~is_left])

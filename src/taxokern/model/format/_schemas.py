@@ -28,7 +28,7 @@ from taxokern.kernels._internal import (
     ViewKernel,
     ViewKernels,
 )
-from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
+from taxokern.metric import LMNN, FeatureSelector, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import LinearMap, ScaleRows, Standardize, Whitening
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.mkl._internal import FeatureImportances, HeldOutViews, Novelty, Reference
@@ -275,6 +275,12 @@ SCHEMAS = [
     Schema("Standardize", Standardize, "columns centre factors limit"),
     Schema("LinearMap", LinearMap, "columns weights"),
     Schema("Whitening", Whitening, "basis variances remainder ridge"),
+    Schema(
+        "FeatureSelector",
+        FeatureSelector,
+        parameters="fdr random_state n_jobs",
+        attributes="n_features_in_ feature_names_in_ scores_ view_widths_ view_columns_",
+    ),
     Schema("LMNN", LMNN, _LMNN_PARAMETERS, attributes=_LMNN_ATTRIBUTES),
     Schema(
         "MultiMetricLMNN",

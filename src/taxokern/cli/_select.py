@@ -1,0 +1,37 @@
+"""`taxokern select`."""
+
+from typing import Annotated
+
+from taxokern._messages import count, listed
+from taxokern.cli import _flags as flags
+from taxokern.cli._console import notify, write_table
+from taxokern.cli._fit import show_reading
+from taxokern.workflows._internal import Options
+
+_FDR = flags.option(
+    "--fdr", "FRACTION", "The share of false selections to accept.", min=0.001, max=1
+)
+_NAMES_SHOWN = 20
+
+
+def select(
+    data: flags.Data,
+    *,
+    fdr: Annotated[float, _FDR] = 0.1,
+    output: flags.TableOutput = None,
+    options: Annotated[Options, flags.offer("reading run", without="precomputed scheduler")],
+) -> None:
+    """List the columns that matter, at a false discovery rate."""
+    from taxokern.workflows._internal import select_features
+
+    table = select_features(data, options, fdr, output, show_reading)
+    is_json = output is not None and output.suffix.lower() == ".jsonl"
+    words = table["selected"].map({True: "true", False: "false"})
+    write_table([table if is_json else table.assign(selected=words)], output)
+    selected, features = table[table["selected"]], count(len(table), "feature")
+    if selected.empty:
+        notify(f"Selected none of {features}: none stands out from chance at --fdr {fdr:g}.")
+        return
+    notify(f"Selected {len(selected):,} of {features} at --fdr {fdr:g}.")
+    for view, names in selected.groupby("view", sort=False)["feature"]:
+        notify(f"  {view}: {listed(names, _NAMES_SHOWN)}")

@@ -1,0 +1,1 @@
+"""Selecting features at a false discovery rate."""
