@@ -65,7 +65,12 @@ def show_top_features(model: "Model") -> None:
 
     if not summary_of(model).has_feature_importances:
         return
-    classes = _by_class(model, importance_table(model).query("child.isna()"))
+    table = importance_table(model).query("child.isna()")
+    classes = _by_class(model, table)
+    if len(classes) > _FIT_CLASSES:
+        top = table.groupby(["view", "feature"])["importance"].sum().nlargest(3).index
+        say(f"Top features: {listed(name for _, name in top)}. `explain` lists them by class.")
+        return
     if len(classes) == 1:
         say(f"Features that matter most for {classes[0][0]}")
         _show_features(classes[0][1], _FIT_FEATURES)
@@ -73,11 +78,9 @@ def show_top_features(model: "Model") -> None:
     else:
         rows = [
             [name, ", ".join(map(_with_arrow, _leading(lines, 3).itertuples()))]
-            for name, lines in classes[:_FIT_CLASSES]
+            for name, lines in classes
         ]
         show_table(["class", "features that matter most (+ higher, - lower, ~ both)"], rows, "ll")
-        if n_hidden := len(classes) - len(rows):
-            say(f"and {n_hidden:,} more.")
     say("`taxokern explain MODEL` lists more.\n")
 
 

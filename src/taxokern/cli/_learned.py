@@ -29,7 +29,7 @@ def show_learned(model: "Model", verbose: bool) -> None:
         return
     mkl = getattr(model.learner_, "learner_", model.learner_)  # a forest holds one
     how = f"approximated from {mkl.n_landmarks_:,} landmark rows" if mkl.n_landmarks_ else "exact"
-    say(f"The kernels are {how}.\n")
+    say(f"The kernels are {how}.")
     if verbose:
         _show_views_by_class(mkl)
         say()
