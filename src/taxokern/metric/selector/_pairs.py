@@ -10,7 +10,7 @@ from taxokern._threads import stop_if_cancelled
 from taxokern.metric.selector._chance import chance_until_beaten
 from taxokern.metric.selector._samples import Sample, stand_ins
 
-_MOST_MULTIPLICATIONS = 4e9  # in one scan
+_MOST_MULTIPLICATIONS, _MOST_CELLS = 4e9, 2**23  # in one scan
 _MOST_PAIRS, _MOST_TARGETS = 25, 3
 
 
@@ -60,7 +60,8 @@ class _Scan:
         self.X = (sample.X - sample.X.mean(axis=0)).astype(np.float32)
         self._squares = np.square(self.X)
         cost = self.X.size * min(sample.targets.shape[1], _MOST_TARGETS)
-        self._n_anchors = max(int(_MOST_MULTIPLICATIONS / cost), 1)
+        affordable = min(_MOST_MULTIPLICATIONS / cost, _MOST_CELLS / self.X.shape[1])
+        self._n_anchors = max(int(affordable), 1)
         self._all_weights = None
         if self._n_anchors >= self.X.shape[1]:
             self._all_weights = self._weights(np.arange(self.X.shape[1]))
