@@ -49,3 +49,15 @@ def test_models_that_cannot_explain_say_why(run, photo_model):
     old = Path(__file__).parents[1] / "fixtures" / "format-1" / "taxonomy.tk"
     assert "must be fitted again" in run("explain", old, status=1).err
     assert "fitted on images" in run("explain", photo_model, status=1).err
+
+
+@pytest.mark.parametrize(("trained", "new"), [("x.csv", "x.npz"), ("x.npz", "x.csv")])
+def test_rows_are_explained_if_only_one_side_names_its_columns(run, trained, new):
+    X = np.random.default_rng(0).normal(size=(60, 2)).round(3)
+    y = np.where(X[:, 1] > 0, "p", "q")
+    np.savez("x.npz", features=X, label=y)
+    pd.DataFrame(X, columns=["x1", "b"]).assign(label=y).to_csv("x.csv", index=False)
+    run("fit", trained, "-o", "m.tk", *QUICK)
+    table = pd.read_csv(io.StringIO(run("explain", "m.tk", new).out))
+    second = table[table.feature == ("b" if trained == "x.csv" else "x1")]
+    assert second.value.tolist() == X[:, 1].tolist()

@@ -140,3 +140,12 @@ def test_image_features_and_kernels_have_no_importances_of_columns():
     for model, X in (quick(), images), (quick(views="precomputed"), kernels):
         with pytest.raises(InputError, match="fitted on images or kernels"):
             model.fit(X, LABELS[:, 0]).feature_importances()
+
+
+def test_groups_whose_leaders_have_one_name_stay_apart():
+    rng = np.random.default_rng(0)
+    a, b, noise = rng.normal(size=(3, 150))
+    X = Views({"a": np.c_[a, a + noise / 2], "b": np.c_[b, b + noise[::-1] / 2]})
+    table = quick(metric="none", kernel="linear").fit(X, a + b > 0).feature_importances()
+    groups = dict(zip(table.view, table.group, strict=True))
+    assert groups == {"a": "a:x0", "b": "b:x0"}

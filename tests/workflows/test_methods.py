@@ -33,7 +33,8 @@ def test_names_what_auto_chose_and_the_folds_that_were_made():
     assert "2 views: 'units' (4 columns) and 'counts' (9 columns)" in text
     assert "'units' had standardised columns, no learned metric and a Gaussian kernel" in text
     assert "'counts' had rows scaled to unit l1 norm, no learned metric and a chi2 kernel" in text
-    assert "with 2 folds, which kept each of 2 groups whole, chose p = 4/3 and C = 10" in text
+    assert "with 2 folds, which kept each of 2 groups whole, gave held-out scores" in text
+    assert "at the preset p = 4/3 and C = 10." in text
     assert "one temperature" in text
     assert "Kloft, Brefeld" in text
     assert "Hwang" not in text
@@ -47,7 +48,7 @@ def test_versions_are_those_of_the_fit(tmp_path, monkeypatch):
     text = describe_methods(taxokern.load(tmp_path / "model.tk"))
     assert text == describe_methods(model)
     assert f"taxokern {taxokern.__version__}, with scikit-learn 0.0.7" in text
-    assert "with 3 folds chose C = 10" in text
+    assert "with 3 folds gave held-out scores at the preset C = 10." in text
     assert "Platt's sigmoid." in text
 
 
@@ -94,3 +95,8 @@ def test_a_model_of_the_first_release_claims_only_what_it_holds(name, fact):
     assert fact in text
     assert "does not record its version" in text
     assert "with up to 3 folds" in text
+
+
+def test_says_that_c_was_chosen_if_there_was_a_choice():
+    text = describe(clone(QUICK).set_params(Cs=[1, 10]), Views({"a": block(3)}))
+    assert "with 3 folds chose C = " in text

@@ -102,10 +102,11 @@ def _leading(lines: "pd.DataFrame", top: int) -> "pd.DataFrame":
 
 
 def _show_features(lines: "pd.DataFrame", top: int) -> None:
+    from taxokern.selection._internal import stand_ins
+
     rows = []
     for line in _leading(lines, top).itertuples():
-        others = lines["feature"][(lines["group"] == line.group) & (lines.index != line.Index)]
-        alike = [name for name in dict.fromkeys(others) if name != line.feature]
+        alike = stand_ins(lines, line)
         rows.append(
             {
                 "feature": line.feature,

@@ -275,7 +275,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         if self._importances.lines.empty:
             raise InputError(
                 "This model has no importances of features: it was fitted on images or kernels, "
-                "whose columns have no meaning, or no class had enough rows to hold some out. "
+                "whose columns have no meaning, or no fold held out rows of a class together with "
+                "rows of another, as with too few rows or a group for each class. "
                 "`fit --verbose` and the report show the views that each class relies on."
             )
         assert isinstance(self.kernels_, ViewKernels)

@@ -5,6 +5,7 @@ between splits that rise among all features, without bias (Erion et al., 2021). 
 importance is its mean part. One that the model uses in vain adds as often as it takes away.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -60,12 +61,21 @@ class FeatureImportances:
             "view": named("feature", features.views),
             "feature": named("feature", features.names),
             **lines[["importance", "direction", "stability", "spread"]].astype(float),
-            "group": named("group", features.names),
+            "group": named("group", self._group_names(features)),
             "level": lines["level"].map(features.levels).astype(object),
             "child": named("child", self.nodes),
             "shared_with": named("shared_with", self.nodes),
         }
         return pd.DataFrame(columns)
+
+    def _group_names(self, features: Features) -> list[str]:
+        """Name each group after its leader, and add the view where two leaders have one name."""
+        names, leaders = list(features.names), np.setdiff1d(self.lines["group"], -1).tolist()
+        counts = Counter(names[leader] for leader in leaders)
+        for leader in leaders:
+            if counts[names[leader]] > 1:
+                names[leader] = f"{features.views[leader]}:{names[leader]}"
+        return names
 
 
 class Contrast(NamedTuple):

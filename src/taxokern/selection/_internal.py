@@ -16,6 +16,7 @@ from taxokern.selection._learner import (
     Predictions,
     Summary,
     direction_in_words,
+    stand_ins,
 )
 from taxokern.selection._needs import ViewNeeds, rise_in_loss
 from taxokern.selection._performance import Performance

@@ -130,6 +130,12 @@ def direction_in_words(direction: float, level: Any, child: Any) -> str:
     return words if pd.isna(child) else f"{words} in {node_text(child)}"
 
 
+def stand_ins(lines: pd.DataFrame, line: Any) -> list[str]:
+    """Return the other names in the group of `line`, one of a class's `feature_importances`."""
+    members = lines["feature"][lines["group"] == line.group]
+    return [name for name in dict.fromkeys(members) if name != line.feature]
+
+
 @dataclass(frozen=True)
 class Predictions:
     """A learner's output for the n items that could be read."""

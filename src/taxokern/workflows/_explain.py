@@ -36,7 +36,7 @@ def explain_rows(
     for start in range(0, len(inputs), size):
         batch, lines = inputs[start : start + size], []
         table = learner.explain(batch, by="feature").iloc[:, :-1]
-        values = _ValueFinder(batch)
+        values = _ValueFinder(batch, learner.kernels_.validators_)
         for row, (label, added) in enumerate(zip(table.index, table.to_numpy(), strict=True)):
             order = np.argsort(-added, kind="stable")
             pros, cons = order[added[order] > 0][:top], order[added[order] < 0][::-1][:top]
@@ -60,10 +60,13 @@ def _explainable(model: Model) -> Model:
 class _ValueFinder:
     """Looks up a row's own value of a feature: a number, a text, or None for a gap."""
 
-    def __init__(self, X: Any) -> None:
+    def __init__(self, X: Any, validators: dict[str, Any]) -> None:
         self.X, self.positions, self.levels = X, {}, {}
-        for view, block in X.blocks.items():
-            names = X.columns.get(view) or [f"x{j}" for j in range(block.shape[1])]
+        for view in X.blocks.keys() & validators.keys():
+            # Columns are matched by name if both sides have names, and otherwise by position.
+            trained = validators[view].columns
+            names = (X.columns.get(view) or trained) if trained else None
+            names = names or [f"x{j}" for j in range(X[view].shape[1])]
             self.positions[view] = {name: j for j, name in enumerate(names)}
             self.levels[view] = levels_of(names)
 

@@ -165,10 +165,10 @@ def _search(learner: MKLClassifierCV, record: dict[str, Any]) -> list[str]:
     if learner._n_folds == 0:
         return [f"No rows could be held out, so it used {result}, without calibration."]
     score = "each label's average precision" if learner.multilabel_ else "log loss"
-    sentences = [
-        f"{_folds(learner.cv, learner._n_folds, record)} chose {result} by {score}, from "
-        f"candidates that included {joined(grids)}."
-    ]
+    outcome = f"chose {result} by {score}, from candidates that included {joined(grids)}"
+    if len(learner.Cs) == 1 and (len(learner.ps) == 1 or len(learner.view_names_) == 1):
+        outcome = f"gave held-out scores at the preset {result}"
+    sentences = [f"{_folds(learner.cv, learner._n_folds, record)} {outcome}."]
     if learner.metric == "auto" and isinstance(learner.kernels_, ViewKernels):
         sentences.append("The views' metrics were chosen on held-out training rows too.")
     if learner.multilabel_:

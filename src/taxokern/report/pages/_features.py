@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from taxokern.report.pages._tables import MAX_CLASSES
-from taxokern.selection._internal import direction_in_words
+from taxokern.selection._internal import direction_in_words, stand_ins
 from taxokern.taxonomy._internal import node_text
 
 _BARS, _STAND_INS = 15, 5
@@ -20,7 +20,6 @@ def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
         longest = (shown["importance"] + shown["spread"]).max()
         bars = []
         for line in shown.itertuples():
-            alike = lines["feature"][(lines["group"] == line.group) & (lines.index != line.Index)]
             bars.append(
                 {
                     "line": line,
@@ -29,7 +28,7 @@ def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
                         for sign in (-1, 0, 1)
                     ],
                     "direction": direction_in_words(line.direction, line.level, line.child),
-                    "stand_ins": alike.head(_STAND_INS).tolist(),
+                    "stand_ins": stand_ins(lines, line)[:_STAND_INS],
                     "shared_with": "" if pd.isna(line.shared_with) else node_text(line.shared_with),
                 }
             )
