@@ -61,3 +61,10 @@ def test_rows_are_explained_if_only_one_side_names_its_columns(run, trained, new
     table = pd.read_csv(io.StringIO(run("explain", "m.tk", new).out))
     second = table[table.feature == ("b" if trained == "x.csv" else "x1")]
     assert second.value.tolist() == X[:, 1].tolist()
+
+
+def test_sets_are_fitted_even_if_no_feature_could_be_measured(run):
+    Path("rna.csv").write_text("a,b,label\n1,5,p\n2,3,q\n")
+    Path("sets.gmt").write_text("one\t\ta\ntwo\t\ta\tb\n")
+    run("fit", "rna.csv", "--sets", "rna=sets.gmt", "-o", "m.tk", *QUICK)
+    assert "no fold held out" in run("explain", "m.tk", status=1).err

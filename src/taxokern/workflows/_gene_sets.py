@@ -32,11 +32,7 @@ class TopSet:
 def top_sets(model: Model) -> list[TopSet]:
     """Return the most used sets of an MKL model that was fitted with --sets, or else nothing."""
     cut, summary = Cut.recorded_in(model.metadata), summary_of(model)
-    if (
-        not (cut and cut.set_sizes)
-        or model.attributes_
-        or not hasattr(model, "feature_importances")
-    ):
+    if not (cut and cut.set_sizes and summary.has_feature_importances) or model.attributes_:
         return []
     assert summary.view_importances is not None
     used = summary.view_importances.iloc[: len(summary.classes)][list(cut.set_sizes)]
