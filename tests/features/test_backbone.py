@@ -1,7 +1,6 @@
 import copy
 import json
 import os
-import pickle
 import shutil
 import subprocess
 import sys
@@ -11,10 +10,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from sklearn.datasets import load_sample_images
 
 from taxokern.features import FeatureSpec, ImageFeatures
-from taxokern.features._backbones.extractor import Backbone, current_revision
+from taxokern.features._backbones.extractor import Backbone
+from taxokern.features._backbones.model_files import current_revision
 from taxokern.features._images import UnreadableImageError
 from taxokern.features._protocol import FitOptions
 
@@ -75,13 +74,8 @@ def folder(save, tmp_path):
     return tmp_path / "tiny"
 
 
-@pytest.fixture(scope="module")
-def dinov2(transformers):
-    return fitted(DINOV2)
-
-
 def fitted(name, device="cpu"):
-    backbone = Backbone(str(name), "dinov2" if name == DINOV2 else None)
+    backbone = Backbone(str(name))
     backbone.fit([], None, FitOptions(device=device))
     return backbone
 
@@ -100,37 +94,6 @@ def assert_views(backbone, expected):
     X = backbone.views(extract(backbone))
     for pooling, values in expected.items():
         assert_allclose(X[f"tiny-{pooling}"], values.detach(), rtol=2e-3, atol=1e-4)
-
-
-def test_dinov2_agrees_with_its_own_processor(dinov2, transformers, torch):
-    photos = [Image.fromarray(photo) for photo in load_sample_images().images]
-    photos = [photo.resize((400, 300)) for photo in photos]
-    processor = transformers.BitImageProcessorPil.from_pretrained(DINOV2)
-    inputs = processor(photos, size=dict(processor.crop_size), return_tensors="pt")
-    with torch.no_grad():
-        tokens = transformers.AutoModel.from_pretrained(DINOV2)(**inputs).last_hidden_state
-    X = dinov2.views(extract(dinov2, photos))
-    assert X.names == [f"dinov2-{p}" for p in ("class", "mean", "max", "regions", "earlier")]
-    assert set(X.families.values()) == {"dinov2"}
-    assert_allclose(X["dinov2-class"], tokens[:, 0], atol=0.01)
-    assert_allclose(X["dinov2-max"], tokens[:, 1:].amax(1), atol=0.02)
-
-
-def test_dinov2_records_its_commit_and_no_weights(dinov2):
-    assert len(dinov2.revision) == 40
-    assert dinov2.revision in dinov2.fingerprint()
-    assert len(pickle.dumps(dinov2)) < 2000
-
-
-def test_a_revision_that_is_gone(dinov2, monkeypatch):
-    def not_found(name, file, revision):
-        raise FileNotFoundError(revision)
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", not_found)
-    with pytest.raises(OSError, match=f"revision {dinov2.revision} of {DINOV2}"):
-        extract(dinov2)
-    with pytest.raises(OSError, match="name of an image model"):
-        fitted(DINOV2)
 
 
 @pytest.mark.parametrize(

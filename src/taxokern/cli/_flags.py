@@ -79,9 +79,10 @@ _READING = {
 _IMAGES = {
     "--features": _flag(
         "SET[+SET]",
-        "The image features: fast or paper (classical); dinov2, hf:NAME or a folder (a pretrained "
-        "network); or your own .toml file.",
+        "The image features: fast or paper (classical); dinov2, dinov2-base, siglip, hf:NAME or a "
+        "folder (a pretrained network); or your own .toml file.",
     ),
+    "--precision": _flag("int8|float32", "That of dinov2 and siglip. auto is int8 on the CPU."),
     "--pixel-range": _flag(
         "[BLACK,]WHITE", "The range of 16-bit and 32-bit pixels, such as 0,4095; auto finds one."
     ),
@@ -175,7 +176,7 @@ GROUPS = {
     "run": ("Running", _RUN),
 }
 # A saved model decides these.
-FROM_MODEL = "groups transpose precomputed view sets features pixel_range seed"
+FROM_MODEL = "groups transpose precomputed view sets features precision pixel_range seed"
 UNLABELLED = f"{FROM_MODEL} labels label_separator single_label"
 LOCAL = f"{UNLABELLED} scheduler"
 

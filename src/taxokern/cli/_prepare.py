@@ -67,12 +67,13 @@ def cache(
     *,
     clear: Annotated[bool, flags.option("--clear", None, "Delete the cached features.")] = False,
     options: Annotated[
-        Options, flags.offer("images", without="features pixel_range strict device no_cache")
+        Options,
+        flags.offer("images", without="features precision pixel_range strict device no_cache"),
     ],
 ) -> None:
     """Show or clear the cache of image features."""
     from taxokern.features import FeatureCache
-    from taxokern.features._internal import turned_off
+    from taxokern.features._internal import networks_folder, turned_off
 
     chosen = FeatureCache(options.images.cache)
     megabytes = f"{chosen.size() / 1e6:,.1f} MB"
@@ -81,5 +82,7 @@ def cache(
         say(f"Cleared {megabytes} from {chosen.path.parent}.")
         return
     say(f"{chosen.path}: {megabytes} of at most {chosen.max_bytes / 1e6:,.0f} MB")
+    if networks := sum(path.stat().st_size for path in networks_folder().glob("*.onnx")):
+        say(f"{networks_folder()}: {networks / 1e6:,.1f} MB of networks, which you may delete.")
     if options.images.cache is None and turned_off():
         say("It is not used, because TAXOKERN_CACHE is off.")

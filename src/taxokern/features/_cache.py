@@ -95,6 +95,11 @@ class FeatureCache:
             self.path.with_name(name).unlink(missing_ok=True)
 
 
+def networks_folder() -> Path:
+    """Return where prepared networks are kept, whichever cache holds the features."""
+    return FeatureCache().path.with_name("taxokern-networks")
+
+
 def turned_off() -> bool:
     """Return whether the environment turns the default cache off."""
     return os.environ.get("TAXOKERN_CACHE", "").lower() == "off"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from taxokern.exceptions import InputError
+from taxokern.features._backbones.catalogue import NAMED
 from taxokern.features._backbones.extractor import Backbone
 from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.specs import FAST, PAPER, FeatureSpec, read_specs
@@ -18,7 +19,7 @@ Part = FeatureSpec | Extractor
 NAMED_FEATURES: dict[str, Sequence[Part]] = {
     "fast": FAST,
     "paper": PAPER,
-    "dinov2": [Backbone("facebook/dinov2-small", family="dinov2")],
+    **{short: [Backbone(model.name, family=short)] for short, model in NAMED.items()},
 }
 _HUB = "hf:"
 
@@ -59,10 +60,9 @@ def _from_name(text: str) -> Sequence[Part]:
     """Return what `text` names, or nothing if it is not a name."""
     if not text.startswith(_HUB) or text == _HUB:
         return NAMED_FEATURES.get(text, ())
-    # A model from the table gives its views the same names under either spelling.
     name = text.removeprefix(_HUB)
-    short_names = {parts[0].name: short for short, parts in NAMED_FEATURES.items()}
-    return [Backbone(name, family=short_names.get(name))]
+    # The first release gave this model's views the same names under either spelling.
+    return NAMED_FEATURES["dinov2"] if name == NAMED["dinov2"].name else [Backbone(name)]
 
 
 def _from_path(name: str) -> Sequence[Part]:

@@ -34,12 +34,15 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     Parameters
     ----------
     features : str, path, FeatureSpec, or a list of them, default="fast"
-        "fast", "paper", "dinov2", "hf:NAME", the folder of a pretrained model, or a .toml file
-        of specs. Names can also be joined, as in "fast+dinov2".
+        "fast", "paper", "dinov2", "dinov2-base", "siglip", "hf:NAME", the folder of a pretrained
+        model, or a .toml file of specs. Names can also be joined, as in "fast+dinov2".
     pixel_range : "auto", float or (float, float), default="auto"
         The values of black and white in images of more than 8 bits per channel; one number is
         white. "auto" finds one range for all training images, such as 0 to 4095 for 12-bit pixels
         in 16-bit files.
+    precision : {"auto", "int8", "float32"}, default="auto"
+        That of "dinov2", "dinov2-base" and "siglip". "auto" is int8 on the CPU, which is twice as
+        fast and as accurate. Other backbones and GPUs use float32.
     device : str, default="cpu"
         Where backbones run, such as "cuda". It is not saved with the model.
     cache : bool, path or FeatureCache, default=True
@@ -73,6 +76,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     features: Any = "fast"
     _: KW_ONLY
     pixel_range: str | float | tuple[float, float] = "auto"
+    precision: str = "auto"
     device: str = "cpu"
     cache: bool | str | os.PathLike[str] | FeatureCache | None = True
     on_error: str = "raise"
@@ -82,6 +86,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the codebooks on a bounded sample of the images `X`. Only forests need `y`."""
         require_choice("on_error", self.on_error, _ON_ERROR)
+        require_choice("precision", self.precision, ("auto", "int8", "float32"))
         extractors, images = extractors_for(self.features), _images.list_images(X)
         if y is not None and np.shape(y)[:1] != (len(images),):
             raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")
@@ -89,7 +94,9 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         images = [with_pixel_range(image, pixel_range) for image in images]
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with Store(self.cache) as store:
-            options = FitOptions(seed, self.on_error, self.n_jobs, self.device, store)
+            options = FitOptions(
+                seed, self.on_error, self.n_jobs, self.device, store, self.precision
+            )
             for extractor in reversed(extractors):  # A missing backbone fails before the long work.
                 extractor.fit(images, y, options)
         Views.join([extractor.views([None]) for extractor in extractors])  # So do repeated names.

@@ -20,6 +20,7 @@ class FitOptions:
     n_jobs: int | None = -1
     device: str = "cpu"
     store: Store = field(default_factory=Store)
+    precision: str = "auto"
 
 
 class Extractor(Protocol):

@@ -25,7 +25,7 @@ def write_features(
         raise InputError(f"Features are written as .npz. End {output} in .npz.", option="-o")
     reading, extractor = options.reading, images.make_extractor(options)
     if model_file:
-        options.images.refuse("is taken from the model", "pixel_range")
+        options.images.refuse("is taken from the model", "pixel_range", "precision")
     if (kind := kind_of(data)) == "archives":
         raise InputError(f"{', '.join(data)} holds features already. Give it to `taxokern fit`.")
     if model_file and kind == "tables":

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from taxokern._messages import count, warn
+from taxokern._messages import count, require_choice, warn
 from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.features import ImageFeatures
@@ -30,6 +30,7 @@ def extraction_parameters(options: Options) -> dict[str, Any]:
 def make_extractor(options: Options) -> ImageFeatures:
     """Return an unfitted `ImageFeatures`. Wrong options fail now, before data are read."""
     extractors_for(features := options.images.features)
+    require_choice("--precision", options.images.precision, ("auto", "int8", "float32"))
     text = options.images.pixel_range
     try:
         pixel_range = check_pixel_range(text if text == "auto" else ["0", *text.split(",", 1)][-2:])
@@ -39,6 +40,7 @@ def make_extractor(options: Options) -> ImageFeatures:
     return ImageFeatures(
         features,
         pixel_range=pixel_range or "auto",
+        precision=options.images.precision,
         random_state=options.run.seed,
         **extraction_parameters(options),
     )

@@ -71,9 +71,10 @@ class ReadingOptions(Group):
 
 @dataclass(frozen=True)
 class ImageOptions(Group):
-    """How to turn images into features. A model records only the first two."""
+    """How to turn images into features. A model records only the first three."""
 
     features: str = "fast"
+    precision: str = "auto"
     pixel_range: str = "auto"
     strict: bool = False
     device: str = "cpu"

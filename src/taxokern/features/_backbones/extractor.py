@@ -1,40 +1,40 @@
 """Views from a pretrained image model, pinned by its files. Only `torch_network` imports torch."""
 
-import hashlib
-import json
-import os
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Final, TypeVar
+from typing import Any, Final, TypeVar
 
 import numpy as np
-from PIL import Image
 
 from taxokern._cluster import cluster_map
-from taxokern.exceptions import InputError
+from taxokern._messages import warn
+from taxokern.exceptions import FallbackWarning, InputError
+from taxokern.features._backbones.catalogue import NAMED, Named
+from taxokern.features._backbones.model_files import (
+    current_revision,
+    read_preprocessing,
+    require_revision,
+    require_revision_once,
+)
+from taxokern.features._backbones.onnx_network import GraphFile, OnnxNetwork
 from taxokern.features._batches import map_batches
 from taxokern.features._cache import Record
 from taxokern.features._protocol import FitOptions, Results
 from taxokern.views import Views
-
-if TYPE_CHECKING:
-    from taxokern.features._backbones.torch_network import Network
 
 T = TypeVar("T")
 
 _VERSION = 1  # raise it whenever the same model gives other values, so that caches miss
 
 _loading = threading.Lock()
-_CONFIG = "config.json"
-_PREPROCESSOR = "preprocessor_config.json"
-_MODEL_FILES = (_CONFIG, _PREPROCESSOR, "*.index.json", "*.safetensors", "pytorch_model*.bin")
 
 
 class Backbone:
     """The `Extractor` that pools a pretrained model's output into a few views. It has no weights.
+
+    On the CPU, a model that has a short name runs on ONNX Runtime. Anything else needs torch.
 
     Parameters
     ----------
@@ -51,6 +51,8 @@ class Backbone:
         After `fit`: the model's input size, resampling, and colour scaling.
     widths : dict of str to int
         After `fit`: the number of columns of each pooling.
+    precision : {"float32", "int8"}
+        After `fit`: that of the network's products.
     """
 
     learns_from: Final = "nothing"
@@ -62,20 +64,46 @@ class Backbone:
         self.revision = ""
         self.preprocessing: dict[str, Any] = {}
         self.widths: dict[str, int] = {}
+        self.precision = "float32"
+
+    @property
+    def named(self) -> Named | None:
+        """The model's entry in the catalogue, if it was asked for by its short name."""
+        entry = NAMED.get(self.family)
+        return entry if entry and entry.name == self.name else None
 
     @property
     def pretrained(self) -> str:
-        return f"Backbone: {self.name}, revision {self.revision}"
+        return f"Backbone: {self.name}, revision {self.revision}, in {self.precision}"
 
     def fit(self, images: Sequence[Any], y: Any, options: FitOptions) -> None:
-        """Pin the model's revision, and try it on a blank image so that a wrong one fails now."""
+        """Pin the model's revision, and make sure that it can be had, so that it fails now."""
+        can_quantize = self.named is not None and options.device == "cpu"
+        if options.precision == "int8" and not can_quantize:
+            raise InputError(
+                f"Only {', '.join(NAMED)} run in int8, and only on the CPU. Leave the precision "
+                f"out for {self.name} on {options.device}.",
+                option="precision",
+            )
+        self.precision = "int8" if can_quantize and options.precision != "float32" else "float32"
+        if named := self.named:
+            self.revision, self.widths = named.revision, named.widths
+            self.preprocessing = named.preprocessing
+            if graph := self._graph(options.device):
+                graph.require()
+            else:
+                self._ask(options.device, lambda _: None)
+            return
         _require_extra()
         self.revision = current_revision(self.name, self.is_folder)
         self.preprocessing = read_preprocessing(self.name, self.revision, self.is_folder)
         self.widths = self._ask(options.device, lambda network: network.widths(self.preprocessing))
 
     def fingerprint(self) -> str:
-        return f"backbone {_VERSION} {self.revision} {sorted(self.preprocessing.items())}"
+        text = f"backbone {_VERSION} {self.revision} {sorted(self.preprocessing.items())}"
+        if "pooled" in self.widths:  # the same model as hf:NAME has no such view
+            text += " pooled"
+        return text if self.precision == "float32" else f"{text} {self.precision}"
 
     def extract(
         self, images: Sequence[Any], rows: Sequence[int], *, n_jobs: int | None, device: str
@@ -83,18 +111,21 @@ class Backbone:
         """Yield for each of `rows` the image's poolings as float16, or why it is unreadable."""
         if len(rows) == 0:
             return
-        _require_extra()
-        require_revision(self.name, self.revision, self.is_folder)
-        from taxokern.features._backbones.torch_network import Network
+        if not self._graph(device):
+            _require_extra()
+            require_revision(self.name, self.revision, self.is_folder)
+        elif device != "cpu":
+            message = f"{self.family} was fitted in int8, so it runs on the CPU, not on {device}."
+            warn(message, FallbackWarning)
+        step, serial = self._ask(device, lambda network: (network.batch_size, network.serial))
 
         def embed(pixels: list[np.ndarray], _: list[int]) -> list[Record]:
-            with Network.serial():  # once more, for a worker of a cluster
-                return self._network(device).embed(pixels, self.preprocessing)
+            with serial():  # once more, for a worker of a cluster
+                return self.network(device).embed(pixels, self.preprocessing)
 
         # The whole image is stretched: the usual centre crop would lose objects at the edges.
         size = self.preprocessing["width"], self.preprocessing["height"]
-        step = self._ask(device, lambda network: network.batch_size)
-        with Network.serial():
+        with serial():
             resizing = size, self.preprocessing["resample"]
             yield from map_batches(embed, images, rows, n_jobs, step, resizing)
 
@@ -113,17 +144,26 @@ class Backbone:
             families=dict.fromkeys(blocks, self.family),
         )
 
-    def _network(self, device: str) -> "Network":
+    def network(self, device: str) -> Any:
+        """Return the `OnnxNetwork` or the `Network` on torch. Each is loaded once per process."""
+        if graph := self._graph(device):
+            with _loading:
+                return OnnxNetwork(graph)
         _require_extra()
         from taxokern.features._backbones.torch_network import load_network
 
         with _loading:
-            _require_revision_once(self.name, self.revision, self.is_folder)
+            require_revision_once(self.name, self.revision, self.is_folder)
             return load_network(self.name, self.revision, device)
 
-    def _ask(self, device: str, question: Callable[["Network"], T]) -> T:
+    def _graph(self, device: str) -> GraphFile | None:
+        if self.named is None or (device != "cpu" and self.precision == "float32"):
+            return None
+        return GraphFile(self.named, self.revision, self.precision)
+
+    def _ask(self, device: str, question: Callable[[Any], T]) -> T:
         """Query the network where it runs: with a cluster, this machine need not have `device`."""
-        [answer] = cluster_map(lambda _: question(self._network(device)), [None], n_jobs=1)
+        [answer] = cluster_map(lambda _: question(self.network(device)), [None], n_jobs=1)
         return answer
 
 
@@ -131,96 +171,6 @@ def _require_extra() -> None:
     for package in ("torch", "transformers"):
         if find_spec(package) is None:
             raise InputError(
-                f"Pretrained backbones need {package}, which is not installed. In the taxokern "
-                'checkout, run: pip install ".[deep]"'
+                f"Backbones other than {', '.join(NAMED)}, and GPUs, need {package}, which is not "
+                'installed. In the taxokern checkout, run: pip install ".[deep]"'
             )
-
-
-def current_revision(name: str, is_folder: bool) -> str:
-    """Return the newest commit of a model on the Hub, or a digest of a folder's model files."""
-    if not is_folder:
-        return _download(name, _CONFIG, None).parent.name
-    for file in (_CONFIG, _PREPROCESSOR):
-        if not Path(name, file).is_file():
-            raise FileNotFoundError(
-                f"There is no {file} in {name}. A backbone's folder holds what save_pretrained "
-                "writes for the model and for its image processor."
-            )
-    digest = hashlib.sha256()
-    for pattern in _MODEL_FILES:
-        for path in sorted(Path(name).glob(pattern)):
-            if not path.name.startswith("."):
-                digest.update(os.fsencode(path.name))  # names decide which weights are loaded
-                with path.open("rb") as stream:
-                    digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()
-
-
-def require_revision(name: str, revision: str, is_folder: bool) -> None:
-    """Check that the model is still available, unchanged, at `revision`."""
-    if not is_folder:
-        _download(name, _CONFIG, revision)
-    elif not Path(name).is_dir():
-        raise FileNotFoundError(f"The backbone's folder {name} is gone. Put it back, or fit again.")
-    elif current_revision(name, is_folder) != revision:
-        raise InputError(
-            f"The backbone in {name} has changed since fitting. Restore its files, or fit again."
-        )
-
-
-# A worker of a cluster has its own copy of the model, which must be the same.
-_require_revision_once = cache(require_revision)
-
-
-def read_preprocessing(name: str, revision: str, is_folder: bool) -> dict[str, Any]:
-    """Return the input that the model expects: ``(scale * pixels - mean) / std`` at one size."""
-    path = Path(name, _PREPROCESSOR) if is_folder else _download(name, _PREPROCESSOR, revision)
-    try:
-        config = json.loads(path.read_bytes())
-        cropped = config.get("do_center_crop") and config.get("crop_size")
-        width, height = _sides(cropped or config["size"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"The {_PREPROCESSOR} of {name} is damaged or gives no image size. "
-            "Choose an image model such as a ViT or a ResNet."
-        ) from error
-    normalise = config.get("do_normalize", True)
-    return {
-        "width": width,
-        "height": height,
-        "resample": config.get("resample", int(Image.Resampling.BILINEAR)),
-        "scale": config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1.0,
-        "mean": config.get("image_mean", 0.0) if normalise else 0.0,
-        "std": config.get("image_std", 1.0) if normalise else 1.0,
-        "bgr": config.get("do_flip_channel_order", False),
-    }
-
-
-def _sides(size: Any) -> tuple[int, int]:
-    if isinstance(size, int):
-        return size, size
-    if size.get("shortest_edge"):
-        return size["shortest_edge"], size["shortest_edge"]
-    return size["width"], size["height"]
-
-
-def _download(name: str, file: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    if Path(name).is_dir():  # transformers would load it in place of the Hub's model
-        raise InputError(
-            f"The folder {Path(name).resolve()} hides the model {name} on the Hugging Face Hub. "
-            "Give the folder's path to use it. To use the Hub's, rename it or work elsewhere."
-        )
-    try:
-        return Path(hf_hub_download(name, file, revision=revision))
-    except (OSError, ValueError) as error:
-        if revision is None or file != _CONFIG:
-            raise OSError(
-                f"Cannot get the {file} of {name} from the Hugging Face Hub. Check that this is "
-                "the name of an image model and that you are online, or give a model's folder."
-            ) from error
-        raise OSError(
-            f"Cannot get revision {revision} of {name}, which was used in fitting, from the "
-            "Hugging Face Hub. Check that you are online. If the revision is gone, fit again."
-        ) from error

@@ -306,9 +306,9 @@ SCHEMAS = [
     Schema(
         "ImageFeatures",
         ImageFeatures,
-        parameters="features pixel_range device cache on_error random_state n_jobs",
+        parameters="features pixel_range precision device cache on_error random_state n_jobs",
         attributes="extractors_ pixel_range_ fingerprint_",
-        defaults={"pixel_range_": None},
+        defaults={"pixel_range_": None, "precision": "float32"},
         fixed={"cache": True, "device": "cpu"},
     ),
     Schema(
@@ -325,7 +325,11 @@ SCHEMAS = [
         check=_check_forest,
     ),
     Schema(
-        "Backbone", Backbone, "name family", attributes="is_folder revision preprocessing widths"
+        "Backbone",
+        Backbone,
+        "name family",
+        attributes="is_folder revision preprocessing widths precision",
+        defaults={"precision": "float32"},
     ),
     Schema(
         "AttributeFeatures",

@@ -1,0 +1,124 @@
+"""Running a named backbone on ONNX Runtime, from a graph that is built once into the cache."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from taxokern._messages import warn
+from taxokern._progress import track
+from taxokern.exceptions import FallbackWarning
+from taxokern.features._backbones.catalogue import Named
+from taxokern.features._backbones.hub import download
+from taxokern.features._cache import Record, networks_folder
+from taxokern.files._internal import atomic_write
+
+_GRAPH_VERSION = 1  # raise it whenever a graph is built in another way
+_REGIONS_PER_SIDE = 4
+
+
+@dataclass(frozen=True)
+class GraphFile:
+    """One tower of a named model. `precision` is "int8" or "float32", or "text" for that tower."""
+
+    model: Named
+    revision: str
+    precision: str
+
+    @property
+    def path(self) -> Path:
+        name = f"{Path(self.model.name).name}-{self.revision[:12]}-{self.precision}"
+        return networks_folder() / f"{name}-{_GRAPH_VERSION}.onnx"
+
+    def require(self) -> None:
+        """Download the weights now, unless the graph has been built."""
+        if not self.path.is_file():
+            self._weights()
+
+    def build(self) -> bytes:
+        """Return the graph, and keep it in the cache."""
+        from taxokern.features._backbones import architectures
+
+        weights = self._weights()
+        for _ in track([None], f"Preparing {self.model.name}, once", 1):
+            if self.precision == "text":
+                graph = architectures.siglip_text(weights)
+            else:
+                make = getattr(architectures, self.model.architecture)
+                graph = make(weights, self.model.preprocessing, int8=self.precision == "int8")
+        content = graph.SerializeToString()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with atomic_write(self.path) as file:
+                file.write(content)
+        except OSError as error:
+            message = f"Cannot keep {self.path}, so every run prepares it again: {error.strerror}."
+            warn(message, FallbackWarning)
+        return content
+
+    def _weights(self) -> Path:
+        return download(self.model.name, "model.safetensors", self.revision)
+
+
+@lru_cache(maxsize=3)
+def open_session(graph: GraphFile) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:
+    """Return a function from the graph's inputs to its outputs. Threads may call it at once."""
+    import onnxruntime
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidProtobuf, NoSuchFile
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # a photo on each core is faster than all cores on one
+    options.log_severity_level = 4
+    providers = ["CPUExecutionProvider"]
+    try:
+        session = onnxruntime.InferenceSession(graph.path, options, providers)
+    except (Fail, InvalidProtobuf, NoSuchFile):
+        session = onnxruntime.InferenceSession(graph.build(), options, providers)
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+class OnnxNetwork:
+    """Has the methods of the `Network` that runs on torch."""
+
+    batch_size = None  # Each photo is run alone, so that its 8-bit scales are its own.
+
+    def __init__(self, graph: GraphFile) -> None:
+        self.run = open_session(graph)
+
+    @staticmethod
+    @contextmanager
+    def serial() -> Iterator[None]:
+        yield
+
+    def embed(self, images: Sequence[np.ndarray], preprocessing: dict[str, Any]) -> list[Record]:
+        """Return the poolings of each image. All are uint8 of one shape (height, width, 3)."""
+        return [
+            {name: values.astype(np.float16) for name, values in pool(self.outputs(image)).items()}
+            for image in images
+        ]
+
+    def outputs(self, image: np.ndarray) -> dict[str, np.ndarray]:
+        """Return "patches", (side, side, width), and the poolings that the network itself makes."""
+        found = {name: values[0] for name, values in self.run({"pixels": image}).items()}
+        side = round(len(patches := found.pop("patches")) ** 0.5)
+        return {name: x[0] for name, x in found.items()} | {
+            "patches": patches.reshape(side, side, -1)
+        }
+
+
+def pool(outputs: dict[str, np.ndarray]) -> Record:
+    """Replace "patches" by their mean, their maximum, and the maximum of their regions' means."""
+    grid, side = outputs["patches"], len(outputs["patches"])
+    # Regions overlap where they do not divide the grid, as in adaptive pooling.
+    spans = [
+        slice(n * side // _REGIONS_PER_SIDE, -(-(n + 1) * side // _REGIONS_PER_SIDE))
+        for n in range(_REGIONS_PER_SIDE)
+    ]
+    regions = [grid[rows, columns].mean(axis=(0, 1)) for rows in spans for columns in spans]
+    pooled = {"mean": grid.mean((0, 1)), "max": grid.max((0, 1)), "regions": np.max(regions, 0)}
+    return {name: values for name, values in outputs.items() if name != "patches"} | pooled
