@@ -56,7 +56,9 @@ def openvino_seconds(photos):
     inputs = [
         ((x / 255 - 0.45) / 0.225).astype(np.float32).transpose(2, 0, 1)[None] for x in pixels
     ]
-    network = AutoModel.from_pretrained(NAME, return_dict=False)
+    network = AutoModel.from_pretrained(NAME)
+    forward = network.forward
+    network.forward = lambda pixels: forward(pixels).last_hidden_state  # tracing needs a tensor
     model = openvino.convert_model(
         network, example_input=torch.tensor(inputs[0]), input=[1, 3, 224, 224]
     )
