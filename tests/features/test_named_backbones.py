@@ -82,7 +82,7 @@ def test_no_sum_of_two_products_can_saturate_sixteen_bits():
     (backbone,) = ImageFeatures("dinov2").fit(PHOTOS).extractors_
     graph = onnx.load_from_string(backbone._graph("cpu").build()).graph
     weights = [t for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
-    assert len(weights) == 4 * 12
+    assert len(weights) == 6 * 12
     largest = max(np.abs(onnx.numpy_helper.to_array(t).astype(int)).max() for t in weights)
     assert 2 * 255 * largest < 2**15
 

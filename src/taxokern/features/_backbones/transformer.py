@@ -78,7 +78,9 @@ class Graph:
             return self.apply("Add", self.apply("MatMul", x, matrix), bias)
         scales = np.maximum(np.abs(matrix).max(axis=0) / LARGEST_WEIGHT, 1e-30)
         integers = np.rint(matrix / scales).astype(np.int8)
-        return self.apply("DynamicQuantizeMatMul", x, integers, scales, "", bias, domain=_RUNTIME)
+        x, scale, zero = self.apply("DynamicQuantizeLinear", x, n_outputs=3)
+        inputs = x, integers, scale, scales, zero, "", bias
+        return self.apply("MatMulIntegerToFloat", *inputs, domain=_RUNTIME)
 
     def attention(self, query: Any, key: str, value: str) -> str:
         heads = self.width // _HEAD_WIDTH
@@ -94,26 +96,23 @@ class Graph:
 
     def encoder(self, stream: str, layers: list[Layer]) -> list[str]:
         """Run a `rotated` stream. Return it normalised, before each layer and after the last."""
-        ones = np.ones(self.width, np.float32)
-        x = self.apply("SimplifiedLayerNormalization", stream, ones, epsilon=_EPSILON)
-        normalised = [x]
 
-        def added(change: str) -> list[str]:
-            options: dict[str, Any] = {"n_outputs": 4, "epsilon": _EPSILON, "domain": _RUNTIME}
-            outputs = self.apply(
-                "SkipSimplifiedLayerNormalization", change, stream, ones, **options
-            )
-            return [outputs[0], outputs[3]]
+        def norm(x: str) -> str:
+            ones = np.ones(self.width, np.float32)
+            return self.apply("SimplifiedLayerNormalization", x, ones, epsilon=_EPSILON)
 
+        states = [norm(stream)]
         for layer in layers:
-            parts = self.linear(x, _reading(layer.query_key_value))
-            attended = self.attention(*self.apply("Split", parts, axis=2, n_outputs=3))
-            x, stream = added(self.linear(attended, _writing(layer.attention_out)))
-            x, stream = added(
-                self.perceptron(x, _reading(layer.hidden), _writing(layer.hidden_out))
+            matrix, bias = _reading(layer.query_key_value)
+            parts = map(Affine, np.hsplit(matrix, 3), np.split(bias, 3))
+            attended = self.attention(*(self.linear(states[-1], part) for part in parts))
+            stream = self.apply("Add", stream, self.linear(attended, _writing(layer.attention_out)))
+            change = self.perceptron(
+                norm(stream), _reading(layer.hidden), _writing(layer.hidden_out)
             )
-            normalised.append(x)
-        return normalised
+            stream = self.apply("Add", stream, change)
+            states.append(norm(stream))
+        return states
 
     def read(self, x: str, affine: Affine) -> str:
         """Apply `affine` in float32 to a normalised stream, as if it had never been rotated."""
