@@ -279,9 +279,9 @@ def test_a_worker_with_another_installation_is_named(cluster, capsys, module, fo
 
 def test_a_fit_outlives_one_worker_and_says_when_the_last_is_gone(cluster, rows):
     def killing(worker):
-        def display(items, description, total):
+        def display(items, loop):
             for number, item in enumerate(items):
-                if description == "Choosing p and C" and number == 1:
+                if loop.description == "Choosing p and C" and number == 1:
                     worker.kill()
                 yield item
 

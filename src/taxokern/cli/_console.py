@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
 from taxokern._messages import count
 from taxokern._progress import shown_by
+from taxokern.cli._displays import Bars, Log
 from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def say(text: str = "") -> None:
 
 def notify(text: str) -> None:
     """Print a line to standard error, apart from the result."""
-    print(_printable(text), file=sys.stderr, flush=True)
+    print(_printable(text) + "\n", end="", file=sys.stderr, flush=True)  # whole, from any thread
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
@@ -85,52 +85,13 @@ def reporting() -> Iterator[None]:
             seen.add(str(message))
             notify(f"Notice: {message}")
 
-    with warnings.catch_warnings(), closing(_Bars()) as bars, shown_by(bars.track):
+    console = _console(stderr=True)
+    display = Bars(console) if console.is_interactive else Log(notify)
+    with warnings.catch_warnings(), closing(display), shown_by(display.track):
         warnings.simplefilter("always", UserWarning)
         warnings.simplefilter("ignore", DeprecationWarning)  # not for the user to act on
         warnings.showwarning = show
         yield
-
-
-class _Bars:
-    """A bar for each running loop on a terminal; in a log, one line for each new kind of loop."""
-
-    def __init__(self) -> None:
-        self._logged: set[str] = set()
-        self._progress = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            console=_console(stderr=True),
-            transient=True,
-            redirect_stdout=False,
-        )
-
-    def close(self) -> None:
-        if self._progress.live.is_started:
-            self._progress.stop()
-
-    def track(self, items: Iterable[Any], description: str, total: int) -> Iterable[Any]:
-        if self._progress.console.is_interactive:
-            return self._drawn(items, description, total)
-        if description not in self._logged:
-            self._logged.add(description)
-            notify(f"{description}...")
-        return items
-
-    def _drawn(self, items: Iterable[Any], description: str, total: int) -> Iterator[Any]:
-        progress = self._progress
-        task = progress.add_task(description, total=total)
-        progress.start()
-        try:
-            for item in items:
-                yield item
-                progress.advance(task)
-        finally:
-            progress.remove_task(task)
-            if not progress.tasks:
-                progress.stop()
 
 
 def write_table(parts: Iterable["pd.DataFrame"], path: Path | None) -> None:

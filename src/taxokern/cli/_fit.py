@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 _MOST_CLASSES = 20  # that are listed without --verbose
 _TARGET = 0.95
+_BETTER_FEATURES = (
+    "Features: fast, which needs no download. On ordinary photos, --features dinov2 is far more "
+    "accurate."
+)
 _VERBOSE = flags.option("-v --verbose", None, "List every class, with the views that it relies on.")
 _FOLDER = flags.option("-o --output", "DIR", "The folder for the images, models and report.")
 
@@ -32,12 +36,14 @@ def fit(
     options: Annotated[Options, flags.offer("reading images taxonomy learner mkl run")],
 ) -> None:
     """Train a model, and show how well it does and which views (feature sets) it relies on."""
-    from taxokern.workflows._internal import fit_model, next_steps
+    from taxokern.workflows._internal import fit_model, next_steps, row_noun
 
     steps = []
 
     def on_read(dataset: "Dataset") -> None:
         show_classes(dataset, verbose)
+        if row_noun(dataset) == "image" and options.images.features == "fast":
+            notify(_BETTER_FEATURES)
         steps.extend(next_steps(data, output, options, dataset))
 
     model = fit_model(data, output, options, on_read)

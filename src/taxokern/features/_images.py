@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError, InputWarning
 from taxokern.features._decoding import DECODING_ERRORS, deep_values, read_file, too_many_pixels
@@ -257,4 +258,5 @@ def content_hashes(
     images: Sequence[Any], rows: Sequence[int], n_jobs: int | None
 ) -> list[bytes | UnreadableImageError]:
     """Return the `content_hash` of the images in `rows`."""
-    return list(thread_map(lambda row: content_hash(images[row], row), rows, n_jobs))
+    hashes = thread_map(lambda row: content_hash(images[row], row), rows, n_jobs)
+    return list(track(hashes, "Reading images", len(rows), minor=True))

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from taxokern._messages import TallyWarning, count, warn
+from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
 from taxokern.features import _decoding
@@ -119,7 +120,8 @@ def _measure(images: Sequence[Any], n_jobs: int | None, whole: bool) -> list[Lev
     candidates = [image for image in images if not _is_surely_8_bits(image)]
     levels, fills_16_bits = [], False
     with closing(thread_map(_levels_of, candidates, n_jobs)) as results:
-        for result in filter(None, results):
+        measured = track(results, "Finding the pixel range", len(candidates), minor=True)
+        for result in filter(None, measured):
             levels.append(result)
             fills_16_bits |= result.white == 65535 >= result.high > _INTEGER_WHITES[-2]
             if fills_16_bits and not whole and len(levels) >= _ENOUGH_IMAGES:

@@ -14,6 +14,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
+from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.kernels._internal import Nystrom, ViewKernels
 from taxokern.mkl._features import Features, Slopes
@@ -130,8 +131,10 @@ class ImportanceLearner:
             return present, averaging @ of_rises, sizes, gains
 
         total = np.zeros(self.sizes.shape, np.float32)
-        parts = slopes.chunks(len(starts))
-        for present, of_rises, sizes, gains in thread_map(measure, parts, self.training.n_jobs):
+        parts = [*slopes.chunks(len(starts))]
+        results = thread_map(measure, parts, self.training.n_jobs)
+        measured = track(results, "Measuring features", len(parts), minor=True)
+        for present, of_rises, sizes, gains in measured:
             self.of_rises[present] += of_rises
             self.sizes[present] += sizes
             total[present] += gains

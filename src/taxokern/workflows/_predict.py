@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import count, listed, tallied, warn
+from taxokern._progress import track
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
     NO_SEPARATOR,
@@ -157,7 +158,10 @@ def predict_rows(
         with counting_unreadable(), tallied():
             first = next(datasets)
             check_table_output(output, paths := image_paths(first))
-            stream = predict_stream(model, chain([first], datasets), policy)
+            parts: Iterable[Dataset] = chain([first], datasets)
+            if not paths:  # images come as one dataset, whose batches can be counted
+                parts = track(parts, "Predicting batches", None, minor=True)
+            stream = predict_stream(model, parts, policy)
             if rank:
                 yield _ranking(stream, rank)
                 return

@@ -1,6 +1,6 @@
 """From `Views` to a stack of kernels, one per view."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -250,7 +250,7 @@ class ViewKernels:
             return some, absent[:, rows]
 
         if cached or not _strips.worth_sending(n_rows):
-            yield from (self._stack(*cut(rows), self.n_jobs) for rows in parts)
+            yield from (self._stack(*cut(rows), self.n_jobs) for rows in _tracked(parts))
             return
         # The same strips and chunks as on one machine, so that sums are rounded alike.
         tiles = [
@@ -259,7 +259,7 @@ class ViewKernels:
         ]
         pieces = (cut(rows) for part in tiles for rows in part)
         with closing(cluster_map(lambda tile: self._stack(tile[0], tile[1], 1), pieces)) as stacked:
-            yield from (np.concatenate([next(stacked) for _ in part]) for part in tiles)
+            yield from (np.concatenate([next(stacked) for _ in part]) for part in _tracked(tiles))
 
     def _choose(self, rows: TrainingRows, view: int) -> ViewKernel:
         """Return a view's unfitted kernel."""
@@ -358,3 +358,7 @@ def _by_block(argument: str, value: Any, default: Any, X: Views) -> dict[str, An
     require_known(argument, value, list(dict.fromkeys([*X.view_names, *X.names])))
     inherited = {b: value[view] for view in X.products if view in value for b in X.products[view]}
     return {name: value.get(name, inherited.get(name, default)) for name in X.names}
+
+
+def _tracked(parts: list[Any]) -> Iterable[Any]:
+    return track(parts, "Computing kernels", len(parts), minor=True) if len(parts) > 1 else parts

@@ -11,6 +11,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern._messages import check_number, warn
+from taxokern._progress import track
 from taxokern._threads import serial_blas
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.metric.selector._pairs import pair_scores
@@ -106,7 +107,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             )
         scores = np.zeros(feature_of.max() + 1)
         with serial_blas():
-            for sample in samples:
+            for sample in track(samples, "Selecting features", len(samples), minor=True):
                 found = _search(sample, self.fdr / len(samples), rng, self.n_jobs)
                 np.maximum.at(scores, feature_of, found)
         self.scores_ = scores[feature_of]

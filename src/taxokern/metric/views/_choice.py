@@ -82,7 +82,9 @@ class MetricLearner:
                 return Metric("none", kernel, [])
             return Metric(recipe.name, kernel, recipe.learn(self._sample(view, rows)), width)
 
-        return dict(zip(self.chosen, thread_map(learn, self.chosen, self.n_jobs), strict=True))
+        metrics = thread_map(learn, self.chosen, self.n_jobs)
+        learned = track(metrics, "Learning metrics", len(self.chosen), minor=True)
+        return dict(zip(self.chosen, learned, strict=True))
 
     def _kinds(self, metric: Any) -> dict[str, str]:
         by_view = metric if isinstance(metric, Mapping) else {}

@@ -92,7 +92,12 @@ class Training:
     def solve(self, jobs: Sequence[Job], title: str) -> list[GridSolution]:
         """Return a solution per job. Jobs that use the same kernels are solved together."""
         solutions: dict[int, GridSolution] = {}
-        for group in _positions_by([self._key(job.train) for job in jobs]):
+        if self.source.metrics is not None:
+            folds = {id(job.train): job.train for job in jobs}.values()
+            for train in track(folds, "Preparing folds", len(folds), minor=True):
+                self._metrics_of(train)
+        groups = [*_positions_by([self._key(job.train) for job in jobs])]
+        for group in track(groups, "Folds", len(groups), minor=True) if groups[1:] else groups:
             some = [jobs[number] for number in group]
             solver = self.bound_solver(some[0].train)
             solved = solve_jobs(solver, self.problems, some, title, self.n_jobs)
