@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from importlib import import_module
 
 import numpy as np
@@ -11,9 +12,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
+from taxokern import load
+from taxokern import save as store
+from taxokern.exceptions import FallbackWarning
 from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.features._backbones.extractor import Backbone
-from taxokern.features._backbones.model_files import current_revision
+from taxokern.features._backbones.model_files import current_revision, read_preprocessing
 from taxokern.features._images import UnreadableImageError
 from taxokern.features._protocol import FitOptions
 
@@ -131,6 +135,121 @@ def test_models_without_a_class_token(save, torch, tmp_path, architecture, setti
     assert_views(backbone, {"mean": output.pooler_output.flatten(1)})
 
 
+def test_dinov3s_convnext(save, torch, tmp_path):
+    output = run(torch, save("DINOv3ConvNextModel", {"hidden_sizes": [4, 6], "depths": [1, 1]}))
+    expected = {
+        "class": output.pooler_output,
+        "mean": output.last_hidden_state[:, 1:].mean(1),
+        "earlier": output.hidden_states[-2].mean((2, 3)),
+    }
+    assert_views(fitted(tmp_path / "tiny"), expected)
+
+
+@pytest.mark.parametrize(
+    ("family", "stated"),
+    [
+        ("EfficientNet", {}),
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5, "image_std": STD}),
+        ("EfficientNet", {"do_normalize": False}),
+        ("EfficientNet", {"include_top": False}),
+        ("MobileViT", {"crop_size": 32, "do_flip_channels": True}),  # as Apple published it
+        ("MobileViT", {"crop_size": 32, "image_mean": MEAN, "image_std": STD}),
+        ("CLIP", {"crop_size": 32}),
+        ("ViT", {}),
+    ],
+)
+@pytest.mark.filterwarnings("error::taxokern.exceptions.FallbackWarning")
+def test_pixels_are_those_of_the_models_processor(transformers, tmp_path, family, stated):
+    from taxokern.features._backbones.torch_network import pixel_values
+
+    getattr(transformers, f"{family}Config")().save_pretrained(tmp_path)
+    stated = {"feature_extractor_type": f"{family}FeatureExtractor", "size": 32, **stated}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(stated))
+    processor = getattr(transformers, f"{family}ImageProcessorPil").from_pretrained(tmp_path)
+    preprocessing = read_preprocessing(str(tmp_path), "", True)
+    expected = processor(IMAGES, return_tensors="pt")["pixel_values"]
+    assert_allclose(pixel_values(IMAGES, preprocessing), expected, atol=1e-4)
+    assert preprocessing["resample"] == processor.resample
+
+
+def test_colours_that_cannot_be_known_give_a_notice(save, tmp_path):
+    save("DINOv3ConvNextModel", {"hidden_sizes": [4, 6], "depths": [1, 1]})
+    (tmp_path / "tiny" / "preprocessor_config.json").write_text('{"size": 32}')
+    with pytest.warns(FallbackWarning, match="colours may not be scaled"):
+        fitted(tmp_path / "tiny")
+
+
+def test_a_processor_with_unknown_steps_gives_a_notice(folder, transformers, monkeypatch):
+    monkeypatch.setattr(transformers.ViTImageProcessorPil, "normalize", lambda _, x, *a, **k: -x)
+    with pytest.warns(FallbackWarning, match="colours may not be scaled"):
+        fitted(folder)
+
+
+def test_a_stored_model_keeps_the_preprocessing_that_it_recorded(folder, tmp_path):
+    features = ImageFeatures(folder, cache=False).fit(IMAGES)
+    today = features.transform(IMAGES)["tiny-mean"]
+    features.extractors_[0].preprocessing |= {"mean": 0.0, "std": 1.0}
+    recorded = features.transform(IMAGES)["tiny-mean"]
+    store(features, tmp_path / "features.tk")
+    assert_array_equal(load(tmp_path / "features.tk").transform(IMAGES)["tiny-mean"], recorded)
+    assert not np.allclose(recorded, today)
+
+
+@pytest.mark.parametrize("head", ["Model", "ForImageClassification"])
+@pytest.mark.parametrize("family", ["CLIP", "Siglip"])
+def test_saved_image_and_text_models(save, transformers, torch, tmp_path, family, head):
+    text = {"hidden_size": 16, "intermediate_size": 4, "num_hidden_layers": 1, "vocab_size": 8}
+    towers = {"vision_config": TOKENS, "text_config": {**text, "num_attention_heads": 2}}
+    model, folder = save(family + head, towers), tmp_path / "tiny"
+    (folder / "preprocessor_config.json").unlink()
+    sizes = {"crop_size": 32} if family == "CLIP" else {}
+    images = getattr(transformers, f"{family}ImageProcessorPil")(**PREPROCESSOR, **sizes)
+    processor = getattr(transformers, f"{family}Processor")(images, transformers.CLIPTokenizer())
+    processor.save_pretrained(folder)
+    assert not (folder / "preprocessor_config.json").exists()
+    with torch.no_grad():
+        output = model.vision_model(processor(images=IMAGES, return_tensors="pt")["pixel_values"])
+    backbone = fitted(folder)
+    assert_views(backbone, {"mean": output.last_hidden_state[:, -64:].mean(1)})
+    assert "pooled" not in backbone.widths
+    if family == "Siglip":  # The short name has this view, on a GPU too.
+        backbone.widths["pooled"] = 16
+        assert_views(backbone, {"pooled": output.pooler_output})
+
+
+def test_a_timm_model_is_called_one(transformers, tmp_path):
+    config = {"architecture": "resnet18", "pretrained_cfg": {"input_size": [3, 224, 224]}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match="a model of the timm library"):
+        fitted(tmp_path)
+
+
+def test_the_hub_is_not_asked_to_convert_bin_weights(save, torch, tmp_path, monkeypatch):
+    from taxokern.features._backbones.torch_network import load_network
+
+    model, commit, asked = save(), "1" * 40, []
+    repository = tmp_path / "models--some--model"
+    snapshot = shutil.copytree(tmp_path / "tiny", repository / "snapshots" / commit)
+    (snapshot / "model.safetensors").unlink()
+    torch.save(model.state_dict(), snapshot / "pytorch_model.bin")
+    (absent := repository / ".no_exist" / commit).mkdir(parents=True)
+    for file in ("model.safetensors", "model.safetensors.index.json", "adapter_config.json"):
+        (absent / file).touch()
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("transformers.modeling_utils.has_file", lambda *a, **k: False)
+    monkeypatch.setattr(
+        "transformers.modeling_utils.auto_conversion", lambda *a, **k: asked.append(a)
+    )
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    network = load_network("some/model", commit, "cpu")
+    for thread in threading.enumerate():
+        if "conversion" in thread.name:
+            thread.join()
+    assert asked == []
+    assert "DISABLE_SAFETENSORS_CONVERSION" not in os.environ
+    assert torch.equal(network.model.embeddings.cls_token, model.vit.embeddings.cls_token)
+
+
 def test_a_row_depends_on_neither_batch_nor_threads(folder, torch):
     threads = torch.get_num_threads()
     backbone = fitted(folder)
@@ -178,7 +297,9 @@ def test_a_folder_that_changed_or_went(folder, save):
     ("file", "text", "message"),
     [
         ("preprocessor_config.json", None, "no preprocessor_config.json"),
-        ("preprocessor_config.json", "{}", "gives no image size"),
+        ("preprocessor_config.json", "{", "no preprocessor_config.json .* that can be read"),
+        ("preprocessor_config.json", '{"size": {"longest_edge": 9}}', "gives no image size"),
+        ("config.json", None, "no config.json"),
         ("preprocessor_config.json", '{"size": 48}', "does not work as a backbone"),
         ("model.safetensors", None, "Cannot load the backbone"),
         ("model.safetensors", "cut short", "Cannot load the backbone"),

@@ -154,7 +154,7 @@ class Backbone:
 
         with _loading:
             require_revision_once(self.name, self.revision, self.is_folder)
-            return load_network(self.name, self.revision, device)
+            return load_network(self.name, self.revision, device, "pooled" in self.widths)
 
     def _graph(self, device: str) -> GraphFile | None:
         if self.named is None or (device != "cpu" and self.precision == "float32"):

@@ -1,9 +1,10 @@
 """Loading and running a pretrained model. Importing this module needs the extra `deep`."""
 
 import math
+import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,8 @@ import torch
 from safetensors import SafetensorError
 from torch.nn import functional
 from transformers import AutoModel
+from transformers.image_processing_base import ImageProcessingMixin
+from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import logging
 
 from taxokern.exceptions import InputError
@@ -20,13 +23,18 @@ _CPU_BATCH = 4
 _GPU_BATCH = 16
 _EARLIER_LAYERS = 3
 _REGIONS_PER_SIDE = 4
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class Network:
-    """A model on its device. Several threads may use it at once."""
+    """A model on its device. Several threads may use it at once.
 
-    def __init__(self, name: str, model: Any, device: torch.device) -> None:
+    With `pooled`, the output of the model's own pooler is among the poolings.
+    """
+
+    def __init__(self, name: str, model: Any, device: torch.device, pooled: bool) -> None:
         self.name = name
+        self.pooled = pooled
         self.model = model.eval().to(device)
         self.device = device
         self.batch_size = _CPU_BATCH if device.type == "cpu" else _GPU_BATCH
@@ -50,7 +58,9 @@ class Network:
         try:
             with self.serial():
                 [record] = self.embed([blank], preprocessing)
-        except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+            if any(values.ndim != 1 for values in record.values()):
+                raise ValueError("its layers are neither tokens nor feature maps")
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(
                 f"{self.name} does not work as a backbone: {error}. "
                 "Choose an image model such as a ViT or a ResNet."
@@ -63,17 +73,27 @@ class Network:
     ) -> list[dict[str, np.ndarray]]:
         """Return the poolings of each image. All are uint8 of one shape (height, width, 3)."""
         pixels = pixel_values(images, preprocessing)
-        with self._turn:
+        with self._turn, self._full_precision():
             pooled = self._pool(pixels.to(self.device))
             arrays = {name: values.half().cpu().numpy() for name, values in pooled.items()}
         return [{name: array[i] for name, array in arrays.items()} for i in range(len(images))]
+
+    def _full_precision(self) -> AbstractContextManager[Any]:
+        """Keep cuDNN from rounding convolutions to TF32, since the CPU shares the same cache."""
+        if self.device.type != "cuda":
+            return nullcontext()
+        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
     def _pool(self, pixels: torch.Tensor) -> dict[str, torch.Tensor]:
         output = self.model(pixel_values=pixels, output_hidden_states=True)
         last, earlier = output.last_hidden_state, output.hidden_states[:-1]
         if last.ndim == 4:
             return {**_pool_grid(last), "earlier": earlier[-1].mean((2, 3))}
-        return self._pool_tokens(last, earlier, *pixels.shape[2:])
+        if earlier[-1].ndim == 4:  # DINOv3's ConvNeXt ends in a class token and a flattened map
+            grid = last[:, 1:].mT.unflatten(2, output.hidden_states[-1].shape[2:])
+            return {"class": last[:, 0], **_pool_grid(grid), "earlier": earlier[-1].mean((2, 3))}
+        own = {"pooled": output.pooler_output} if self.pooled else {}
+        return own | self._pool_tokens(last, earlier, *pixels.shape[2:])
 
     def _pool_tokens(
         self, last: torch.Tensor, earlier: Sequence[torch.Tensor], height: int, width: int
@@ -112,17 +132,47 @@ def _as_grid(tokens: torch.Tensor) -> torch.Tensor:
 
 
 def _pool_grid(grid: torch.Tensor) -> dict[str, torch.Tensor]:
-    # On the CPU, because not every GPU can pool a grid into regions that do not divide it.
-    regions = functional.adaptive_avg_pool2d(grid.cpu(), _REGIONS_PER_SIDE)
+    # Apple's GPUs cannot pool a grid into regions that do not divide it.
+    regions = functional.adaptive_avg_pool2d(grid.cpu() if grid.is_mps else grid, _REGIONS_PER_SIDE)
     return {"mean": grid.mean((2, 3)), "max": grid.amax((2, 3)), "regions": regions.amax((2, 3))}
 
 
+def load_processor(name: str, revision: str) -> tuple[dict[str, Any], Any]:
+    """Return the settings of the model's image processor, with its defaults, and the processor.
+
+    One that is unknown or needs torchvision, as DINOv3's does, is None, with its file's settings.
+    """
+    with _quiet():
+        stated, _ = ImageProcessingMixin.get_image_processor_dict(name, revision=revision)
+        try:
+            processor = AutoImageProcessor.from_pretrained(
+                name, revision=revision, backend="pil", trust_remote_code=False
+            )
+        except (ImportError, OSError, ValueError):
+            return {key: value for key, value in stated.items() if value is not None}, None
+    settings = {key: getattr(processor, key, None) for key in [*stated, *vars(processor)]}
+    # A step that is None is skipped.
+    return {k: v for k, v in settings.items() if v is not None or k.startswith("do_")}, processor
+
+
+def agrees(processor: Any, preprocessing: dict[str, Any]) -> bool:
+    """Return whether `pixel_values` gives what the processor does, for an image of one colour."""
+    image = np.full((preprocessing["height"], preprocessing["width"], 3), (40, 130, 220), np.uint8)
+    try:
+        with _quiet():
+            theirs = processor(image, return_tensors="pt")["pixel_values"]
+        centre = theirs[..., theirs.shape[-2] // 2, theirs.shape[-1] // 2].float()  # not padding
+        return torch.allclose(pixel_values([image], preprocessing)[..., 0, 0], centre, atol=1e-3)
+    except (KeyError, RuntimeError, TypeError, ValueError):
+        return False
+
+
 @lru_cache(maxsize=4)
-def load_network(name: str, revision: str, device: str) -> Network:
+def load_network(name: str, revision: str, device: str, pooled: bool = False) -> Network:
     """Load the model at `revision`, once per process. Code that comes with it is never run."""
     target = _find_device(device)
     try:
-        with _quiet():
+        with _quiet(), _without_conversion():
             model, report = AutoModel.from_pretrained(
                 name,
                 revision=revision,
@@ -133,15 +183,17 @@ def load_network(name: str, revision: str, device: str) -> Network:
     except (ImportError, OSError, RuntimeError, SafetensorError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"Cannot load the backbone {name}: {cause}") from error
-    # Classifiers come without the pooler, whose output is not used.
-    if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
+    # Classifiers come without the pooler and the text tower, which are not used.
+    tower = "vision_model." if hasattr(model, "vision_model") else ""
+    lacking = (key for key in report["missing_keys"] if key.startswith(tower))
+    if missing := sorted(key for key in lacking if "pooler" not in key):
         raise InputError(
             f"The backbone {name} lacks {len(missing)} of its weights, such as {missing[0]}. "
             "Its config.json and its weights must come from the same model."
         )
     if getattr(model.config, "mask_ratio", 0):
         raise InputError(f"{name} hides random patches of each image. Choose another backbone.")
-    return Network(name, getattr(model, "vision_model", model), target)
+    return Network(name, getattr(model, "vision_model", model), target, pooled)
 
 
 def _find_device(name: str) -> torch.device:
@@ -160,6 +212,20 @@ def _find_device(name: str) -> torch.device:
             option="device",
         )
     return device
+
+
+@contextmanager
+def _without_conversion() -> Iterator[None]:
+    """Keep transformers from asking the Hub to convert .bin weights, in a public pull request."""
+    before = os.environ.get(_NO_CONVERSION)
+    os.environ[_NO_CONVERSION] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_NO_CONVERSION]
+        else:
+            os.environ[_NO_CONVERSION] = before
 
 
 @contextmanager
