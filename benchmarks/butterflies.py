@@ -1,8 +1,9 @@
 """Score few labels, novelty, priors and targets on species that are far from equally common.
 
-    python benchmarks/butterflies.py DATA/butterflies
+    python benchmarks/butterflies.py DATA/butterflies [--names]
 
 The photos without a label shape the metrics. The test photos have equally many of each species.
+With --names it scores classes from their names instead, as `fit --names` makes them.
 """
 
 import argparse
@@ -14,8 +15,10 @@ from sklearn.metrics import roc_auc_score
 
 from taxokern import ImageFeatures, Taxonomy
 from taxokern.datasets import read_dataset
+from taxokern.datasets._internal import read_class_names
 from taxokern.evaluation import evaluate
 from taxokern.model import Model
+from taxokern.model._internal import NamedClassifier
 
 RULES = [{}, {"target_accuracy": 0.95}, {"target_precision": 0.95}, {"target_precision": 0.9}]
 MOTHS = ("Actias", "Arctia", "Automeris", "Macroglossum", "Tyria")
@@ -59,10 +62,30 @@ def report(folder, pile, X, y, strangers, species):
     print(pd.DataFrame(rows).round(3).to_string(index=False))
 
 
+def report_names(folder):
+    features, test = ImageFeatures("siglip"), read_dataset([folder / "test"])
+    X, names = features.fit_transform(test.X), read_class_names(folder / "names.csv")
+    for file in None, "labels-1.csv", "labels-3.csv", "labels.csv":
+        train = read_dataset(folder / "pile", labels=file and folder / file, labelled=bool(file))
+        learners = {"with names": NamedClassifier(names)} | ({"without": None} if file else {})
+        for kind, learner in learners.items():
+            model = Model(learner, features=features).fit(train.X, train.y)
+            scores = evaluate(model, X, test.y, prior="uniform", unknown_rate=0).scores
+            print(
+                f"{file or 'no labels'}, {kind}: accuracy {scores['accuracy']:.3f}, "
+                f"calibration error {scores['calibration_error']:.3f}"
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, features = parser.parse_args().folder, ImageFeatures("dinov2")
+    parser.add_argument("--names", action="store_true")
+    arguments = parser.parse_args()
+    folder, features = arguments.folder, ImageFeatures("dinov2")
+    if arguments.names:
+        report_names(folder)
+        return
     test, strangers = (read_dataset([folder / name]) for name in ("test", "strangers"))
     pile = features.fit_transform(photos(folder))
     X, new = features.transform(test.X), features.transform(strangers.X)

@@ -15,6 +15,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ from sklearn.pipeline import make_pipeline
 import taxokern as tk
 from taxokern.features import FeatureSpec
 from taxokern.model import KernelForest, Model
+from taxokern.model._internal import NamedClassifier
 from taxokern.model.format._values import FORMAT_VERSION
 from taxokern.selection import MultilabelKFold
 
@@ -57,6 +59,8 @@ def input_for(name, arrays):
         return arrays[name]
     if name in ("lmnn", "multi-metric-lmnn", "tree"):
         return arrays["table"]
+    if name == "named":
+        return tk.Views({"siglip-pooled": arrays["table"]})
     if name.startswith("frame"):
         return pd.DataFrame(arrays["table"], columns=list("abcd"))
     counts = sparse.csr_array(arrays["counts"])
@@ -152,6 +156,7 @@ def estimators():
         "lmnn": tk.LMNN(n_components=2),
         "multi-metric-lmnn": tk.MultiMetricLMNN(),
         "forest": KernelForest(tree, **grid),
+        "named": NamedClassifier({"cat": "cat", "owl": "owl"}, tk.MKLClassifierCV(**grid)),
         "frame": annotated,
         "frame-attributes": make_pipeline(
             clone(attributes).set_output(transform="pandas"),
@@ -180,10 +185,11 @@ def fit_models():
     indicators = pd.DataFrame({"pet": codes < 2, "loud": codes % 2}, dtype=float)
     indicators.iloc[:3, 1] = np.nan
 
-    models = {}
+    models, made_up_texts = {}, np.array([[1, 0, 0, 0], [0, 0, 0, -1]]) / 20
     for name, estimator in estimators().items():
         y = indicators if name == "multi-label" else CLASSES[codes]
-        models[name] = estimator.fit(input_for(name, train), y)
+        with patch("taxokern.model._name_scores.embed_texts", return_value=made_up_texts):
+            models[name] = estimator.fit(input_for(name, train), y)
     return models, test
 
 

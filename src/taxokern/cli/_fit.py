@@ -1,8 +1,11 @@
 """`taxokern fit` and `taxokern demo`, and what they print about the data and the models."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
@@ -10,6 +13,7 @@ from taxokern.cli._console import notify, percent, say, show_table, write_page
 from taxokern.cli._explain import show_top_features
 from taxokern.cli._gene_sets import show_top_sets
 from taxokern.cli._learned import show_learned
+from taxokern.cli._names import show_names
 from taxokern.cli._performance import show_performance
 from taxokern.workflows._internal import Options
 
@@ -29,6 +33,7 @@ _FOLDER = flags.option("-o --output", "DIR", "The folder for the images, models 
 
 
 def fit(
+    context: typer.Context,
     data: flags.Data,
     output: Annotated[Path, flags.option("-o --output", "MODEL", "The model file to write.")],
     *,
@@ -36,8 +41,12 @@ def fit(
     options: Annotated[Options, flags.offer("reading images taxonomy learner mkl run")],
 ) -> None:
     """Train a model, and show how well it does and which views (feature sets) it relies on."""
+    from taxokern.model._internal import NAME_FEATURES
     from taxokern.workflows._internal import fit_model, next_steps, row_noun
 
+    source = context.get_parameter_source("features")
+    if options.learner.names and source is not None and source.name == "DEFAULT":
+        options = replace(options, images=replace(options.images, features=NAME_FEATURES))
     steps = []
 
     def on_read(dataset: "Dataset") -> None:
@@ -59,10 +68,10 @@ def show_classes(dataset: "Dataset", verbose: bool = False) -> None:
     sizes, noun = class_sizes(dataset), row_noun(dataset)
     kind = "concept" if dataset.y is not None and dataset.y.ndim == 2 else "label"
     say(f"{count(len(dataset), noun)}, {count(len(sizes), kind)}")
-    if verbose or len(sizes) <= _MOST_CLASSES:
+    if 0 < len(sizes) <= (len(sizes) if verbose else _MOST_CLASSES):
         rows = [[str(name), f"{n:,}"] for name, n in sizes.items()]
         show_table(["class", f"{noun}s"], rows, "lr")
-    else:
+    elif len(sizes):
         say(
             f"The smallest class has {count(sizes.min(), noun)} ({sizes.idxmin()}), the median "
             f"{sizes.median():,.0f}, and the largest {sizes.max():,} ({sizes.idxmax()})."
@@ -81,7 +90,7 @@ def show_reading(dataset: "Dataset") -> None:
 
 def show_model(model: "Model", path: Path, taxonomies: list[str], verbose: bool = False) -> None:
     """Print what the model saved in `path` has learned, and how well."""
-    from taxokern.model._internal import as_list
+    from taxokern.model._internal import NamedClassifier, as_list
     from taxokern.workflows._internal import describe_backbones
 
     for line in describe_backbones(model.features_):
@@ -94,6 +103,11 @@ def show_model(model: "Model", path: Path, taxonomies: list[str], verbose: bool 
         if taxonomies[0] == "learn":
             export = _command("taxonomy", path, "-o", "tree.txt")
             say(f"To edit it, run `{export}`, and fit again with --taxonomy tree.txt.")
+        say()
+    if isinstance(model.learner_, NamedClassifier):
+        show_names(model.learner_)
+        if model.learner_.learner_ is None:
+            return
         say()
     show_learned(model, verbose)
     show_top_sets(model)

@@ -118,6 +118,11 @@ _LEARNER = {
         "balanced|CLASS=W", "Make all classes count equally, or one count W times; repeatable."
     ),
     "--use-unlabelled": _flag(None, "Also learn the metrics from rows that have no label."),
+    "--names": _flag(
+        "FILE",
+        "Know the classes by name, with or without labels: a name a line, or the columns label "
+        "and description. The features are then siglip by default.",
+    ),
 }
 _MKL = {
     "-p": _flag("P,...", "Norms to try, such as 1,4/3,inf: 1 picks few views, inf averages all."),

@@ -63,6 +63,10 @@ class Dataset:
         )
 
 
+class NoLabelsError(InputError):
+    """The images lie in no class folders, and no label file was given."""
+
+
 class UnlabelledWarning(InputWarning):
     """Items were left out for lack of a label."""
 

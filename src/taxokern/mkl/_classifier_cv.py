@@ -1,6 +1,6 @@
 """lp-norm MKL that chooses p and C, and gives probabilities."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self
@@ -127,8 +127,12 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         groups: Any,
         unlabelled: Any = None,
         more_metrics: MetricProvider | None = None,
+        report: Callable[[tuple[selection.HeldOutScores, np.ndarray]], None] | None = None,
     ) -> Self:
-        """Fit. `more_metrics` provides those of views for which `metric` is "none"."""
+        """Fit. `more_metrics` provides those of views for which `metric` is "none".
+
+        `report` is given the held-out scores, and each row's held-out novelty score or NaN.
+        """
         targets = selection.encode_targets(y)
         groups = self._with_repeats(X, len(targets.matrix), groups)
         task, folds = (
@@ -171,6 +175,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         if self.missing == "impute" and not self._precomputed:
             self.held_out_views_ = HeldOutViews.of(held_out, view_scores, expansion)
         self.novelty_, kept = novelty.finish(expansion.columns, self.decider_)
+        if report is not None:
+            report((held_out.scores, novelty.by_row))
         self.support_columns_ = np.searchsorted(kept, expansion.columns)
         self._set_fitted(training, replace(expansion, columns=kept))
         return self

@@ -113,6 +113,8 @@ class NoveltyLearner:
         self.training, problems = training, training.problems
         self.n_classes, self.rows_per_fold = len(problems.classes), 0
         self.signs: list[np.ndarray] = []
+        self.rows: list[np.ndarray] = []
+        self.by_row = np.full(len(problems.matrix), np.nan)  # held-out scores, after `finish`
         if problems.codes is None or not len(kernel_weights):
             return
         # The background is one more class, and a row that is labelled with an inner node is none.
@@ -136,6 +138,7 @@ class NoveltyLearner:
         reference = self._reference(kernels, np.unique(train))
         for rows, stack in self._stacks(kernels, test):
             self.signs.append(reference.signs(stack, self._read(kernels, rows)))
+            self.rows.append(rows)
 
     def finish(self, support: np.ndarray, decider: Any) -> tuple[Novelty | None, np.ndarray]:
         """Calibrate the `decider`. Return the measure, and the rows that the kernels must keep.
@@ -148,7 +151,8 @@ class NoveltyLearner:
         kept, signs = np.union1d(support, reference.columns), np.concatenate(self.signs)
         reference = replace(reference, columns=np.searchsorted(kept, reference.columns))
         novelty = Novelty.of(reference, signs)
-        decider.learn_novelty(novelty.scores(signs))
+        self.by_row[np.concatenate(self.rows)] = scores = novelty.scores(signs)
+        decider.learn_novelty(scores)
         return novelty, kept
 
     def _reference(self, kernels: TrainingKernels, train: np.ndarray) -> Reference:

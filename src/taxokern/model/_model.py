@@ -21,6 +21,7 @@ from taxokern.features._internal import list_images
 from taxokern.files._internal import path_from_text, path_text
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model._copies import groups_of_copies, short_hashes
+from taxokern.model._named import NamedClassifier
 from taxokern.model._record import record_fit
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
 from taxokern.selection._internal import Summary, background_of, summary_of
@@ -140,12 +141,16 @@ class Model(ClassifierMixin, BaseEstimator):
             _check_unlabelled(unlabelled, X, learner)
         taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
         background = background_of(learner)
-        check_holds_labels(taxonomy, y, background)  # fails before the long work
+        if not isinstance(learner, NamedClassifier):  # which needs no two labels
+            check_holds_labels(taxonomy, y, background)  # fails before the long work
 
         names = np.array(default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
         hashes, rows, folder = None, None, None
-        if features is not None:
+        if features is not None and y is None and isinstance(learner, NamedClassifier):
+            # Names need no image's features. The images only settle the range of the pixels.
+            X, names = features.fit(X)._views([]), names[:0]
+        elif features is not None:
             images = list_images(X)
             X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
             folder = str(Path.cwd()) if _are_relative_paths(names, images) else None

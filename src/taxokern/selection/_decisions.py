@@ -306,7 +306,8 @@ class Decider:
         unknown = novelty > 1 - policy.unknown_rate
         if policy.cautious:
             nodes = np.where(unknown, 0, nodes)
-        of_leaf = "unchecked" if policy.unknown_rate and self._lacks_gate else "ok"
+        unchecked = self._lacks_gate | (self.rows_below[nodes] == 0)  # a class known only by name
+        of_leaf = np.where(unchecked & bool(policy.unknown_rate), "unchecked", "ok")
         status = np.where(np.isin(nodes, self.class_nodes), of_leaf, "coarse")
 
         rows, names = np.arange(len(nodes)), np.fromiter(self.tree.nodes, object)

@@ -5,6 +5,7 @@ from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
 from taxokern.selection._held_out import HeldOutSample
 from taxokern.selection._labels import (
     background_of,
+    balancing_factors,
     check_sample_weight,
     indicator_matrix,
     label_array,
@@ -32,7 +33,7 @@ from taxokern.selection._splits import (
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth
 from taxokern.selection.scores._average_precision import DEFINITIONS
-from taxokern.selection.tasks._calibration import fit_sigmoids, log_loss
+from taxokern.selection.tasks._calibration import fit_sigmoids, fit_temperature, log_loss
 from taxokern.selection.tasks._encode import encode_targets
 from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty_score
 from taxokern.selection.tasks._multilabel import MULTILABEL

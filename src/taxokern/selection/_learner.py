@@ -79,6 +79,8 @@ class Summary:
         The scores on held-out training rows, if there were any and the model has kept them.
     view_metrics : dict of str to str
         The metric and the kernel that each view got, in words.
+    n_weighed : int or None
+        How many classes have a row in `view_weights`, if not all do.
     """
 
     method: str
@@ -101,6 +103,7 @@ class Summary:
     node_accuracy: Callable[[Any, Any], pd.DataFrame] | None = None
     performance: Performance | None = None
     view_metrics: dict[str, str] = field(default_factory=dict)
+    n_weighed: int | None = None
 
     @property
     def decides(self) -> bool:
@@ -116,7 +119,8 @@ class Summary:
         """Return the table of `MKLClassifierCV.view_needs`, if it was measured."""
         if self.view_needs is None or self.view_importances is None:
             return None
-        return self.view_needs.frame(self.view_importances.to_numpy()[: len(self.classes)])
+        n_classes = self.n_weighed or len(self.classes)
+        return self.view_needs.frame(self.view_importances.to_numpy()[:n_classes])
 
     def settle(self, policy: Policy) -> Policy:
         """Return `policy`, checked against the learner and ready for any number of batches."""

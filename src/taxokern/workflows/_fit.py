@@ -18,12 +18,13 @@ from taxokern.features._internal import attributes_of
 from taxokern.metric import TreeOfMetricsCV
 from taxokern.mkl import MKLClassifierCV
 from taxokern.model import KernelForest, Model, save
-from taxokern.model._internal import rows_with_features
+from taxokern.model._internal import NamedClassifier, rows_with_features
 from taxokern.selection._internal import encode_targets
 from taxokern.views import Views
 from taxokern.views._internal import KERNELS, SCALES
 from taxokern.workflows import _reading
 from taxokern.workflows._images import counting_unreadable, make_extractor
+from taxokern.workflows._names import classes_with_names, names_of, read_with_names
 from taxokern.workflows._options import LearnerOptions, Method, Metric, Options
 from taxokern.workflows._outputs import check_output
 from taxokern.workflows._taxonomies import TaxonomyBuilder
@@ -44,7 +45,7 @@ _SVM = ("p", "C", "memory", "landmarks", "background", "class_weight")
 METHODS = {
     Method.mkl: MethodSpec(
         MKLClassifierCV,
-        (*_SVM, "kernel", "scale", "metric", "use_unlabelled"),
+        (*_SVM, "kernel", "scale", "metric", "use_unlabelled", "names"),
         multilabel=True,
         precomputed=True,
     ),
@@ -185,14 +186,20 @@ def fit_model(
         message = "Only --method forest takes several taxonomies. Give --taxonomy once."
         raise InputError(message, option="--taxonomy")
     extractor = make_extractor(options)
+    if names := names_of(options) if options.learner.names else None:
+        learner = NamedClassifier(names, learner, n_jobs=options.run.jobs)
 
     wanted = options.learner.use_unlabelled
     with _reading.noting_unlabelled(used=wanted, usable=takes_unlabelled(options)):
-        dataset, metadata = _reading.read_data(data, options.reading)
+        if names:
+            dataset, metadata = read_with_names(data, options, names)
+        else:
+            dataset, metadata = _reading.read_data(data, options.reading)
         check_output(output, _reading.input_files(data, options, dataset))
         needed_by = _needs_single_labels(options.learner, builder.sources)
         dataset = _reading.with_background(dataset, options.learner.background or [])
         dataset = _reading.with_labels_for(dataset, needed_by)
+    classes = classes_with_names(dataset, options, names) if names else None
     unlabelled = _unlabelled_rows(dataset) if wanted else None
     on_read(dataset)
     dataset._unlabelled = None  # they may be many more than the labelled rows
@@ -204,7 +211,7 @@ def fit_model(
         )  # a missing class fails before the long work
         seed, jobs = options.run.seed, options.run.jobs
         attributes = AttributeFeatures(path, missing="impute", random_state=seed, n_jobs=jobs)
-    trees = builder.for_dataset(dataset, options.learner.background or [])
+    trees = builder.for_dataset(dataset, options.learner.background or [], classes)
 
     model = Model(
         learner,
@@ -244,6 +251,7 @@ def _needs_single_labels(options: LearnerOptions, taxonomies: list[str]) -> str 
         "--taxonomy learn": "learn" in taxonomies,
         "--background": options.background,
         "--attributes": options.attributes,
+        "--names": options.names,
     }
     return next(filter(needs.get, needs), None)
 
@@ -251,6 +259,8 @@ def _needs_single_labels(options: LearnerOptions, taxonomies: list[str]) -> str 
 def _check_labels(dataset: Dataset, options: LearnerOptions) -> None:
     """Check that the labels can be learned from, and that they suit the options."""
     classes, background = _reading.classes_of(dataset).tolist(), options.background or []
+    if len(classes) < 2 and options.names:
+        return
     if len(classes) < 2 and isinstance(dataset.y, np.ndarray):
         raise InputError(
             "Training needs at least two classes. Add rows of another class, or give the labels "
@@ -265,7 +275,7 @@ def _check_labels(dataset: Dataset, options: LearnerOptions) -> None:
         )
     if encode_targets(dataset.y).task.multilabel:
         return
-    if len(classes) == len(dataset):
+    if len(classes) == len(dataset) and not options.names:
         warn(f"Every {_reading.row_noun(dataset)} has a label of its own. Are the labels ids?")
     if absent := [label for label in background if label not in classes]:
         raise InputError(

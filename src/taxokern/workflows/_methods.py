@@ -15,7 +15,7 @@ from taxokern.metric import TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import SCREENED_ABOVE
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.model import KernelForest, Model
-from taxokern.model._internal import LEARN
+from taxokern.model._internal import LEARN, PROMPT, NamedClassifier
 from taxokern.selection._internal import background_of
 from taxokern.workflows._view_methods import (
     families_of,
@@ -35,6 +35,8 @@ _REFERENCES = {
     "taxonomies. NIPS.",
     "Kloft et al., 2011": "Kloft, Brefeld, Sonnenburg and Zien (2011). lp-norm multiple kernel "
     "learning. Journal of Machine Learning Research 12.",
+    "Zhai et al., 2023": "Zhai, Mustafa, Kolesnikov and Beyer (2023). Sigmoid loss for language "
+    "image pre-training. ICCV.",
 }
 Mkl = MKLClassifier | MKLClassifierCV
 Tree = TreeOfMetrics | TreeOfMetricsCV
@@ -48,7 +50,10 @@ def describe_methods(model: Model) -> str:
     check_is_fitted(model)
     learner, record = model.learner_, model._record or {}
     sentences = [*_data(model, record), *_taxonomy(model)]
-    if isinstance(learner, KernelForest):
+    if isinstance(learner, NamedClassifier):
+        sentences += _named(learner, record)
+        learner = learner.learner_
+    elif isinstance(learner, KernelForest):
         sentences += _forest(learner, record)
     elif isinstance(learner, Mkl):
         sentences += _mkl(learner, _families(learner), record)
@@ -72,7 +77,8 @@ def _data(model: Model, record: dict[str, Any]) -> list[str]:
         sentences.append(f"Rows labelled {quoted(background)} served only as negatives.")
     if record.get("weighted"):
         sentences.append("The rows had weights.")
-    if isinstance(weights := getattr(learner, "class_weight", None), dict):
+    weighed = learner.learner_ if isinstance(learner, NamedClassifier) else learner
+    if isinstance(weights := getattr(weighed, "class_weight", None), dict):
         pairs = [f"{weight:g} for '{name}'" for name, weight in weights.items()]
         sentences.append(f"The class weights were {joined(pairs)}.")
     elif weights is not None:
@@ -205,6 +211,22 @@ def _forest(forest: KernelForest, record: dict[str, Any]) -> list[str]:
         "views after reduction and whitening within classes."
     )
     return [opening, *_mkl(learner, plain, record)]
+
+
+def _named(named: NamedClassifier, record: dict[str, Any]) -> list[str]:
+    matching = (
+        f"Each image was scored by its cosine with the text '{PROMPT.format('DESCRIPTION')}' for "
+        f"each of {count(len(named.named_), 'class')}, in SigLIP's embedding (Zhai et al., 2023)."
+    )
+    if (mkl := named.learner_) is None:
+        return [matching, "No label was used, and the probabilities were not calibrated."]
+    source = "was preset" if named._performance is None else "held-out log loss chose"
+    weight = f"a weight of {named.name_weight_:.2g}, which {source}"
+    return [
+        *_mkl(mkl, _families(mkl), record),
+        matching,
+        f"These scores were added to the log-odds with {weight}.",
+    ]
 
 
 def _tree(tree: Tree, record: dict[str, Any]) -> list[str]:

@@ -32,10 +32,11 @@ def next_steps(
         return [(f"Next, also learn from the {noun}s that have no label", words)]
 
     model_and_data = [str(model), *data, *options.images.words(*_OF_THIS_MACHINE)]
-    if split := _test_split(data, options, dataset):
+    if dataset.y is not None and (split := _test_split(data, options, dataset)):
         purpose = f"Next, test it on the {noun}s of {split!r}, with a report"
         reading = replace(reading, split=split)
-    elif dataset._unlabelled and not reading.header:  # a header may be that of a label file
+    # A header may be that of a label file.
+    elif dataset.y is None or (dataset._unlabelled and not reading.header):
         words = ["predict", *model_and_data, *reading.words("split", "ignore_folder")]
         return [(f"Next, label all the {noun}s", [*words, "-o", _new_file(model, "-labels.csv")])]
     else:

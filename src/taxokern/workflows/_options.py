@@ -108,6 +108,7 @@ class LearnerOptions(Group):
     rule: Rule | None = None
     class_weight: list[str] | None = None
     use_unlabelled: bool = False
+    names: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -172,6 +173,7 @@ class Options:
         features = self.images.given().get("features")
         return [
             *(*(self.reading.labels or []), self.reading.split, self.learner.attributes),
+            self.learner.names,
             *(self.decisions.prior, self.taxonomy.senses, *(self.taxonomy.taxonomy or [])),
             *(entry.partition("=")[2] for entry in self.reading.sets or []),
             *([features, *features.split("+")] if features else []),

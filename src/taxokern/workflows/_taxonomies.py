@@ -84,12 +84,15 @@ class TaxonomyBuilder:
         if all(map(_is_model_file, paths)):
             options.refuse("applies only to a taxonomy in a table of ranks", "ranks")
 
-    def for_dataset(self, dataset: Dataset, background: Sequence[str] = ()) -> list[Any]:
+    def for_dataset(
+        self, dataset: Dataset, background: Sequence[str] = (), classes: np.ndarray | None = None
+    ) -> list[Any]:
         """Return a taxonomy per source. "learn" stays a word, for the model to replace.
 
         The first holds all labels but the background. The others need to hold only its leaves.
+        `classes` takes the place of the dataset's labels.
         """
-        classes, trees = classes_of(dataset), list[Any]()
+        classes, trees = classes_of(dataset) if classes is None else classes, list[Any]()
         classes = classes[[label not in background for label in classes.tolist()]]
         for source in self.sources:
             if source == "learn":

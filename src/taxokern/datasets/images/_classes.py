@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from taxokern._messages import count, listed, warn
+from taxokern.datasets._dataset import NoLabelsError
 from taxokern.datasets.images._folders import ImageFile, name_text
 from taxokern.exceptions import InputError
 
@@ -107,7 +108,7 @@ def class_names(images: Sequence[ImageFile], all_images: Sequence[ImageFile]) ->
     If two folders share a name in any split of `all_images`, their paths are used in all splits.
     """
     if not (folders := class_paths(images)):
-        raise InputError(
+        raise NoLabelsError(
             f"The images in {images[0].path.parent} have no labels. Give a folder that has one "
             "subfolder per class, or a label file with --labels."
         )

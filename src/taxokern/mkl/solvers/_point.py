@@ -37,7 +37,7 @@ class Point:
         hinge = np.maximum(1 - signs * (scores + self.intercept), 0)
         primal = self.weights @ self.norms / 2 + costs @ hinge
         dual = np.abs(self.coef).sum() - _weights.p_norm(self.norms, _weights.conjugate(p)) / 2
-        return float((primal - dual) / primal)
+        return float((primal - dual) / primal) if primal else np.inf  # 0 before any norm is known
 
 
 def solve_svm(

@@ -34,6 +34,7 @@ from taxokern.mkl import MKLClassifier, MKLClassifierCV
 from taxokern.mkl._internal import FeatureImportances, HeldOutViews, Novelty, Reference
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
+from taxokern.model._named import NamedClassifier
 from taxokern.model.format._schema import Schema
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._internal import (
@@ -202,6 +203,14 @@ SCHEMAS = [
         upgrade=_forget_weighted_prior,
     ),
     Schema("Sphering", Sphering, "reducer matrix"),
+    Schema(
+        "NamedClassifier",
+        NamedClassifier,
+        parameters="names learner taxonomy n_jobs",
+        attributes="""classes_ taxonomy_ named_ learned_ embeddings_ learner_ name_weight_
+            sharpness_ totals->_totals ceilings->_ceilings decider_ suspects_
+            performance->_performance""",
+    ),
     # taxokern.mkl
     Schema("MKLClassifier", MKLClassifier, f"p C {_MKL_PARAMETERS}", attributes=_MKL_ATTRIBUTES),
     Schema(

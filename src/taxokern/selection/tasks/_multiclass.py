@@ -160,16 +160,20 @@ class Multiclass(Task):
         readout, sharpness = Readout.blending(problems, blend), fits[blend][0]
         return Readout(readout.weights * sharpness, readout.offsets * sharpness), blend
 
-    def fit_decider(self, held_out: HeldOutScores, readout: Readout) -> tuple[Decider, Suspects]:
+    def fit_decider(
+        self, held_out: HeldOutScores, readout: Readout, totals: np.ndarray | None = None
+    ) -> tuple[Decider, Suspects]:
+        """`totals` are the classes' weights in the scores' prior, if not those of their rows."""
         problems, all_codes = held_out.problems, held_out.problems.class_codes()
         tested, codes, probabilities = _tested(held_out, readout)
         novelty = novelty_score(tested.scores, len(problems.classes))
         decider = Decider.of(problems.tree, problems.class_nodes, problems.row_nodes)
         # Calibration weighs rows as the fit does, so the weights are part of its prior.
         of_a_class = all_codes >= 0
-        decider.class_totals = np.bincount(
+        of_rows = np.bincount(
             all_codes[of_a_class], problems.costs[of_a_class, 0], len(problems.classes)
         )
+        decider.class_totals = of_rows if totals is None else totals
         decider.learn(probabilities, novelty, problems.class_nodes[codes])
         evidence = _without_weights(probabilities, codes, tested.costs[:, 0])
         return decider, Suspects.of_multiclass(problems.classes, tested.rows, all_codes, evidence)
