@@ -41,6 +41,27 @@ def download(name: str, file: str, revision: str | None) -> Path:
     return path
 
 
+def download_weights(name: str, revision: str) -> None:
+    """Fetch the file that transformers prefers, which it would do without showing progress."""
+    failures = []
+    for file in (
+        _WEIGHTS,
+        f"{_WEIGHTS}.index.json",
+        "pytorch_model.bin",
+        "pytorch_model.bin.index.json",
+    ):
+        try:
+            download(name, file, revision)
+        except NoSuchFileError:
+            continue
+        except OSError as error:  # offline, a later choice may be in the cache
+            failures.append(error)
+        else:
+            return
+    if failures:
+        raise failures[0]
+
+
 def _fetch(name: str, file: str, revision: str | None, again: bool) -> Path:
     import huggingface_hub as hub
     from huggingface_hub.errors import HfHubHTTPError

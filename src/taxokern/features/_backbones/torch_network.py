@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import logging
 
 from taxokern.exceptions import InputError
+from taxokern.features._backbones.hub import download_weights
 
 _CPU_BATCH = 4
 _GPU_BATCH = 16
@@ -171,6 +173,8 @@ def agrees(processor: Any, preprocessing: dict[str, Any]) -> bool:
 def load_network(name: str, revision: str, device: str, pooled: bool = False) -> Network:
     """Load the model at `revision`, once per process. Code that comes with it is never run."""
     target = _find_device(device)
+    if not Path(name).is_absolute():
+        download_weights(name, revision)
     try:
         with _quiet(), _without_conversion():
             model, report = AutoModel.from_pretrained(
