@@ -17,6 +17,7 @@ from taxokern import save as store
 from taxokern.exceptions import FallbackWarning
 from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.features._backbones.extractor import Backbone
+from taxokern.features._backbones.hub import download_weights
 from taxokern.features._backbones.model_files import current_revision, read_preprocessing
 from taxokern.features._images import UnreadableImageError
 from taxokern.features._protocol import FitOptions
@@ -248,6 +249,16 @@ def test_the_hub_is_not_asked_to_convert_bin_weights(save, torch, tmp_path, monk
     assert asked == []
     assert "DISABLE_SAFETENSORS_CONVERSION" not in os.environ
     assert torch.equal(network.model.embeddings.cls_token, model.vit.embeddings.cls_token)
+
+
+def test_weights_in_the_cache_serve_offline_in_either_format(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(OSError, match=r"Cannot get the model\.safetensors of some/model"):
+        download_weights("some/model", "1" * 40)
+    (snapshot := tmp_path / "models--some--model" / "snapshots" / ("1" * 40)).mkdir(parents=True)
+    (snapshot / "pytorch_model.bin").touch()
+    download_weights("some/model", "1" * 40)
 
 
 def test_a_row_depends_on_neither_batch_nor_threads(folder, torch):

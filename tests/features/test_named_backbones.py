@@ -42,15 +42,13 @@ def cosines(a, b):
 
 @pytest.mark.parametrize("name", NAMED)
 def test_every_view_agrees_with_transformers(name):
-    from taxokern.features._backbones.torch_network import load_network, pixel_values
+    from taxokern.features._backbones.torch_network import load_network
 
     model = NAMED[name]
     assert model.preprocessing == read_preprocessing(model.name, model.revision, False)
-    network = load_network.__wrapped__(model.name, model.revision, "cpu")
+    network = load_network.__wrapped__(model.name, model.revision, "cpu", "pooled" in model.widths)
     (expected,) = network.embed(PHOTOS[:1], model.preprocessing)
-    if name == "siglip":
-        output = network.model(pixel_values=pixel_values(PHOTOS[:1], model.preprocessing))
-        expected["pooled"] = output.pooler_output[0].detach().numpy()
+    assert list(expected) == list(model.widths)
     exact, quick = (extract(name, PHOTOS[:1], precision=p) for p in ("float32", "int8"))
     assert exact.names == [f"{name}-{pooling}" for pooling in model.widths]
     for pooling, values in expected.items():
