@@ -72,6 +72,12 @@ def test_an_unknown_total_has_a_rate_but_no_time_left(log):
     assert log.lines[1:] == ["Reading: 479 MB, 16 MB a second"]
 
 
+def test_a_slow_rate_keeps_its_unit(log):
+    for _ in track(range(10), "Downloading", 10, unit="MB"):
+        log.wait(4)
+    assert log.lines[1:] == ["Downloading: 7 of 10 MB, 0.25 MB a second, 8.0 s left"]
+
+
 def test_a_loop_that_was_left_early_is_no_longer_shown(log):
     for _ in track(range(9), "Testing", 9):
         break

@@ -118,11 +118,11 @@ def test_without_a_network_the_error_comes_at_once_and_its_advice_works(hub):
     with pytest.raises(OSError, match="`--features fast`, need no download") as caught:
         weights()
     assert len(hub.requests) == 1
-    advice = re.search(r"bring (\S+) from (\S+) .* into the folder (.+)\.\n", str(caught.value))
+    advice = re.search(r"bring (\S+) from (\S+) .* this folder:\n  (.+)\n", str(caught.value))
     assert advice[2] == f"{constants.ENDPOINT}/{MODEL.name}/tree/{MODEL.revision}"
     (folder := Path(advice[3])).mkdir(parents=True)
     (folder / advice[1]).write_bytes(WEIGHTS[:1000])
-    with pytest.raises(OSError, match=r"(?s)is cut short or damaged.*into the folder"):
+    with pytest.raises(OSError, match=r"(?s)is cut short or damaged.*into this folder"):
         weights()
     (folder / advice[1]).write_bytes(WEIGHTS)
     assert weights() == folder / advice[1]

@@ -114,10 +114,10 @@ class _Run:
             return f"{text} after {_duration(elapsed)}"
         # The step in progress counts only once it is slower than the earlier ones.
         pace = max(self.seconds / done, elapsed / (done + 1))
-        if pace > 1:
+        if pace > 1 and not unit:
             text += f", {_duration(pace)} each"
         else:
-            text += f", {1 / pace:,.{int(pace > 0.1)}f}{unit} a second"
+            text += f", {1 / pace:,.{(pace > 0.1) + (pace > 1)}f}{unit} a second"
         return text if total is None else f"{text}, {_duration(pace * total - elapsed)} left"
 
 

@@ -156,7 +156,7 @@ def _explained(error: Exception, name: str, file: str, revision: str | None) -> 
         case errors.RevisionNotFoundError():
             return OSError(
                 f"Revision {revision} of {name} is no longer on the Hugging Face Hub. "
-                f"Fit again, or {_how_to_bring(name, file, revision)}."
+                f"Fit again, or {_how_to_bring(name, file, revision)}"
             )
         case OSError(errno=int(), strerror=str(reason)):
             return OSError(
@@ -171,7 +171,7 @@ def _explained(error: Exception, name: str, file: str, revision: str | None) -> 
             reason = str(cause or error).strip().partition("\n")[0].rstrip(".")
     return OSError(
         f"Cannot get the {file} of {name} from the Hugging Face Hub ({reason}).\n"
-        f"Try again when you are online, or {_how_to_bring(name, file, revision)}.\n"
+        f"Try again when you are online, or {_how_to_bring(name, file, revision)}\n"
         "The classical features, `--features fast`, need no download."
     )
 
@@ -182,7 +182,7 @@ def _how_to_bring(name: str, file: str, revision: str | None) -> str:
     if revision is None:
         return (
             f"run `hf download {name} --local-dir FOLDER` on another machine, copy that folder "
-            "here, and give `--features FOLDER`"
+            "here, and give `--features FOLDER`."
         )
     files = "the model's files"
     if file in (_WEIGHTS, _TOKENIZER) and name in {model.name for model in NAMED.values()}:
@@ -192,4 +192,4 @@ def _how_to_bring(name: str, file: str, revision: str | None) -> str:
         constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision
     )
     page = f"{constants.ENDPOINT}/{name}/tree/{revision}"
-    return f"bring {files} from {page} by way of another machine, into the folder {folder}"
+    return f"bring {files} from {page} by way of another machine, into this folder:\n  {folder}"
