@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import constants, file_download
+from huggingface_hub import __version__, constants, file_download
 from safetensors.numpy import save
 
 from taxokern._progress import shown_by
@@ -90,6 +90,9 @@ def test_a_download_shows_its_size_and_progress_and_happens_once(hub):
 
 def test_a_cut_download_is_resumed(hub):
     hub.cuts = iter([1_200_000])
+    if [*map(int, __version__.split(".")[:2])] < [1, 20]:  # these resume only in the next run
+        with pytest.raises(OSError, match="Try again"):
+            weights()
     with shown_by(lambda items, _: items):
         assert weights().read_bytes() == WEIGHTS
     assert hub.requests[-1] == ("GET", "bytes=1000000-")
@@ -128,9 +131,9 @@ def test_without_a_network_the_error_comes_at_once_and_its_advice_works(hub):
     assert weights() == folder / advice[1]
 
 
-def test_without_a_network_the_newest_known_revision_is_used(hub):
+def test_without_a_network_the_newest_known_revision_is_used(hub, monkeypatch):
     path = download("some/model", "config.json", None)
-    hub.is_down = True
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert download("some/model", "config.json", None) == path
     with pytest.raises(OSError, match="hf download other/model --local-dir FOLDER"):
         download("other/model", "config.json", None)
