@@ -70,11 +70,12 @@ def report_names(folder):
         learners = {"with names": NamedClassifier(names)} | ({"without": None} if file else {})
         for kind, learner in learners.items():
             model = Model(learner, features=features).fit(train.X, train.y)
-            scores = evaluate(model, X, test.y, prior="uniform", unknown_rate=0).scores
-            print(
-                f"{file or 'no labels'}, {kind}: accuracy {scores['accuracy']:.3f}, "
-                f"calibration error {scores['calibration_error']:.3f}"
-            )
+            for prior in "training", "uniform":
+                scores = evaluate(model, X, test.y, prior=prior, unknown_rate=0).scores
+                print(
+                    f"{file or 'no labels'}, {kind}, {prior} prior: {scores['accuracy']:.2%}, "
+                    f"calibration error {scores['calibration_error']:.3f}"
+                )
 
 
 def main():

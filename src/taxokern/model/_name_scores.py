@@ -12,8 +12,8 @@ from taxokern.views import Views
 
 NAME_FEATURES = "siglip"
 _VIEW = f"{NAME_FEATURES}-pooled"
-PROMPT = "a photo of a {}."
-_SCALE = 100.0  # from cosines to log-odds
+PROMPT = "a photo of {}"
+_SCALE = 90.0  # from cosines to log-odds
 
 
 def embed_names(descriptions: Iterable[str], n_jobs: int | None = -1) -> np.ndarray:

@@ -24,10 +24,10 @@ from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, lineage, name_key
 from taxokern.views import Views
 
-# These were chosen on the training photos of benchmarks/butterflies.py.
-_USUAL_WEIGHT = 0.5  # of the names, beside calibrated log-odds
-_MARGIN_SCALE = 8.0  # from the SVMs' scores to log-odds, if no row could be held out
-_NOVELTY_POWER = 4  # a new class's novelty u, from 0 to 1, has the density 4 u^3
+# The first three were chosen on the training photos of benchmarks/butterflies.py.
+_USUAL_WEIGHT = 0.7  # of the names, beside calibrated log-odds
+_MARGIN_SCALE = 12.0  # from the SVMs' scores to log-odds, if no row could be held out
+_NOVELTY_POWER = 3  # a new class's novelty u, from 0 to 1, has the density 3 u^2
 _USUAL_SPREAD = 2.0  # of the best name's score, among the photos of one class
 
 _WEIGHTS = _USUAL_WEIGHT * 2 ** np.arange(-7, 4.5, 0.5)
