@@ -50,6 +50,7 @@ def test_a_pile_without_labels_gives_a_model(run, photos):
     assert accuracy(run, photos, "--prior", "uniform") == 1
     assert "cold" in run("taxonomy", "m.tk").out
     assert "No label was used" in run("explain", "m.tk", "--methods").out
+    assert "matches images with names" in run("explain", "m.tk", status=1).err
 
 
 def test_class_folders_and_a_class_without_photos(run, photos):

@@ -112,10 +112,7 @@ class NamedClassifier(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             self._totals = np.full(len(totals), totals[totals > 0].min())
             self._totals[self.learned_] = totals[self.learned_]
             rows = np.flatnonzero(self._teaches(problems, labels))
-            weights, kin = (
-                v if v is None else np.asarray(v)[rows] for v in (sample_weight, groups)
-            )
-            tested, novelty = self._fit_learner(X[rows], labels[rows], weights, kin, unlabelled)
+            tested, novelty = self._fit_learner(X, labels, rows, sample_weight, groups, unlabelled)
             tested = replace(tested, problems=problems, rows=rows[tested.rows])
             self._weigh_names(tested, by_name[tested.rows])
             held_out = replace(
@@ -158,9 +155,8 @@ class NamedClassifier(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         weights = selection.check_sample_weight(weights, n_rows)
         class_weight = getattr(self.learner, "class_weight", None)
         if class_weight == "balanced":  # over the labelled rows alone
-            weights *= selection.balancing_factors(np.bincount(codes[:n_rows], weights))[
-                codes[:n_rows]
-            ]
+            own = codes[:n_rows]
+            weights *= selection.balancing_factors(np.bincount(own, weights))[own]
             class_weight = None
         problems = targets.task.make_problems(
             targets,
@@ -182,13 +178,16 @@ class NamedClassifier(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         return teaches
 
     def _fit_learner(
-        self, X: Views, y: np.ndarray, sample_weight: Any, groups: Any, unlabelled: Any
+        self, X: Views, y: np.ndarray, rows: np.ndarray, weights: Any, groups: Any, unlabelled: Any
     ) -> tuple[selection.HeldOutScores, np.ndarray]:
-        """Fit MKL. Return the log-odds and the novelty of the rows that it held out."""
+        """Fit MKL to `rows`. Return the log-odds and the novelty of those that it held out."""
+        weights, groups = (v if v is None else np.asarray(v)[rows] for v in (weights, groups))
         learner = MKLClassifierCV(missing="impute") if self.learner is None else clone(self.learner)
         learner.set_params(taxonomy=self.taxonomy, n_jobs=self.n_jobs)
         found: list[Any] = []
-        self.learner_ = learner._fit(X, y, sample_weight, groups, unlabelled, report=found.extend)
+        self.learner_ = learner._fit(
+            X[rows], y[rows], weights, groups, unlabelled, report=found.extend
+        )
         held_out, novelty_scores = found
         held_out = replace(held_out, scores=learner.readout_.of_held_out(held_out.scores))
         return held_out, self.learner_.decider_.novelty(novelty_scores[held_out.rows])

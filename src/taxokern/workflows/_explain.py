@@ -8,6 +8,7 @@ import pandas as pd
 
 from taxokern.exceptions import InputError
 from taxokern.model import Model
+from taxokern.model._internal import NamedClassifier
 from taxokern.taxonomy._internal import node_text
 from taxokern.views._internal import levels_of, to_dense
 from taxokern.workflows._options import Options
@@ -49,6 +50,11 @@ def explain_rows(
 
 
 def _explainable(model: Model) -> Model:
+    if isinstance(model.learner_, NamedClassifier):
+        raise InputError(
+            "This model matches images with names, and the columns of its features have no "
+            "meaning. `explain --methods` describes it, and the report shows its mistakes."
+        )
     if not hasattr(model, "feature_importances"):
         raise InputError(
             "Only a model that was fitted with --method mkl can explain its features. For a tree "
