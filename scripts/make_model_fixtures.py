@@ -158,6 +158,7 @@ def estimators():
         "forest": KernelForest(tree, **grid),
         "named": NamedClassifier({"cat": "cat", "owl": "owl"}, tk.MKLClassifierCV(**grid)),
         "frame": annotated,
+        "frame-selected": make_pipeline(tk.FeatureSelector(fdr=0.5), tk.MKLClassifier()),
         "frame-attributes": make_pipeline(
             clone(attributes).set_output(transform="pandas"),
             tk.MKLClassifierCV(**grid, views={"fur": ["fur"]}, cv=selection.ShuffleSplit(2)),
