@@ -1,5 +1,6 @@
 """Running a named backbone on ONNX Runtime, from a graph that is built once into the cache."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,7 +37,7 @@ class GraphFile:
 
     def require(self) -> None:
         """Download the weights now, unless the graph has been built."""
-        if not self.path.is_file():
+        if not os.access(self.path, os.R_OK):
             self._weights()
 
     def build(self) -> bytes:
@@ -56,8 +57,12 @@ class GraphFile:
             with atomic_write(self.path) as file:
                 file.write(content)
         except OSError as error:
-            message = f"Cannot keep {self.path}, so every run prepares it again: {error.strerror}."
-            warn(message, FallbackWarning)
+            reason = getattr(error.__cause__, "strerror", None) or error.strerror or error
+            warn(
+                f"Cannot keep the network in {self.path.parent} ({reason}), so every run prepares "
+                "it again. Set TAXOKERN_CACHE to a folder that you can write to.",
+                FallbackWarning,
+            )
         return content
 
     def _weights(self) -> Path:
@@ -68,7 +73,6 @@ class GraphFile:
 def open_session(graph: GraphFile) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:
     """Return a function from the graph's inputs to its outputs. Threads may call it at once."""
     import onnxruntime
-    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidProtobuf, NoSuchFile
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a photo on each core is faster than all cores on one
@@ -76,7 +80,7 @@ def open_session(graph: GraphFile) -> Callable[[dict[str, np.ndarray]], dict[str
     providers = ["CPUExecutionProvider"]
     try:
         session = onnxruntime.InferenceSession(graph.path, options, providers)
-    except (Fail, InvalidProtobuf, NoSuchFile):
+    except Exception:  # absent, unreadable or damaged: its errors have no other common base
         session = onnxruntime.InferenceSession(graph.build(), options, providers)
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
