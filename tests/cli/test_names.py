@@ -49,7 +49,9 @@ def test_a_pile_without_labels_gives_a_model(run, photos):
     assert "not calibrated" in predicted.err
     assert accuracy(run, photos, "--prior", "uniform") == 1
     assert "cold" in run("taxonomy", "m.tk").out
-    assert "No label was used" in run("explain", "m.tk", "--methods").out
+    methods = run("explain", "m.tk", "--methods").out
+    assert "No label was used" in methods
+    assert "with 8-bit integers" in methods
     assert "matches images with names" in run("explain", "m.tk", status=1).err
 
 

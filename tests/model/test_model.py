@@ -100,7 +100,7 @@ def test_views_made_with_other_codebooks_are_refused(image_model, tmp_path):
     for fingerprint in "one", None:
         assert_array_equal(model.predict(stamped(fingerprint)), Y)
     for fingerprint in "two", "one+two":
-        with pytest.raises(InputError, match="other codebooks"):
+        with pytest.raises(InputError, match="other codebooks, or in another precision"):
             model.predict(stamped(fingerprint))
 
 

@@ -297,10 +297,10 @@ class Model(ClassifierMixin, BaseEstimator):
         given = set(X.fingerprint.split("+")) if X.fingerprint else None
         if given and parts and isinstance(parts, list) and given != set(map(str, parts)):
             raise InputError(
-                "These features were made with other codebooks than the model's training data. "
-                "Make them again with the same fitted ImageFeatures, or with `taxokern features "
-                "--model FILE`, where FILE is the image model, or the .codebooks.tk that was "
-                "written beside the training features."
+                "These features were made with other codebooks, or in another precision, than the "
+                "model's training data. Make them again with the same fitted ImageFeatures, or "
+                "with `taxokern features --model FILE`, where FILE is the image model, or the "
+                ".codebooks.tk that was written beside the training features."
             )
 
     def _summarize(self) -> Summary:

@@ -97,9 +97,10 @@ def _data(model: Model, record: dict[str, Any]) -> list[str]:
 
 def _extractor(extractor: Any) -> str:
     if extractor.pretrained:
+        quantized = " and was run with 8-bit integers" if extractor.precision == "int8" else ""
         return (
             f"Features came from the pretrained network {extractor.name} (revision "
-            f"{extractor.revision}), which was not trained further."
+            f"{extractor.revision}), which was not trained further{quantized}."
         )
     codebooks = {
         "images": ", with codebooks learned once from the training images",
