@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := $(VENV)/oldest
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# The two workers fill a laptop's cores, so the threads of BLAS would only spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The requirement by which `make deep` installs torch, as in TORCH=torch==2.13.0
 TORCH ?= torch
