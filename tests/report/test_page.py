@@ -1,8 +1,6 @@
 """The pages as a reader meets them: in headless Chromium."""
 
 import copy
-import json
-import os
 import shutil
 from types import SimpleNamespace
 
@@ -10,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import confusion_matrix
@@ -31,47 +28,13 @@ TREE = Taxonomy.from_edges(
 GRID = {"ps": [2], "Cs": [10], "n_jobs": 1}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("Install chromium and chromedriver.")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"
-    for flag in flags.split():
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        phone = {"width": 380, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        yield browser
-
-
 @pytest.fixture
-def show(browser, tmp_path):
-    """Opens a result's page. Afterwards it must have logged nothing and asked for nothing."""
-    path = tmp_path / "page.html"
-
+def show(open_page, tmp_path):
     def show(result):
-        write_report(result, path, n_jobs=1)
-        browser.get_log("performance")
-        browser.get(path.as_uri())
-        overflow = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
-        assert browser.execute_script(f"return {overflow}") == 0
-        assert len(browser.find_elements(By.TAG_NAME, "script")) == 1
-        return browser
+        write_report(result, tmp_path / "page.html", n_jobs=1)
+        return open_page(tmp_path / "page.html")
 
-    yield show
-    assert browser.get_log("browser") == []
-    events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
-    sent = [e["params"] for e in events if e["method"] == "Network.requestWillBeSent"]
-    urls = {request["request"]["url"] for request in sent}
-    assert {url for url in urls if not url.startswith("data:")} == {path.as_uri()}
+    return show
 
 
 def texts(page, selector):

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from sklearn.metrics import precision_recall_curve
 
 from taxokern.evaluation import Evaluation
-from taxokern.report.pages._tables import MAX_CLASSES, HeatMap, shades, table
+from taxokern.report.pages._tables import MAX_CLASSES, HeatMap, shades, table, with_row_names
 from taxokern.selection._internal import Truth
 
 _N_MISTAKES = 10
@@ -131,7 +131,8 @@ class MulticlassResults(ClassResults):
         levels = shades(np.sign(fractions) * np.sqrt(np.abs(fractions)), np.ceil).tolist()
         texts = [[f"{abs(n):,}" if n else "" for n in row] for row in counts.tolist()]
         shape, ends = (len(self.names), len(classes)), ("all wrong", "all correct")
-        return HeatMap(labels, columns, levels, texts, shape, ends, signed=True)
+        saved = with_row_names(np.abs(counts), labels, columns)
+        return HeatMap(labels, columns, levels, texts, shape, ends, signed=True, saved=saved)
 
 
 class MultilabelResults(ClassResults):

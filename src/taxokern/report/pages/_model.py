@@ -100,7 +100,7 @@ def _galleries(result: Evaluation, classes: ClassResults, thumbnails: Thumbnails
     def strip(name: str, rows: np.ndarray, missed: bool = False) -> dict[str, Any]:
         tiles, truth = [], classes.truth(name)
         for row in rows[:size]:
-            wrong = missed or not truth[row]
+            wrong = bool(missed or not truth[row])
             caption = classes.caption(row, missed=missed) if wrong else "correct"
             tile = Tile(items[row], caption, wrong)
             if predictions.probabilities is not None:
@@ -134,8 +134,9 @@ def _suspects(model: Model, thumbnails: Thumbnails, n_jobs: int | None) -> dict[
         names = short_names(names)
         # Compare the contents, since another file may now have the same path.
         intact = np.isin(short_hashes(paths, n_jobs), model.image_hashes_)
+    captions = map("labelled {}\npredicted {}".format, labels, predicted)
     tiles = [
-        thumbnails.add(Tile(names[i], predicted[i], probability=p), paths[i] if intact[i] else None)
+        thumbnails.add(Tile(names[i], next(captions), None, p), paths[i] if intact[i] else None)
         for i, p in enumerate(found["probability"])
     ]
     columns = {
@@ -147,7 +148,7 @@ def _suspects(model: Model, thumbnails: Thumbnails, n_jobs: int | None) -> dict[
     }
     return {
         "suspects": table(columns),
-        "suspect_tiles": list(zip(tiles, labels, strict=True)) if intact.any() else [],
+        "suspect_tiles": tiles if intact.any() else [],
         "n_moved": 0 if model.image_hashes_ is None else int((~intact).sum()),
     }
 

@@ -12,6 +12,7 @@ from taxokern.taxonomy._internal import node_text
 
 MAX_CLASSES = 200  # in a figure
 _MAX_TABLE_ROWS = 2000
+_MAX_SAVED_CELLS = 500_000  # in one CSV file
 _MAX_MAP_ROWS = 2 * MAX_CLASSES  # leaves room for the inner nodes
 _N_SHADES = 8
 
@@ -24,14 +25,25 @@ class Table:
     kinds: list[str]
     rows: list[tuple[Any, ...]]
     total: int  # the number of rows before it was cut
+    saved: pd.DataFrame  # for the CSV file, which holds far more rows than the page shows
+    kept: str  # which rows are shown if it was cut
 
 
 def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None) -> Table:
-    """Make a table from ``{title: (kind, values)}``. A long one keeps a column's lowest values."""
+    """Make a table from ``{title: (kind, values)}``.
+
+    A long one shows its first rows, or those with the lowest values in the column `keep_lowest`.
+    """
     frame = pd.DataFrame({title: list(values) for title, (_, values) in columns.items()})
     ranked = frame if keep_lowest is None else frame.sort_values(keep_lowest, kind="stable")
     rows = list(ranked.head(_MAX_TABLE_ROWS).sort_index().itertuples(index=False, name=None))
-    return Table(list(columns), [kind for kind, _ in columns.values()], rows, len(frame))
+    kinds, kept = (
+        [kind for kind, _ in columns.values()],
+        "lowest-scoring" if keep_lowest else "first",
+    )
+    saved = ranked.head(_MAX_SAVED_CELLS // len(columns)).sort_index()
+    saved = saved.assign(**{t: 100 * saved[t] for t in columns if columns[t][0] == "points"})
+    return Table(list(columns), kinds, rows, len(frame), saved.round(6), kept)
 
 
 def needs_table(needs: pd.DataFrame) -> Table:
@@ -55,6 +67,7 @@ class HeatMap:
     shape: tuple[int, int]  # before it was cut
     ends: tuple[str, str]  # the labels of the colour scale
     signed: bool  # whether the scale has its orange half
+    saved: pd.DataFrame  # for the CSV file: the values shown, with the rows' names first
     families: tuple[tuple[str, int], ...] = ()  # each with its number of columns
 
 
@@ -90,7 +103,15 @@ def heat_map(
     signed = bool((levels < 0).any())
     ends = text(-top if signed else bottom), text(top)
     rows, columns = (list(map(node_text, names)) for names in frame.axes)
-    return HeatMap(rows, columns, levels.tolist(), texts.tolist(), shape, ends, signed, (*spans,))
+    saved = with_row_names(values.round(6), rows, columns)
+    return HeatMap(
+        rows, columns, levels.tolist(), texts.tolist(), shape, ends, signed, saved, (*spans,)
+    )
+
+
+def with_row_names(values: np.ndarray, rows: list[str], columns: list[str]) -> pd.DataFrame:
+    """Return a matrix as a table whose first column, which has no title, names the rows."""
+    return pd.DataFrame(values, rows, columns).reset_index(names="", allow_duplicates=True)
 
 
 def weight_map(relative_weights: pd.DataFrame, families: Mapping[str, str]) -> HeatMap:

@@ -3,7 +3,7 @@
 import base64
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -15,8 +15,8 @@ from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.features._internal import pixels_or_error, with_pixel_range
 
-_PIXEL_BUDGET = 14_000_000  # for all thumbnails; photos take about 0.35 bytes per pixel
-_LONGEST_SIDE = 176
+_PIXEL_BUDGET = 40_000_000  # for all thumbnails, as if they were square
+_LONGEST_SIDE = 384  # larger than a tile, because a click enlarges it
 
 
 @dataclass
@@ -24,10 +24,17 @@ class Tile:
     """One row. `Thumbnails.render` sets `data` if the row has an image that can be read."""
 
     name: str
-    caption: str = ""
-    wrong: bool = False
+    caption: str = ""  # may have several lines
+    wrong: bool | None = None  # True gives the caption a cross, and False a tick
     probability: float | None = None
     data: str | None = None
+
+
+@dataclass
+class _Job:
+    image: Any
+    side: int
+    tiles: list[Tile]
 
 
 class Thumbnails:
@@ -35,23 +42,30 @@ class Thumbnails:
 
     def __init__(self, pixel_range: tuple[float, float] | None = None) -> None:
         self._pixel_range = pixel_range
-        self._waiting: list[tuple[Tile, Any, int]] = []
+        self._waiting: dict[Hashable, _Job] = {}
 
     def add(self, tile: Tile, image: Any, side: int = _LONGEST_SIDE) -> Tile:
-        """Queue a thumbnail of `image` for `tile`, unless `image` is None."""
+        """Queue a thumbnail of `image` for `tile`, unless `image` is None. Repeats cost nothing."""
         if image is not None:
-            self._waiting.append((tile, with_pixel_range(image, self._pixel_range), side))
+            key = os.fspath(image) if isinstance(image, str | os.PathLike) else id(image)
+            job = self._waiting.setdefault(key, _Job(image, side, []))
+            job.side = max(job.side, side)
+            job.tiles.append(tile)
         return tile
 
     def render(self, n_jobs: int | None) -> None:
         """Read the queued images, and give each tile its thumbnail."""
-        if not (jobs := self._waiting):
+        if not (jobs := list(self._waiting.values())):
             return
-        scale = min(1.0, (_PIXEL_BUDGET / sum(side**2 for _, _, side in jobs)) ** 0.5)
-        made = thread_map(lambda job: _thumbnail(job[1], int(scale * job[2])), jobs, n_jobs)
-        tracked = track(made, "Making thumbnails", len(jobs))
-        for data, (tile, _, _) in zip(tracked, jobs, strict=True):
-            tile.data = data
+        scale = min(1.0, (_PIXEL_BUDGET / sum(job.side**2 for job in jobs)) ** 0.5)
+
+        def make(job: _Job) -> str | None:
+            return _thumbnail(with_pixel_range(job.image, self._pixel_range), int(scale * job.side))
+
+        made = track(thread_map(make, jobs, n_jobs), "Making thumbnails", len(jobs))
+        for data, job in zip(made, jobs, strict=True):
+            for tile in job.tiles:
+                tile.data = data
 
 
 def short_names(paths: Sequence[str]) -> list[str]:

@@ -1,7 +1,9 @@
 """Writing a result as one self-contained HTML file."""
 
 import base64
+import codecs
 import hashlib
+import io
 import os
 from importlib.resources import files
 from typing import Any
@@ -11,9 +13,11 @@ import pandas as pd
 
 from taxokern import __version__
 from taxokern.evaluation import Analysis, Comparison, Evaluation
-from taxokern.files._internal import atomic_write
+from taxokern.files._internal import atomic_write, write_csv
 from taxokern.report.pages._model import model_page
 from taxokern.report.pages._studies import analysis_page, comparison_page
+
+_SCRIPTS = "page.js", "photos.js", "saving.js"
 
 
 def write_report(
@@ -40,22 +44,30 @@ def write_report(
     --------
     >>> write_report(evaluate(model, paths, labels), "report.html")  # doctest: +SKIP
     """
+    if isinstance(result, Evaluation):
+        write_template(path, *model_page(result, n_jobs), title or "Model performance")
+    elif isinstance(result, Comparison):
+        values = comparison_page(result)
+        write_template(path, "comparison.html", values, title or "Methods compared")
+    elif isinstance(result, Analysis):
+        write_template(path, "analysis.html", analysis_page(result), title or "Views analysed")
+    else:
+        raise TypeError(
+            f"Cannot make a page of a {type(result).__name__}. Give the result of evaluate, "
+            "compare or analyze in taxokern.evaluation."
+        )
+
+
+def write_template(
+    path: str | os.PathLike[str], template: str, values: dict[str, Any], title: str
+) -> None:
+    """Fill a file of templates/ that extends base.html, and write it whole or not at all."""
     with atomic_write(path) as file:
-        if isinstance(result, Evaluation):
-            html = _render(*model_page(result, n_jobs), title or "Model performance")
-        elif isinstance(result, Comparison):
-            html = _render("comparison.html", comparison_page(result), title or "Methods compared")
-        elif isinstance(result, Analysis):
-            html = _render("analysis.html", analysis_page(result), title or "Views analysed")
-        else:
-            raise TypeError(
-                f"Cannot make a page of a {type(result).__name__}. Give the result of evaluate, "
-                "compare or analyze in taxokern.evaluation."
-            )
+        html = _environment().get_template(template).render(values, title=title)
         file.write(html.encode("utf-8", "backslashreplace"))  # a file name need not be Unicode
 
 
-def _render(template: str, values: dict[str, Any], title: str) -> str:
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("taxokern.report"),
         autoescape=True,
@@ -69,12 +81,22 @@ def _render(template: str, values: dict[str, Any], title: str) -> str:
         "number": lambda value: _formatted("{:.2f}", value),
         "whole": lambda value: _formatted("{:,.0f}", value),
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
+        "csv_address": _csv_address,
     }
     environment.tests["missing"] = pd.isna
-    script = (files("taxokern.report") / "templates" / "page.js").read_text("utf-8")
+    folder = files("taxokern.report") / "templates"
+    script = "\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     environment.globals |= {"zip": zip, "version": __version__, "script": script, "digest": digest}
-    return environment.get_template(template).render(values, title=title)
+    environment.globals["embedded"] = {}  # the thumbnails written so far, with their numbers
+    return environment
+
+
+def _csv_address(frame: pd.DataFrame) -> str:
+    # Without the byte order mark, Excel garbles names that are not ASCII.
+    (stream := io.BytesIO()).write(codecs.BOM_UTF8)
+    write_csv(frame, stream)
+    return "data:text/csv;charset=utf-8;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
 def _formatted(form: str, value: Any, factor: int = 1) -> str:
