@@ -96,7 +96,7 @@ def test_label_column_last_does_not_eat_a_feature_of_unlabelled_rows(run, table)
         (["fit", "train.csv", "-o", "m.tk", "-C", "1/0"], "-C takes numbers"),
         (["fit", "train.csv", "-o", "m.tk", "--kernel", "rbf"], "must be one of auto, chi2"),
         (["predict", "m.tk", "train.csv", "-o", "m.tk"], "one of the inputs"),
-        (["predict", "m.tk", "train.csv", "-o", "out.xlsx"], ".csv or .jsonl"),
+        (["predict", "m.tk", "train.csv", "-o", "out.xls"], ".csv, .xlsx or .jsonl"),
         (["predict", "train.csv", "m.tk"], "not a taxokern model file"),
         (["features", "train.csv", "-o", "f.csv"], "written as .npz"),
     ],

@@ -95,18 +95,19 @@ def reporting() -> Iterator[None]:
 
 
 def write_table(parts: Iterable["pd.DataFrame"], path: Path | None) -> None:
-    """Write CSV or JSON Lines to `path`, or CSV to standard output, one part at a time."""
-    from taxokern.files._internal import atomic_write, write_csv, write_jsonl
+    """Write a table to `path`, or as CSV to standard output, one part at a time."""
+    from taxokern.files._internal import atomic_write, write_parts
 
     n_rows = 0
-    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
-        for number, part in enumerate(parts):
-            if path is not None and path.suffix.lower() == ".jsonl":
-                write_jsonl(part, file)
-            else:
-                write_csv(part, file, header=not number)
-            file.flush()
+
+    def counted() -> Iterator["pd.DataFrame"]:
+        nonlocal n_rows
+        for part in parts:
             n_rows += len(part)
+            yield part
+
+    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
+        write_parts(counted(), file, "" if path is None else path.suffix)
     if path is not None:
         notify(f"Wrote {count(n_rows, 'row')} to {path}.")
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from taxokern.model import Model
 
 _ITEMS = typer.Argument(metavar="[ITEM]...", help="Tables whose rows' answers are to be explained.")
-_OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv or .jsonl.")
+_OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv, .xlsx or .jsonl.")
 _TOP = flags.option("--top", "N", "Features to show per class, or per row and side.", min=1)
 _METHODS = flags.option("--methods", None, "Print a paragraph on the methods, for a paper.")
 _FIT_FEATURES, _FIT_CLASSES = 5, 7

@@ -191,6 +191,6 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written
 Report = Annotated[Path | None, option("--report", "FILE.html", "Also write an HTML report.")]
 Json = Annotated[bool, option("--json", None, "Print one JSON object, with scores as fractions.")]
 TableOutput = Annotated[
-    Path | None, option("-o --output", "FILE", "A .csv or .jsonl file. Default: print CSV.")
+    Path | None, option("-o --output", "FILE", "A .csv, .xlsx or .jsonl file. Default: print CSV.")
 ]
 Debug = Annotated[bool, option("--debug", None, "Show the traceback of an error.")]

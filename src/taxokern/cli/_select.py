@@ -25,9 +25,9 @@ def select(
     from taxokern.workflows._internal import select_features
 
     table = select_features(data, options, fdr, output, show_reading)
-    is_json = output is not None and output.suffix.lower() == ".jsonl"
+    has_booleans = output is not None and output.suffix.lower() in (".jsonl", ".xlsx")
     words = table["selected"].map({True: "true", False: "false"})
-    write_table([table if is_json else table.assign(selected=words)], output)
+    write_table([table if has_booleans else table.assign(selected=words)], output)
     selected, features = table[table["selected"]], count(len(table), "feature")
     if selected.empty:
         notify(f"Selected none of {features}: none stands out from chance at --fdr {fdr:g}.")

@@ -9,7 +9,14 @@ from taxokern.files._archive import (
     unpacked_size,
 )
 from taxokern.files._names import path_from_text, path_text
-from taxokern.files._output import atomic_write, unescape_formula, write_csv, write_jsonl
+from taxokern.files._output import (
+    TABLE_SUFFIXES,
+    atomic_write,
+    unescape_formula,
+    write_csv,
+    write_jsonl,
+    write_parts,
+)
 from taxokern.files._text import (
     composed,
     expand_home,

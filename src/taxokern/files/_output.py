@@ -8,7 +8,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,6 +18,7 @@ import psutil
 
 from taxokern.files._text import is_number
 
+TABLE_SUFFIXES = (".csv", ".jsonl", ".xlsx")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
@@ -44,7 +45,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def _replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()  # Writes through a symbolic link.
     prefix = f".taxokern-{zlib.crc32(os.fsencode(target.name)):08x}"
-    _remove_abandoned(target.parent, prefix)
+    remove_abandoned(target.parent, prefix)
     draft = target.with_name(f"{prefix}.{os.getpid()}.{uuid.uuid4().hex}.part")
     try:
         file = draft.open("xb")
@@ -68,7 +69,7 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def _remove_abandoned(folder: Path, prefix: str) -> None:
+def remove_abandoned(folder: Path, prefix: str) -> None:
     """Delete the temporary copies of this file that killed processes left behind."""
     with suppress(OSError):
         for draft in folder.glob(f"{prefix}.*.part"):
@@ -83,10 +84,16 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
 def write_csv(frame: pd.DataFrame, file: BinaryIO, header: bool = True, sep: str = ",") -> None:
     """Write `frame` as UTF-8, with an apostrophe before text that would run as a formula."""
     safe = frame.set_axis(range(frame.shape[1]), axis="columns")  # Names may repeat.
-    for column in safe.select_dtypes(exclude=["number", "bool"]):
+    for column in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
         safe[column] = safe[column].astype(object).map(_escape_formula)
     names = [_escape_formula(name) for name in frame.columns]
-    text = safe.to_csv(sep=sep, index=False, header=names if header else False, lineterminator="\n")
+    text = safe.to_csv(
+        sep=sep,
+        index=False,
+        header=names if header else False,
+        lineterminator="\n",
+        date_format="%Y-%m-%d %H:%M:%S",
+    )
     file.write(_encode(text))
 
 
@@ -94,9 +101,26 @@ def write_jsonl(frame: pd.DataFrame, file: BinaryIO) -> None:
     """Write one JSON object per row. Text and numbers are exact; NaN and infinity become null."""
     for record in frame.to_dict(orient="records"):
         for name, value in record.items():
-            if isinstance(value, float) and not math.isfinite(value):
+            if value is pd.NaT or (isinstance(value, float) and not math.isfinite(value)):
                 record[name] = None
+            elif isinstance(value, pd.Timestamp):
+                record[name] = value.isoformat()
         file.write(_encode(json.dumps(record, ensure_ascii=False) + "\n"))
+
+
+def write_parts(parts: Iterable[pd.DataFrame], file: BinaryIO, suffix: str) -> None:
+    """Write a table one part at a time, in the format that `suffix` names, or else as CSV."""
+    if suffix.lower() == ".xlsx":
+        from taxokern.files._xlsx import write_xlsx  # openpyxl is slow to import
+
+        write_xlsx(parts, file)
+        return
+    for number, part in enumerate(parts):
+        if suffix.lower() == ".jsonl":
+            write_jsonl(part, file)
+        else:
+            write_csv(part, file, header=not number)
+        file.flush()
 
 
 def unescape_formula(cell: str) -> str:

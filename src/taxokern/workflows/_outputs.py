@@ -6,6 +6,7 @@ from pathlib import Path
 
 from taxokern.datasets._internal import name_and_path
 from taxokern.exceptions import InputError
+from taxokern.files._internal import TABLE_SUFFIXES
 
 Inputs = Iterable[str | Path | None]
 
@@ -32,9 +33,10 @@ def check_table_output(path: Path | None, inputs: Inputs) -> None:
     """Check that a table can be written to `path`. None stands for standard output."""
     if path is not None:
         check_output(path, inputs)
-        if (suffix := path.suffix.lower()) not in ("", ".csv", ".jsonl"):
+        if (suffix := path.suffix.lower()) not in ("", *TABLE_SUFFIXES):
             raise InputError(
-                f"Cannot write {path} as {suffix}. End its name in .csv or .jsonl.", option="-o"
+                f"Cannot write {path} as {suffix}. End its name in .csv, .xlsx or .jsonl.",
+                option="-o",
             )
 
 

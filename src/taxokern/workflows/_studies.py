@@ -13,6 +13,7 @@ from taxokern.evaluation._internal import TABLES, method_names
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.features import ImageFeatures
 from taxokern.features._internal import extractors_for
+from taxokern.files._internal import TABLE_SUFFIXES
 from taxokern.kernels._internal import as_coordinates
 from taxokern.mkl._internal import DEFAULT_PS
 from taxokern.model._internal import groups_of_copies, short_hashes
@@ -90,7 +91,7 @@ def compare_methods(
 
 
 def _check_folder(folder: Path, report: Path | None, inputs: Inputs) -> None:
-    if folder.is_file() or folder == report or folder.suffix.lower() in (".csv", ".jsonl"):
+    if folder.is_file() or folder == report or folder.suffix.lower() in TABLE_SUFFIXES:
         message = f"compare writes several tables. Give -o a folder, not the file {folder}."
         raise InputError(message, option="-o")
     for path in [folder / f"{name}.csv" for name in TABLES] if folder.exists() else [folder]:
