@@ -1,34 +1,12 @@
-"""One headless Chromium for all pages."""
+"""Opening reports, and saving their files, in the browser."""
 
 import json
-import os
-import shutil
 
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-
-@pytest.fixture(scope="session")
-def browser():
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("Install chromium and chromedriver.")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"
-    for flag in flags.split():
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        phone = {"width": 380, "height": 800, "deviceScaleFactor": 1, "mobile": False}
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
-        yield browser
+PHONE = {"width": 380, "height": 800, "deviceScaleFactor": 1, "mobile": False}
 
 
 @pytest.fixture
@@ -45,6 +23,7 @@ def open_page(browser):
         return browser
 
     browser.get("about:blank")
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
     browser.get_log("performance")
     yield open_page
     assert browser.get_log("browser") == []
