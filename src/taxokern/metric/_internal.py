@@ -1,7 +1,7 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
-from taxokern.metric._neighbours import majority_vote
+from taxokern.metric._neighbours import majority_vote, nearest
 from taxokern.metric._whitening import Whitening
 from taxokern.metric.solver._solve import default_rank
 from taxokern.metric.tree._base import BaseTree, inner_position
