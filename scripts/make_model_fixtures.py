@@ -143,6 +143,7 @@ def estimators():
     return {
         "exact": tk.MKLClassifier(p=1),
         "landmarks": tk.MKLClassifierCV(**grid, landmarks=16),
+        "extra-rows": Model(tk.MKLClassifierCV(**grid, landmarks=16)),
         "metrics": tk.MKLClassifierCV(**grid, metric={"table": "full", "words": "diagonal"}),
         "multi-label": tk.MKLClassifierCV(**grid),
         "precomputed": tk.MKLClassifierCV(**grid, views="precomputed"),

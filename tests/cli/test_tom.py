@@ -93,7 +93,7 @@ def test_similar_rows(run, animals):
         assert "'pet'" in run("similar", "m.tk", "test.csv", "--at", node, status=1).err
 
 
-def test_similar_images_after_one_was_skipped(run, photos, photo_model):
+def test_similar_images_after_one_was_skipped(run, photos):
     folder = shutil.copytree(photos / "train", Path("photos"))
     (folder / "[red]" / "00.png").write_bytes(b"no image")
     assert "views" in run("fit", folder, *TOM).out
@@ -102,7 +102,6 @@ def test_similar_images_after_one_was_skipped(run, photos, photo_model):
     frame = read(run("similar", "m.tk", folder / "[red]" / "00.png", query))
     assert set(frame["query"]) == {frame["item"][0]} == {str(query)}
     assert frame["label"].tolist() == [Path(item).parent.name for item in frame["item"]]
-    assert "--method tom" in run("similar", photo_model, query, status=1).err
 
 
 @pytest.mark.parametrize("method", [TOM, ["-o", "m.tk", "-p", "2", "-C", "10"]], ids=["tom", "mkl"])

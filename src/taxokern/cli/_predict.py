@@ -60,7 +60,7 @@ def similar(
     ] = 5,
     options: Annotated[Options, flags.offer("reading images run", without=flags.LOCAL)],
 ) -> None:
-    """List the nearest training rows, for a model fitted with --method tom."""
+    """List the training images or rows that are nearest to each query."""
     from taxokern.workflows._internal import find_similar
 
     write_table([find_similar(model_file, query, options, n, at, output)], output)

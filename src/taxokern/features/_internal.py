@@ -14,5 +14,6 @@ from taxokern.features._images import (
     list_images,
     pixels_or_error,
 )
+from taxokern.features._masking import masked_views
 from taxokern.features._pixel_range import check_pixel_range, with_pixel_range
 from taxokern.features._reduction import Projection, ViewReducer

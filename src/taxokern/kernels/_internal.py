@@ -11,6 +11,7 @@ from taxokern.kernels._distances.histograms import Histograms
 from taxokern.kernels._from_views.block import BlockKernel, choose_kernel
 from taxokern.kernels._from_views.distance_cache import CachedRows, DistanceCache
 from taxokern.kernels._from_views.gradients import view_gradients
+from taxokern.kernels._from_views.row_distances import RowDistances
 from taxokern.kernels._from_views.stack import TrainingRows, ViewKernel, ViewKernels
 from taxokern.kernels._metric import Metric
 from taxokern.kernels._nystrom import Nystrom

@@ -178,6 +178,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         if report is not None:
             report((held_out.scores, novelty.by_row))
         self.support_columns_ = np.searchsorted(kept, expansion.columns)
+        self._kept_rows = kept if plan.landmarks is None else expansion.support
         self._set_fitted(training, replace(expansion, columns=kept))
         return self
 

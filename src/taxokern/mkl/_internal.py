@@ -2,6 +2,7 @@
 
 from taxokern.mkl._absent_views import HeldOutViews
 from taxokern.mkl._importances import FeatureImportances
+from taxokern.mkl._neighbours import ExtraRows, KernelNeighbours
 from taxokern.mkl._novelty import Novelty, Reference
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit

@@ -159,7 +159,7 @@ class NoveltyLearner:
         count = np.clip(
             _REFERENCES_PER_CLASS * self.n_classes, _FEWEST_REFERENCES, _MOST_REFERENCES
         )
-        rows = _evenly_by_class(train[self.codes[train] >= 0], self.codes, count)
+        rows = evenly_by_class(train[self.codes[train] >= 0], self.codes, count)
         codes, values = self.codes[rows], kernels.values
         columns = centres = rows
         ceilings = np.full(len(self.view_weights), np.inf)
@@ -223,7 +223,7 @@ class NoveltyLearner:
             yield some, stack
 
 
-def _evenly_by_class(rows: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+def evenly_by_class(rows: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
     """Return a sorted sample of at most `count` of `rows`, taken from the classes in turn."""
     rows = np.random.default_rng(0).permutation(rows)
     rows = rows[np.argsort(codes[rows], kind="stable")]

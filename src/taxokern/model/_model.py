@@ -24,6 +24,7 @@ from taxokern.model._copies import groups_of_copies, short_hashes
 from taxokern.model._named import NamedClassifier
 from taxokern.model._record import record_fit
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
+from taxokern.model._training_rows import KeptRows
 from taxokern.selection._internal import Summary, background_of, summary_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
@@ -174,6 +175,7 @@ class Model(ClassifierMixin, BaseEstimator):
             row_params["unlabelled"] = more if attributes is None else attributes.transform(more)
         self.learner_ = learner.fit(inputs, y, **row_params)
         self._record = record_fit(row_params)
+        self._kept_rows = KeptRows.of(self.learner_, inputs, y)
         self.features_, self.attributes_ = features, attributes
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
         self.items_, self.rows_, self.folder_ = names, rows, folder

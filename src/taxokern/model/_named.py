@@ -105,6 +105,7 @@ class NamedClassifier(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
 
         self.learned_ = np.unique(codes[codes >= 0])
         self.learner_: Any = None
+        self._untaught = np.empty(0, int)
         self.name_weight_, self.sharpness_ = 1 / _MARGIN_SCALE, _MARGIN_SCALE
         totals = np.bincount(codes[codes >= 0], problems.costs[codes >= 0, 0], len(self.classes_))
         if len(self.learned_) > 1:
@@ -112,6 +113,7 @@ class NamedClassifier(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             self._totals = np.full(len(totals), totals[totals > 0].min())
             self._totals[self.learned_] = totals[self.learned_]
             rows = np.flatnonzero(self._teaches(problems, labels))
+            self._untaught = np.delete(np.arange(len(labels)), rows)
             tested, novelty = self._fit_learner(X, labels, rows, sample_weight, groups, unlabelled)
             tested = replace(tested, problems=problems, rows=rows[tested.rows])
             self._weigh_names(tested, by_name[tested.rows])

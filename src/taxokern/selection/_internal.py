@@ -7,6 +7,7 @@ from taxokern.selection._labels import (
     background_of,
     balancing_factors,
     check_sample_weight,
+    find_nodes,
     indicator_matrix,
     label_array,
     node_index,

@@ -26,9 +26,14 @@ from taxokern.evaluation import Evaluation
 from taxokern.evaluation._internal import score_model
 from taxokern.exceptions import InputError
 from taxokern.files._internal import path_text
-from taxokern.metric._internal import BaseTree
 from taxokern.model import Model, load
-from taxokern.model._internal import batch_size, batches, predict_stream, takes_kernels
+from taxokern.model._internal import (
+    NeighbourSearch,
+    batch_size,
+    batches,
+    predict_stream,
+    takes_kernels,
+)
 from taxokern.selection._internal import (
     NAMED_PRIORS,
     Policy,
@@ -37,7 +42,6 @@ from taxokern.selection._internal import (
     background_of,
     summary_of,
 )
-from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
 from taxokern.workflows._options import DecisionOptions, Options, ReadingOptions
@@ -261,33 +265,27 @@ def find_similar(
 ) -> pd.DataFrame:
     """Return the table to write to `output`: each query's `n` nearest rows below `at`."""
     model = load_model(model_file, options)
-    if not isinstance(tree := model.learner_, BaseTree):
-        raise InputError(f"{model_file} is not a tree of metrics. Fit a model with --method tom.")
-    node = None if at is None else _inner_node(tree.taxonomy_, at)
+    search = NeighbourSearch(model, None if at is None else _inner_node(model, at))
     dataset = read_for_model(model, queries, options.reading, labelled=False)
     check_table_output(output, [model_file, *input_files(queries, options, dataset)])
 
-    found = []
+    found, n_read = [], 0
     with counting_unreadable():
         for rows, inputs in batches(model, dataset.X, {}):
-            distances, neighbors = tree.kneighbors(inputs, n, node=node)
+            n_read += len(rows)
             found += [
-                (
-                    dataset.items[row],
-                    rank,
-                    path_text(model.items_[i]),
-                    str(tree.y_[i]),
-                    float(distance),
-                )
-                for row, nearest, how_far in zip(rows, neighbors, distances, strict=True)
-                for rank, (i, distance) in enumerate(zip(nearest, how_far, strict=True), 1)
+                (dataset.items[row], rank, path_text(model.items_[i]), search.labels.text(i), far)
+                for row, nearest in zip(rows, search.nearest(inputs, n), strict=True)
+                for rank, (i, far) in enumerate(nearest, 1)
             ]
-    if not found:
+    if not n_read:
         raise InputError(f"No image of {', '.join(queries)} can be read.")
     return pd.DataFrame(found, columns=["query", "rank", "item", "label", "distance"])
 
 
-def _inner_node(taxonomy: Taxonomy, text: str) -> Any:
+def _inner_node(model: Model, text: str) -> Any:
+    if (taxonomy := summary_of(model).taxonomy) is None:
+        raise InputError("--at needs a model that was fitted with --taxonomy.", option="--at")
     choices = f"The inner nodes are {listed(map(node_text, taxonomy.internal_nodes), 30)}."
     try:
         node = taxonomy.find(text)

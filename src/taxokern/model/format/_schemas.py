@@ -31,10 +31,11 @@ from taxokern.kernels._internal import (
 from taxokern.metric import LMNN, FeatureSelector, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import LinearMap, ScaleRows, Standardize, Whitening
 from taxokern.mkl import MKLClassifier, MKLClassifierCV
-from taxokern.mkl._internal import FeatureImportances, HeldOutViews, Novelty, Reference
+from taxokern.mkl._internal import ExtraRows, FeatureImportances, HeldOutViews, Novelty, Reference
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
 from taxokern.model._named import NamedClassifier
+from taxokern.model._training_rows import InnerMKL, KeptRows, RowLabels
 from taxokern.model.format._schema import Schema
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._internal import (
@@ -114,6 +115,16 @@ def _check_view_kernels(kernels: ViewKernels) -> bool:
     return True
 
 
+def _check_kept_rows(model: Model) -> bool:
+    if model._kept_rows is None or (extra := model._kept_rows.extra) is None:
+        return True
+    mkl = InnerMKL.of(model.learner_, len(model.items_))
+    return mkl is not None and all(
+        extra.blocks[name].shape == (len(extra.rows), validator.n_outputs)
+        for name, validator in mkl.learner.kernels_.validators_.items()
+    )
+
+
 def _check_codebook(codebook: Codebook) -> bool:
     n_cells, n_words = len(codebook.cells), len(codebook.words)
     _, _, dimensions = codebook.projection.shape
@@ -190,9 +201,13 @@ SCHEMAS = [
         Model,
         parameters="learner features attributes taxonomy metadata",
         attributes="""n_features_in_ learner_ features_ attributes_ taxonomy_ items_ rows_ folder_
-            image_hashes_ block_names_ columns_ fingerprint->_fingerprint record->_record""",
-        defaults={"fingerprint": None, "record": None},
+            image_hashes_ block_names_ columns_ fingerprint->_fingerprint record->_record
+            kept_rows->_kept_rows""",
+        defaults={"fingerprint": None, "record": None, "kept_rows": None},
+        check=_check_kept_rows,
     ),
+    Schema("KeptRows", KeptRows, "labels extra"),
+    Schema("RowLabels", RowLabels, "names matrix"),
     Schema(
         "KernelForest",
         KernelForest,
@@ -209,7 +224,8 @@ SCHEMAS = [
         parameters="names learner taxonomy n_jobs",
         attributes="""classes_ taxonomy_ named_ learned_ embeddings_ learner_ name_weight_
             sharpness_ totals->_totals ceilings->_ceilings decider_ suspects_
-            performance->_performance""",
+            performance->_performance untaught->_untaught""",
+        defaults={"untaught": []},
     ),
     # taxokern.mkl
     Schema("MKLClassifier", MKLClassifier, f"p C {_MKL_PARAMETERS}", attributes=_MKL_ATTRIBUTES),
@@ -222,16 +238,19 @@ SCHEMAS = [
             blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
             importances->_importances
             view_needs->_view_needs
+            kept_rows->_kept_rows
             held_out_views_""",
         defaults={
             "n_folds": None,
             "metric": "none",
             "importances": None,
             "view_needs": None,
+            "kept_rows": None,
             **dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
         },
         upgrade=_forget_weighted_prior,
     ),
+    Schema("ExtraRows", ExtraRows, "rows blocks absent"),
     Schema("FeatureImportances", FeatureImportances, "lines nodes means"),
     Schema("Novelty", Novelty, "reference wildness_limit centres factors sample"),
     Schema(
