@@ -3,6 +3,7 @@
 import copy
 import shutil
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from taxokern.features import FeatureSpec
 from taxokern.model import KernelForest, Model
 from taxokern.report import write_report
 from taxokern.report.pages._studies import _choices, _class_gains
+from taxokern.report.pages._tables import heat_map, weight_map
 
 MARKUP = '<script>alert("x")</script>'
 NAMES = np.array(["cat", "car", MARKUP, "dog"])
@@ -44,6 +46,10 @@ def texts(page, selector):
 
 def click(page, selector):
     page.find_element(By.CSS_SELECTOR, selector).click()
+
+
+def svg_texts(path):
+    return [text.text for text in ElementTree.parse(path).findall(".//{*}text")]
 
 
 def views(codes, seed, noise=0.5):
@@ -109,7 +115,7 @@ def test_a_model_with_a_taxonomy(show):
     assert cat.is_displayed()
 
 
-def test_multi_label_data(show):
+def test_multi_label_data(show, download):
     Y = np.random.default_rng(0).random((60, 4)) < 0.3
     y = pd.DataFrame(Y, columns=NAMES, dtype=float)
     model = Model(MKLClassifierCV(**GRID), taxonomy=TREE).fit(views(Y, 0), y)
@@ -122,7 +128,10 @@ def test_multi_label_data(show):
     ranked = 5 + np.argsort(-model.decision_function(X)[5:, 0])[:8]
     best = ".gallery:first-of-type ul:first-of-type"
     assert texts(page, f"{best} .name") == [str(row + 1) for row in ranked]
-    assert texts(page, f"{best} p") == ["correct" if Y[row, 0] else "wrong" for row in ranked]
+    words = [["neither labelled nor predicted", "wrong"], ["missed", "correct"]]
+    given = np.asarray(model.decide(X), int)
+    assert texts(page, f"{best} p") == [words[int(Y[row, 0])][given[row, 0]] for row in ranked]
+    assert "cat" in svg_texts(download("#curves [data-save-svg]"))
 
 
 def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
@@ -139,9 +148,10 @@ def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
     shutil.copy(__file__, paths[1])
     with pytest.warns(UserWarning, match="Also in the training data"):
         page = show(evaluate(model, paths[-6:], y[-6:]))
-    assert sorted(texts(page, "#suspects .name")) == ["0.png", "1.png"]
+    assert sorted(texts(page, "#suspects .tiles .name")) == ["0.png", "1.png"]
     assert "2.png" in texts(page, "#suspects .file")
-    assert "trained on 6 images" in texts(page, ".notice")[0]
+    assert "trained on 6 images of this test set. For example: 34.png" in texts(page, ".notice")[0]
+    assert texts(page, "main > .notice td") == [path.name for path in paths[-6:]]
     widths = page.execute_script("return [...document.images].map(image => image.naturalWidth)")
     assert len(widths) > 12
     assert all(widths)
@@ -189,7 +199,7 @@ def test_thousands_of_classes_are_cut_down(tmp_path):
     assert "200 of 2,100 rows" in html
 
 
-def test_a_comparison(show):
+def test_a_comparison(show, download):
     codes = np.arange(60) % 4
     options = {"ps": [1, 2, np.inf], "Cs": [1], "n_splits": 3, "cv": 2, "n_jobs": 1}
     result = compare(views(codes, 0, 0.7), NAMES[codes], methods=["p=1", "p per class"], **options)
@@ -198,6 +208,7 @@ def test_a_comparison(show):
     assert texts(page, "#gains tbody th") == result.summary.index.tolist()
     assert texts(page, "#scores td:nth-child(2)") == [f"{m:.1%}" for m in result.summary["mean"]]
     assert MARKUP in texts(page, "#weights .heat tbody th")
+    assert {*result.summary.index} < {*svg_texts(download("#gains [data-save-svg]"))}
     assert sum(map(int, texts(page, "#choices tbody td"))) == 3 * 4
 
 
@@ -205,6 +216,14 @@ def test_the_scale_of_few_gains_reaches_them():
     tests = pd.DataFrame({"method": "m", "class": range(12), "gain": 0.0, "wilcoxon_p": 1.0})
     tests.loc[0, "gain"] = 0.25
     assert _class_gains(SimpleNamespace(class_tests=tests, baseline="b")).ends == ("0", "+25.0")
+
+
+def test_tiny_values_stay_pale():
+    tests = pd.DataFrame({"method": "m", "class": range(3), "gain": 0.01, "wilcoxon_p": 1.0})
+    gains = _class_gains(SimpleNamespace(class_tests=tests, baseline="b"))
+    many_views = pd.DataFrame(np.full((2, 100), 0.01))
+    for shaded in gains, heat_map(many_views), weight_map(many_views, {}):
+        assert np.max(shaded.shades) <= 1
 
 
 def test_a_comparison_of_one_method(show):

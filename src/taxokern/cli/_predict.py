@@ -184,3 +184,8 @@ def _show_novelty(scores: dict[str, Any]) -> None:
             say(f"{title}: {count(rows, 'row')}, {percent(flagged[kind])} flagged unknown")
         elif rows and kind != "known":
             say(f"{title}: {count(rows, 'row')}")
+    if scores["unseen_rows"] and scores["known_accuracy"] is not None:
+        say(f"Right among the rows of known classes: {percent(scores['known_accuracy'])}")
+    if scores["unseen_rows"] and flagged:
+        share = percent(scores["open_set_accuracy"])
+        say(f"Right among all rows, if only labels never seen should be flagged: {share}")

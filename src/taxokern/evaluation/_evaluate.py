@@ -12,7 +12,7 @@ from taxokern._messages import listed, require_choice, warn
 from taxokern.exceptions import InputError
 from taxokern.features._internal import list_images
 from taxokern.model import Model
-from taxokern.model._internal import count_trained_on, default_names, predict_in_batches, take_rows
+from taxokern.model._internal import default_names, find_trained_on, predict_in_batches, take_rows
 from taxokern.selection._internal import DEFINITIONS, Policy, Predictions, Task, summary_of
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
@@ -39,6 +39,9 @@ class Evaluation:
     _images: list[Any] | None = field(repr=False)
     # The multi-label scores of all rows, if single labels came as a matrix.
     _matrix_scores: dict[str, Any] | None = field(default=None, repr=False)
+    # The scored rows that the model was trained on, and each unreadable image with the reason.
+    _copies: list[int] = field(default_factory=list, repr=False)
+    _skipped: list[tuple[str, str]] = field(default_factory=list, repr=False)
 
 
 def evaluate(
@@ -107,7 +110,7 @@ def score_model(
     labelled = np.ones(len(y), bool) if matrix is None else y != ""
     images, trained_on = None if isinstance(X, Views) else X, None
     if model.image_hashes_ is not None and images:
-        trained_on = count_trained_on(model.image_hashes_, images, n_jobs)
+        trained_on = find_trained_on(model.image_hashes_, images, n_jobs)
     node_counts, classes = [], {str(label): label for label in summary.classes.tolist()}
 
     def count_node_decisions(rows: np.ndarray, inputs: Views) -> None:
@@ -142,10 +145,24 @@ def score_model(
             for node, n_rows, right in totals[["rows", "right"]].itertuples()
             if n_rows
         }
-    scores |= {"skipped": len(predictions.errors), "in_training": trained_on}
-    names = np.fromiter(map(str, items), object)[rows].tolist()
+    n_trained_on = None if trained_on is None else len(trained_on)
+    scores |= {"skipped": len(predictions.errors), "in_training": n_trained_on}
+    names = np.fromiter(map(str, items), object)
+    copies = [] if trained_on is None else np.flatnonzero(np.isin(rows, trained_on)).tolist()
+    skipped = [(names[row], reason) for row, reason in sorted(predictions.errors.items())]
     images = None if images is None else [images[row] for row in rows]
-    return Evaluation(scores, model, task, predictions, y, names, images, matrix_scores)
+    return Evaluation(
+        scores,
+        model,
+        task,
+        predictions,
+        y,
+        names[rows].tolist(),
+        images,
+        matrix_scores,
+        copies,
+        skipped,
+    )
 
 
 def _only(predictions: Predictions, kept: np.ndarray) -> Predictions:

@@ -34,8 +34,8 @@ def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
     return merge_groups(group_codes(groups, n_rows), original)
 
 
-def count_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | None) -> int:
-    """Count the test `images` that have one of the hashes `trained`. Warn if there are any."""
+def find_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | None) -> np.ndarray:
+    """Return the positions of the `images` that have a hash in `trained`. Warn if any do."""
     seen = np.flatnonzero(np.isin(short_hashes(images, n_jobs), trained))
     if len(seen):
         warn(
@@ -43,4 +43,4 @@ def count_trained_on(trained: np.ndarray, images: Sequence[Any], n_jobs: int | N
             f"{images[seen[0]]}. The scores are too high; leave them out.",
             ReliabilityWarning,
         )
-    return len(seen)
+    return seen

@@ -1,6 +1,6 @@
 """What other packages may import beside the public names. It can change in any release."""
 
-from taxokern.model._copies import count_trained_on, groups_of_copies, short_hashes
+from taxokern.model._copies import find_trained_on, groups_of_copies, short_hashes
 from taxokern.model._heat_maps import heat_map, hottest_fifth, masked_scores
 from taxokern.model._model import default_names, rows_with_features, take_rows, takes_kernels
 from taxokern.model._name_scores import NAME_FEATURES, PROMPT, embed_names, name_scores

@@ -14,6 +14,7 @@ from taxokern.report.pages._tables import MAX_CLASSES, HeatMap, shades, table, w
 from taxokern.selection._internal import Truth
 
 _N_MISTAKES = 10
+_UNKNOWN = "(flagged unknown)"
 
 
 class ClassResults(ABC):
@@ -42,11 +43,14 @@ class ClassResults(ABC):
         """Return 1 for the rows that have this label, 0 for the others, and NaN if unknown."""
 
     @abstractmethod
-    def caption(self, row: int, *, missed: bool) -> str:
-        """Describe the mistake of a false negative, if `missed`, or else of a false positive."""
+    def caption(self, row: int, name: str) -> tuple[str, bool | None]:
+        """Describe a row in the gallery of a class, and say if it is wrong about that class.
+
+        A row that neither has the label nor was given it is neither right nor wrong.
+        """
 
     @abstractmethod
-    def figures(self) -> dict[str, Any]:
+    def figures(self, items: list[str]) -> dict[str, Any]:
         """Return the table of "classes", and the other values that `template` needs."""
 
     def size(self, name: str) -> int:
@@ -63,14 +67,21 @@ class ClassResults(ABC):
 
 
 class MulticlassResults(ClassResults):
-    """Results for one label per row. Background rows are left out."""
+    """Results for one label per row. Background rows are left out.
+
+    A stranger, whose label the model never saw, is right if it is flagged as unknown.
+    """
 
     template = "multiclass.html"
 
     def __init__(self, result: Evaluation, order: list[str]) -> None:
         super().__init__(result, order)
-        self._predicted = self.predictions.classes[self.predictions.chosen.argmax(axis=1)]
-        self._truth = Truth(self.predictions, self.y)
+        self._truth = truth = Truth(self.predictions, self.y)
+        self._best = self.predictions.chosen.argmax(axis=1)
+        self._caught = truth.unseen & truth.flagged
+        self._predicted = np.where(self._caught, _UNKNOWN, self.predictions.classes[self._best])
+        self._right = truth.right | self._caught
+        self._strangers = set(self.scores["unseen_labels"])
 
     def score(self, name: str) -> float:
         return self.scores["classes"][name]["accuracy"]
@@ -83,24 +94,49 @@ class MulticlassResults(ClassResults):
     def truth(self, name: str) -> np.ndarray:
         has_label = self.y == name
         has_ancestor = ~has_label & self._truth.right & (self._predicted == name)
-        return np.where(self._truth.background | has_ancestor, np.nan, has_label)
+        return np.where(self._truth.background | self._caught | has_ancestor, np.nan, has_label)
 
-    def caption(self, row: int, *, missed: bool) -> str:
-        return f"predicted {self._predicted[row]}" if missed else f"labelled {self.y[row]}"
+    def caption(self, row: int, name: str) -> tuple[str, bool | None]:
+        label, predicted = self.y[row], self._predicted[row]
+        lines = [f"labelled {label}"] * int(label != name)
+        lines += [f"predicted {predicted}"] * int(predicted != name)
+        wrong = None if len(lines) == 2 else bool(lines)
+        flag = "\nflagged unknown" if self._truth.flagged[row] else ""
+        return "\n".join(lines or ["correct"]) + flag, wrong
 
-    def figures(self) -> dict[str, Any]:
-        columns = {"label": self.y, "predicted": self._predicted, "right": self._truth.right}
-        rows = pd.DataFrame(columns)[~self._truth.background]
+    def _rows(self, items: list[str]) -> pd.DataFrame:
+        """Return what the confusion matrix counts, indexed by the rows' positions."""
+        columns = {"item": items, "label": self.y, "predicted": self._predicted}
+        rows = pd.DataFrame(columns | {"right": self._right})
+        if (probabilities := self.predictions.probabilities) is not None:
+            rows["probability"] = probabilities[np.arange(len(rows)), self._best].round(4)
+            rows["probability"] = rows["probability"].mask(self._caught)
+        if "flagged_unknown" in self.scores:
+            rows["flagged unknown"] = self._truth.flagged
+        return rows[~self._truth.background]
+
+    def figures(self, items: list[str]) -> dict[str, Any]:
+        rows, names = (
+            self._rows(items),
+            [name for name in self.names if name not in self._strangers],
+        )
         counts = rows[~rows["right"]].groupby(["label", "predicted"]).size()
         mistakes = counts.sort_values(ascending=False, kind="stable").reset_index(name="n")
         precision = rows.groupby("predicted")["right"].mean()
         mistaken_for = mistakes.drop_duplicates("label").set_index("label")["predicted"]
         classes = {
-            "Class": ("text", self.names),
-            "Accuracy": ("bar", map(self.score, self.names)),
-            "Precision": ("percent", precision.reindex(self.names)),
-            "Rows": ("whole", map(self.size, self.names)),
-            "Most often mistaken for": ("text", mistaken_for.reindex(self.names)),
+            "Class": ("text", names),
+            "Accuracy": ("bar", map(self.score, names)),
+            "Precision": ("percent", precision.reindex(names)),
+            "Rows": ("whole", map(self.size, names)),
+            "Most often mistaken for": ("text", mistaken_for.reindex(names)),
+        }
+        unseen = self.scores["unseen_labels"]
+        strangers = {
+            "Label": ("text", unseen),
+            "Flagged unknown": ("bar", rows.groupby("label")["right"].mean().reindex(unseen)),
+            "Rows": ("whole", map(self.size, unseen)),
+            "Otherwise most often taken for": ("text", mistaken_for.reindex(unseen)),
         }
         top = mistakes.head(_N_MISTAKES)
         commonest = {
@@ -111,16 +147,20 @@ class MulticlassResults(ClassResults):
         }
         return {
             "classes": table(classes, keep_lowest="Accuracy"),
+            "strangers": table(strangers, keep_lowest="Flagged unknown"),
             "mistakes": table(commonest),
+            "rows": rows,
             "confusion": self._confusion(rows, mistakes),
         }
 
     def _confusion(self, rows: pd.DataFrame, mistakes: pd.DataFrame) -> HeatMap:
         """Return the confusion matrix. A large one keeps the classes of the commonest mistakes."""
+        unknown = [_UNKNOWN] if self._caught.any() else []
         classes = self._in_order(self.column_of)
         by_priority = [*mistakes[["label", "predicted"]].to_numpy().ravel(), *self.names, *classes]
         kept = set(list(dict.fromkeys(by_priority))[:MAX_CLASSES])
         labels, columns = ([n for n in names if n in kept] for names in (self.names, classes))
+        columns += unknown
         i = pd.Index(labels).get_indexer(rows["label"])
         j = pd.Index(columns).get_indexer(rows["predicted"])
         inside = (i >= 0) & (j >= 0)
@@ -130,7 +170,7 @@ class MulticlassResults(ClassResults):
         # The square root makes rare mistakes visible.
         levels = shades(np.sign(fractions) * np.sqrt(np.abs(fractions)), np.ceil).tolist()
         texts = [[f"{abs(n):,}" if n else "" for n in row] for row in counts.tolist()]
-        shape, ends = (len(self.names), len(classes)), ("all wrong", "all correct")
+        shape, ends = (len(self.names), len(classes + unknown)), ("all wrong", "all correct")
         saved = with_row_names(np.abs(counts), labels, columns)
         return HeatMap(labels, columns, levels, texts, shape, ends, signed=True, saved=saved)
 
@@ -151,10 +191,13 @@ class MultilabelResults(ClassResults):
     def truth(self, name: str) -> np.ndarray:
         return self.y[name].to_numpy(float)
 
-    def caption(self, row: int, *, missed: bool) -> str:
-        return "missed" if missed else "wrong"
+    def caption(self, row: int, name: str) -> tuple[str, bool | None]:
+        is_given = self.predictions.chosen[row, self.column_of[name]]
+        if self.y[name].iloc[row] == 1:
+            return ("correct", False) if is_given else ("missed", True)
+        return ("wrong", True) if is_given else ("neither labelled nor predicted", None)
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self, items: list[str]) -> dict[str, Any]:
         precision, recall = zip(*map(self._precision_and_recall, self.names), strict=True)
         columns = {
             "Class": ("text", self.names),
@@ -165,7 +208,12 @@ class MultilabelResults(ClassResults):
             "Positives": ("whole", map(self.size, self.names)),
         }
         curves = {name: self._curve(name) for name in self.shown}
-        return {"classes": table(columns, keep_lowest="Average precision"), "curves": curves}
+        steps = [(name, x / 100, y / 100) for name in curves for x, y in curves[name]["steps"]]
+        return {
+            "classes": table(columns, keep_lowest="Average precision"),
+            "curves": curves,
+            "curve_steps": pd.DataFrame(steps, columns=["class", "up to recall", "precision"]),
+        }
 
     def _curve(self, name: str) -> dict[str, Any]:
         """Return the curve as steps of (recall, precision) in percent, and what is marked on it."""

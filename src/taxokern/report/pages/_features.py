@@ -9,6 +9,7 @@ from taxokern.selection._internal import direction_in_words, stand_ins
 from taxokern.taxonomy._internal import node_text
 
 _BARS, _STAND_INS = 15, 5
+_SAVED = ["feature", "view", "importance", "spread", "stability"]
 
 
 def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
@@ -32,7 +33,9 @@ def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
                     "shared_with": "" if pd.isna(line.shared_with) else node_text(line.shared_with),
                 }
             )
-        charts.append({"name": name, "is_node": lines["child"].notna().any(), "bars": bars})
+        saved = shown[_SAVED].assign(direction=[bar["direction"] for bar in bars]).round(6)
+        is_node = lines["child"].notna().any()
+        charts.append({"name": name, "is_node": is_node, "bars": bars, "saved": saved})
         if len(charts) == MAX_CLASSES:
             break
     return charts

@@ -1,6 +1,6 @@
-"""The values on a model's page: its galleries, its taxonomy and the labels to check."""
+"""The values on a model's page: what the model relies on, and its taxonomy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -9,21 +9,23 @@ import numpy as np
 import pandas as pd
 
 from taxokern.evaluation import Evaluation
-from taxokern.files._internal import path_from_text
-from taxokern.model import Model
-from taxokern.model._internal import short_hashes
 from taxokern.report.pages._classes import ClassResults, MulticlassResults, MultilabelResults
 from taxokern.report.pages._features import feature_bars
+from taxokern.report.pages._rows import (
+    RowNames,
+    confusion_cells,
+    galleries,
+    notice_tables,
+    suspects,
+)
 from taxokern.report.pages._tables import MAX_CLASSES, heat_map, needs_table, table, weight_map
-from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
+from taxokern.report.pages._thumbnails import Thumbnails, Tile
+from taxokern.report.pages._view_names import explain_names
 from taxokern.selection._internal import MULTICLASS, MULTILABEL
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, fit_labels, lineage, node_text
 
 _RESULTS = {type(MULTICLASS): MulticlassResults, type(MULTILABEL): MultilabelResults}
-_MAX_SUSPECTS = 48
-_MAX_TILES = 1800  # in all galleries together
-_MAX_TILES_PER_STRIP = 8
 _ICON_SIDE = 64
 _MAX_NODES = 3 * MAX_CLASSES
 _MAX_DEPTH = 40  # browsers and Jinja limit nesting
@@ -41,17 +43,28 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
     all_nodes = [*order, *map(node_text, tree.nodes)]
     weights = _by_node_name(summary.view_weights, all_nodes)
     importances = _by_node_name(summary.view_importances, all_nodes)
-    values = classes.figures() | {
+    names = RowNames(result)
+    values: dict[str, Any] = classes.figures(names.scored)
+    values |= {
         "scores": result.scores,
         "method": summary.method,
         "n_classes": len(model.classes_),
         "has_images": result._images is not None,
         "has_taxonomy": model.taxonomy_ is not None,
         "has_metrics": summary.feature_weights is not None,
-        "galleries": _galleries(result, classes, thumbnails),
+        "galleries": galleries(result, names.scored, classes, thumbnails),
+        "notices": notice_tables(result, names),
     }
+    if "confusion" in values:
+        rows, matrix = values["rows"], values["confusion"]
+        values["cells"] = confusion_cells(rows, matrix, result._images, thumbnails)
+    features = [] if summary.feature_weights is None else list(summary.feature_weights)
     if summary.has_feature_importances:
         values["feature_charts"] = feature_bars(model.feature_importances())
+        features += [
+            name for chart in values["feature_charts"] for name in chart["saved"]["feature"]
+        ]
+    values["meanings"] = explain_names(summary.view_families, features)
     if metrics := summary.view_metrics:
         columns = {"View": ("text", metrics), "Metric and kernel": ("text", metrics.values())}
         values["view_metrics"] = table(columns)
@@ -77,8 +90,10 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
 
     if values["has_taxonomy"] or values["has_metrics"]:
         values["root"] = nested_nodes(tree, classes, weights, summary.feature_weights, example)
+        columns = pd.Index(["node", "parent", "classes", "score", "kind of score", "relies on"])
+        values["nodes"] = pd.DataFrame(values["root"].lines(), columns=columns)
     if summary.has_suspects:
-        values |= _suspects(model, thumbnails, n_jobs)
+        values |= suspects(model, names.training, thumbnails, n_jobs)
     thumbnails.render(n_jobs)
     return classes.template, values
 
@@ -89,68 +104,6 @@ def _by_node_name(frame: pd.DataFrame | None, order: list[str]) -> pd.DataFrame 
         return None
     frame = frame.set_axis([node_text(node) for node in frame.index])
     return frame.loc[[n for n in dict.fromkeys([*order, *frame.index]) if n in frame.index]]
-
-
-def _galleries(result: Evaluation, classes: ClassResults, thumbnails: Thumbnails) -> list[dict]:
-    """Return each class's highest-scoring rows, and its worst false positives and negatives."""
-    images, predictions = result._images, classes.predictions
-    items = result._items if images is None else short_names(result._items)
-    size = min(_MAX_TILES_PER_STRIP, _MAX_TILES // (3 * len(classes.shown) or 1))
-
-    def strip(name: str, rows: np.ndarray, missed: bool = False) -> dict[str, Any]:
-        tiles, truth = [], classes.truth(name)
-        for row in rows[:size]:
-            wrong = bool(missed or not truth[row])
-            caption = classes.caption(row, missed=missed) if wrong else "correct"
-            tile = Tile(items[row], caption, wrong)
-            if predictions.probabilities is not None:
-                tile.probability = float(predictions.probabilities[row, classes.column_of[name]])
-            tiles.append(thumbnails.add(tile, None if images is None else images[row]))
-        return {"tiles": tiles, "total": len(rows)}
-
-    def gallery(name: str) -> dict[str, Any]:
-        ranked = classes.ranked_rows(name)
-        chosen = predictions.chosen[ranked, classes.column_of[name]]
-        has_label = classes.truth(name)[ranked] == 1
-        return {
-            "name": name,
-            "score": classes.score(name),
-            "best": strip(name, ranked),
-            "false_positives": strip(name, ranked[chosen & ~has_label]),
-            "false_negatives": strip(name, ranked[has_label & ~chosen][::-1], missed=True),
-        }
-
-    return [gallery(name) for name in classes.shown]
-
-
-def _suspects(model: Model, thumbnails: Thumbnails, n_jobs: int | None) -> dict[str, Any]:
-    """Return the suspect training rows as a table, and as tiles if any image is still there."""
-    found = model.suspects(_MAX_SUSPECTS)
-    names = [str(item) for item in found["item"]]
-    paths = [] if model.image_hashes_ is None else list(map(path_from_text, names))
-    labels, predicted = (list(map(node_text, found[key])) for key in ("label", "predicted"))
-    intact = np.zeros(len(names), bool)
-    if model.image_hashes_ is not None and paths:
-        names = short_names(names)
-        # Compare the contents, since another file may now have the same path.
-        intact = np.isin(short_hashes(paths, n_jobs), model.image_hashes_)
-    captions = map("labelled {}\npredicted {}".format, labels, predicted)
-    tiles = [
-        thumbnails.add(Tile(names[i], next(captions), None, p), paths[i] if intact[i] else None)
-        for i, p in enumerate(found["probability"])
-    ]
-    columns = {
-        "Training row": ("text", names),
-        "Label": ("text", labels),
-        "Predicted": ("text", predicted),
-        "Probability of the prediction": ("bar", found["probability"]),
-        "Probability of the label": ("percent", found["label_probability"]),
-    }
-    return {
-        "suspects": table(columns),
-        "suspect_tiles": tiles if intact.any() else [],
-        "n_moved": 0 if model.image_hashes_ is None else int((~intact).sum()),
-    }
 
 
 @dataclass
@@ -164,6 +117,13 @@ class ShownNode:
     n_features: int = 0
     children: list["ShownNode"] = field(default_factory=list)
     n_hidden_children: int = 0
+
+    def lines(self, parent: str | None = None) -> Iterator[tuple[Any, ...]]:
+        """Yield this node and those below it as the rows of a table."""
+        kind, score = self.score or (None, None)
+        yield self.name, parent, self.n_classes, score, kind, "; ".join(map(str, self.relies_on))
+        for child in self.children:
+            yield from child.lines(self.name)
 
 
 def nested_nodes(

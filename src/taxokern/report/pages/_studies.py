@@ -9,8 +9,11 @@ from taxokern.evaluation import Analysis, Comparison
 from taxokern.evaluation._internal import PER_CLASS, p_name
 from taxokern.mkl._internal import preference
 from taxokern.report.pages._tables import HeatMap, by_family, heat_map, table, weight_map
+from taxokern.report.pages._view_names import explain_names
 
+_GAINS = ["gain", "gain_low", "gain_high", "p_value", "verdict"]
 _SIGNIFICANT = 0.05
+_LARGE_GAIN = 0.1  # the least that gets the darkest shade
 
 
 def comparison_page(result: Comparison) -> dict[str, Any]:
@@ -34,6 +37,7 @@ def comparison_page(result: Comparison) -> dict[str, Any]:
         "n_classes": result.class_scores["class"].nunique(),
         "positions": positions.round(1),  # of each gain, its interval and 0, in percent of the axis
         "scores": table(columns),
+        "gains": summary[_GAINS].rename_axis("method").reset_index(),
         "class_gains": _class_gains(result),
         "choices": _choices(result.choices) if PER_CLASS in summary.index else None,
     }
@@ -66,7 +70,8 @@ def analysis_page(result: Analysis) -> dict[str, Any]:
         "result": result,
         "best": summary["mean_ap"].idxmax(),
         "views": table(columns),
-        "single_scores": heat_map(result.single_scores, families, stretch=True),
+        "meanings": explain_names(families),
+        "single_scores": heat_map(result.single_scores, families, top=1),
         "class_alignment": heat_map(result.class_alignment, families, text=_decimals),
         "kernel_alignment": heat_map(result.kernel_alignment.loc[views], families, text=_decimals),
         "diversity_mean": heat_map(result.diversity_mean.loc[views], families, text=_decimals),
@@ -90,7 +95,7 @@ def _class_gains(result: Comparison) -> HeatMap | None:
     starred = _pivot(tests, "method", "wilcoxon_p") < _SIGNIFICANT
     # Cap the scale, so that one very poor method does not make all the others pale.
     sizes = tests["gain"].abs()
-    top = min(sizes.max(), 2 * sizes[sizes > 0].quantile(0.8)) if sizes.max() > 0.01 else 0.01
+    top = max(_LARGE_GAIN, min(sizes.max(), 2 * sizes[sizes > 0].quantile(0.8)))
     return heat_map(gains, text=_points, top=top, starred=starred)
 
 
@@ -103,7 +108,8 @@ def _weights(result: Comparison) -> dict[str, Any]:
     method = PER_CLASS if PER_CLASS in methods else result.summary["mean"][methods].idxmax()
     families = dict(zip(found["view"], found["family"], strict=True))
     weights = _pivot(found[found["method"] == method], "view", "weight")
-    return {"weights": weight_map(weights, families), "weighted_by": method}
+    shaded, meanings = weight_map(weights, families), explain_names(families)
+    return {"weights": shaded, "weighted_by": method, "meanings": meanings}
 
 
 def _choices(choices: pd.DataFrame) -> HeatMap | None:

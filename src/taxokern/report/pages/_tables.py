@@ -15,6 +15,7 @@ _MAX_TABLE_ROWS = 2000
 _MAX_SAVED_CELLS = 500_000  # in one CSV file
 _MAX_MAP_ROWS = 2 * MAX_CLASSES  # leaves room for the inner nodes
 _N_SHADES = 8
+SHORTEST_SCALE = 0.2  # so that a map of tiny values stays pale
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,14 @@ def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None
         [kind for kind, _ in columns.values()],
         "lowest-scoring" if keep_lowest else "first",
     )
-    saved = ranked.head(_MAX_SAVED_CELLS // len(columns)).sort_index()
+    saved = first_rows(ranked).sort_index()
     saved = saved.assign(**{t: 100 * saved[t] for t in columns if columns[t][0] == "points"})
     return Table(list(columns), kinds, rows, len(frame), saved.round(6), kept)
+
+
+def first_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return as much of `frame` as a page may carry in a CSV file."""
+    return frame.head(_MAX_SAVED_CELLS // frame.shape[1])
 
 
 def needs_table(needs: pd.DataFrame) -> Table:
@@ -77,13 +83,11 @@ def heat_map(
     *,
     text: Callable[[float], str] = lambda value: str(round(100 * value)),
     top: float | None = None,
-    stretch: bool = False,
     starred: pd.DataFrame | None = None,
 ) -> HeatMap:
-    """Shade `frame` in proportion to its values, up to `top` or the largest. NaN stays empty.
+    """Shade `frame` in proportion to its values, from 0 to `top`. NaN stays empty.
 
-    `families` groups columns that are views. With `stretch` the scale starts at the smallest
-    value, if none is negative.
+    By default `top` is the largest value, or `SHORTEST_SCALE`. `families` groups columns of views.
     """
     shape, spans = frame.shape, []
     frame = frame[by_family(frame, families)] if families else frame
@@ -92,16 +96,14 @@ def heat_map(
         spans = [(name, len(list(run))) for name, run in groupby(frame, families.__getitem__)]
     values = frame.to_numpy(float)
     known = np.isfinite(values)
-    top = top or float(np.abs(values[known]).max(initial=0)) or 1.0
-    lowest = float(values[known].min(initial=top))
-    bottom = lowest if stretch and 0 < lowest < top else 0.0
-    levels = shades(np.where(known, values - bottom, 0) / (top - bottom))
+    top = top or float(np.abs(values[known]).max(initial=SHORTEST_SCALE))
+    levels = shades(np.where(known, values, 0) / top)
     texts = np.full(values.shape, "", object)
     texts[known] = [text(value) for value in values[known].tolist()]
     if starred is not None:
         texts[known & starred.reindex_like(frame).to_numpy(bool)] += "*"
     signed = bool((levels < 0).any())
-    ends = text(-top if signed else bottom), text(top)
+    ends = text(-top if signed else 0), text(top)
     rows, columns = (list(map(node_text, names)) for names in frame.axes)
     saved = with_row_names(values.round(6), rows, columns)
     return HeatMap(
@@ -116,7 +118,7 @@ def with_row_names(values: np.ndarray, rows: list[str], columns: list[str]) -> p
 
 def weight_map(relative_weights: pd.DataFrame, families: Mapping[str, str]) -> HeatMap:
     """Shade rows that sum to 1, so that equal weights get a middle shade and not the darkest."""
-    top = max(float(relative_weights.max().max()), 2 / relative_weights.shape[1])
+    top = max(float(relative_weights.max().max()), 2 / relative_weights.shape[1], SHORTEST_SCALE)
     return heat_map(relative_weights, families, top=top)
 
 

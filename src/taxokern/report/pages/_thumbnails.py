@@ -5,7 +5,7 @@ import io
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import count, islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,24 @@ def short_names(paths: Sequence[str]) -> list[str]:
     common = takewhile(lambda steps: len(set(steps)) == 1, zip(*folders, strict=False))
     shared = sum(len(steps[0]) + 1 for steps in common)
     return [path[shared:] for path in paths]
+
+
+def short_names_of_sets(*sets: Sequence[str]) -> list[list[str]]:
+    """Shorten each set of paths, but keep as many folders as tell the sets and their files apart.
+
+    Unlike `short_names` of all paths, this reveals little of sets that lie far from each other.
+    """
+    paths = [path for paths in sets for path in paths]
+    together, apart = short_names(paths), [short_names(paths) for paths in sets]
+    tails = [name for names in apart for name in names]
+    folders = [name.removesuffix(tail) for name, tail in zip(together, tails, strict=True)]
+    for depth in count(1):
+        kept = {folder: os.sep.join(folder.split(os.sep)[-depth - 1 :]) for folder in set(folders)}  # noqa: PTH118, PTH206
+        names = [kept[folder] + tail for folder, tail in zip(folders, tails, strict=True)]
+        if len(set(kept.values())) == len(kept) and len(set(names)) == len(set(paths)):
+            break
+    remaining = iter(names)
+    return [list(islice(remaining, len(paths))) for paths in sets]
 
 
 def _thumbnail(source: Any, side: int) -> str | None:

@@ -16,6 +16,7 @@ from taxokern.evaluation import Analysis, Comparison, Evaluation
 from taxokern.files._internal import atomic_write, write_csv
 from taxokern.report.pages._model import model_page
 from taxokern.report.pages._studies import analysis_page, comparison_page
+from taxokern.report.pages._tables import first_rows
 
 _SCRIPTS = "page.js", "photos.js", "saving.js"
 
@@ -82,6 +83,7 @@ def _environment() -> jinja2.Environment:
         "whole": lambda value: _formatted("{:,.0f}", value),
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
         "csv_address": _csv_address,
+        "first_rows": first_rows,
     }
     environment.tests["missing"] = pd.isna
     folder = files("taxokern.report") / "templates"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from taxokern.report.pages._tables import by_family
+from taxokern.report.pages._tables import SHORTEST_SCALE, by_family
 from taxokern.selection._internal import node_index
 from taxokern.taxonomy._internal import node_text
 
@@ -92,7 +92,8 @@ def heat_map(
         table = table.reindex(index=order if square else None, columns=order)
     values, (n_rows, n_columns) = table.to_numpy(float), table.shape
     known = values[~np.isnan(values)]
-    limit = limit or float((np.abs(known) if signed else known).max(initial=0)) or 1.0
+    largest = np.abs(known).max(initial=0) if signed else known.max(initial=SHORTEST_SCALE)
+    limit = limit or float(largest) or 1.0
     width = axis_inches(n_columns) + label_inches(table.index) + 1.6
     ax = axes_or_new(ax, width, axis_inches(n_rows) + label_inches(table.columns) + 0.8)
     image = ax.imshow(

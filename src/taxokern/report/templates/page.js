@@ -42,3 +42,22 @@ for (const map of document.querySelectorAll("table.heat")) {
     readout.textContent = target.title = `${names.join(" \u2192 ")}: ${target.textContent || "none"}`;
   });
 }
+
+// Pointing at the name of a view shows what it means.
+const meanings = new Map([...document.querySelectorAll(".meanings dt")].map((dt) => [dt.textContent, dt.nextSibling.textContent]));
+for (const cell of document.querySelectorAll(".heat th, td.text-column")) {
+  if (meanings.has(cell.textContent)) cell.title = `${cell.textContent}: ${meanings.get(cell.textContent)}`;
+}
+
+// A heat map is shrunk to fit on one sheet. The size is in pixels, and suits both A4 and Letter.
+const SHEET = { width: 660, height: 760 };
+addEventListener("beforeprint", () => {
+  for (const map of document.querySelectorAll("table.heat")) {
+    map.classList.add("printed");
+    const zoom = Math.min(1, SHEET.width / map.offsetWidth, SHEET.height / map.offsetHeight);
+    map.style.setProperty("--zoom", zoom);
+  }
+});
+addEventListener("afterprint", () => {
+  for (const map of document.querySelectorAll("table.heat")) map.classList.remove("printed");
+});

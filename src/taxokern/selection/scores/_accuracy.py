@@ -34,7 +34,8 @@ class Truth:
     """The labels `y` of the rows of `predictions`, placed in the tree that the model learned.
 
     A row is known if its label is a class or a node above one. Any other is background or unseen.
-    The masks `background` and `right` have one entry per row.
+    The masks `known`, `unseen`, `background`, `right` (the best class is) and `flagged` (as
+    unknown) have one entry per row.
     """
 
     def __init__(self, predictions: Predictions, y: np.ndarray) -> None:
@@ -52,10 +53,13 @@ class Truth:
             others = set(y[~self.background].tolist()) - set(node_of)
             node_of |= self._place(others, summary.full_taxonomy)
         self._nodes = np.array([node_of.get(label, -1) for label in y.tolist()])
-        self._known = self._nodes >= 0
-        self._unseen = ~self._known & ~self.background
+        self.known = self._nodes >= 0
+        self.unseen = ~self.known & ~self.background
         self._lineage = lineage(self._tree.parents)
         self.right = self._agrees(self._class_nodes[predictions.chosen.argmax(axis=1)])
+        self.flagged = np.zeros(len(y), bool)
+        if predictions.answers is not None:
+            self.flagged = (predictions.answers["status"] == "unknown").to_numpy()
 
     def scores(self) -> dict[str, Any]:
         """Return the scores as JSON data."""
@@ -66,12 +70,14 @@ class Truth:
             "rows": int(scored.sum()),
             "accuracy": _mean(self.right[scored]),
             "balanced_accuracy": _mean(recalls),
+            "known_accuracy": _mean(self.right[self.known]),
+            "known_balanced_accuracy": _mean(recalls[np.unique(codes[self.known[scored]])]),
             "classes": {
                 label: {"rows": int(n), "accuracy": float(recall)}
                 for label, n, recall in zip(labels.tolist(), rows, recalls, strict=True)
             },
-            "unseen_labels": np.unique(self._y[self._unseen]).tolist(),
-            "unseen_rows": int(self._unseen.sum()),
+            "unseen_labels": np.unique(self._y[self.unseen]).tolist(),
+            "unseen_rows": int(self.unseen.sum()),
             "background_rows": int(self.background.sum()),
         }
         if self._decider is not None:
@@ -95,7 +101,7 @@ class Truth:
     def _agrees(self, nodes: np.ndarray) -> np.ndarray:
         """Return whether each row's label and its entry of `nodes` lie on one path."""
         truth = self._nodes.clip(0)
-        return self._known & (self._lineage[np.maximum(truth, nodes), np.minimum(truth, nodes)] > 0)
+        return self.known & (self._lineage[np.maximum(truth, nodes), np.minimum(truth, nodes)] > 0)
 
     def _by_class_size(self) -> dict[str, Any]:
         of_a_class = np.isin(self._nodes, self._class_nodes) & ~np.isin(self._y, self._groups)
@@ -120,9 +126,11 @@ class Truth:
                 self._y[rows], predictions.probabilities[rows], labels=predictions.classes
             )
         if self._decider.novelty_quantiles is not None:
-            flagged = (answers["status"] == "unknown").to_numpy()
-            kinds = {"known": self._known, "unseen": self._unseen, "background": self.background}
+            flagged, scored = self.flagged, ~self.background
+            kinds = {"known": self.known, "unseen": self.unseen, "background": self.background}
             result["flagged_unknown"] = {kind: _mean(flagged[of]) for kind, of in kinds.items()}
+            result["unknown_share"] = _mean(flagged[scored])
+            result["open_set_accuracy"] = _mean(np.where(flagged, self.unseen, self.right)[scored])
         if policy.top > 1:
             leaves = answers.filter(regex=r"^leaf(_\d+)?$")
             hits = [self._agrees(self._tree.index(column)) for _, column in leaves.items()]
@@ -133,11 +141,11 @@ class Truth:
         if policy.cautious:
             threshold = self._decider.settle(policy).settled.threshold
             result["decisions"] = {
-                "rows": int(self._known.sum()),
+                "rows": int(self.known.sum()),
                 "threshold": threshold if np.isfinite(threshold) else None,
-                "accuracy": _mean(self._agrees(nodes)[self._known]),
-                "mean_depth": _mean(depths(self._tree.parents)[nodes[self._known]]),
-                "leaf_share": _mean(np.isin(nodes[self._known], self._class_nodes)),
+                "accuracy": _mean(self._agrees(nodes)[self.known]),
+                "mean_depth": _mean(depths(self._tree.parents)[nodes[self.known]]),
+                "leaf_share": _mean(np.isin(nodes[self.known], self._class_nodes)),
             }
         return result
 
@@ -162,7 +170,7 @@ class Truth:
             with suppress(InputError):  # a short path can be the tail of several longer ones
                 ranks[len(path)].add(tree.rank(path))
 
-        truth, given = at_depth[self._nodes[self._known]], at_depth[answers[self._known]]
+        truth, given = at_depth[self._nodes[self.known]], at_depth[answers[self.known]]
         found: list[dict[str, Any]] = []
         # Above the fork at which the classes part, every answer is right.
         for depth in range(len(paths[0]) + 1, at_depth.shape[1] + 1):
@@ -184,11 +192,12 @@ def _mean(values: np.ndarray) -> float | None:
     return float(values.mean()) if len(values) else None
 
 
-def taxonomy_scores(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
+def taxonomy_scores(predictions: Predictions, y: np.ndarray, known: np.ndarray) -> dict[str, Any]:
     """Return semantic similarity, hierarchical scores and accuracy per node, as JSON data.
 
     The tree is the compact one on the model's classes and the labels. A label outside the taxonomy
     has similarity 0, and is left out of the other scores. Background rows are left out of all.
+    `known` is the mask of `Truth`.
     """
     summary, taxonomy = predictions.summary, predictions.summary.full_taxonomy
     if taxonomy is None:
@@ -205,8 +214,12 @@ def taxonomy_scores(predictions: Predictions, y: np.ndarray) -> dict[str, Any]:
 
     names = np.fromiter(tree.nodes, dtype=object)
     pairs = names[truth], names[class_nodes[predictions.chosen[placed].argmax(axis=1)]]
-    similarity = float(np.sum(tree.similarity(*pairs)) / scored.sum()) if scored.any() else None
-    result: dict[str, Any] = {"semantic_similarity": similarity}
+    similarities = np.zeros(len(y))
+    similarities[placed] = tree.similarity(*pairs)
+    result: dict[str, Any] = {
+        "semantic_similarity": _mean(similarities[scored]),
+        "known_semantic_similarity": _mean(similarities[known]),
+    }
     for score in hierarchical_precision, hierarchical_recall, hierarchical_f1, mistake_height:
         result[score.__name__] = score(*pairs, taxonomy=tree) if placed.any() else None
 

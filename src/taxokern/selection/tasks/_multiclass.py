@@ -221,7 +221,8 @@ class Multiclass(Task):
         return MULTILABEL.read_truth(y, summary)
 
     def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
-        return Truth(predictions, y).scores() | taxonomy_scores(predictions, y)
+        truth = Truth(predictions, y)
+        return truth.scores() | taxonomy_scores(predictions, y, truth.known)
 
 
 MULTICLASS = Multiclass()
