@@ -104,8 +104,8 @@ def test_strangers_are_scored_apart(survey, open_page):
     assert (caught.text, caught.get_attribute("class")[0]) == (str(flagged[~known].sum()), "b")
 
     notices = " ".join(texts(page, "main > .notice > p"))
-    assert f"could not be read. Namely: test/{LONG} 17.png" in notices
-    assert f"For example: test/{LONG} 5.png" in notices
+    assert f"could not be read. test/{LONG} 17.png" in notices
+    assert f"are spelled. test/{LONG} 5.png" in notices
     assert "hoc-rgb-3x1" in texts(page, "#names dt")
     assert str(path.parent) not in page.page_source
 
@@ -166,18 +166,21 @@ def test_tables_and_figures_are_saved(survey, open_page, download):
     )
 
 
-@pytest.mark.parametrize(("kept", "words"), [(1000, "For {n} training"), (60, "only the first 60")])
-def test_labels_to_check_are_complete_or_say_where_they_stop(tmp_path, monkeypatch, kept, words):
-    monkeypatch.setattr("taxokern.report.pages._rows.KEPT_SUSPECTS", kept)
+def test_labels_to_check_are_complete_or_say_where_they_stop(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     X, y = Views({"noise": rng.normal(size=(200, 3))}), np.arange(200) % 2
     model = Model(MKLClassifierCV(ps=[2], Cs=[1], metric="none", n_jobs=1)).fit(X, y)
-    write_report(evaluate(model, X, y), tmp_path / "page.html")
-    section = (tmp_path / "page.html").read_text("utf-8").split('<section id="suspects">')[1]
+
+    def section():
+        write_report(evaluate(model, X, y), tmp_path / "page.html")
+        return (tmp_path / "page.html").read_text("utf-8").split('<section id="suspects">')[1]
+
     assert (n := len(model.suspects(1000))) > 60
-    assert words.format(n=n) in section
-    assert section.count("<tr>") == 1 + min(n, kept)
-    assert "and 0 are above 50 points" in section
+    assert f"For {n} training rows" in (text := section())
+    assert "and 0 are above 50 points" in text
+    assert text.count("<tr>") == 1 + n
+    monkeypatch.setattr("taxokern.report.pages._tables._MAX_TABLE_ROWS", 60)
+    assert f"Showing the first 60 of {n} rows. The CSV file has all of them." in section()
 
 
 def test_printing_keeps_a_large_figure_on_one_sheet(open_page, tmp_path):

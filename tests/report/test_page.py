@@ -150,7 +150,8 @@ def test_two_classes_of_images_of_which_some_have_moved(show, tmp_path):
         page = show(evaluate(model, paths[-6:], y[-6:]))
     assert sorted(texts(page, "#suspects .tiles .name")) == ["0.png", "1.png"]
     assert "2.png" in texts(page, "#suspects .file")
-    assert "trained on 6 images of this test set. For example: 34.png" in texts(page, ".notice")[0]
+    assert "trained on 6 images" in texts(page, ".notice")[0]
+    assert texts(page, ".notice .small")[0] == "34.png, 35.png, 36.png and 3 more"
     assert texts(page, "main > .notice td") == [path.name for path in paths[-6:]]
     widths = page.execute_script("return [...document.images].map(image => image.naturalWidth)")
     assert len(widths) > 12

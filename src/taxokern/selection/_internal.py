@@ -31,7 +31,6 @@ from taxokern.selection._splits import (
     make_folds,
     thinned,
 )
-from taxokern.selection._suspects import KEPT as KEPT_SUSPECTS
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth
 from taxokern.selection.scores._average_precision import DEFINITIONS

@@ -1,6 +1,7 @@
 """The single rows on a model's page: in galleries, confusion cells, notices and labels to check."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from taxokern.model._internal import short_hashes
 from taxokern.report.pages._classes import ClassResults
 from taxokern.report.pages._tables import HeatMap, Table, table
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names_of_sets
-from taxokern.selection._internal import KEPT_SUSPECTS
 from taxokern.taxonomy._internal import node_text
 
 _MAX_TILES = 1800  # in all galleries together
@@ -22,6 +22,7 @@ _MAX_TILES_PER_STRIP = 8
 _MAX_CELL_TILES = 1500  # in all cells of the confusion matrix together
 _MISTAKES_PER_RIGHT_ROW = 4  # how cells share them if they do not suffice
 _MAX_SUSPECT_TILES = 240
+_SUSPECTS_OF_OLD_MODELS = 1000  # the first release kept no more
 
 
 class RowNames:
@@ -120,7 +121,7 @@ def suspects(
     model: Model, training_names: list[str], thumbnails: Thumbnails, n_jobs: int | None
 ) -> dict[str, Any]:
     """Return the suspect training rows as a table, and the first as tiles if they are images."""
-    found = model.suspects(KEPT_SUSPECTS)
+    found = model.suspects(sys.maxsize)
     rows = found["row"] if model.rows_ is None else np.searchsorted(model.rows_, found["row"])
     found["name"] = [training_names[row] for row in rows]
     found[["label", "predicted"]] = found[["label", "predicted"]].map(node_text)
@@ -145,7 +146,7 @@ def suspects(
     }
     return {
         "suspects": table(columns),
-        "has_more_suspects": len(found) == KEPT_SUSPECTS,
+        "has_more_suspects": len(found) == _SUSPECTS_OF_OLD_MODELS,
         "n_clear_suspects": int((found["probability"] - found["label_probability"] > 0.5).sum()),
         "suspect_tiles": tiles if len(moved) < len(tiles) else [],
         "moved": table({"Image": ("text", moved)}),

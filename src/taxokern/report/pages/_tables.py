@@ -27,7 +27,7 @@ class Table:
     rows: list[tuple[Any, ...]]
     total: int  # the number of rows before it was cut
     saved: pd.DataFrame  # for the CSV file, which holds far more rows than the page shows
-    kept: str  # which rows are shown if it was cut
+    kept: str  # which rows are shown if it was cut, with a place for their number
 
 
 def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None) -> Table:
@@ -40,7 +40,7 @@ def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None
     rows = list(ranked.head(_MAX_TABLE_ROWS).sort_index().itertuples(index=False, name=None))
     kinds, kept = (
         [kind for kind, _ in columns.values()],
-        "lowest-scoring" if keep_lowest else "first",
+        "{} lowest-scoring" if keep_lowest else "first {}",
     )
     saved = first_rows(ranked).sort_index()
     saved = saved.assign(**{t: 100 * saved[t] for t in columns if columns[t][0] == "points"})

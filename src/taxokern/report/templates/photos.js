@@ -4,6 +4,12 @@ for (const image of document.querySelectorAll("img[data-copy-of]")) {
   image.src = document.getElementById(image.dataset.copyOf).src;
 }
 
+// A path breaks after a folder, rather than within the file's name.
+for (const file of document.querySelectorAll(".file")) {
+  const steps = file.textContent.split(/(?<=[/\\])/);
+  file.replaceChildren(...steps.flatMap((step) => [step, document.createElement("wbr")]));
+}
+
 const viewer = document.getElementById("viewer");
 let enlarged; // the tile that the viewer shows
 
