@@ -7,7 +7,7 @@ import typer
 
 from taxokern._messages import listed
 from taxokern.cli import _flags as flags
-from taxokern.cli._console import decimal, say, show_table, write_table
+from taxokern.cli._console import data_name, decimal, notify, say, show_table, write_table
 from taxokern.exceptions import InputError
 from taxokern.workflows._internal import Options
 
@@ -16,11 +16,19 @@ if TYPE_CHECKING:
 
     from taxokern.model import Model
 
-_ITEMS = typer.Argument(metavar="[ITEM]...", help="Tables whose rows' answers are to be explained.")
+_ITEMS = typer.Argument(
+    metavar="[ITEM]...", help="Images, folders or tables whose answers are to be explained."
+)
 _OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv, .xlsx or .jsonl.")
-_TOP = flags.option("--top", "N", "Features to show per class, or per row and side.", min=1)
+_TOP = flags.option(
+    "--top",
+    "N",
+    "Features (default 10) or neighbours (default 5) to show per class or side.",
+    min=1,
+)
 _METHODS = flags.option("--methods", None, "Print a paragraph on the methods, for a paper.")
 _FIT_FEATURES, _FIT_CLASSES = 5, 7
+_FEATURES, _NEIGHBOURS = 10, 5
 
 
 def explain(
@@ -28,25 +36,65 @@ def explain(
     items: Annotated[list[str] | None, _ITEMS] = None,
     *,
     output: Annotated[Path | None, _OUTPUT] = None,
-    top: Annotated[int, _TOP] = 10,
+    top: Annotated[int | None, _TOP] = None,
+    report: flags.Report = None,
     methods: Annotated[bool, _METHODS] = False,
     options: Annotated[Options, flags.offer("reading images run", without=flags.LOCAL)],
 ) -> None:
-    """Say which features matter for which class, or why some rows got their answers."""
+    """Say which features matter for which class, or why some images or rows got their answers."""
     from taxokern.workflows import _internal as workflows
 
-    if methods and (items or output):
-        message = "--methods prints a paragraph on the model. Give it neither rows nor -o."
+    if methods and (items or output or report):
+        message = "--methods prints a paragraph. Give it neither rows, nor -o, nor --report."
         raise InputError(message, option="--methods")
-    workflows.check_table_output(output, [model_file, *(items or []), *options.files()])
+    workflows.check_table_output(output, inputs := [model_file, *(items or []), *options.files()])
+    workflows.check_report(report, inputs)
     model = workflows.load_model(model_file, options)
     if methods:
         say(workflows.describe_methods(model))
-        return
-    if items:
-        write_table(workflows.explain_rows(model, items, options, top), output)
-        return
-    table = workflows.importance_table(model)
+    elif items:
+        title = f"{model_file.name} on {data_name(items, options)}"
+        _explain_items(model, items, options, top, output, report, title)
+    else:
+        if output or workflows.has_features(model) or not report:  # its page needs no features
+            _explain_features(model, top or _FEATURES, output)
+        if report:
+            from taxokern.report._internal import write_model_page
+
+            write_model_page(report, model_file.name, model, workflows.describe_methods(model))
+    if report:
+        notify(f"Wrote {report}.")
+
+
+def _explain_items(
+    model: "Model",
+    items: list[str],
+    options: Options,
+    top: int | None,
+    output: Path | None,
+    report: Path | None,
+    title: str,
+) -> None:
+    from taxokern.workflows import _internal as workflows
+
+    dataset = workflows.read_items(model, items, options, output, report)
+    n_features, n_neighbours, found = top or _FEATURES, top or _NEIGHBOURS, None
+    if workflows.has_features(model):
+        write_table(workflows.explain_rows(model, dataset, n_features), output)
+    else:
+        found = workflows.explain_answers(model, dataset, n_neighbours)
+        write_table([found.table()], output)
+    if report:
+        from taxokern.report._internal import write_answers_page
+
+        found = workflows.for_page(model, dataset, n_neighbours, n_features, found)
+        write_answers_page(report, title, model, found, options.run.jobs)
+
+
+def _explain_features(model: "Model", top: int, output: Path | None) -> None:
+    from taxokern.workflows._internal import importance_table
+
+    table = importance_table(model)
     if output is not None:
         write_table([table], output)
         return

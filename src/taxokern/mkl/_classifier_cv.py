@@ -284,7 +284,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
                 "This model has no importances of features: it was fitted on images or kernels, "
                 "whose columns have no meaning, or no fold held out rows of a class together with "
                 "rows of another, as with too few rows or a group for each class. "
-                "`fit --verbose` and the report show the views that each class relies on."
+                "`fit --verbose` and the report show the views that each class relies on, and "
+                "`explain MODEL IMAGE...` shows why an image got its answer."
             )
         assert isinstance(self.kernels_, ViewKernels)
         columns = self.support_columns_, self.dual_coef_, self.kernel_weights_

@@ -15,6 +15,8 @@ from taxokern.selection._internal import find_nodes, summary_of
 from taxokern.taxonomy import Taxonomy
 from taxokern.views import Views
 
+Nearest = list[tuple[int, float]]
+
 
 class NeighbourSearch:
     """Searches a fitted model's training rows. With a `node`, only those below it, in its metric.
@@ -51,17 +53,25 @@ class NeighbourSearch:
         if self.limits:
             warn(self.limits, FallbackWarning)
 
-    def nearest(self, inputs: Views, n: int) -> list[list[tuple[int, float]]]:
+    def nearest(self, inputs: Views, n: int) -> list[Nearest]:
         """Return for each of `inputs` up to `n` positions in `items_`, with their distances."""
+        return [_paired(*found) for found in zip(*self._kneighbors(inputs, n), strict=True)]
+
+    def nearest_with(self, labels: list[list[str]], inputs: Views, n: int) -> list[list[Nearest]]:
+        """Like `nearest`, once for each of a row's `labels`, among the rows that have it."""
+        masks = {label: self.labels.having({label}) for label in set().union(*labels)}
+        ranked = self._kneighbors(inputs, self.labels.matrix.shape[0])
+        found = []
+        for wanted, distances, rows in zip(labels, *ranked, strict=True):
+            places = [np.flatnonzero(masks[label][rows])[:n] for label in wanted]
+            found.append([_paired(distances[some], rows[some]) for some in places])
+        return found
+
+    def _kneighbors(self, inputs: Views, n: int) -> tuple[np.ndarray, np.ndarray]:
         if self._tree is not None:
-            distances, rows = self._tree.kneighbors(inputs, n, node=self._node)
-        else:
-            distances, rows = self._kernels.kneighbors(self._mkl.inputs(inputs), n, self._allowed)
-            rows = self._mkl.rows[rows]
-        return [
-            list(zip(some[found].tolist(), how_far[found].tolist(), strict=True))
-            for some, how_far, found in zip(rows, distances, np.isfinite(distances), strict=True)
-        ]
+            return self._tree.kneighbors(inputs, n, node=self._node)
+        distances, rows = self._kernels.kneighbors(self._mkl.inputs(inputs), n, self._allowed)
+        return distances, self._mkl.rows[rows]
 
 
 def why_no_neighbours(model: Model) -> str | None:
@@ -82,6 +92,11 @@ def why_no_neighbours(model: Model) -> str | None:
     return (
         f"{type(learner).__name__} has no distance between rows. Fit a model with `taxokern fit`."
     )
+
+
+def _paired(distances: np.ndarray, rows: np.ndarray) -> Nearest:
+    comparable = np.isfinite(distances)
+    return list(zip(rows[comparable].tolist(), distances[comparable].tolist(), strict=True))
 
 
 def _below(tree: Taxonomy, node: Any, labels: Any) -> set[Any]:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.model import Model
 from taxokern.model._internal import NamedClassifier
+from taxokern.selection._internal import summary_of
 from taxokern.taxonomy._internal import node_text
 from taxokern.views._internal import levels_of, to_dense
-from taxokern.workflows._options import Options
-from taxokern.workflows._predict import read_for_model
 
 _VALUES_PER_BATCH = 2**20
 
@@ -25,17 +25,20 @@ def importance_table(model: Model) -> pd.DataFrame:
     return table.round(6)
 
 
-def explain_rows(
-    model: Model, data: list[str], options: Options, top: int
-) -> Iterator[pd.DataFrame]:
-    """Yield, for each row's answer, the `top` features that speak for it and against it."""
-    learner = _explainable(model).learner_
-    learner.feature_importances()  # a model that cannot explain says so before anything is read
-    dataset = read_for_model(model, data, options.reading, labelled=False)
-    inputs = model.inputs(dataset.X)
+def has_features(model: Model) -> bool:
+    """Return whether `model` can name the features that matter."""
+    return summary_of(model).has_feature_importances
+
+
+def explain_rows(model: Model, dataset: Dataset, top: int) -> Iterator[pd.DataFrame]:
+    """Yield, for each row's answer, the `top` features that speak for it and against it.
+
+    The lines are indexed by their row's position in `dataset`.
+    """
+    learner, inputs = model.learner_, model.inputs(dataset.X)
     size = max(_VALUES_PER_BATCH // model.n_features_in_, 1)
     for start in range(0, len(inputs), size):
-        batch, lines = inputs[start : start + size], []
+        batch, lines, rows = inputs[start : start + size], [], []
         table = learner.explain(batch, by="feature").iloc[:, :-1]
         values = _ValueFinder(batch, learner.kernels_.validators_)
         for row, (label, added) in enumerate(zip(table.index, table.to_numpy(), strict=True)):
@@ -45,15 +48,16 @@ def explain_rows(
                 view, feature = table.columns[j]
                 item, value = dataset.items[start + row], values(row, view, feature)
                 lines.append((item, node_text(label), view, feature, value, round(added[j], 4)))
+                rows.append(start + row)
         columns = ["item", "label", "view", "feature", "value", "contribution"]
-        yield pd.DataFrame(lines, columns=columns)
+        yield pd.DataFrame(lines, rows, columns)
 
 
 def _explainable(model: Model) -> Model:
     if isinstance(model.learner_, NamedClassifier):
         raise InputError(
             "This model matches images with names, and the columns of its features have no "
-            "meaning. `explain --methods` describes it, and the report shows its mistakes."
+            "meaning. `explain MODEL IMAGE...` explains its answers, and `--methods` describes it."
         )
     if not hasattr(model, "feature_importances"):
         raise InputError(

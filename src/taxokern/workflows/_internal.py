@@ -9,15 +9,22 @@ from typing import TYPE_CHECKING, Any
 from taxokern.workflows._options import Options, flag_of
 
 if TYPE_CHECKING:
+    from taxokern.workflows._answers import (
+        Answer,
+        Explanation,
+        explain_answers,
+        for_page,
+        read_items,
+    )
     from taxokern.workflows._demo import Demo
-    from taxokern.workflows._explain import explain_rows, importance_table
+    from taxokern.workflows._explain import explain_rows, has_features, importance_table
     from taxokern.workflows._features import write_features
     from taxokern.workflows._fit import fit_model
     from taxokern.workflows._gene_sets import shared_leaders, top_sets
     from taxokern.workflows._images import describe_backbones, learns_from_labels
     from taxokern.workflows._methods import describe_methods
     from taxokern.workflows._next_steps import next_steps
-    from taxokern.workflows._outputs import check_table_output
+    from taxokern.workflows._outputs import check_report, check_table_output
     from taxokern.workflows._predict import evaluate_model, find_similar, load_model, predict_rows
     from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
     from taxokern.workflows._select import select_features
@@ -25,15 +32,16 @@ if TYPE_CHECKING:
     from taxokern.workflows._taxonomies import build_taxonomy
 
 _NAMES = {
+    "_answers": ["Answer", "Explanation", "explain_answers", "for_page", "read_items"],
     "_demo": ["Demo"],
-    "_explain": ["explain_rows", "importance_table"],
+    "_explain": ["explain_rows", "has_features", "importance_table"],
     "_features": ["write_features"],
     "_fit": ["fit_model"],
     "_gene_sets": ["shared_leaders", "top_sets"],
     "_images": ["describe_backbones", "learns_from_labels"],
     "_methods": ["describe_methods"],
     "_next_steps": ["next_steps"],
-    "_outputs": ["check_table_output"],
+    "_outputs": ["check_report", "check_table_output"],
     "_predict": ["evaluate_model", "find_similar", "load_model", "predict_rows"],
     "_reading": ["class_sizes", "describe_reading", "row_noun"],
     "_select": ["select_features"],

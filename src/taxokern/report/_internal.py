@@ -1,0 +1,3 @@
+"""What other packages may import beside the public names. It can change in any release."""
+
+from taxokern.report.pages._explanations import write_answers_page, write_model_page

@@ -1,0 +1,114 @@
+"""The pages of `taxokern explain`: on some answers, or on a whole model."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from PIL import Image
+
+from taxokern.features._internal import pixels_or_error, with_pixel_range
+from taxokern.model import Model
+from taxokern.report.pages._features import feature_bars
+from taxokern.report.pages._tables import Table, needs_table, table
+from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
+from taxokern.report.pages._view_names import explain_names
+from taxokern.report.pages._write import write_template
+from taxokern.selection._internal import summary_of
+
+if TYPE_CHECKING:
+    from taxokern.workflows._internal import Answer, Explanation
+
+_MAX_NEIGHBOURS = 20  # of a class
+_OPACITY = 0.55
+
+
+def write_answers_page(
+    path: Path, title: str, model: Model, explanation: "Explanation", n_jobs: int | None
+) -> None:
+    """Write a page that shows each answer with its evidence."""
+    answers, features = explanation.answers, model.features_
+    pixel_range = None if features is None else features.pixel_range_
+    thumbnails = Thumbnails(pixel_range)
+    items = [answer.item for answer in answers]
+    items += [n.item for a in answers for one in a.candidates for n in one.neighbours]
+    names = dict(zip(items, items if features is None else short_names(items), strict=True))
+
+    def section(answer: "Answer") -> dict[str, Any]:
+        name, pictures, strips = names[answer.item], [], []
+        if answer.image is not None:
+            pictures.append(thumbnails.add(Tile(name, "The image"), answer.image))
+        if answer.heat is not None:
+            pixels = pixels_or_error(with_pixel_range(answer.image, pixel_range), answer.row)
+            lit = _with_heat(pixels, answer.heat) if isinstance(pixels, np.ndarray) else None
+            caption = f"The parts that spoke for {answer.candidates[0].label}"
+            pictures.append(thumbnails.add(Tile(name, caption), lit))
+        for one in answer.candidates:
+            tiles = [
+                thumbnails.add(Tile(names[n.item], f"Distance {n.distance:.2f}"), n.image)
+                for n in one.neighbours[:_MAX_NEIGHBOURS]
+            ]
+            strips.append((one, tiles))
+        lines = answer.contributions
+        return {
+            "name": name,
+            "answer": answer,
+            "pictures": pictures,
+            "strips": strips,
+            "features": None if lines is None or lines.empty else _contribution_table(lines),
+        }
+
+    sections, saved = [*map(section, answers)], explanation.table()
+    thumbnails.render(n_jobs)
+    values = {
+        "sections": sections,
+        "n_answers": explanation.n_items,
+        "notices": explanation.notices,
+        "row": "row" if features is None else "image",
+        "multilabel": summary_of(model).task.multilabel,
+        "has_heat": any(answer.heat is not None for answer in answers),
+        "saved": saved.assign(
+            item=saved["item"].map(names), neighbour=saved["neighbour"].map(names)
+        ),
+    }
+    write_template(path, "answers.html", values, title)
+
+
+def write_model_page(path: Path, title: str, model: Model, methods: str) -> None:
+    """Write a page on the features and views that matter to `model`, and on its `methods`."""
+    summary = summary_of(model)
+    values: dict[str, Any] = {
+        "method": summary.method,
+        "n_classes": len(model.classes_),
+        "row": "row" if model.features_ is None else "image",
+        "meanings": explain_names(summary.view_families, []),
+        "methods": methods.splitlines(),
+    }
+    if summary.has_feature_importances:
+        values["feature_charts"] = feature_bars(model.feature_importances())
+    if (needs := summary.needs_table()) is not None and len(needs) > 1:
+        values |= {"needs": needs_table(needs), "measured": summary.view_needs}
+    write_template(path, "explained.html", values, title)
+
+
+def _with_heat(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """Return the photo in grey, so that its own colours cannot pass for the positive `heat`."""
+    levels = Image.fromarray((heat / max(heat.max(), 1e-12)).astype(np.float32))
+    stretched = np.asarray(levels.resize(pixels.shape[1::-1], Image.Resampling.BICUBIC))
+    colours = colormaps["inferno"](stretched.clip(0, 1), bytes=True)[..., :3]
+    return (_OPACITY * colours + (1 - _OPACITY) * pixels.mean(2, keepdims=True)).astype(np.uint8)
+
+
+def _contribution_table(lines: pd.DataFrame) -> Table:
+    lines = lines.sort_values("contribution", ascending=False)
+    values = [f"{v:.6g}" if isinstance(v, float) and not np.isnan(v) else v for v in lines["value"]]
+    return table(
+        {
+            "Feature": ("text", lines["feature"]),
+            "View": ("text", lines["view"]),
+            "Value": ("text", values),
+            "Speaks": ("text", np.where(lines["contribution"] > 0, "for", "against").tolist()),
+            "Log-odds": ("number", lines["contribution"]),
+        }
+    )
