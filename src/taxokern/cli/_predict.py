@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import closing, nullcontext
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ from taxokern.cli import _flags as flags
 from taxokern.cli._console import (
     data_name,
     decimal,
+    notify,
     percent,
     say,
     show_table,
@@ -20,6 +22,16 @@ from taxokern.cli._console import (
     write_table,
 )
 from taxokern.workflows._internal import Options
+
+_COLUMNS = flags.option(
+    "--columns", "ranks,exif", "Add a column per rank of the taxonomy, or a photo's date and GPS."
+)
+_GALLERY = flags.option(
+    "--report", "FILE.html", "Also write a gallery by answer, with estimated counts per class."
+)
+_SORT_INTO = flags.option(
+    "--sort-into", "DIR", "Also copy the photos into a folder per answer. Nothing is replaced."
+)
 
 
 def predict(
@@ -31,18 +43,33 @@ def predict(
     rank: Annotated[
         int | None, flags.option("--rank", "N", "Only list the N best rows per class.", min=1)
     ] = None,
+    columns: Annotated[list[str] | None, _COLUMNS] = None,
+    report: Annotated[Path | None, _GALLERY] = None,
+    sort_into: Annotated[Path | None, _SORT_INTO] = None,
     options: Annotated[
         Options, flags.offer("decisions reading images run", without=flags.UNLABELLED)
     ],
 ) -> None:
     """Predict the labels of new images or rows."""
-    from taxokern.workflows._internal import predict_rows
+    from taxokern.workflows._internal import Extras, predict_rows
 
-    tables = predict_rows(model_file, data, options, scores, rank, output)
+    extras = Extras(columns or (), report, sort_into)
+    tables, handover = predict_rows(model_file, data, options, scores, rank, output, extras)
     # A progress bar would be drawn over the rows on a terminal.
     on_screen = output is None and not rank and sys.stdout.isatty()
     with shown_by(lambda items, *_: items) if on_screen else nullcontext(), closing(tables):
         write_table(tables, output)
+    if sorter := handover.sorter:
+        n_old = sum(map(len, sorter.copies.values())) - sorter.n_made
+        made, folders = count(sorter.n_made, "photo"), count(len(sorter.copies), "folder")
+        already = f", and found {n_old:,} there already" if n_old else ""
+        notify(f"Copied {made} into {folders} of {sort_into}{already}.")
+    if handover.gallery and report:
+        from taxokern.report._internal import write_gallery
+
+        title = f"{model_file.name} on {data_name(data, options)}"
+        write_gallery(handover.gallery, report, title, options.run.jobs)
+        notify(f"Wrote {report}.")
 
 
 def similar(

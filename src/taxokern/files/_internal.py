@@ -8,6 +8,7 @@ from taxokern.files._archive import (
     read_header,
     unpacked_size,
 )
+from taxokern.files._copies import copy_into, folder_names, prepare_folder
 from taxokern.files._names import path_from_text, path_text
 from taxokern.files._output import (
     TABLE_SUFFIXES,

@@ -20,11 +20,14 @@ if TYPE_CHECKING:
     from taxokern.workflows._explain import explain_rows, has_features, importance_table
     from taxokern.workflows._features import write_features
     from taxokern.workflows._fit import fit_model
+    from taxokern.workflows._gallery import BANDS, Gallery
     from taxokern.workflows._gene_sets import shared_leaders, top_sets
+    from taxokern.workflows._handover import Extras
     from taxokern.workflows._images import describe_backbones, learns_from_labels
     from taxokern.workflows._methods import describe_methods
     from taxokern.workflows._next_steps import next_steps
     from taxokern.workflows._outputs import check_report, check_table_output
+    from taxokern.workflows._piles import NAMED, UNNAMED, UNREADABLE
     from taxokern.workflows._predict import evaluate_model, find_similar, load_model, predict_rows
     from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
     from taxokern.workflows._select import select_features
@@ -37,11 +40,14 @@ _NAMES = {
     "_explain": ["explain_rows", "has_features", "importance_table"],
     "_features": ["write_features"],
     "_fit": ["fit_model"],
+    "_gallery": ["BANDS", "Gallery"],
     "_gene_sets": ["shared_leaders", "top_sets"],
+    "_handover": ["Extras"],
     "_images": ["describe_backbones", "learns_from_labels"],
     "_methods": ["describe_methods"],
     "_next_steps": ["next_steps"],
     "_outputs": ["check_report", "check_table_output"],
+    "_piles": ["NAMED", "UNNAMED", "UNREADABLE"],
     "_predict": ["evaluate_model", "find_similar", "load_model", "predict_rows"],
     "_reading": ["class_sizes", "describe_reading", "row_noun"],
     "_select": ["select_features"],

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ from taxokern.selection._internal import (
     summary_of,
 )
 from taxokern.taxonomy._internal import node_text
+from taxokern.workflows._handover import Extras, Handover
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
 from taxokern.workflows._options import DecisionOptions, Options, ReadingOptions
 from taxokern.workflows._outputs import check_report, check_table_output
@@ -135,16 +136,18 @@ def predict_rows(
     scores: bool,
     rank: int | None,
     output: Path | None,
-) -> Generator[pd.DataFrame, None, None]:
+    extras: Extras,
+) -> tuple[Generator[pd.DataFrame, None, None], Handover]:
     """Check the options, and return a generator of the tables to write to `output`.
 
     Each batch is read only when its table is asked for. With `rank` there is a single table.
+    The `Handover` is complete once all tables have been taken.
     """
     model = load_model(model_file, options)
     if rank:
         options.decisions.refuse("cannot be combined with --rank")
-        if scores:
-            raise InputError("--scores cannot be combined with --rank.", option="--scores")
+        for flag in ["--scores"] if scores else extras.flags():
+            raise InputError(f"{flag} cannot be combined with --rank.", option=flag)
     summary = summary_of(model)
     policy = _policy(summary, model_file, options.decisions)
     if (scores or rank) and not summary.has_scores:
@@ -155,12 +158,14 @@ def predict_rows(
             option=flag,
         )
     datasets = batches_for_model(model, data, options.reading)
-    check_table_output(output, [model_file, *data, *options.files()])
+    handover = Handover(extras, model, model_file, policy)  # its folder may hold the other outputs
+    check_table_output(output, inputs := [model_file, *data, *options.files()])
+    check_report(extras.report, inputs)
     lists = output is not None and output.suffix.lower() == ".jsonl"
 
     def tables() -> Generator[pd.DataFrame, None, None]:
         with counting_unreadable(), tallied():
-            first = next(datasets)
+            first = handover.start(next(datasets))
             check_table_output(output, paths := image_paths(first))
             parts: Iterable[Dataset] = chain([first], datasets)
             if not paths:  # images come as one dataset, whose batches can be counted
@@ -169,6 +174,7 @@ def predict_rows(
             if rank:
                 yield _ranking(stream, rank)
                 return
+            images = iter(paths)
             for items, predictions in stream:
                 # An unreadable image keeps its row, with empty cells.
                 table = predictions.table(scores, lists).reindex(range(len(items)))
@@ -177,9 +183,10 @@ def predict_rows(
                     table["status"] = table["status"].astype(object).fillna("error")
                 if paths:
                     table["error"] = [predictions.errors.get(row) for row in table.index]
-                yield table
+                yield handover.add(table, predictions, [*islice(images, len(items))], lists)
+        handover.finish()
 
-    return tables()
+    return tables(), handover
 
 
 def _ranking(stream: Iterable[tuple[list[str], Predictions]], n: int) -> pd.DataFrame:
