@@ -1,6 +1,7 @@
 """What a reader can open, copy, save and print from a model's page."""
 
 import base64
+import copy
 import io
 import re
 from xml.etree import ElementTree
@@ -116,6 +117,13 @@ def test_strangers_are_scored_apart(survey, open_page):
     )
     assert dict(marks) == right[known].groupby(answers["truth"]).sum().to_dict()
     assert dict(marks)["blue"] == 0
+
+
+def test_paths_are_short_even_if_the_model_knows_no_training_images(survey, tmp_path):
+    result = copy.deepcopy(survey[0])
+    result.model.image_hashes_, result.model.items_ = None, np.arange(60).astype(str)
+    write_report(result, tmp_path / "page.html", n_jobs=1)
+    assert str(survey[2].parent) not in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_a_cell_opens_its_photos(survey, open_page):

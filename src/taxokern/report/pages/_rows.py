@@ -41,9 +41,10 @@ class RowNames:
         if model.folder_ is not None:
             training = [os.path.normpath(Path(model.folder_, item)) for item in training]
         training = list(map(path_text, training))
-        if model.image_hashes_ is not None:
-            shortened, training = short_names_of_sets(test if images else [], training)
-            test = shortened or test
+        # The ids of a table's rows stay whole.
+        sets = test if images else [], [] if model.image_hashes_ is None else training
+        short_test, short_training = short_names_of_sets(*sets)
+        test, training = short_test or test, short_training or training
         self.scored, self.skipped = test[: len(result._items)], test[len(result._items) :]
         self.training = training
 
