@@ -6,7 +6,7 @@ export class Sheet {
   constructor({ queue, label, remaining, photos }) {
     Object.assign(this, { queue, label, remaining, cursor: 0 });
     // A tile's progress is "open", "skipped", "saving", "saved" or "failed".
-    const tiles = photos.map((photo) => ({ ...photo, single: NAMED_SINGLY.includes(photo.why), progress: "open" }));
+    const tiles = photos.map((photo) => ({ ...photo, single: NAMED_SINGLY.includes(photo.why), proposed: photo.ticked, progress: "open" }));
     this.tiles = [...tiles.filter((tile) => !tile.single), ...tiles.filter((tile) => tile.single)];
   }
 
@@ -24,7 +24,7 @@ export class Sheet {
 
   // The photos that were offered as belonging, and that the person took out.
   get unticked() {
-    return this.unanswered.filter((tile) => !tile.ticked && !tile.single && tile.progress !== "skipped");
+    return this.unanswered.filter((tile) => tile.proposed && !tile.ticked && tile.progress !== "skipped");
   }
 
   tick(tile, ticked) {
