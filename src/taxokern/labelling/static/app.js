@@ -111,7 +111,7 @@ async function undo() {
   if (grid?.photos.length && grid.photos.every(tileOf)) {
     for (const photo of grid.photos) {
       sheet.cursor = sheet.tiles.indexOf(tileOf(photo));
-      Object.assign(sheet.current, { labels: photo.labels, progress: "open" });
+      Object.assign(sheet.current, { labels: photo.labels, ticked: sheet.current.proposed, progress: "open" });
     }
     redraw();
     focusCursor(sheet, { scroll: true });

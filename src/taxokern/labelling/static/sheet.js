@@ -6,7 +6,10 @@ export class Sheet {
   constructor({ queue, label, remaining, photos }) {
     Object.assign(this, { queue, label, remaining, cursor: 0 });
     // A tile's progress is "open", "skipped", "saving", "saved" or "failed".
-    const tiles = photos.map((photo) => ({ ...photo, single: NAMED_SINGLY.includes(photo.why), proposed: photo.ticked, progress: "open" }));
+    const tiles = photos.map((photo) => {
+      const ticked = photo.ticked || queue === "labelled";
+      return { ...photo, ticked, proposed: ticked, single: NAMED_SINGLY.includes(photo.why), progress: "open" };
+    });
     this.tiles = [...tiles.filter((tile) => !tile.single), ...tiles.filter((tile) => tile.single)];
   }
 
@@ -24,7 +27,7 @@ export class Sheet {
 
   // The photos that were offered as belonging, and that the person took out.
   get unticked() {
-    return this.unanswered.filter((tile) => tile.proposed && !tile.ticked && tile.progress !== "skipped");
+    return this.unanswered.filter((tile) => tile.proposed && !tile.ticked && tile.progress === "open");
   }
 
   tick(tile, ticked) {
@@ -71,10 +74,12 @@ export class Sheet {
   }
 
   batch(labelsOf, label) {
-    const { queue, ticked, unticked } = this;
-    const left = this.unanswered.filter((tile) => !tile.ticked && !unticked.includes(tile));
+    const { queue, ticked } = this;
+    // That a photo is no copy says nothing about its class.
+    const rejected = queue === "duplicates" ? [] : this.unticked;
+    const left = this.unanswered.filter((tile) => !tile.ticked && !rejected.includes(tile));
     const answers = ticked.map((tile) => answer(tile, labelsOf(tile)));
-    return { queue, label, answers, rejected: ids(unticked), skipped: ids(left) };
+    return { queue, label, answers, rejected: ids(rejected), skipped: ids(left) };
   }
 }
 

@@ -7,7 +7,7 @@ const EMPTY = {
   label: ["No more photos to label", "Look through the doubtful labels and near-duplicates, then train and save the model."],
   random: ["Nothing to check", "This queue draws photos at random from those that have no label."],
   doubtful: ["No doubtful labels", "A photo comes here when your other labels suggest another class for it."],
-  duplicates: ["No near-duplicates to look at", "Photos come here when they look like copies of each other."],
+  duplicates: ["No near-duplicates to look at", "Copies of one photo come here until they have the same label."],
   similar: ["No more photos like this one", "Go back to Label to carry on."],
   labelled: ["No photos have this label", "Go back to Label to carry on."],
 };
@@ -25,7 +25,7 @@ export function question({ queue, label, remaining, tiles }, isPreparing) {
     case "duplicates":
       return ["These look like copies of one photo", "Untick any that is not a copy, and give the rest one label. No photo is deleted."];
     case "labelled":
-      return [`Labelled as ${label}`, `${UNTICK}, or give them another name.`];
+      return [`Labelled as ${label}`, `${UNTICK}, or give them another name.${remaining > tiles.length ? ` These are the first ${number(tiles.length)} of ${number(remaining)}.` : ""}`];
   }
   if (tiles.every((tile) => tile.single)) return ["What are these?", "Choose a guess below each photo, or give it another name."];
   if (label !== null) return [`Are these ${label}?`, `${UNTICK}, then accept the rest.`];
