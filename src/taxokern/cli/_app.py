@@ -12,6 +12,7 @@ from taxokern.cli._console import notify, reporting, say
 from taxokern.cli._explain import explain
 from taxokern.cli._fit import demo, fit
 from taxokern.cli._flags import Debug
+from taxokern.cli._label import label
 from taxokern.cli._predict import evaluate, predict, similar
 from taxokern.cli._prepare import cache, features, taxonomy
 from taxokern.cli._select import select
@@ -21,7 +22,7 @@ from taxokern.exceptions import InputError
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Train and use a model": [demo, fit, predict, evaluate, explain, similar],
     "Study your data": [compare, analyze, select],
-    "Prepare data": [features, taxonomy, cache],
+    "Prepare data": [label, features, taxonomy, cache],
 }
 # Bad input, or something that the machine lacks. Any other exception is a bug in taxokern.
 _EXPECTED = (InputError, OSError, MemoryError, ModuleNotFoundError)

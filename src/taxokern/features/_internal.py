@@ -8,12 +8,14 @@ from taxokern.features._capture import Capture, read_capture
 from taxokern.features._classical.codebook import Codebook
 from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.forest import ClusteringForest
+from taxokern.features._decoding import read_file
 from taxokern.features._extractors import extractors_for
 from taxokern.features._images import (
     UnreadableImageWarning,
     content_hashes,
     list_images,
     pixels_or_error,
+    read_pixels,
 )
 from taxokern.features._masking import masked_views
 from taxokern.features._pixel_range import check_pixel_range, with_pixel_range

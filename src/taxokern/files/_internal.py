@@ -13,6 +13,7 @@ from taxokern.files._names import path_from_text, path_text
 from taxokern.files._output import (
     TABLE_SUFFIXES,
     atomic_write,
+    escape_formula,
     unescape_formula,
     write_csv,
     write_jsonl,
@@ -28,6 +29,7 @@ from taxokern.files._text import (
     read_xml,
     warn_of_twins,
 )
+from taxokern.files.tables._delimited import find_format
 from taxokern.files.tables._header import Hints
 from taxokern.files.tables._read import (
     BINARY_SUFFIXES,

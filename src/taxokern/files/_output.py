@@ -8,7 +8,7 @@ import re
 import shutil
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,15 +24,20 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that replaces `path` once the block ends without an error."""
+def atomic_write(
+    path: str | os.PathLike[str], before_replacing: Callable[[], None] | None = None
+) -> Iterator[BinaryIO]:
+    """Yield a binary file that replaces `path` once the block ends without an error.
+
+    `before_replacing` is called at the last moment, and may raise to keep the old file.
+    """
     path = Path(path)
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
     # A pipe or a device such as /dev/null must not be replaced by a file.
     is_stream = path.exists() and not path.is_file()
     try:
-        with path.open("wb") if is_stream else _replacing(path) as file:
+        with path.open("wb") if is_stream else _replacing(path, before_replacing) as file:
             yield file
     except OSError as error:
         if error.errno not in _NO_ROOM or error.filename:
@@ -42,7 +47,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def _replacing(path: Path, before_replacing: Callable[[], None] | None) -> Iterator[BinaryIO]:
     target = path.resolve()  # Writes through a symbolic link.
     prefix = f".taxokern-{zlib.crc32(os.fsencode(target.name)):08x}"
     remove_abandoned(target.parent, prefix)
@@ -61,6 +66,8 @@ def _replacing(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if before_replacing:
+            before_replacing()
         try:
             draft.replace(target)
         except OSError as error:  # it names the draft, which means nothing to the user
@@ -85,8 +92,8 @@ def write_csv(frame: pd.DataFrame, file: BinaryIO, header: bool = True, sep: str
     """Write `frame` as UTF-8, with an apostrophe before text that would run as a formula."""
     safe = frame.set_axis(range(frame.shape[1]), axis="columns")  # Names may repeat.
     for column in safe.select_dtypes(exclude=["number", "bool", "datetime"]):
-        safe[column] = safe[column].astype(object).map(_escape_formula)
-    names = [_escape_formula(name) for name in frame.columns]
+        safe[column] = safe[column].astype(object).map(escape_formula)
+    names = [escape_formula(name) for name in frame.columns]
     text = safe.to_csv(
         sep=sep,
         index=False,
@@ -128,7 +135,8 @@ def unescape_formula(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
-def _escape_formula(cell: Any) -> Any:
+def escape_formula(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     if isinstance(cell, str) and _FORMULA.match(cell) and not is_number(cell):
         return f"'{cell}"
     return cell

@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from taxokern.workflows._gallery import BANDS, Gallery
     from taxokern.workflows._gene_sets import shared_leaders, top_sets
     from taxokern.workflows._handover import Extras
-    from taxokern.workflows._images import describe_backbones, learns_from_labels
+    from taxokern.workflows._images import describe_backbones, learns_from_labels, make_extractor
     from taxokern.workflows._methods import describe_methods
+    from taxokern.workflows._names import names_of
     from taxokern.workflows._next_steps import next_steps
     from taxokern.workflows._outputs import check_report, check_table_output
     from taxokern.workflows._piles import NAMED, UNNAMED, UNREADABLE
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
     from taxokern.workflows._select import select_features
     from taxokern.workflows._studies import analyze_views, compare_methods
-    from taxokern.workflows._taxonomies import build_taxonomy
+    from taxokern.workflows._taxonomies import TaxonomyBuilder, build_taxonomy
 
 _NAMES = {
     "_answers": ["Answer", "Explanation", "explain_answers", "for_page", "read_items"],
@@ -43,8 +44,9 @@ _NAMES = {
     "_gallery": ["BANDS", "Gallery"],
     "_gene_sets": ["shared_leaders", "top_sets"],
     "_handover": ["Extras"],
-    "_images": ["describe_backbones", "learns_from_labels"],
+    "_images": ["describe_backbones", "learns_from_labels", "make_extractor"],
     "_methods": ["describe_methods"],
+    "_names": ["names_of"],
     "_next_steps": ["next_steps"],
     "_outputs": ["check_report", "check_table_output"],
     "_piles": ["NAMED", "UNNAMED", "UNREADABLE"],
@@ -52,7 +54,7 @@ _NAMES = {
     "_reading": ["class_sizes", "describe_reading", "row_noun"],
     "_select": ["select_features"],
     "_studies": ["analyze_views", "compare_methods"],
-    "_taxonomies": ["build_taxonomy"],
+    "_taxonomies": ["TaxonomyBuilder", "build_taxonomy"],
 }
 
 

@@ -40,7 +40,7 @@ def read_images(paths: Sequence[Path], options: Options) -> Dataset:
     elif options.own_labels:
         dataset.y = _classes.class_names(images, all_images)
         dataset.class_paths = _classes.class_paths(images)
-    return with_labels(dataset, partial(_match_images, images=images), options)
+    return with_labels(dataset, partial(match_images, images=images), options)
 
 
 def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[ImageFile]:
@@ -53,7 +53,7 @@ def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[I
         listing = _annotations.image_set(source, split)
 
     if listing is not None:
-        images = [images[i] for i in listed_items(listing, partial(_match_images, images=images))]
+        images = [images[i] for i in listed_items(listing, partial(match_images, images=images))]
     if voc and options.own_labels:
         return _annotations.annotated(source, split, images)
     if listing is not None:
@@ -65,9 +65,7 @@ def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[I
     return images
 
 
-def _match_images(
-    file: Path, names: Sequence[str], images: Sequence[ImageFile]
-) -> list[int | None]:
+def match_images(file: Path, names: Sequence[str], images: Sequence[ImageFile]) -> list[int | None]:
     """Return the position in `images` of each name in `file`, or None if there is none.
 
     A name is the end of an image's path, with or without the extension. It may also start

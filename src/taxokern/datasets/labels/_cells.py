@@ -21,6 +21,7 @@ from taxokern.files._internal import (
 )
 
 DEFAULT_LABEL_COLUMN = "label"
+MARK_COLUMN = "taxokern_check"  # where `taxokern label` notes how a label was checked
 VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant")
 # If a smaller fraction of the items has several labels, those are more likely mistakes.
 _MIN_MULTILABEL_FRACTION = 0.05
@@ -212,13 +213,18 @@ def parse_label_column(
     return labels
 
 
+def has_escaped_labels(table: Table) -> bool:
+    """Return whether `predict` or `label` wrote the table, with apostrophes before formulas."""
+    return table.columns[:2] == ["item", "label"] or MARK_COLUMN in table.columns
+
+
 def _parse_cells(table: Table, label: int, options: Options) -> LabelRows:
     """Parse a column of labels, also as `predict` writes it."""
     cells = table.text(label)
-    if table.columns[:2] != ["item", "label"]:
-        return parse_labels(table, cells, options)
-    y = parse_labels(table, list(map(unescape_formula, cells)), options)
-    if (error := table.find("error")) is None:
+    if has_escaped_labels(table):
+        cells = list(map(unescape_formula, cells))
+    y = parse_labels(table, cells, options)
+    if table.columns[:2] != ["item", "label"] or (error := table.find("error")) is None:
         return y
     rows = zip(y.rows, table.text(error), strict=True)
     return replace(y, rows=[UNKNOWN if text and not m.present else m for m, text in rows])
