@@ -54,3 +54,10 @@ def test_no_rows_count_as_zero_and_no_held_out_rows_give_no_estimate():
     assert not estimate_counts(decider, np.zeros(5)).any()
     decider.held_out = None
     assert estimate_counts(decider, np.ones(5)) is None
+
+
+def test_any_number_of_rows_can_be_counted():
+    rng, truth = np.random.default_rng(0), np.array([0, 100, 200, 300, 400])
+    decider = decider_of(*draw(TRAINING, rng, 4))
+    sums = draw(truth, rng, 4)[0].sum(axis=0)
+    np.testing.assert_allclose(estimate_counts(decider, 1e7 * sums)[0] / 1e7, truth, atol=30)

@@ -21,7 +21,9 @@ _COVERAGE = 0.9
 _PRIORS = [*product((0, 0.5, 1), (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1))]
 _VARIATION_ROUND_ESTIMATE = 0.3
 _ROUNDS = 3  # the noise depends on the counts
-_RIDGE = 0.05  # the sums add up to the number of rows, so their covariance is singular
+# The sums add up to the number of rows, so their covariance is singular. Its rounding errors grow
+# with the square of that number.
+_RIDGE, _ROUNDING = 0.05, 1e-12
 
 
 def estimate_counts(
@@ -52,7 +54,7 @@ def estimate_counts(
         scatter = (counts + 0.5) * (1 + counts / (sizes + 1))
         weights = scatter / sizes
         noise = (probabilities.T * weights[codes]) @ probabilities - (spread.T * scatter) @ spread
-        noise += np.diag(weights @ guessed + _RIDGE)
+        noise += np.diag(weights @ guessed + _RIDGE + _ROUNDING * n_rows**2)
         # A loose prior round the last estimate suits rows that lack most of the classes.
         smoothed = counts + 0.5 * (factors > 0)
         own = smoothed / smoothed.sum(), _VARIATION_ROUND_ESTIMATE
