@@ -24,7 +24,7 @@ def test_fit_prints_classes_first_and_a_command_last(fitted):
         [c, "20"] for c in ("007", "=cmd()", "[/bold]")
     ]
     assert lines[-1].startswith("  taxokern evaluate ")
-    assert ["train"] in [line.split()[:1] for line in lines]
+    assert "The only view is train." in fitted.out
 
 
 def test_fit_names_the_informative_view(run, table):
