@@ -20,7 +20,8 @@ QUICK = ("-p", 2, "-C", 1, "--metric", "none")
 def _made_up_siglip(monkeypatch, run):
     def extract(backbone, images, rows, **_):
         for row in rows:
-            colour = np.asarray(Image.open(images[row])).mean(axis=(0, 1))
+            pixels = images[row] if isinstance(images[row], np.ndarray) else Image.open(images[row])
+            colour = np.asarray(pixels).mean(axis=(0, 1))
             yield dict.fromkeys(backbone.widths, np.r_[colour, np.zeros(765)].astype(np.float16))
 
     def embed(texts, n_jobs):
@@ -53,6 +54,10 @@ def test_a_pile_without_labels_gives_a_model(run, photos):
     assert "No label was used" in methods
     assert "with 8-bit integers" in methods
     assert "matches images with names" in run("explain", "m.tk", status=1).err
+    explained = run("explain", "m.tk", pile / "0.png", "--report", "why.html")
+    assert ",answer,green," in explained.out
+    assert "no training images" in explained.err
+    assert "The parts that spoke for green" in Path("why.html").read_text()
 
 
 def test_class_folders_and_a_class_without_photos(run, photos):

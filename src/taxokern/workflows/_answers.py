@@ -202,8 +202,8 @@ def _add_neighbours(
 def _training_photos(model: Model, items: list[str]) -> dict[str, Path]:
     """Return the path of each of `items` whose file is still one that the model was fitted on."""
     found: dict[str, Path] = {}
-    assert model.features_ is not None
-    assert model.image_hashes_ is not None
+    if model.features_ is None or model.image_hashes_ is None:  # as with names alone
+        return found
     for folder in dict.fromkeys([model.folder_ or "", ""]):
         paths = {item: path_from_text(item, folder) for item in items if item not in found}
         paths = {item: path for item, path in paths.items() if os.path.isfile(path)}  # noqa: PTH113
