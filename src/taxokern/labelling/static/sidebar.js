@@ -2,6 +2,7 @@
 
 import { count, element, find, number, setText } from "./dom.js";
 
+const ENOUGH_FOR_ONE_FIGURE = 20;
 const percent = (fraction) => `${Math.round(100 * fraction)}%`;
 const drawn = new Map();
 
@@ -26,13 +27,16 @@ export function showState(latest) {
 }
 
 function showAccuracy(accuracy) {
-  setText("#accuracy", accuracy ? percent(accuracy.right / accuracy.checked) : "");
-  setText(
-    "#accuracy-basis",
-    accuracy
-      ? `Right for ${number(accuracy.right)} of ${count(accuracy.checked, "random photo")} that you checked. Probably between ${percent(accuracy.low)} and ${percent(accuracy.high)} (95% interval).`
-      : "Not measured yet. To measure it, name some photos under Check accuracy.",
-  );
+  if (!accuracy) {
+    setText("#accuracy", "");
+    return setText("#accuracy-basis", "Not measured yet. To measure it, name some photos under Check accuracy.");
+  }
+  const { right, checked, low, high } = accuracy;
+  const range = `${percent(low)} to ${percent(high)}`;
+  const basis = `Right for ${number(right)} of ${count(checked, "random photo")} that you checked.`;
+  const isRough = checked < ENOUGH_FOR_ONE_FIGURE;
+  setText("#accuracy", isRough ? range : percent(right / checked));
+  setText("#accuracy-basis", `${basis} ${isRough ? "Check more to narrow this 95% interval." : `The 95% interval is ${range}.`}`);
 }
 
 function showFit({ state: stage, message, path }, classCount) {
