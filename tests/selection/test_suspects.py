@@ -8,7 +8,7 @@ from sklearn.model_selection import RepeatedStratifiedKFold
 
 from taxokern import ImageFeatures, MKLClassifier, MKLClassifierCV, Views, load, save
 from taxokern.model import KernelForest, Model
-from taxokern.selection._suspects import KEPT, Suspects
+from taxokern.selection._suspects import Suspects
 
 QUICK = {"ps": [2], "Cs": [1.0], "n_jobs": 1}
 FLIPPED = [3, 40, 77]
@@ -42,11 +42,11 @@ def test_concepts_worked_on_paper():
     ]
 
 
-def test_only_the_worst_are_kept():
-    wrong = np.linspace(0.6, 1, 3 * KEPT)
+def test_all_are_kept_and_the_worst_come_first():
+    wrong = np.linspace(0.6, 1, 3000)
     rows, probabilities = np.arange(len(wrong)), np.column_stack([1 - wrong, wrong])
     found = Suspects.of_multiclass(np.arange(2), rows, 0 * rows, probabilities)
-    assert found.rows.tolist() == rows[::-1][:KEPT].tolist()
+    assert found.rows.tolist() == rows[::-1].tolist()
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

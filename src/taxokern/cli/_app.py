@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import taxokern
+from taxokern.cli._check import check
 from taxokern.cli._command import Command, Commands, with_flags
 from taxokern.cli._console import notify, reporting, say
 from taxokern.cli._explain import explain
@@ -21,7 +22,7 @@ from taxokern.exceptions import InputError
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Train and use a model": [demo, fit, predict, evaluate, explain, similar],
-    "Study your data": [compare, analyze, select],
+    "Study your data": [check, compare, analyze, select],
     "Prepare data": [label, features, taxonomy, cache],
 }
 # Bad input, or something that the machine lacks. Any other exception is a bug in taxokern.

@@ -7,7 +7,7 @@ from taxokern.datasets.arrays._kernels import read_new_kernels, read_training_ke
 from taxokern.datasets.arrays._npz import write_npz
 from taxokern.datasets.images._classes import spelled_as
 from taxokern.datasets.images._folders import find_images
-from taxokern.datasets.images._read import match_images
+from taxokern.datasets.images._read import match_images, read_images
 from taxokern.datasets.labels._cells import (
     MARK_COLUMN,
     find_label_column,

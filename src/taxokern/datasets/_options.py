@@ -46,6 +46,7 @@ class Options:
     na_values: Sequence[str] = ()
     header: Sequence[str] = ()
     ignore_folder: Sequence[str] = ()
+    pool_splits: bool = False  # whether folders such as train/ and test/ may be read together
 
     @property
     def training(self) -> bool:

@@ -12,7 +12,13 @@ from taxokern._messages import listed, require_choice, warn
 from taxokern.exceptions import InputError
 from taxokern.features._internal import list_images
 from taxokern.model import Model
-from taxokern.model._internal import default_names, find_trained_on, predict_in_batches, take_rows
+from taxokern.model._internal import (
+    default_names,
+    find_trained_on,
+    predict_in_batches,
+    sketch,
+    take_rows,
+)
 from taxokern.selection._internal import DEFINITIONS, Policy, Predictions, Task, summary_of
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
@@ -109,8 +115,7 @@ def score_model(
     task, y = summary.task.read_truth(y, summary)
     labelled = np.ones(len(y), bool) if matrix is None else y != ""
     images, trained_on = None if isinstance(X, Views) else X, None
-    if model.image_hashes_ is not None and images:
-        trained_on = find_trained_on(model.image_hashes_, images, n_jobs)
+    sketches = []
     node_counts, classes = [], {str(label): label for label in summary.classes.tolist()}
 
     def count_node_decisions(rows: np.ndarray, inputs: Views) -> None:
@@ -126,7 +131,15 @@ def score_model(
             table = summary.node_accuracy(inputs, labels)
             node_counts.append(table.assign(right=(table["rows"] * table["accuracy"]).round()))
 
-    predictions = predict_in_batches(model, X, policy, count_node_decisions)
+    def visit(rows: np.ndarray, inputs: Views) -> None:
+        count_node_decisions(rows, inputs)
+        if images and model._sketches is not None:
+            views = inputs if model.attributes_ is None else model.views([images[r] for r in rows])
+            sketches.append((rows, sketch(views)))
+
+    predictions = predict_in_batches(model, X, policy, visit)
+    if model.image_hashes_ is not None and images:
+        trained_on = find_trained_on(model, images, sketches, n_jobs)
     if not labelled[predictions.rows].any():
         raise InputError("No image can be read, so none can be scored.")
     matrix_scores = None

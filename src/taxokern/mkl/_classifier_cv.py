@@ -264,10 +264,10 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKL):
         """Return up to `top` training rows whose held-out prediction contradicts their label.
 
         The columns are `row` (from 0), `label`, `label_probability`, `predicted` and
-        `probability`. The widest gap between the two probabilities comes first, and the model
-        keeps the first 1,000. With multi-label data a line is about one label of a row: "cat"
-        against "not cat", or the reverse. Only rows that were held out can be listed, and none
-        that is labelled as background or with an inner node.
+        `probability`. The widest gap between the two probabilities comes first. With multi-label
+        data a line is about one label of a row: "cat" against "not cat", or the reverse. Only rows
+        that were held out can be listed, and none that is labelled as background or with an inner
+        node.
         """
         check_is_fitted(self)
         return self.suspects_.frame(top)

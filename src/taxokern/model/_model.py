@@ -20,8 +20,14 @@ from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._internal import list_images
 from taxokern.files._internal import path_from_text, path_text
 from taxokern.mkl import MKLClassifierCV
-from taxokern.model._copies import groups_of_copies, short_hashes
+from taxokern.model._copies import (
+    groups_of_copies,
+    groups_of_near_duplicates,
+    has_backbone,
+    short_hashes,
+)
 from taxokern.model._named import NamedClassifier
+from taxokern.model._near_duplicates import sketch
 from taxokern.model._record import record_fit
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
 from taxokern.model._training_rows import KeptRows
@@ -123,7 +129,8 @@ class Model(ClassifierMixin, BaseEstimator):
         items : list of str, optional
             The rows' names, for `items_`. By default the images' paths, or numbers from 1.
         sample_weight, groups, **row_params : arrays of shape (n_rows,), optional
-            For the learner's `fit`. Copies of an image join one group.
+            For the learner's `fit`. Copies of an image join one group. With a backbone, so do
+            those that were recropped, resized or saved again.
         unlabelled : like X, optional
             More rows, without labels, from which the learner learns its metrics.
         """
@@ -147,7 +154,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
         names = np.array(default_names(X) if items is None else items, dtype=str)
         features = None if self.features is None else clone(self.features)
-        hashes, rows, folder = None, None, None
+        hashes, sketches, rows, folder = None, None, None, None
         if features is not None and y is None and isinstance(learner, NamedClassifier):
             # Names need no image's features. The images only settle the range of the pixels.
             X, names = features.fit(X)._views([]), names[:0]
@@ -159,7 +166,11 @@ class Model(ClassifierMixin, BaseEstimator):
                 rows = np.flatnonzero(readable)
                 X, y, names, hashes = X[rows], take_rows(y, rows), names[rows], hashes[rows]
                 row_params = {name: take_rows(value, rows) for name, value in row_params.items()}
+                images = [images[row] for row in rows]
             groups = groups_of_copies(hashes, names, row_params.get("groups"))
+            if has_backbone(features):
+                groups = groups_of_near_duplicates(X, images, names.tolist(), groups, features)
+                sketches = sketch(X)
         taxonomy = with_learned(taxonomy, X, y, background)
         if "taxonomy" in learner.get_params():
             learner.set_params(taxonomy=taxonomy)
@@ -180,6 +191,7 @@ class Model(ClassifierMixin, BaseEstimator):
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
         self.items_, self.rows_, self.folder_ = names, rows, folder
         self.image_hashes_ = None if hashes is None else np.unique(hashes)
+        self._sketches = sketches  # one per item, by which `evaluate` finds near-duplicates
         self.block_names_, self.columns_ = X.names, X.columns
         self.n_features_in_, self._fingerprint = count_columns(X), X.fingerprint
         return self

@@ -4,7 +4,7 @@ Features propose pairs: a copy is much nearer than a photo's other neighbours. S
 of a rare species, which is why the pixels have the last word wherever the images can be had.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ import pandas as pd
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
+from taxokern.features._internal import with_pixel_range
 from taxokern.metric._internal import nearest
 from taxokern.model._same_photo import Photo, copy_score
 from taxokern.views import Views
@@ -33,6 +34,7 @@ def near_duplicates(
     views: Views,
     images: Sequence[Any] | None = None,
     *,
+    pixel_range: tuple[float, float] | None = None,
     thorough: bool = False,
     n_jobs: int | None = None,
 ) -> pd.DataFrame:
@@ -46,7 +48,7 @@ def near_duplicates(
     pairs = pairs.assign(row=rows[pairs["row"]], other=rows[pairs["other"]])
     if images is None:
         return judged_by_features(pairs)
-    return judged_by_pixels(pairs, images.__getitem__, images.__getitem__, n_jobs)
+    return judged_by_pixels(pairs, images, images, pixel_range, n_jobs)
 
 
 def sketch(views: Views) -> np.ndarray:
@@ -54,7 +56,7 @@ def sketch(views: Views) -> np.ndarray:
     names = [name for name in views.names if name.endswith(_TELLING_POOLINGS)] or views.names
     random, total = np.random.RandomState(0), np.zeros((len(views), _SKETCH_WIDTH), np.float32)
     for name in sorted(names):
-        signs = random.choice(np.float32([-1, 1]), (views[name].shape[1], _SKETCH_WIDTH))
+        signs = random.choice(np.array([-1, 1], np.float32), (views[name].shape[1], _SKETCH_WIDTH))
         for start in range(0, len(views), _CHUNK_ROWS):
             block = to_dense(views[name][start : start + _CHUNK_ROWS])
             lengths = np.linalg.norm(block, axis=1, keepdims=True)
@@ -82,7 +84,9 @@ def candidates(
     usual, relative = distances[:, -1:], np.where(distances > 0, np.inf, 0)
     np.divide(distances, usual, out=relative, where=(distances > 0) & np.isfinite(usual))
     wanted = relative < _WORTH_A_LOOK
-    wanted[:, :_ALWAYS_LOOKED_AT] |= thorough or len(references) <= _SMALL_SET
+    if is_small := len(references) <= _SMALL_SET:
+        relative[distances > 0] = np.inf
+    wanted[:, :_ALWAYS_LOOKED_AT] |= thorough or is_small
     row, rank = np.nonzero(wanted & (found >= 0))
     other, distance = found[row, rank], relative[row, rank]
     if others is None:
@@ -98,20 +102,22 @@ def judged_by_features(pairs: pd.DataFrame) -> pd.DataFrame:
 
 def judged_by_pixels(
     pairs: pd.DataFrame,
-    image_of_row: Callable[[int], Any],
-    image_of_other: Callable[[int], Any],
+    images: Sequence[Any],
+    other_images: Sequence[Any] | Mapping[int, Any],
+    pixel_range: tuple[float, float] | None,
     n_jobs: int | None,
 ) -> pd.DataFrame:
     """Return the `candidates` whose pixels agree, with a `score`."""
 
     @lru_cache(_PHOTOS_KEPT)
-    def read(image_of: Callable[[int], Any], position: int) -> Photo | None:
-        return Photo.read(image_of(position))
+    def read(position: int, among_others: bool) -> Photo | None:
+        image = (other_images if among_others else images)[position]
+        return Photo.read(with_pixel_range(image, pixel_range))
 
     def score(pair: Any) -> float:
         if pair.distance == 0:
             return 1.0
-        photo, other = read(image_of_row, pair.row), read(image_of_other, pair.other)
+        photo, other = read(pair.row, False), read(pair.other, other_images is not images)
         return copy_score(photo, other) if photo and other else 0.0
 
     scores = thread_map(score, pairs.itertuples(), n_jobs)

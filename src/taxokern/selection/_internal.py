@@ -24,7 +24,7 @@ from taxokern.selection._learner import (
 from taxokern.selection._needs import ViewNeeds, rise_in_loss
 from taxokern.selection._performance import Performance
 from taxokern.selection._priors import NAMED_PRIORS
-from taxokern.selection._repeats import groups_of_repeats, merge_groups
+from taxokern.selection._repeats import first_equal_rows, groups_of_repeats, merge_groups
 from taxokern.selection._splits import (
     Fold,
     check_fold_count,

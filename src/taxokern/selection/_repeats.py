@@ -26,7 +26,7 @@ def groups_of_repeats(X: Views, groups: Any) -> Any:
     In a table of a few discrete columns, rows are equal by chance. New rows will equal training
     rows too, so that is what the folds should test, and `groups` is returned as it is.
     """
-    original = _first_equal_rows(X)
+    original = first_equal_rows(X)
     codes, distinct = group_codes(groups, len(X)), np.unique(original)
     if len(distinct) < _FEWEST_ROWS or np.mean(codes != codes[original]) < _NEGLIGIBLE:
         return groups
@@ -46,7 +46,7 @@ def merge_groups(codes: np.ndarray, original: np.ndarray) -> np.ndarray:
     return connected_components(links, directed=False)[1][codes]
 
 
-def _first_equal_rows(X: Views) -> np.ndarray:
+def first_equal_rows(X: Views) -> np.ndarray:
     """Return, for each row, the first row that equals it in all blocks."""
     # A few columns tell most rows apart, and only the other rows are read in full.
     parts = [

@@ -9,12 +9,10 @@ from scipy import sparse
 
 from taxokern._messages import check_number
 
-KEPT = 1000  # more than anyone reviews before fitting again
-
 
 @dataclass
 class Suspects:
-    """The most doubtful labels, worst first. `labels` and `predicted` are positions in `names`."""
+    """The doubtful labels, worst first. `labels` and `predicted` are positions in `names`."""
 
     names: np.ndarray
     rows: np.ndarray
@@ -51,7 +49,7 @@ class Suspects:
     def _worst(self) -> "Suspects":
         # By the margin: a low probability alone also marks rows that are merely hard.
         margins = self.label_probabilities - self.probabilities
-        order = np.argsort(margins, kind="stable")[: min(KEPT, np.count_nonzero(margins < 0))]
+        order = np.argsort(margins, kind="stable")[: np.count_nonzero(margins < 0)]
         names, *columns = vars(self).values()
         return Suspects(names, *(column[order] for column in columns))
 

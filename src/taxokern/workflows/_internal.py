@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         for_page,
         read_items,
     )
+    from taxokern.workflows._check import Findings, check_data
     from taxokern.workflows._demo import Demo
     from taxokern.workflows._explain import explain_rows, has_features, importance_table
     from taxokern.workflows._features import write_features
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 _NAMES = {
     "_answers": ["Answer", "Explanation", "explain_answers", "for_page", "read_items"],
+    "_check": ["Findings", "check_data"],
     "_demo": ["Demo"],
     "_explain": ["explain_rows", "has_features", "importance_table"],
     "_features": ["write_features"],

@@ -16,7 +16,12 @@ from taxokern.features._internal import extractors_for
 from taxokern.files._internal import TABLE_SUFFIXES
 from taxokern.kernels._internal import as_coordinates
 from taxokern.mkl._internal import DEFAULT_PS
-from taxokern.model._internal import groups_of_copies, short_hashes
+from taxokern.model._internal import (
+    groups_of_copies,
+    groups_of_near_duplicates,
+    has_backbone,
+    short_hashes,
+)
 from taxokern.selection._internal import encode_targets, make_folds
 from taxokern.views import Views
 from taxokern.workflows import _images as images
@@ -158,6 +163,9 @@ def _extract(dataset: Dataset, extractor: ImageFeatures) -> tuple[Dataset, list[
                     "The codebooks were fitted once, on a sample of all images, without labels."
                 )
         views = extractor.transform(dataset.X)
+    if has_backbone(extractor):
+        paths, names = image_paths(dataset), dataset.items
+        dataset.groups = groups_of_near_duplicates(views, paths, names, dataset.groups, extractor)
     backbones = images.describe_backbones(extractor)
     caveats += [f"{line}. It was not trained here." for line in backbones]
     return images.with_features(dataset, views), caveats

@@ -60,7 +60,7 @@ def _in_split(source: Path, images: list[ImageFile], options: Options) -> list[I
         return images
     if split:
         return _classes.in_split(source, images, split)
-    if options.own_labels:
+    if options.own_labels and not options.pool_splits:
         _classes.require_one_split(source, images)
     return images
 

@@ -202,8 +202,9 @@ SCHEMAS = [
         parameters="learner features attributes taxonomy metadata",
         attributes="""n_features_in_ learner_ features_ attributes_ taxonomy_ items_ rows_ folder_
             image_hashes_ block_names_ columns_ fingerprint->_fingerprint record->_record
-            kept_rows->_kept_rows""",
-        defaults={"fingerprint": None, "record": None, "kept_rows": None},
+            kept_rows->_kept_rows
+            sketches->_sketches""",
+        defaults={"fingerprint": None, "record": None, "sketches": None, "kept_rows": None},
         check=_check_kept_rows,
     ),
     Schema("KeptRows", KeptRows, "labels extra"),
