@@ -36,6 +36,7 @@ function restart() {
   dialog.querySelector(".chosen").replaceChildren(...chosen.map(chip));
   saveButton.textContent = chosen.length ? `Save ${count(chosen.length, "label")}` : "Clear the label";
   saveButton.hidden = !chosen.length && !request.canClear;
+  saveButton.classList.toggle("primary", chosen.length > 0);
   input.value = "";
   input.focus();
   search();
