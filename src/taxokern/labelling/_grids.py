@@ -9,9 +9,12 @@ import numpy as np
 from taxokern.labelling._quick_model import QuickModel
 
 # These were chosen within the pile of benchmarks/labelling.py.
-_LIKELY = 0.25  # the probability from which a photo comes ticked
-_SINGLES = 1 / 3  # of a grid: the uncertain and unfamiliar photos
-_UNCERTAIN = 0.25  # of those
+_LIKELY = 0.2  # the probability from which a photo comes ticked
+_SINGLES = 1 / 2  # of a grid while exploring: the uncertain and unfamiliar photos
+_LATER_SINGLES = 1 / 8
+_ESTABLISHED, _FEW_CLASSES = 3, 0.35  # explore while this share of classes has fewer labels
+_FIRST_LIKELY = 4  # the most likely photos in a grid while exploring
+_UNCERTAIN = 1 / 3  # of the singles
 _WORTH_A_GRID = 4
 _ALIKE = 0.25  # the cosine from which two whitened photos are probably of one class
 _CANDIDATES = 500
@@ -44,7 +47,9 @@ class Chooser:
         best, confidence = probabilities.argmax(axis=1), probabilities.max(axis=1)
         is_likely = confidence >= _LIKELY
         singles = self._singles(rows[~is_likely], confidence[~is_likely])
+        room = self.size - len(singles)
         if label is None:
+            room = min(room, _FIRST_LIKELY) if self._is_exploring else room
             waiting = np.bincount(best[is_likely], minlength=len(model.classes))
             if (column := self._due(waiting, has_singles=bool(singles))) is None:
                 return Grid(None, singles) if singles else Grid(None, self._leftovers())
@@ -53,9 +58,7 @@ class Chooser:
             return Grid(label, {})
         own = np.flatnonzero(is_likely & (best == model.classes.index(label)))
         likely = rows[own[np.argsort(-confidence[own], kind="stable")]]
-        return Grid(
-            label, dict.fromkeys(likely[: self.size - len(singles)].tolist(), "likely") | singles
-        )
+        return Grid(label, dict.fromkeys(likely[:room].tolist(), "likely") | singles)
 
     def neighbours(self, row: int) -> dict[int, str]:
         """Return the rows that are most like `row`. Only the close ones are "alike"."""
@@ -66,6 +69,12 @@ class Chooser:
             int(self.unlabelled[i]): "alike" if cosines[i] >= _ALIKE else "near" for i in nearest
         }
 
+    @property
+    def _is_exploring(self) -> bool:
+        """Whether labels are still so few that classes may be missing."""
+        sizes = self.model.sizes
+        return bool(np.mean(sizes < _ESTABLISHED) > _FEW_CLASSES)
+
     def _probabilities(self) -> np.ndarray:
         probabilities = self.model.probabilities[self.unlabelled]
         columns = {name: j for j, name in enumerate(self.model.classes)}
@@ -75,17 +84,15 @@ class Chooser:
         return probabilities
 
     def _due(self, waiting: np.ndarray, has_singles: bool) -> int | None:
-        """Return the class with the fewest labels among those with enough photos `waiting`."""
-        ready = np.flatnonzero(waiting >= (_WORTH_A_GRID if has_singles else 1))
-        return (
-            int(min(ready, key=lambda j: (self.model.sizes[j], -waiting[j])))
-            if len(ready)
-            else None
-        )
+        """Return the class with the most photos `waiting`, or while exploring the fewest labels."""
+        if not len(ready := np.flatnonzero(waiting >= (_WORTH_A_GRID if has_singles else 1))):
+            return None
+        sizes = self.model.sizes * self._is_exploring
+        return int(min(ready, key=lambda j: (sizes[j], -waiting[j])))
 
     def _singles(self, rows: np.ndarray, confidence: np.ndarray) -> dict[int, str]:
         """Return the least familiar and the least certain of `rows`, no two of them alike."""
-        total = int(_SINGLES * self.size)
+        total = int((_SINGLES if self._is_exploring else _LATER_SINGLES) * self.size)
         picked: dict[int, str] = {}
         features, familiarity = self.model.pile.rows, self.model.familiarity[rows]
         n_unfamiliar = total - int(_UNCERTAIN * total)

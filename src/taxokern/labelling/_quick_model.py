@@ -12,9 +12,8 @@ from taxokern.labelling._pile import Pile
 
 # These were chosen within the pile of benchmarks/labelling.py.
 _RIDGE = 0.3
-_PRIOR_WEIGHT = 0.5  # of the log of a class's size
 _SHARPNESS = 16.0  # from the ridge's scores to log-odds
-_NAME_WEIGHT = 0.7
+_NAME_WEIGHT = 0.5
 _UNSEEN_SCORE = 0.1  # stands for the ridge's score of a class that has only a name
 _UNNAMED_DISCOUNT = 2.0  # below the best name's log-odds, for a class that has only photos
 _FAMILIAR_SCORE = 0.1  # a photo whose best score is lower is more likely of no known class
@@ -65,7 +64,6 @@ class QuickModel:
             scores = pile.rows @ coef
             scores[known] = held_out
         log_odds = _SHARPNESS * np.where(sizes > 0, scores, _UNSEEN_SCORE)
-        log_odds += _PRIOR_WEIGHT * np.log(sizes.clip(min=1))
         if names and len(scores):
             by_name = np.full_like(log_odds, -_UNNAMED_DISCOUNT)
             by_name[:, [column[name] for name in names]] = pile.name_scores - pile.name_scores.max(
