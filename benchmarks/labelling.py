@@ -169,17 +169,18 @@ def kills(n_kills=20):
             ours, theirs = context.Pipe()
             (server := context.Process(target=serve_until_killed, args=(folder, theirs))).start()
             address = ours.recv()
-            (killer := threading.Timer(delay, server.kill)).start()
+            killer = threading.Timer(delay, server.kill)
             with suppress(OSError, HTTPException):
                 while True:
                     batch = {f"{n}.jpg": class_of(str(n)) for n in itertools.islice(numbers, 2)}
                     answer(address, batch)
                     saved |= batch
+                    if killer.ident is None:  # only once answers are being saved
+                        killer.start()
             killer.join()
             server.join()
-            if saved:
-                data = read_dataset(folder, labels=folder.with_name("labels.csv"))
-                n_lost += len(saved.items() - zip((p.name for p in data.X), data.y, strict=True))
+            kept = pd.read_csv(folder.with_name("labels.csv"), index_col="file")["label"]
+            n_lost += len(saved.items() - kept.to_dict().items())
     print(f"{n_kills} kills, {len(saved)} answers shown as saved, {n_lost} lost")
 
 
