@@ -14,7 +14,7 @@ from taxokern.labelling._quick_model import QuickModel
 from taxokern.labelling._sheet import RANDOM, Answer
 from taxokern.model._internal import near_duplicates
 
-_DOUBTFUL = 0.5  # the probability of another class from which a label is worth a second look
+_DOUBTFUL = 0.1  # a label's probability, relative to the best class's, that is worth a second look
 _FEWEST = 3  # photos of a class, so that it is still known when one is held out
 
 
@@ -46,8 +46,8 @@ def doubtful_rows(model: QuickModel, answers: Mapping[int, Answer]) -> list[int]
         own = [columns[label] for label in answer.labels if label in columns]
         if not own or answer.is_rechecked or model.sizes[own].max() < _FEWEST:
             continue
-        if probabilities.argmax() not in own and probabilities.max() >= _DOUBTFUL:
-            margins[row] = probabilities[own].max() - probabilities.max()
+        if (odds := probabilities[own].max() / probabilities.max()) <= _DOUBTFUL:
+            margins[row] = odds
     return sorted(margins, key=margins.__getitem__)
 
 
