@@ -27,7 +27,7 @@ def accuracy(
     if not len(rows) or not model.classes:
         return None
     right = 0
-    for row in rows:
+    for row in rows.tolist():
         [guess], labels = model.guesses(row, top=1), sample[model.pile.photos[row]]
         # A class that only this photo has is unknown to the model without it.
         is_known = guess in model.names or model.sizes[model.classes.index(guess)] > (

@@ -175,8 +175,9 @@ class Session:
                         Answer(labels, self._marks(queue, photo, old)) if labels else None
                     )
             before = self._save(changes)
-            for photo in rejected if label else ():
-                self._queues.rejected[photo].add(label)
+            if label:
+                for photo in rejected:
+                    self._queues.rejected[photo].add(label)
             self._queues.skip(skipped if label else rejected + skipped)
             if changes or rejected or skipped:
                 after = {photo: self._file.answers.get(photo) for photo in changes}
@@ -269,7 +270,7 @@ class Session:
     def _shown(self, queue: str, deal: Deal) -> Json:
         model, tiles = self._background.model, self._held(deal.reasons)
         for tile, (photo, why) in zip(tiles, deal.reasons.items(), strict=True):
-            rows = np.flatnonzero(model.pile.photos == photo) if model else []
+            rows = np.flatnonzero(model.pile.photos == photo).tolist() if model else []
             guesses = model.guesses(rows[0]) if model and len(rows) else []
             guesses = [name for name in guesses if name not in self._queues.rejected.get(photo, ())]
             tile |= {"guesses": guesses, "why": why, "ticked": why in (*_TICKED, "duplicate")}

@@ -125,7 +125,8 @@ class Sheet:
 
         lines: list[Line] = []
         for line in sheet.lines:
-            lines += filled(line, line.photo) if line.photo in changes else [line]
+            photo = line.photo
+            lines += filled(line, photo) if photo is not None and photo in changes else [line]
         end = 1 + max((n for n, line in enumerate(lines) if line.is_data), default=sheet.header)
         if not lines[end - 1].text.endswith(("\n", "\r")):
             lines[end - 1] = lines[end - 1]._replace(text=lines[end - 1].text + sheet._line_end)
