@@ -70,6 +70,14 @@ def test_a_file_without_rows_is_carried_on(path, content):
     assert as_fit_reads(path) == {"red-00": "red"}
 
 
+@pytest.mark.parametrize(("above", "below"), [("", "Total,,4\n"), ("Details,,Values\n", "")])
+def test_totals_and_upper_headings_grow_with_the_table(path, above, below):
+    path.write_text(f"{above}file,label,size\nred-00.png,red,1.5\nred-01.png,red,2.5\n{below}")
+    with opened(path) as file:
+        save(file, {"blue-00": "blue"}, marks=["random"])
+    assert as_fit_reads(path) == {"red-00": "red", "red-01": "red", "blue-00": "blue"}
+
+
 def test_names_stay_text_for_fit_and_for_spreadsheets(path):
     names = [
         "007",
@@ -104,6 +112,22 @@ def test_several_labels_are_joined_as_the_file_does(path, first, cell):
     assert as_fit_reads(path).items() >= {"red-00": ("a", "b"), "red-01": ("b",)}.items()
 
 
+def test_a_second_label_does_not_turn_unlabelled_rows_into_negatives(path):
+    path.write_text("file,label,site\nred-00.png,,x\nred-01.png,,y\nred-02.png,,z\n")
+    with opened(path) as file:
+        save(file, {"red-00": ("a", "b"), "red-01": "b"})
+    y = read_dataset(path.with_name("photos"), labels=path).y
+    np.testing.assert_array_equal(y, [[1, 1], [0, 1], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize("stem", [" a", "\xa0a", "=a", "'=a", "#1", "a, b"])
+def test_a_photo_with_an_odd_name_keeps_its_label(pile, path, stem):
+    (pile / "red-00.png").rename(pile / f"{stem}.png")
+    with opened(path) as file:
+        save(file, {stem: "red", "blue-00": "blue"})
+    assert as_fit_reads(path) == {stem: "red", "blue-00": "blue"}
+
+
 @pytest.mark.parametrize("name", ["a|b", "#N/A", "gull", '["a"]'])
 def test_a_name_that_fit_would_misread_is_refused(path, name):
     path.write_text(before := 'file,label\nred-00.png,"gull, juvenile"\n')
@@ -117,6 +141,7 @@ def test_a_name_that_fit_would_misread_is_refused(path, name):
     [
         ("file,label\nred-00.png,rosé\n".encode("cp1252"), "line 2: the text is not UTF-8"),
         (b"file,species\nred-00.png,red\n", "one headed 'label'"),
+        (b"site,shot,label\n", "head the column that is to name the photos"),
         (b"file,label\nother.png,red\n", "no name in column 'file'"),
         (b"file,label\nred-00.png,red\nred-00.png,blue\n", "different labels"),
     ],

@@ -99,6 +99,8 @@ class Sheet:
             byte_order_mark=codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8),
         )
         if not any(cell.strip() for line in lines[header + 1 :] for cell in line.cells):
+            if name_column is None and len(heads.columns) > 2 + (sheet.mark_column is not None):
+                raise InputError(f"{path}: head the column that is to name the photos 'file'.")
             return sheet
         return sheet._with_photos(numbered, photos, label_heading)
 
@@ -112,7 +114,10 @@ class Sheet:
         given = {photo: answer or Answer() for photo, answer in changes.items()}
         cells = {photo: (self.separator or "|").join(a.labels) for photo, a in given.items()}
         is_escaped = any(escape_formula(cell) != cell for cell in cells.values())
-        needs_marks = is_escaped or any(answer.marks for answer in given.values())
+        # Among lists, `fit` takes an empty cell for "none of them" unless the column is there.
+        sizes = {len(a.labels) for a in (self.answers | given).values()}
+        is_ambiguous = 0 in sizes and max(sizes) > 1
+        needs_marks = is_escaped or is_ambiguous or any(a.marks for a in given.values())
         sheet = self._with_mark_column() if needs_marks and self.mark_column is None else self
 
         def filled(line: Line, photo: int) -> Iterator[Line]:
@@ -131,7 +136,7 @@ class Sheet:
         if not lines[end - 1].text.endswith(("\n", "\r")):
             lines[end - 1] = lines[end - 1]._replace(text=lines[end - 1].text + sheet._line_end)
         for photo in sorted(changes.keys() - self.answers.keys(), reverse=True):
-            name = [""] * sheet.name_column + [escape_formula(names[photo])]
+            name = [""] * sheet.name_column + [_name_cell(names[photo])]
             lines[end:end] = filled(Line("", name, photo, is_data=True), photo)
         answers = self.answers | given
         answers = {line.photo: answers[line.photo] for line in lines if line.photo is not None}
@@ -187,7 +192,13 @@ class Sheet:
 
     def _with_mark_column(self) -> Self:
         column = max(len(line.cells) for line in self.lines[self.header :])
-        lines = [self._rewritten(row, {column: ""}) if row.is_data else row for row in self.lines]
+        width = len(self.lines[self.header].cells)  # Totals and upper headings must keep it too.
+        lines = [
+            self._rewritten(line, {column: ""})
+            if line.is_data or len(line.cells) == width
+            else line
+            for line in self.lines
+        ]
         lines[self.header] = self._rewritten(lines[self.header], {column: datasets.MARK_COLUMN})
         return replace(self, lines=lines, mark_column=column)
 
@@ -207,6 +218,11 @@ def _options(label_heading: str = "label", path: Path | None = None) -> datasets
     return datasets.options_of(
         labels=path, label_column=label_heading, groups=None, id_column=None, transpose=False
     )
+
+
+def _name_cell(name: str) -> str:
+    """Return a cell that names the photo, although readers drop a leading space or apostrophe."""
+    return escape_formula(name) if unescape_formula(name).strip() == name else f"./{name}"
 
 
 def _headings(path: Path, line: Line) -> Table:

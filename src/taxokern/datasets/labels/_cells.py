@@ -219,11 +219,13 @@ def has_escaped_labels(table: Table) -> bool:
 
 
 def _parse_cells(table: Table, label: int, options: Options) -> LabelRows:
-    """Parse a column of labels, also as `predict` writes it."""
+    """Parse a column of labels, also as `predict` and `label` write it."""
     cells = table.text(label)
     if has_escaped_labels(table):
         cells = list(map(unescape_formula, cells))
     y = parse_labels(table, cells, options)
+    if MARK_COLUMN in table.columns:  # A photo with an empty cell is yet to be labelled.
+        y = replace(y, rows=[m if cell else UNKNOWN for m, cell in zip(y.rows, cells, strict=True)])
     if table.columns[:2] != ["item", "label"] or (error := table.find("error")) is None:
         return y
     rows = zip(y.rows, table.text(error), strict=True)
