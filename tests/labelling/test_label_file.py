@@ -70,12 +70,19 @@ def test_a_file_without_rows_is_carried_on(path, content):
     assert as_fit_reads(path) == {"red-00": "red"}
 
 
-@pytest.mark.parametrize(("above", "below"), [("", "Total,,4\n"), ("Details,,Values\n", "")])
-def test_totals_and_upper_headings_grow_with_the_table(path, above, below):
-    path.write_text(f"{above}file,label,size\nred-00.png,red,1.5\nred-01.png,red,2.5\n{below}")
+def test_a_row_of_totals_grows_with_the_table(path):
+    path.write_text("file,label,size\nred-00.png,red,1.5\nred-01.png,red,2.5\nTotal,,4\n")
     with opened(path) as file:
         save(file, {"blue-00": "blue"}, marks=["random"])
     assert as_fit_reads(path) == {"red-00": "red", "red-01": "red", "blue-00": "blue"}
+
+
+def test_an_answer_after_which_fit_would_take_another_header_is_refused(path):
+    before = "Details,,Values\nfile,label,size\nred-00.png,red,1.5\nred-01.png,red,2.5\n"
+    path.write_text(before)
+    with opened(path) as file, pytest.raises(InputError, match="one row of headings"):
+        save(file, {"blue-00": "blue"})
+    assert path.read_text() == before
 
 
 def test_names_stay_text_for_fit_and_for_spreadsheets(path):

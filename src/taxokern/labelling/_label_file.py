@@ -1,13 +1,15 @@
 """Keep a label file and the answers in memory alike, while other programs may write to it."""
 
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
 from taxokern._messages import count
-from taxokern.exceptions import InputError
+from taxokern.exceptions import InputError, InputWarning
 from taxokern.files._internal import atomic_write
 from taxokern.labelling._photos import Photos
 from taxokern.labelling._sheet import Answer, Sheet
@@ -15,6 +17,7 @@ from taxokern.labelling._sheet import Answer, Sheet
 Changes = Mapping[int, Answer | None]  # by photo; None is a photo without a row
 
 _SETTLE_SECONDS = 0.2  # for another program to finish its write
+_TOP_LINES = 30  # cover the rows from which the reader of tables tells which one is the header
 
 
 class ChangedMeanwhileError(InputError):
@@ -107,6 +110,12 @@ class LabelFile:
 
     def _write(self, sheet: Sheet, over: bytes) -> None:
         content = sheet.content
+        top = slice(sheet.header + _TOP_LINES)
+        if sheet.lines[top] != self._sheet.lines[top] and not self._reads_back(sheet):
+            raise InputError(
+                f"Not saved: with this answer, {self.path.name} would be misread. Make it a plain "
+                "table, with one row of headings and a row per photo."
+            )
         try:
             with atomic_write(self.path, before_replacing=lambda: self._require(over)) as file:
                 file.write(content)
@@ -114,6 +123,17 @@ class LabelFile:
             message = f"Cannot save to {self.path}. If a spreadsheet has it open, close it there."
             raise PermissionError(message) from error
         self._sheet, self._content = sheet, content
+
+    def _reads_back(self, sheet: Sheet) -> bool:
+        """Return whether the next start, and `fit`, would find the answers of `sheet`."""
+        with TemporaryDirectory() as folder, warnings.catch_warnings():
+            warnings.simplefilter("ignore", InputWarning)  # They were given for the file itself.
+            (copy := Path(folder, self.path.name)).write_bytes(sheet.content)
+            try:
+                found = Sheet.read(copy, sheet.content, self.photos, self._label_heading)
+            except InputError:
+                return False
+        return found.answers == sheet.answers
 
     def _require(self, content: bytes) -> None:
         if self._read() != content:

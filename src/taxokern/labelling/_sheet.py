@@ -192,12 +192,10 @@ class Sheet:
 
     def _with_mark_column(self) -> Self:
         column = max(len(line.cells) for line in self.lines[self.header :])
-        width = len(self.lines[self.header].cells)  # Totals and upper headings must keep it too.
+        width = len(self.lines[self.header].cells)  # A row of totals must keep the table's width.
         lines = [
-            self._rewritten(line, {column: ""})
-            if line.is_data or len(line.cells) == width
-            else line
-            for line in self.lines
+            self._rewritten(row, {column: ""}) if row.is_data or len(row.cells) == width else row
+            for row in self.lines
         ]
         lines[self.header] = self._rewritten(lines[self.header], {column: datasets.MARK_COLUMN})
         return replace(self, lines=lines, mark_column=column)
