@@ -321,3 +321,11 @@ def test_splitting_at_once_agrees_with_splitting_row_by_row(seed, monkeypatch):
     at_once = list(map(outcome, files))
     monkeypatch.setattr(_delimited, "split_at_once", lambda *_: None)
     assert at_once == list(map(outcome, files))
+
+
+@pytest.mark.parametrize("cell", ["3", "", "NA"])
+def test_a_row_that_groups_the_columns_is_skipped_despite_a_missing_number(tmp_path, cell):
+    path = tmp_path / "sizes.csv"
+    path.write_text(f"photo,,size\nfile,label,width\na,cat,1\nb,dog,{cell}\nc,cat,2\nd,dog,5\n")
+    with pytest.warns(UserWarning, match="skipped line 1"):
+        assert read_table(path).columns == ["file", "label", "width"]

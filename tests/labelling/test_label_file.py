@@ -77,12 +77,13 @@ def test_a_row_of_totals_grows_with_the_table(path):
     assert as_fit_reads(path) == {"red-00": "red", "red-01": "red", "blue-00": "blue"}
 
 
-def test_an_answer_after_which_fit_would_take_another_header_is_refused(path):
+def test_a_file_with_two_rows_of_headings_keeps_its_header(path):
     before = "Details,,Values\nfile,label,size\nred-00.png,red,1.5\nred-01.png,red,2.5\n"
     path.write_text(before)
-    with opened(path) as file, pytest.raises(InputError, match="one row of headings"):
+    with opened(path) as file:
         save(file, {"blue-00": "blue"})
-    assert path.read_text() == before
+    assert path.read_text().startswith(before)
+    assert as_fit_reads(path) == {"red-00": "red", "red-01": "red", "blue-00": "blue"}
 
 
 def test_names_stay_text_for_fit_and_for_spreadsheets(path):

@@ -327,7 +327,10 @@ def _groups_columns(row: list[str], below: list[list[str]]) -> bool:
         sum(map(bool, row[1:])) < len(names) - 1
         and all(map(is_word, names[1:]))
         and len(set(names)) == len(names)
-        and any(all(map(is_number, column)) for column in list(zip(*rest, strict=False))[1:])
+        and any(
+            any(map(is_number, column)) and not any(map(is_word, column))
+            for column in list(zip(*rest, strict=False))[1:]
+        )
     )
 
 
