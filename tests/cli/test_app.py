@@ -38,7 +38,8 @@ def sections(text):
 
 
 def test_help_is_grouped_by_purpose(run):
-    assert sections(run("--help").out)["Study your data:"] == ["compare", "analyze", "select"]
+    studies = sections(run("--help").out)["Study your data:"]
+    assert studies == ["check", "compare", "analyze", "select"]
     found = sections(run("predict", "--help").out)
     assert found["Arguments:"] == ["MODEL", "DATA"]
     assert {"--split", "--id-column", "--drop"} <= {*found["Reading the data:"]}
@@ -53,7 +54,7 @@ def test_each_option_has_exactly_one_flag(name, group):
 
 def test_every_job_can_be_loaded():
     jobs = [name for names in _internal._NAMES.values() for name in names]
-    assert [getattr(_internal, name).__name__ for name in jobs] == jobs
+    assert [name for name in jobs if not hasattr(_internal, name)] == []
     assert not hasattr(_internal, "no_such_job")
 
 

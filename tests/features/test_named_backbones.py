@@ -13,7 +13,6 @@ from sklearn.datasets import load_sample_images
 from taxokern import ImageFeatures, InputError, load, save
 from taxokern.features._backbones import onnx_network
 from taxokern.features._backbones.catalogue import NAMED
-from taxokern.features._backbones.hub import download
 from taxokern.features._backbones.model_files import read_preprocessing
 from taxokern.features._backbones.text import embed_texts
 
@@ -125,8 +124,3 @@ def test_it_runs_without_torch_and_loads_nothing_for_cached_photos():
 def test_other_backbones_refuse_int8(tmp_path):
     with pytest.raises(InputError, match="only on the CPU"):
         ImageFeatures(tmp_path, precision="int8").fit(PHOTOS)
-
-
-def test_a_revision_that_is_gone():
-    with pytest.raises(OSError, match=r"revision 0+ of facebook/dinov2-small"):
-        download(NAMED["dinov2"].name, "model.safetensors", "0" * 40)

@@ -7,7 +7,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.metrics import roc_auc_score
 
 from taxokern import MKLClassifierCV, Views
-from taxokern.mkl._novelty import _deviations, _evenly_by_class, _moments
+from taxokern.mkl._novelty import _deviations, _moments, evenly_by_class
 
 
 def quick(**options):
@@ -104,5 +104,5 @@ def test_deviations_of_sparse_and_dense_rows_follow_their_definition():
 
 def test_reference_rows_are_bounded_and_keep_the_rare_classes():
     codes = np.repeat([0, 1, 2], [500, 2, 100])
-    rows = _evenly_by_class(np.arange(602), codes, 42)
+    rows = evenly_by_class(np.arange(602), codes, 42)
     assert np.bincount(codes[rows]).tolist() == [20, 2, 20]

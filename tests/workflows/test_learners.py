@@ -25,7 +25,8 @@ OF_MKL = {field.name for field in fields(MKLOptions)}
 
 def test_each_option_has_a_case():
     of_learner = {field.name for field in fields(LearnerOptions)}
-    assert (OF_MKL | of_learner) - set(VALUES) == {"method", "cv", "attributes", "use_unlabelled"}
+    tested_elsewhere = {"method", "cv", "attributes", "use_unlabelled", "names"}
+    assert (OF_MKL | of_learner) - set(VALUES) == tested_elsewhere
 
 
 @pytest.mark.parametrize("name", VALUES)

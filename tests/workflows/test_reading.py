@@ -36,7 +36,7 @@ def table(tmp_path, monkeypatch):
 
 def test_every_reading_option_reaches_read_dataset():
     names = {field.name for field in fields(ReadingOptions)}
-    assert names - set(signature(read_dataset).parameters) == {"precomputed"}
+    assert names - set(signature(read_dataset).parameters) == {"precomputed", "view", "sets"}
 
 
 def test_given_options_win_over_recorded_ones_and_drops_add_up():

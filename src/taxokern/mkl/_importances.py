@@ -101,7 +101,8 @@ class ImportanceLearner:
         self.nodes, self.contrasts = _contrasts(self.problems)
         self.is_level = np.isin(np.arange(len(self.features.feature_of)), [*self.features.levels])
         self.counted = np.flatnonzero(self.problems.costs.any(axis=1))
-        self.n_pairs = int(np.clip(len(self.counted) / len(self.contrasts), *_PAIRS))
+        self.n_pairs = int(np.clip(len(self.counted) / max(len(self.contrasts), 3), *_PAIRS))
+        self.is_binary = len(self.contrasts) == 2 and self.problems.codes is not None
         self.gains: list[np.ndarray] = []  # by fold, (n_contrasts, f)
         # For the direction: the summed effects of raising each column, and their summed sizes.
         self.of_rises = np.zeros((len(self.contrasts), len(self.is_level)))
@@ -111,9 +112,9 @@ class ImportanceLearner:
         """Measure the next fold."""
         fold, scores = len(self.gains), self.held_out.scores
         log_odds = self.readout.of_held_out(scores.scores[scores.fold_of == fold]).clip(-1e3)
-        contrast_of, signs, starts, ends = self._pairs(test)
+        contrast_of, starts, ends = self._pairs(test)
         shares, slopes = 1 / np.bincount(contrast_of)[contrast_of], self._slopes(fold, train)
-        fractions = np.resize(np.random.default_rng(fold).random(self.n_pairs), (len(starts), 1))
+        fractions = np.random.default_rng(fold).random((len(starts), 1))
 
         def measure(part: slice) -> tuple[np.ndarray, ...]:
             own, along = contrast_of[part], fractions[part]
@@ -127,7 +128,7 @@ class ImportanceLearner:
             of_rises = effects[:, self.features.feature_of] * np.sign(changes)
             present, groups = np.unique(own, return_inverse=True)
             averaging = sparse.csr_array((shares[part], (groups, np.arange(len(own)))))
-            sizes, gains = averaging @ np.abs(effects), averaging @ (effects * signs[part, None])
+            sizes, gains = averaging @ np.abs(effects), averaging @ effects
             return present, averaging @ of_rises, sizes, gains
 
         total = np.zeros(self.sizes.shape, np.float32)
@@ -139,6 +140,8 @@ class ImportanceLearner:
             self.sizes[present] += sizes
             total[present] += gains
         total[np.setdiff1d(np.arange(len(total)), contrast_of)] = np.nan
+        if self.is_binary:  # the first class mirrors the second
+            total[0], self.sizes[0], self.of_rises[0] = total[1], self.sizes[1], -self.of_rises[1]
         self.gains.append(total)
 
     def finish(self) -> FeatureImportances:
@@ -216,19 +219,15 @@ class ImportanceLearner:
         return [rows[labels > 0.5], rows[labels <= 0.5]]
 
     def _pairs(self, test: np.ndarray) -> np.ndarray:
-        """Return contrasts, signs and two positions in `test`, (4, p).
-
-        The two rows are from opposite sides. The sign is 1 if the second is of the own classes.
-        """
-        rng, drawn = np.random.default_rng(0), [np.empty((4, 0), int)]
+        """Return contrasts, with the positions in `test` of a rival and of an own row, (3, p)."""
+        rng, drawn = np.random.default_rng(0), [np.empty((3, 0), int)]
         rows = rng.permutation(np.intersect1d(test, self.counted))
         position_of = np.zeros(len(self.problems.matrix), int)
         position_of[test] = np.arange(len(test))
-        for number, contrast in enumerate(self.contrasts):
+        for number, contrast in [*enumerate(self.contrasts)][self.is_binary :]:
             if all(map(len, sides := self._sides(contrast, rows))):
-                sign = 1 if sides[0][0] > sides[1][0] else -1  # two classes get the same pairs
-                ends, starts = (position_of[np.resize(s, self.n_pairs)] for s in sides[::sign])
-                drawn.append(np.array(np.broadcast_arrays(number, sign, starts, ends)))
+                ends, starts = (position_of[np.resize(s, self.n_pairs)] for s in sides)
+                drawn.append(np.array(np.broadcast_arrays(number, starts, ends)))
         return np.hstack(drawn)
 
     def _slopes(self, fold: int, train: np.ndarray) -> Slopes:
