@@ -206,8 +206,8 @@ def test_malformed_answers_get_a_message_and_save_nothing(served):
 
 def test_the_button_fits_coarse_answers_and_new_classes(pile, start):
     (features := pile.with_name("features.toml")).write_text('features = [{family = "HoC"}]')
-    (earlier := pile.with_name("labels.tk")).write_text("an earlier model")
     served = start(options=Options(images=ImageOptions(features=str(features))))
+    (earlier := pile.with_name("labels.tk")).write_text("an earlier model")
     assert served.request("api/fit", {})[0] == 400
     answers = {f"{c}-0{n}.png": c for c in ("red", "orange", "blue") for n in range(3)}
     served.answer(answers | {"red-09.png": "warm", "teal-00.png": "=new", "teal-01.png": "=new"})

@@ -25,9 +25,7 @@ class Fitter:
     """
 
     def __init__(self, folder: Path, labels: Path, options: Options, checklist: Checklist) -> None:
-        numbers = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
-        paths = (labels.absolute().with_name(f"{labels.stem}{n}.tk") for n in numbers)
-        self._output = next(path for path in paths if not os.path.lexists(path))
+        self._labels, self._output, self._has_saved = labels, _free_path(labels), False
         self._words = [str(folder.absolute()), "--labels", str(labels.absolute())]
         self._options, self._checklist = options, checklist
         self._process: subprocess.Popen[str] | None = None
@@ -38,6 +36,8 @@ class Fitter:
         """Start a fit to the file, whose `labels` are given by photo, unless one is running."""
         if self.status["state"] == "running":
             return
+        if not self._has_saved:  # someone may have taken the name meanwhile
+            self._output = _free_path(self._labels)
         options, scratch = self._options, TemporaryDirectory()
         words = [*self._words, "-o", str(self._output), "--features", options.images.features]
         words += options.images.words("precision", "pixel_range", "device", "cache", "no_cache")
@@ -86,6 +86,7 @@ class Fitter:
         with scratch:
             _, printed = process.communicate()
         if process.returncode == 0:
+            self._has_saved = True
             self._report("done", done)
         else:
             _, has_error, error = printed.rpartition("Error: ")
@@ -94,3 +95,9 @@ class Fitter:
 
     def _report(self, state: str, message: str = "") -> None:
         self.status = {"state": state, "message": message, "path": str(self._output)}
+
+
+def _free_path(labels: Path) -> Path:
+    numbers = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
+    paths = (labels.absolute().with_name(f"{labels.stem}{n}.tk") for n in numbers)
+    return next(path for path in paths if not os.path.lexists(path))
