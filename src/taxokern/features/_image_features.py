@@ -21,6 +21,7 @@ from taxokern.features._pixel_range import check_new_images, fit_pixel_range, wi
 from taxokern.features._protocol import Extractor, FitOptions
 from taxokern.views import Views
 
+PRECISIONS = ("auto", "int8", "float32")
 _ON_ERROR = ("raise", "absent")
 
 
@@ -86,7 +87,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the codebooks on a bounded sample of the images `X`. Only forests need `y`."""
         require_choice("on_error", self.on_error, _ON_ERROR)
-        require_choice("precision", self.precision, ("auto", "int8", "float32"))
+        require_choice("precision", self.precision, PRECISIONS)
         extractors, images = extractors_for(self.features), _images.list_images(X)
         if y is not None and np.shape(y)[:1] != (len(images),):
             raise InputError(f"There are {len(images)} images, but y has shape {np.shape(y)}.")

@@ -10,6 +10,7 @@ from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.forest import ClusteringForest
 from taxokern.features._decoding import read_file
 from taxokern.features._extractors import extractors_for
+from taxokern.features._image_features import PRECISIONS
 from taxokern.features._images import (
     UnreadableImageWarning,
     content_hashes,

@@ -10,7 +10,12 @@ from taxokern._messages import count, require_choice, warn
 from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
 from taxokern.features import ImageFeatures
-from taxokern.features._internal import UnreadableImageWarning, check_pixel_range, extractors_for
+from taxokern.features._internal import (
+    PRECISIONS,
+    UnreadableImageWarning,
+    check_pixel_range,
+    extractors_for,
+)
 from taxokern.model._internal import rows_with_features
 from taxokern.views import Views
 from taxokern.workflows._options import Options
@@ -30,7 +35,7 @@ def extraction_parameters(options: Options) -> dict[str, Any]:
 def make_extractor(options: Options) -> ImageFeatures:
     """Return an unfitted `ImageFeatures`. Wrong options fail now, before data are read."""
     extractors_for(features := options.images.features)
-    require_choice("--precision", options.images.precision, ("auto", "int8", "float32"))
+    require_choice("--precision", options.images.precision, PRECISIONS)
     text = options.images.pixel_range
     try:
         pixel_range = check_pixel_range(text if text == "auto" else ["0", *text.split(",", 1)][-2:])
