@@ -23,12 +23,14 @@ _OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv, .
 _TOP = flags.option(
     "--top",
     "N",
-    "Features (default 10) or neighbours (default 5) to show per class or side.",
+    "How many features to show per class, or for and against an answer (default 10), or how many "
+    "nearest training rows per class (default 5).",
     min=1,
 )
 _METHODS = flags.option("--methods", None, "Print a paragraph on the methods, for a paper.")
 _FIT_FEATURES, _FIT_CLASSES = 5, 7
 _FEATURES, _NEIGHBOURS = 10, 5
+_LEAST_IMPORTANCE = 0.005  # of a feature that is shown
 
 
 def explain(
@@ -146,7 +148,7 @@ def _by_class(model: "Model", table: "pd.DataFrame") -> list[tuple[str, "pd.Data
 def _leading(lines: "pd.DataFrame", top: int) -> "pd.DataFrame":
     """Return the first `top` lines that matter at all, with one line for each group."""
     is_first = lines["group"].isna() | ~lines["group"].duplicated()
-    return lines[is_first & (lines["importance"] >= 0.005)].head(top)
+    return lines[is_first & (lines["importance"] >= _LEAST_IMPORTANCE)].head(top)
 
 
 def _show_features(lines: "pd.DataFrame", top: int) -> None:

@@ -82,7 +82,9 @@ _IMAGES = {
         "The image features: fast or paper (classical); dinov2, dinov2-base, siglip, hf:NAME or a "
         "folder (a pretrained network); or your own .toml file.",
     ),
-    "--precision": _flag("int8|float32", "That of dinov2 and siglip. auto is int8 on the CPU."),
+    "--precision": _flag(
+        "int8|float32", "The number format in which dinov2 and siglip run; auto is int8 on the CPU."
+    ),
     "--pixel-range": _flag(
         "[BLACK,]WHITE", "The range of 16-bit and 32-bit pixels, such as 0,4095; auto finds one."
     ),
@@ -120,8 +122,8 @@ _LEARNER = {
     "--use-unlabelled": _flag(None, "Also learn the metrics from rows that have no label."),
     "--names": _flag(
         "FILE",
-        "Know the classes by name, with or without labels: a name a line, or the columns label "
-        "and description. The features are then siglip by default.",
+        "Recognise classes by their names, with or without labels. FILE has one name per line, or "
+        "the columns label and description. The features are then siglip by default.",
     ),
 }
 _MKL = {

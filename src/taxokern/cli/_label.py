@@ -17,13 +17,13 @@ from taxokern.workflows._internal import Options
 
 _PHOTOS = typer.Argument(metavar="PHOTOS", help="The folder of photos, which are never changed.")
 _LABELS = flags.option(
-    "--labels", "FILE.csv", "The file that keeps the answers. It is made, or carried on with."
+    "--labels", "FILE.csv", "The file that keeps the answers. It is created, or continued."
 )
 _NAMES = flags.option(
     "--names",
     "FILE",
-    "The classes to choose from and to guess by name: a name a line, or the columns label and "
-    "description.",
+    "The classes to choose from, which are also guessed by name. FILE has one name per line, or "
+    "the columns label and description.",
 )
 _TAXONOMY = flags.option(
     "--taxonomy", "FILE|wordnet", "A checklist whose groups, such as genera, can be answers too."

@@ -2,12 +2,15 @@
 
 from typing import Annotated
 
+import typer
+
 from taxokern._messages import count, listed
 from taxokern.cli import _flags as flags
 from taxokern.cli._console import notify, write_table
 from taxokern.cli._fit import show_reading
 from taxokern.workflows._internal import Options
 
+_DATA = typer.Argument(metavar="DATA", help="Feature tables as [VIEW=]FILE, or .npz or .mat files.")
 _FDR = flags.option(
     "--fdr", "FRACTION", "The share of false selections to accept.", min=0.001, max=1
 )
@@ -15,7 +18,7 @@ _NAMES_SHOWN = 20
 
 
 def select(
-    data: flags.Data,
+    data: Annotated[list[str], _DATA],
     *,
     fdr: Annotated[float, _FDR] = 0.1,
     output: flags.TableOutput = None,

@@ -99,7 +99,7 @@ def _show_comparison(result: "Comparison") -> None:
     say("Gains are percentage points over the average kernel. Intervals and p-values allow for")
     say("the overlap of the splits, and p-values also for the number of methods.")
     if result.fit_method in result.summary.index:
-        say("The kernels are fixed, so '(as fit)' is fit with --metric none.")
+        say("The kernels are fixed here, so '(as fit)' marks what `fit --metric none` does.")
 
     if len(result.stability) > 1:
         views = [
@@ -186,7 +186,8 @@ def _show_views(result: "Analysis") -> None:
     show_table(header, rows, "lrrrrll")
     say("Mean AP: the view's held-out average precision on its own. Alignment: how well its kernel")
     say("matches the classes. Diversity: how much its errors differ from other views', 0 to 2.")
-    say("Deviation: the spread of its kernel's values. Low is not better: wide noise has least.\n")
+    say("Deviation: the spread of its kernel's values. Low is not better: a view of many noise")
+    say("columns has the least.\n")
 
 
 def _show_classes(result: "Analysis") -> None:
