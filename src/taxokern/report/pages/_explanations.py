@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from PIL import Image
 
 from taxokern.features._internal import pixels_or_error, with_pixel_range
@@ -94,6 +93,8 @@ def write_model_page(path: Path, title: str, model: Model, methods: str) -> None
 
 def _with_heat(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """Return the photo in grey, so that its own colours cannot pass for the positive `heat`."""
+    from matplotlib import colormaps  # slow to import, and no other page needs it
+
     levels = Image.fromarray((heat / max(heat.max(), 1e-12)).astype(np.float32))
     stretched = np.asarray(levels.resize(pixels.shape[1::-1], Image.Resampling.BICUBIC))
     colours = colormaps["inferno"](stretched.clip(0, 1), bytes=True)[..., :3]
