@@ -30,9 +30,8 @@ def accuracy(
     for row in rows.tolist():
         [guess], labels = model.guesses(row, top=1), sample[model.pile.photos[row]]
         # A class that only this photo has is unknown to the model without it.
-        is_known = guess in model.names or model.sizes[model.classes.index(guess)] > (
-            guess in labels
-        )
+        n_other_photos = model.sizes[model.classes.index(guess)] - (guess in labels)
+        is_known = guess in model.names or n_other_photos > 0
         right += bool(is_known and any(checklist.covers(label, guess) for label in labels))
     low, high = binomtest(right, len(rows)).proportion_ci(method="wilson")
     return {"checked": len(rows), "right": right, "low": float(low), "high": float(high)}

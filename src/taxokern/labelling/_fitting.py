@@ -53,9 +53,8 @@ class Fitter:
         if tree and (new := sorted(c for c in classes if self._checklist.node_of(c) is None)):
             extended = Path(scratch.name, "taxonomy.json")
             top = tree.path(tree.root)
-            Taxonomy.from_paths([*map(tree.path, tree.leaves), *((*top, c) for c in new)]).write(
-                extended
-            )
+            paths = [*map(tree.path, tree.leaves), *((*top, c) for c in new)]
+            Taxonomy.from_paths(paths).write(extended)
             words += ["--taxonomy", str(extended)]
             remarks.append(f"The taxonomy lacks {listed(new, 3)}, which were put below its root.")
         else:

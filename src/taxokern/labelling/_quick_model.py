@@ -66,9 +66,8 @@ class QuickModel:
         log_odds = _SHARPNESS * np.where(sizes > 0, scores, _UNSEEN_SCORE)
         if names and len(scores):
             by_name = np.full_like(log_odds, -_UNNAMED_DISCOUNT)
-            by_name[:, [column[name] for name in names]] = pile.name_scores - pile.name_scores.max(
-                axis=1, keepdims=True
-            )
+            best = pile.name_scores.max(axis=1, keepdims=True)
+            by_name[:, [column[name] for name in names]] = pile.name_scores - best
             log_odds += _NAME_WEIGHT * by_name
         stranger = np.full((len(scores), 1), 0 if names else _SHARPNESS * _FAMILIAR_SCORE)
         probabilities = softmax(np.hstack([log_odds, stranger]), axis=1)[:, :-1]

@@ -89,11 +89,8 @@ class Session:
             except (InputError, OSError) as error:
                 notices.append(str(error))
             answers, sizes, skipped = self._file.answers, self._sizes(), set(self._queues.skipped)
-        extracting, refreshing, model = (
-            background.extracting,
-            background.refreshing,
-            background.model,
-        )
+        extracting, refreshing = background.extracting, background.refreshing
+        model = background.model
         if model and (unreadable := [self.photos.names[photo] for photo in model.pile.unreadable]):
             notices.append(
                 f"Cannot read {count(len(unreadable), 'photo')}: {listed(sorted(unreadable), 3)}."

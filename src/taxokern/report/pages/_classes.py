@@ -116,10 +116,8 @@ class MulticlassResults(ClassResults):
         return rows[~self._truth.background]
 
     def figures(self, items: list[str]) -> dict[str, Any]:
-        rows, names = (
-            self._rows(items),
-            [name for name in self.names if name not in self._strangers],
-        )
+        rows, unseen = self._rows(items), self.scores["unseen_labels"]
+        names = [name for name in self.names if name not in self._strangers]
         counts = rows[~rows["right"]].groupby(["label", "predicted"]).size()
         mistakes = counts.sort_values(ascending=False, kind="stable").reset_index(name="n")
         precision = rows.groupby("predicted")["right"].mean()
@@ -131,7 +129,6 @@ class MulticlassResults(ClassResults):
             "Rows": ("whole", map(self.size, names)),
             "Most often mistaken for": ("text", mistaken_for.reindex(names)),
         }
-        unseen = self.scores["unseen_labels"]
         strangers = {
             "Label": ("text", unseen),
             "Flagged unknown": ("bar", rows.groupby("label")["right"].mean().reindex(unseen)),

@@ -38,10 +38,8 @@ def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None
     frame = pd.DataFrame({title: list(values) for title, (_, values) in columns.items()})
     ranked = frame if keep_lowest is None else frame.sort_values(keep_lowest, kind="stable")
     rows = list(ranked.head(_MAX_TABLE_ROWS).sort_index().itertuples(index=False, name=None))
-    kinds, kept = (
-        [kind for kind, _ in columns.values()],
-        "{} lowest-scoring" if keep_lowest else "first {}",
-    )
+    kinds = [kind for kind, _ in columns.values()]
+    kept = "{} lowest-scoring" if keep_lowest else "first {}"
     saved = first_rows(ranked).sort_index()
     saved = saved.assign(**{t: 100 * saved[t] for t in columns if columns[t][0] == "points"})
     return Table(list(columns), kinds, rows, len(frame), saved.round(6), kept)
