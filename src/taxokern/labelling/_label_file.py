@@ -37,9 +37,7 @@ class LabelFile:
 
     def __init__(self, path: Path, photos: Photos, label_heading: str = "label") -> None:
         if path.suffix.lower() not in (".csv", ".tsv") or path.is_dir():
-            message = (
-                f"Labels are kept in a CSV file, and {path} is none. Give a name ending in .csv."
-            )
+            message = f"Labels are kept in a CSV file, not in {path}. Give a name ending in .csv."
             raise InputError(message, option="--labels")
         if not (target := path.resolve()).parent.is_dir():
             raise InputError(f"The folder {path.parent} does not exist.", option="--labels")
