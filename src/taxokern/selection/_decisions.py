@@ -1,80 +1,26 @@
-"""From probabilities to answers, with thresholds learned on held-out rows."""
+"""From probabilities to one answer per row, with thresholds learned on held-out rows."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_consistent_length, column_or_1d
 
-from taxokern._messages import count, listed, require_choice, warn
+from taxokern._messages import count, listed, warn
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.selection._held_out import HeldOutSample, cautious_rate, effective_rows
 from taxokern.selection._labels import background_of, check_sample_weight, find_nodes, node_index
-from taxokern.selection._priors import NAMED_PRIORS, TINY, class_shares, reweighted
-from taxokern.selection.scores._average_precision import mean_ap_scorer
+from taxokern.selection._policy import THRESHOLDS, Policy, Settled
+from taxokern.selection._priors import TINY, class_shares, reweighted
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, lineage, node_text, path_similarity
 
-# Finer toward 1, where a small step changes many answers.
-THRESHOLDS = np.r_[np.linspace(0, 0.8, 81), 1 - np.geomspace(0.2, 1e-4, 200)[1:], 1]
 _QUANTILES = 500
-_CAUTIONS = ("min_confidence", "target_accuracy", "target_precision")
 # By the rule of three, a rate of errors is shown only on rows among which 3 would be expected.
 _FEWEST_ERRORS = 3
-
-
-class Settled(NamedTuple):
-    """What a policy comes to for one model."""
-
-    threshold: Any  # a number, or for multi-label data one per label
-    factors: np.ndarray | None = None  # (k,), by which the prior multiplies the probabilities
-
-
-@dataclass(frozen=True, eq=False)
-class Policy:
-    """The options of `decide`, which documents them. A decider's `settle` fills in `settled`."""
-
-    choose: str = "probable"
-    min_confidence: float | None = None
-    target_accuracy: float | None = None
-    unknown_rate: float = 0.05
-    top: int = 1
-    target_precision: float | None = None
-    prior: Any = "training"
-    settled: Settled | None = None
-
-    def __post_init__(self) -> None:
-        require_choice("choose", self.choose, ("probable", "similar"))
-        if isinstance(self.prior, str):
-            require_choice("prior", self.prior, NAMED_PRIORS)
-        if len(given := [name for name in _CAUTIONS if getattr(self, name) is not None]) > 1:
-            first, second, *_ = (name.replace("min", "minimum").replace("_", " ") for name in given)
-            raise InputError(f"Give a {first} or a {second}, not both.")
-        for name in *_CAUTIONS, "unknown_rate":
-            if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
-                message = f"{name} is a fraction from 0 to 1, such as 0.95; got {value!r}."
-                raise InputError(message, option=name)
-        if not isinstance(self.top, int | np.integer) or self.top < 1:
-            raise InputError(f"top must be a positive integer; got {self.top!r}.", option="top")
-
-    @property
-    def cautious(self) -> bool:
-        """Whether an answer may stop above the leaves."""
-        return self.min_confidence is not None or self.target is not None
-
-    @property
-    def target(self) -> float | None:
-        """The target accuracy or precision."""
-        return self.target_precision if self.target_accuracy is None else self.target_accuracy
-
-    @property
-    def has_prior(self) -> bool:
-        """Whether the probabilities are to be changed from those that the learner gives."""
-        return not (isinstance(self.prior, str) and self.prior == "training")
 
 
 @dataclass
@@ -263,7 +209,7 @@ class Decider:
         self, scores: np.ndarray, probabilities: np.ndarray, policy: Policy
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return a learner's scores and probabilities under the prior of `policy`."""
-        if (factors := _settled(self, policy).factors) is None:
+        if (factors := Settled.of(self.settle(policy)).factors) is None:
             return scores, probabilities
         probabilities = reweighted(probabilities, factors)
         return self.calibrated(np.log(probabilities.clip(TINY)))[0], probabilities
@@ -293,7 +239,7 @@ class Decider:
         """
         ranked = self._ranked(probabilities, policy.choose)[:, : policy.top]
         fallbacks = self.fallbacks(probabilities, ranked[:, 0])
-        threshold = _settled(self, policy).threshold
+        threshold = Settled.of(self.settle(policy)).threshold
         if policy.target_precision is not None:
             is_leaf = np.isin(fallbacks.nodes, self.class_nodes)
             threshold = np.where(is_leaf, threshold, policy.target_precision)
@@ -365,90 +311,6 @@ class Fallbacks:
         return self.nodes[np.arange(len(utility)), np.where(beaten, utility.argmax(axis=1), 0)]
 
 
-@dataclass
-class MultilabelDecider:
-    """Decisions for multi-label data, where each label is present or not."""
-
-    names: list[Any]
-    above: sparse.csr_array  # (k, k), 1 where the column is the row's label or one above it
-    thresholds: np.ndarray  # (k,), each of the best held-out F1
-    precisions: np.ndarray  # (k, len(THRESHOLDS)), held out; NaN where no row passes
-
-    @classmethod
-    def learned(
-        cls, names: list[Any], above: sparse.csr_array, probabilities: np.ndarray, truth: np.ndarray
-    ) -> "MultilabelDecider":
-        """Learn from (t, k) held-out values. NaN in either leaves a row out of that label."""
-        thresholds = np.full(len(names), 0.5)
-        precisions = np.full((len(names), len(THRESHOLDS)), np.nan)
-        for k in range(len(names)):
-            known = ~np.isnan(truth[:, k] + probabilities[:, k])
-            order = np.argsort(-probabilities[known, k], kind="stable")
-            ranked, hits = probabilities[known, k][order], truth[known, k][order].cumsum()
-            if not hits.any():
-                continue
-            best = np.argmax(hits / (np.arange(1, len(hits) + 1) + hits[-1]))
-            thresholds[k] = ranked[best : best + 2].mean()
-            passing = np.searchsorted(-ranked, -THRESHOLDS, side="right")
-            np.divide(hits[passing - 1], passing, out=precisions[k], where=passing > 0)
-        return cls(names, above, thresholds, precisions)
-
-    def settle(self, policy: Policy) -> Policy:
-        """Give each label a threshold: for a target, the least with that held-out precision."""
-        if policy.choose != "probable" or policy.top != 1 or policy.has_prior:
-            raise InputError(
-                "prior, choose and top apply to one label per row, not to multi-label data."
-            )
-        thresholds = self.thresholds
-        if policy.min_confidence is not None:
-            thresholds = np.full(len(self.names), policy.min_confidence)
-        elif policy.target is not None:
-            enough = self.precisions >= policy.target
-            thresholds = np.where(enough.any(axis=1), THRESHOLDS[enough.argmax(axis=1)], np.inf)
-        return replace(policy, settled=Settled(thresholds))
-
-    def under_prior(
-        self, scores: np.ndarray, probabilities: np.ndarray, policy: Policy
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return scores, probabilities
-
-    def calibrated(self, log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return scores and probabilities, in which no label is below one that it contains."""
-        scores = raise_ancestors(log_odds, self.above)
-        return scores, expit(scores)
-
-    def coefficients(self, log_odds: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """Return the (n, k) factors by which `log_odds` sum to each row's `chosen` score."""
-        identity = np.eye(len(self.names))
-        contained = identity[chosen] @ self.above.T > 0
-        return identity[np.where(contained, log_odds, -np.inf).argmax(axis=1)]
-
-    def score(self, learner: Any, X: Any, y: Any, sample_weight: Any) -> float:
-        return mean_ap_scorer(learner, X, y, sample_weight)
-
-    def node_table(self, probabilities: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(probabilities, columns=node_index(self.names))
-
-    def decide(
-        self,
-        probabilities: np.ndarray,
-        novelty_scores: np.ndarray,
-        policy: Policy,
-        lacks_views: Any = False,
-    ) -> pd.DataFrame:
-        """Mark the labels that are present. Rows that lack views are treated as in `Decider`."""
-        present = probabilities >= _settled(self, policy).threshold
-        if policy.target is not None:
-            present &= ~(np.reshape(lacks_views, (-1, 1)) & (probabilities < policy.target))
-        return self.node_table(present @ self.above > 0)
-
-
-def _settled(decider: Decider | MultilabelDecider, policy: Policy) -> Settled:
-    settled = decider.settle(policy).settled
-    assert settled is not None
-    return settled
-
-
 def _least_that_holds(accuracies: np.ndarray, target: float) -> float:
     short = np.flatnonzero(accuracies[:-1] < target)
     return float(THRESHOLDS[short[-1] + 1]) if len(short) else 0.0
@@ -470,11 +332,3 @@ def _needs_refit(option: str) -> InputError:
         f"{option.replace('_', ' ')}. Fit it again.",
         option=option,
     )
-
-
-def raise_ancestors(scores: np.ndarray, above: sparse.csr_array) -> np.ndarray:
-    """Give each label the highest of the (n, k) scores at or below it."""
-    if above.nnz == above.shape[0]:
-        return scores
-    below = above.tocsc()
-    return np.maximum.reduceat(scores[:, below.indices], below.indptr[:-1], axis=1)

@@ -2,7 +2,7 @@
 
 from taxokern.selection._adapter import assess, summary_of
 from taxokern.selection._counts import MAX_COUNTED_CLASSES, estimate_counts
-from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
+from taxokern.selection._decisions import Decider
 from taxokern.selection._held_out import HeldOutSample
 from taxokern.selection._labels import (
     background_of,
@@ -21,8 +21,10 @@ from taxokern.selection._learner import (
     direction_in_words,
     stand_ins,
 )
+from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._needs import ViewNeeds, rise_in_loss
 from taxokern.selection._performance import Performance
+from taxokern.selection._policy import Policy
 from taxokern.selection._priors import NAMED_PRIORS
 from taxokern.selection._repeats import first_equal_rows, groups_of_repeats, merge_groups
 from taxokern.selection._splits import (

@@ -14,9 +14,11 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from taxokern.exceptions import InputError
-from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
+from taxokern.selection._decisions import Decider
+from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._needs import ViewNeeds
 from taxokern.selection._performance import Performance
+from taxokern.selection._policy import Policy
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import node_text
 

@@ -11,9 +11,10 @@ from sklearn.utils import check_random_state, column_or_1d
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.selection import _labels
-from taxokern.selection._decisions import Decider, Policy
+from taxokern.selection._decisions import Decider
 from taxokern.selection._learner import Assessment, Predictions, Summary
 from taxokern.selection._performance import Performance
+from taxokern.selection._policy import Policy
 from taxokern.selection._priors import reweighted
 from taxokern.selection._splits import Fold, deal_groups, index_pairs
 from taxokern.selection._suspects import Suspects

@@ -13,9 +13,10 @@ from sklearn import model_selection
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.selection import _labels
-from taxokern.selection._decisions import MultilabelDecider, Policy, raise_ancestors
 from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._multilabel_decisions import MultilabelDecider, raise_ancestors
 from taxokern.selection._performance import Performance
+from taxokern.selection._policy import Policy
 from taxokern.selection._splits import Fold, MultilabelKFold
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision

@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from taxokern.exceptions import InputError
-from taxokern.selection._decisions import Decider, MultilabelDecider, Policy
+from taxokern.selection._decisions import Decider
 from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._performance import Performance
+from taxokern.selection._policy import Policy
 from taxokern.selection._splits import Fold
 from taxokern.selection._suspects import Suspects
 from taxokern.taxonomy import Taxonomy
