@@ -151,9 +151,8 @@ class MetricLearner:
 
     def _largest_classes(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the problems for a trial, and their rows. A sample of all has too few of each."""
-        sizes = (self._labels == 1).sum(axis=0)
-        columns = np.sort(np.argsort(-sizes, kind="stable")[:_TRIAL_CLASSES])
-        if self.problems.compete and len(columns) < len(sizes):
+        columns = self.problems.largest_classes(_TRIAL_CLASSES)
+        if self.problems.compete and len(columns) < self._labels.shape[1]:
             return columns, np.flatnonzero((self._labels[:, columns] == 1).any(axis=1))
         return columns, np.arange(len(self._labels))
 

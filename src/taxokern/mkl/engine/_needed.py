@@ -82,8 +82,7 @@ class NeedsLearner:
         if not self.samples or n_classes <= _MOST_PROBLEMS:
             return np.arange(n_classes)
         self.limits.append(f"the {_MOST_PROBLEMS} largest classes")
-        counts = (problems.matrix[:, :n_classes] == 1).sum(axis=0)
-        return np.sort(np.argsort(-counts, kind="stable")[:_MOST_PROBLEMS])
+        return problems.largest_classes(_MOST_PROBLEMS)
 
     def _views_and_families(self) -> tuple[list[str], np.ndarray]:
         folds = self.held_out.by_fold.folds

@@ -217,8 +217,7 @@ class Search:
     def _pilot(self, solver: LinearSolver, rows: np.ndarray, fold: selection.Fold) -> np.ndarray:
         """Return `cv_scores` from the largest classes. `solver` and `fold` know only of `rows`."""
         problems = self.training.problems
-        counts = (problems.matrix[:, : len(problems.classes)] == 1).sum(axis=0)
-        columns = np.sort(np.argsort(-counts, kind="stable")[:_PILOT_PROBLEMS])
+        columns = problems.largest_classes(_PILOT_PROBLEMS)
         sample, jobs = problems.take_classes(columns).take(rows), fold_jobs(len(columns), [fold])
         solutions = solve_jobs(solver, sample, jobs, "Choosing p and C", self.training.n_jobs)
         found = FoldSolutions(sample, [fold], solutions).cv_scores(solver.Cs.shape)

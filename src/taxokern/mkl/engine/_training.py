@@ -96,7 +96,7 @@ class Training:
             folds = {id(job.train): job.train for job in jobs}.values()
             for train in track(folds, "Preparing folds", len(folds), minor=True):
                 self._metrics_of(train)
-        groups = [*_positions_by([self._key(job.train) for job in jobs])]
+        groups = _positions_by([self._key(job.train) for job in jobs])
         for group in track(groups, "Folds", len(groups), minor=True) if groups[1:] else groups:
             some = [jobs[number] for number in group]
             solver = self.bound_solver(some[0].train)

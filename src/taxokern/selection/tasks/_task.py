@@ -77,6 +77,11 @@ class Problems(Targets):
     def take(self, rows: np.ndarray) -> Self:
         return replace(super().take(rows), costs=self.costs[rows])
 
+    def largest_classes(self, count: int) -> np.ndarray:
+        """Return the sorted positions of the problems of at most `count` classes."""
+        sizes = (self.matrix[:, : len(self.classes)] == 1).sum(axis=0)
+        return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
     def take_classes(self, columns: np.ndarray) -> Self:
         """Return only the problems of the classes at these sorted positions."""
         codes = self.codes
