@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
-from scipy import linalg
+from scipy import linalg, sparse
 
 _ROUNDING = 10  # eigenvalues below this many epsilons of the largest are noise
 _FLOOR = 0.01  # of the mean variance, so that directions without any are not blown up
@@ -55,10 +54,19 @@ class Whitening:
         return cls(np.ascontiguousarray(basis, np.float32), variances[:rank], remainder, ridge)
 
     @classmethod
-    def within_classes(cls, rows: np.ndarray, codes: np.ndarray) -> Self:
-        """Learn from the spread of the rows around the means of their classes."""
-        means = pd.DataFrame(rows).groupby(codes).transform("mean")
-        return cls.of(rows - means.to_numpy())
+    def within_classes(
+        cls,
+        rows: np.ndarray,
+        codes: np.ndarray,
+        ridge: float | None = None,
+        *,
+        max_rank: int | None = None,
+    ) -> Self:
+        """Like `of`, from the spread of the rows around the means of their classes."""
+        _, codes, sizes = np.unique(codes, return_inverse=True, return_counts=True)
+        members = sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(codes)))))
+        means = (members @ rows).astype(np.result_type(rows, np.float32))
+        return cls.of(rows - means[codes], ridge, max_rank=max_rank)
 
     @property
     def gains(self) -> np.ndarray:

@@ -92,12 +92,10 @@ class Sample:
     def whitened_within_classes(self) -> Steps:
         assert self.codes is not None
         table = self._all_columns(self._rows).astype(np.float32)
-        _, codes, sizes = np.unique(self.codes, return_inverse=True, return_counts=True)
-        members = sparse.csr_array((1 / sizes[codes], (codes, np.arange(len(codes)))))
-        residuals = table - (members @ table).astype(np.float32)[codes]
         # With few rows per column, the covariance needs more shrinking.
         ridge = max(0.1, min(table.shape[1] / len(table), 2))
-        return [*self.standardized(), Whitening.of(residuals, ridge, max_rank=_WHITENING_RANK)]
+        whitening = Whitening.within_classes(table, self.codes, ridge, max_rank=_WHITENING_RANK)
+        return [*self.standardized(), whitening]
 
     @cached_property
     def _row_scaling(self) -> Steps:
