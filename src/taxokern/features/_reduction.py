@@ -168,7 +168,7 @@ class ViewReducer:
     def _column_names(self, names: list[str]) -> list[str]:
         columns = []
         for validator in (self.validators_[name] for name in names):
-            own = validator.columns or [f"x{index}" for index in range(validator.n_columns)]
+            own = validator.column_names
             own = own + [f"{own[i]} is missing" for i in validator.source_columns[len(own) :]]
             columns += own if len(names) == 1 else [f"{validator.name} {column}" for column in own]
         return columns

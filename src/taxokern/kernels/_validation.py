@@ -52,6 +52,11 @@ class BlockValidator:
     indicator_values: np.ndarray | None = None
 
     @property
+    def column_names(self) -> list[str]:
+        """The names of the input's columns, or x0, x1 and so on if it had none."""
+        return self.columns or [f"x{index}" for index in range(self.n_columns)]
+
+    @property
     def n_outputs(self) -> int:
         """The number of columns that `read` returns."""
         return self.n_columns + (0 if self.indicated is None else len(self.indicated))

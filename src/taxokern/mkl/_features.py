@@ -36,7 +36,7 @@ class Features:
         levels: dict[int, str] = {}
         starts, parts, start = {}, [], 0
         for block, validator in kernels.validators_.items():
-            columns = validator.columns or [f"x{j}" for j in range(validator.n_columns)]
+            columns = validator.column_names
             first = np.arange(len(columns))
             for positions in levels_of(columns).values():
                 first[list(positions.values())] = min(positions.values())

@@ -12,7 +12,7 @@ from taxokern.kernels._internal import RowDistances
 from taxokern.mkl._novelty import evenly_by_class
 from taxokern.mkl.engine._refit import relative_weights
 from taxokern.views import Views
-from taxokern.views._internal import Block
+from taxokern.views._internal import Block, size_in_bytes
 
 EXTRA_BYTES = 128_000_000
 _SAMPLE_ROWS, _CHUNK_VALUES = 128, 2**22
@@ -36,7 +36,7 @@ class ExtraRows:
         if not len(rows):
             return None
         sample = cls._read(learner, X, evenly_by_class(rows, codes, _SAMPLE_ROWS))
-        room = EXTRA_BYTES * len(sample.rows) // sum(map(_n_bytes, sample.blocks.values()))
+        room = EXTRA_BYTES * len(sample.rows) // sum(map(size_in_bytes, sample.blocks.values()))
         if len(sample.rows) == min(room, len(rows)):
             return sample
         return cls._read(learner, X, evenly_by_class(rows, codes, room)) if room else None
@@ -116,9 +116,3 @@ def _narrowed(block: Block) -> Block:
     with np.errstate(over="ignore"):
         narrow = block.astype(np.float16)
     return narrow if np.array_equal(narrow, block) else block
-
-
-def _n_bytes(block: Block) -> int:
-    if isinstance(block, np.ndarray):
-        return block.nbytes
-    return block.data.nbytes + block.indices.nbytes + block.indptr.nbytes

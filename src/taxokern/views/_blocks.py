@@ -97,7 +97,7 @@ def to_dense(block: Block) -> np.ndarray:
 def size_in_bytes(block: Block) -> int:
     if isinstance(block, np.ndarray):
         return block.nbytes
-    return block.data.nbytes + block.indices.nbytes
+    return block.data.nbytes + block.indices.nbytes + block.indptr.nbytes
 
 
 def level_name(column: str, level: str) -> str:
