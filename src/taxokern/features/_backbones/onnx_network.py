@@ -1,5 +1,6 @@
 """Running a named backbone on ONNX Runtime, from a graph that is built once into the cache."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -101,28 +102,23 @@ class OnnxNetwork:
 
     def embed(self, images: Sequence[np.ndarray], preprocessing: dict[str, Any]) -> list[Record]:
         """Return the poolings of each image. All are uint8 of one shape (height, width, 3)."""
-        return [
-            {name: values.astype(np.float16) for name, values in pool(self.outputs(image)).items()}
-            for image in images
-        ]
+        return [self._embed_one(image) for image in images]
 
-    def outputs(self, image: np.ndarray) -> dict[str, np.ndarray]:
-        """Return "patches", (side, side, width), and the poolings that the network itself makes."""
-        found = {name: values[0] for name, values in self.run({"pixels": image}).items()}
-        side = round(len(patches := found.pop("patches")) ** 0.5)
-        return {name: x[0] for name, x in found.items()} | {
-            "patches": patches.reshape(side, side, -1)
-        }
+    def _embed_one(self, image: np.ndarray) -> Record:
+        outputs = self.run({"pixels": image})
+        (patches,) = outputs.pop("patches")
+        pooled = {name: values[0, 0] for name, values in outputs.items()} | _pool_patches(patches)
+        return {name: values.astype(np.float16) for name, values in pooled.items()}
 
 
-def pool(outputs: dict[str, np.ndarray]) -> Record:
-    """Replace "patches" by their mean, their maximum, and the maximum of their regions' means."""
-    grid, side = outputs["patches"], len(outputs["patches"])
+def _pool_patches(patches: np.ndarray) -> Record:
+    """Return the mean and the maximum of a square of patches, and the maximum of its regions."""
+    side = math.isqrt(len(patches))
+    grid = patches.reshape(side, side, -1)
     # Regions overlap where they do not divide the grid, as in adaptive pooling.
     spans = [
         slice(n * side // _REGIONS_PER_SIDE, -(-(n + 1) * side // _REGIONS_PER_SIDE))
         for n in range(_REGIONS_PER_SIDE)
     ]
     regions = [grid[rows, columns].mean(axis=(0, 1)) for rows in spans for columns in spans]
-    pooled = {"mean": grid.mean((0, 1)), "max": grid.max((0, 1)), "regions": np.max(regions, 0)}
-    return {name: values for name, values in outputs.items() if name != "patches"} | pooled
+    return {"mean": grid.mean((0, 1)), "max": grid.max((0, 1)), "regions": np.max(regions, 0)}
