@@ -42,8 +42,8 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         white. "auto" finds one range for all training images, such as 0 to 4095 for 12-bit pixels
         in 16-bit files.
     precision : {"auto", "int8", "float32"}, default="auto"
-        That of "dinov2", "dinov2-base" and "siglip". "auto" is int8 on the CPU, which is twice as
-        fast and as accurate. Other backbones and GPUs use float32.
+        The arithmetic of "dinov2", "dinov2-base" and "siglip". "auto" is int8 on the CPU, which is
+        faster, and about as accurate. Other backbones and GPUs use float32.
     device : str, default="cpu"
         Where backbones run, such as "cuda". It is not saved with the model.
     cache : bool, path or FeatureCache, default=True
