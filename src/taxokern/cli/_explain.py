@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from taxokern.model import Model
 
 _ITEMS = typer.Argument(
-    metavar="[ITEM]...", help="Images, folders or tables whose answers are to be explained."
+    metavar="ITEM", help="Images, folders or tables whose answers are to be explained."
 )
 _OUTPUT = flags.option("-o --output", "FILE", "Write the whole table, as .csv, .xlsx or .jsonl.")
 _TOP = flags.option(
