@@ -5,8 +5,6 @@ from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from taxokern._messages import warn
 from taxokern.exceptions import ReliabilityWarning
@@ -46,7 +44,7 @@ def groups_of_copies(hashes: np.ndarray, names: np.ndarray, groups: Any) -> Any:
         f"Copies of another training image: {len(copies):,} of {n_rows:,}, such as "
         f"{names[copies[0]]}, a copy of {names[original[copies[0]]]}. Copies stay in one fold."
     )
-    return merge_groups(group_codes(groups, n_rows), original)
+    return merge_groups(group_codes(groups, n_rows), copies, original[copies])
 
 
 def has_backbone(features: ImageFeatures | None) -> bool:
@@ -75,8 +73,7 @@ def with_pairs_joined(groups: Any, pairs: np.ndarray, n_rows: int) -> Any:
     if not len(pairs):
         return groups
     codes = group_codes(groups, n_rows)
-    links = sparse.coo_array((np.ones(len(pairs)), tuple(codes[pairs.T])), (n_rows, n_rows))
-    joined = connected_components(links, directed=False)[1][codes]
+    joined = merge_groups(codes, pairs[:, 0], pairs[:, 1])
     if np.bincount(joined).max() > max(n_rows / 2, np.bincount(codes).max()):
         warn(
             "Most images are linked by near-duplicates, as are frames from one fixed camera, so "

@@ -30,7 +30,7 @@ def groups_of_repeats(X: Views, groups: Any) -> Any:
     codes, distinct = group_codes(groups, len(X)), np.unique(original)
     if len(distinct) < _FEWEST_ROWS or np.mean(codes != codes[original]) < _NEGLIGIBLE:
         return groups
-    merged = merge_groups(codes, original)
+    merged = merge_groups(codes, np.arange(len(X)), original)
     if not merged.any() or _equal_by_chance(X, distinct):
         return groups
     warn(
@@ -39,10 +39,10 @@ def groups_of_repeats(X: Views, groups: Any) -> Any:
     return merged
 
 
-def merge_groups(codes: np.ndarray, original: np.ndarray) -> np.ndarray:
-    """Return the group `codes` after joining each row's group with that of its `original` row."""
+def merge_groups(codes: np.ndarray, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the group `codes` after joining the groups of `rows[i]` and `others[i]`, for all i."""
     n_rows = len(codes)
-    links = sparse.csr_matrix((np.ones(n_rows), (codes, codes[original])), (n_rows, n_rows))
+    links = sparse.csr_matrix((np.ones(len(rows)), (codes[rows], codes[others])), (n_rows, n_rows))
     return connected_components(links, directed=False)[1][codes]
 
 
