@@ -37,6 +37,10 @@ from taxokern.selection._splits import (
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth
 from taxokern.selection.scores._average_precision import DEFINITIONS
+from taxokern.selection.scores._censored import KaplanMeier, concordance, scored_times
+from taxokern.selection.scores._intervals import Estimate
+from taxokern.selection.scores._named import SCORES, Score, find_score, scores_for
+from taxokern.selection.scores._scored import Scored, positive_class
 from taxokern.selection.tasks._calibration import fit_sigmoids, fit_temperature, log_loss
 from taxokern.selection.tasks._encode import encode_targets
 from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty_score
