@@ -43,7 +43,7 @@ def test_help_is_grouped_by_purpose(run):
     found = sections(run("predict", "--help").out)
     assert found["Arguments:"] == ["MODEL", "DATA"]
     assert {"--split", "--id-column", "--drop"} <= {*found["Reading the data:"]}
-    assert not {"--labels", "--label-separator", "--single-label"} & {*found["Reading the data:"]}
+    assert not {"--groups", "--label-separator", "--single-label"} & {*found["Reading the data:"]}
     assert found["Running:"] == ["--jobs", "--scheduler"]
 
 

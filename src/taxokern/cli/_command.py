@@ -32,7 +32,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
         section, flags = GROUPS[group]
         for field in offered[group]:
             flag = flag_of(field.name)
-            option = Option(flag, rich_help_panel=section, **flags[flag])
+            settings: dict[str, Any] = {"rich_help_panel": section} | flags[flag]
+            option = Option(flag, **settings)
             annotation = Annotated[field.type, option]  # type: ignore[name-defined]
             parameters.append(_parameter(field.name, annotation, field.default))
 

@@ -63,8 +63,12 @@ def fit(
 
 def show_classes(dataset: "Dataset", verbose: bool = False) -> None:
     """Print the number of rows per class. Scripts parse the first line."""
-    from taxokern.workflows._internal import class_sizes, row_noun
+    from taxokern.workflows._internal import class_sizes, describe_outcomes, row_noun
 
+    if dataset._task != "classification":
+        say(describe_outcomes(dataset) + "\n")
+        show_reading(dataset)
+        return
     sizes, noun = class_sizes(dataset), row_noun(dataset)
     kind = "concept" if dataset.y is not None and dataset.y.ndim == 2 else "label"
     say(f"{count(len(dataset), noun)}, {count(len(sizes), kind)}")

@@ -26,6 +26,10 @@ def _flag(metavar: str | None, help: str, **checks: Any) -> dict[str, Any]:
     return {"metavar": metavar, "help": help, **checks}
 
 
+def _outcome(metavar: str | None, help: str) -> dict[str, Any]:
+    return _flag(metavar, help, rich_help_panel="Measurements, survival and covariates")
+
+
 def _fraction(help: str, min: float = 0, max: float = 1) -> dict[str, Any]:
     return _flag("FRACTION", help, min=min, max=max)
 
@@ -47,7 +51,9 @@ def _use_scheduler(context: typer.Context, address: str | None) -> str | None:
 
 _READING = {
     "--labels": _flag(
-        "FILE", "The labels of DATA: a table, COCO JSON or a folder of VOC XML. Can be repeated."
+        "FILE",
+        "The labels of DATA: a table, COCO JSON or a folder of VOC XML. Can be repeated. A "
+        "table may also bring covariates.",
     ),
     "--split": _flag("NAME", "Read only this subfolder or VOC image set, or a file's list of ids."),
     "--label-column": _flag(
@@ -75,6 +81,18 @@ _READING = {
         "NAME=PATTERN", "Make a view of the matching columns, such as 'rna=rna_*'; repeatable."
     ),
     "--sets": _flag("VIEW=FILE.gmt", "Cut a view into one view per gene set; repeatable."),
+    "--task": _outcome(
+        None, "With regression, --label-column names measurements: one column, or several as A,B."
+    ),
+    "--time": _outcome("COLUMN", "The survival times. Needs --event."),
+    "--event": _outcome(
+        "COLUMN[=VALUE]",
+        "1 where the event happened and 0 where the time is censored. For another coding, add the "
+        "event's value, as in status=Dead.",
+    ),
+    "--adjust": _outcome(
+        "NAME,...", "Covariates, which enter without a penalty: columns of any table, or views."
+    ),
 }
 _IMAGES = {
     "--features": _flag(
@@ -182,9 +200,12 @@ GROUPS = {
     "comparison": ("Comparison", _COMPARISON),
     "run": ("Running", _RUN),
 }
+CLASSES_ONLY = "task time event adjust"  # what a command that knows only classes leaves out
 # A saved model decides these.
-FROM_MODEL = "groups transpose precomputed view sets features precision pixel_range seed"
-UNLABELLED = f"{FROM_MODEL} labels label_separator single_label"
+FROM_MODEL = (
+    "groups transpose precomputed view sets task adjust features precision pixel_range seed"
+)
+UNLABELLED = f"{FROM_MODEL} label_separator single_label time event"  # --labels brings covariates
 LOCAL = f"{UNLABELLED} scheduler"
 
 _DATA = "Folders of images, a VOC folder, feature tables as [VIEW=]FILE, or .npz or .mat files."

@@ -39,7 +39,7 @@ _PORT = flags.option(
 _NO_BROWSER = flags.option("--no-browser", None, "Only print the page's address.")
 _NOT_OFFERED = (
     "labels split label_separator single_label groups id_column match_ids drop na_values header "
-    "transpose precomputed view sets features strict taxonomy scheduler"
+    "transpose precomputed view sets task time event adjust features strict taxonomy scheduler"
 )
 
 

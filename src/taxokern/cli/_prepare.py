@@ -24,7 +24,9 @@ def features(
     *,
     model_file: Annotated[Path | None, flags.option("--model", "FILE", _MODEL)] = None,
     no_labels: Annotated[bool, flags.option("--no-labels", None, "DATA has no labels.")] = False,
-    options: Annotated[Options, flags.offer("reading images run", without="precomputed")],
+    options: Annotated[
+        Options, flags.offer("reading images run", without=f"precomputed {flags.CLASSES_ONLY}")
+    ],
 ) -> None:
     """Extract image features, or join tables, into an .npz for fit."""
     from taxokern.workflows._internal import describe_backbones, write_features
@@ -49,7 +51,11 @@ def taxonomy(
         Path | None, flags.option("--names", "FILE", "Class names, one per line, in place of DATA.")
     ] = None,
     options: Annotated[
-        Options, flags.offer("taxonomy reading", without="taxonomy groups precomputed view sets")
+        Options,
+        flags.offer(
+            "taxonomy reading",
+            without=f"taxonomy groups precomputed view sets {flags.CLASSES_ONLY}",
+        ),
     ],
 ) -> None:
     """Build, check, print or export a taxonomy: a tree of classes."""

@@ -140,7 +140,10 @@ def analyze(
         int, flags.option("--max-rows", "N", "Use a sample of at most N rows.", min=10)
     ] = 4000,
     options: Annotated[
-        Options, flags.offer("reading images mkl run", without="p C landmarks scheduler")
+        Options,
+        flags.offer(
+            "reading images mkl run", without=f"p C landmarks scheduler {flags.CLASSES_ONLY}"
+        ),
     ],
 ) -> None:
     """Find redundant or useless views, and whether weighting them helps."""

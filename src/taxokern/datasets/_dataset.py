@@ -3,15 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from taxokern.exceptions import InputError, InputWarning
+from taxokern.files._internal import Table
 from taxokern.views import Views
 
 Labels: TypeAlias = np.ndarray | pd.DataFrame
+
+
+class PairedTable(NamedTuple):
+    """The columns of a table that options name, each item's row or -1, and the whole header."""
+
+    table: Table
+    rows: np.ndarray
+    header: list[str]
 
 
 @dataclass(eq=False)
@@ -26,12 +35,15 @@ class Dataset:
         The images, not yet opened, or the features.
     y : ndarray of str of shape (n,), DataFrame of shape (n, k), or None
         One label per item or, for multi-label data, a column of 0, 1 and NaN (unknown) per label.
+        For regression, a column per target. For survival, the columns ``time`` and ``event``.
     groups : ndarray of str of shape (n,), or None
         Items of one group, such as a patient, belong in one fold.
     ap_definition : {"step", "11-point", "envelope"}
         The definition of average precision that is customary for these data.
     class_paths : list of tuple of str, or None
         If the labels come from folders, the folders down to each class. They can make a taxonomy.
+    folds : ndarray of str of shape (n,), or None
+        Each item's cell in the column that `folds` named, or "" if it has none.
     """
 
     items: list[str]
@@ -40,6 +52,10 @@ class Dataset:
     groups: np.ndarray | None = None
     ap_definition: Literal["step", "11-point", "envelope"] = "step"
     class_paths: list[tuple[str, ...]] | None = None
+    folds: np.ndarray | None = field(default=None, kw_only=True)
+    _task: str = field(default="classification", repr=False, kw_only=True)
+    # While the files are read, the tables that may hold outcomes, covariates or folds.
+    _tables: list[PairedTable] = field(default_factory=list, repr=False, kw_only=True)
     _label_separator: str | None = field(default=None, repr=False, kw_only=True)  # for the model
     # Sentences on how the files were read, which the command line prints.
     _notes: list[str] = field(default_factory=list, repr=False, kw_only=True)
@@ -60,6 +76,8 @@ class Dataset:
             X=self.X[kept] if isinstance(self.X, Views) else [self.X[i] for i in kept],
             y=None if self.y is None else take_labels(self.y, kept),
             groups=None if self.groups is None else self.groups[kept],
+            folds=None if self.folds is None else self.folds[kept],
+            _tables=[each._replace(rows=each.rows[kept]) for each in self._tables],
         )
 
 

@@ -1,7 +1,15 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.datasets._dataset import NoLabelsError, UnlabelledWarning
-from taxokern.datasets._options import Options, kind_of, name_and_path, options_of
+from taxokern.datasets._options import (
+    COVARIATES,
+    Options,
+    kind_of,
+    name_and_path,
+    options_of,
+    split_names,
+    task_of,
+)
 from taxokern.datasets._read import read_batches
 from taxokern.datasets.arrays._kernels import read_new_kernels, read_training_kernels
 from taxokern.datasets.arrays._npz import write_npz

@@ -14,6 +14,7 @@ from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     Hints,
     Table,
+    composed,
     expand_home,
     format_of,
     is_parquet_folder,
@@ -25,6 +26,8 @@ from taxokern.views._internal import source_column
 Source = str | os.PathLike[str]
 # Takes a file and the names in it, and returns each name's position in a dataset, or None.
 Matcher = Callable[[Path, Sequence[str]], list[int | None]]
+COVARIATES = "(covariates)"  # the view of the columns that `adjust` names
+TASKS = ("classification", "regression", "survival")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class Options:
     header: Sequence[str] = ()
     ignore_folder: Sequence[str] = ()
     pool_splits: bool = False  # whether folders such as train/ and test/ may be read together
+    task: str = "classification"
+    time: str | None = None
+    event: str | None = None
+    adjust: Sequence[str] = ()
+    folds: str | None = None
+    targets: Sequence[str] = ()  # for regression, the columns that `label_column` stands for
 
     @property
     def training(self) -> bool:
@@ -55,8 +64,37 @@ class Options:
 
     @property
     def own_labels(self) -> bool:
-        """Whether labels are read from the sources themselves, not from a label file."""
-        return self.labelled and not self.label_files
+        """Whether classes are read from the sources themselves, not from a label file."""
+        return self.labelled and not self.label_files and self.task == "classification"
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The columns of measurements, or of times and events. There are none for classes."""
+        if self.time and self.event:
+            return [self.time, self.event.partition("=")[0]]
+        return list(self.targets)
+
+    @property
+    def named(self) -> list[str]:
+        """The columns that any table may bring, and that are not among its features."""
+        return [*self.outcomes, *self.adjust, *filter(None, [self.folds])]
+
+    def named_in(self, table: Table) -> list[int]:
+        """Return the positions of the `named` columns that `table` has."""
+        return [j for j in map(table.find, self.named) if j is not None]
+
+    def with_targets(self, tables: Sequence[Table]) -> "Options":
+        """Return these options with `label_column` looked up in the label files or `tables`."""
+        if self.task != "regression":
+            return self
+        name, files = self.label_column, [*self.label_files, *tables]
+        if any(table.find(name) is not None for table in files):
+            return replace(self, targets=[name])
+        if files and self.labelled and name == "last":
+            return replace(self, targets=files[0].columns[-1:])
+        if self.label_files and name == "label" and len(files[0].columns) == 2:  # with the ids
+            return replace(self, targets=files[0].columns[-1:])
+        return self
 
     @property
     def needs_single_labels(self) -> str | None:
@@ -75,7 +113,15 @@ class Options:
             message = f"--header is given twice for {path}. Write each as FILE=LINE."
             raise InputError(message, option="header")
         features = (source_column(name) for view in (self.columns or {}).values() for name in view)
-        names = ["id", "item", self.id_column, self.label_column, self.groups, *features]
+        names = [
+            "id",
+            "item",
+            self.id_column,
+            self.label_column,
+            self.groups,
+            *self.named,
+            *features,
+        ]
         return Hints(
             next(iter(given), None),
             {name.casefold() for name in names if name},
@@ -121,14 +167,18 @@ def options_of(
     **others: Any,
 ) -> Options:
     """Build `Options` from the keyword arguments of `read_dataset`, and read the label files."""
-    for name in "drop", "na_values", "header", "ignore_folder":
+    for name in "drop", "na_values", "header", "ignore_folder", "adjust":
         given = others.get(name) or []
         others[name] = [given] if isinstance(given, str) else list(given)
     others["na_values"] = [
         m.strip() for entry in others["na_values"] for m in str(entry).split(",")
     ]
+    others["adjust"] = split_names(others["adjust"])
+    others["task"] = task_of(others.get("task"), others.get("time"), others.get("event"))
+    if others["task"] == "regression":
+        others["targets"] = split_names([others["label_column"]])
     labels = [labels] if isinstance(labels, str | os.PathLike) else labels or []
-    label_paths = dict.fromkeys(map(expand_home, labels if labelled else []))
+    label_paths = dict.fromkeys(map(expand_home, labels if labelled or others["adjust"] else []))
     options = Options(
         label_files=[],
         split=None if split is None else os.fspath(split),
@@ -136,7 +186,52 @@ def options_of(
         labelled=labelled,
         **others,
     )
-    return replace(options, label_files=[_read_labels(path, options) for path in label_paths])
+    _check_roles(options)
+    options = replace(options, label_files=[_read_labels(path, options) for path in label_paths])
+    return options.with_targets([])
+
+
+def split_names(entries: Sequence[str]) -> list[str]:
+    """Return the different names in `entries`, each of which may list several with commas."""
+    names = (composed(name.strip()) for entry in entries for name in entry.split(","))
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def task_of(task: str | None, time: str | None, event: str | None) -> str:
+    """Return the one of `TASKS` that these options ask for."""
+    if task is not None and task not in TASKS:
+        raise InputError(f"--task must be one of {listed(TASKS)}, not {task!r}.", option="task")
+    if not (time or event or task == "survival"):
+        return str(task or "classification")
+    if task not in (None, "survival"):
+        message = f"--time and --event give survival times, but --task is {task}. Leave it out."
+        raise InputError(message, option="task")
+    if not (time and event):
+        raise InputError(
+            "Survival needs both --time, the column of times, and --event, the column with 1 where "
+            "the event happened and 0 where the time is censored.",
+            option="event" if time else "time",
+        )
+    return "survival"
+
+
+def _check_roles(options: Options) -> None:
+    """Check that the options suit the task, and that the outcome's column has no other role."""
+    if options.task != "classification":
+        for_classes = {
+            "--label-separator": options.label_separator,
+            "--single-label": options.single_label,
+            "--label-column": options.task == "survival" and options.label_column != "label",
+        }
+        for flag in filter(for_classes.get, for_classes):
+            raise InputError(f"{flag} does not apply to {options.task}. Leave it out.", option=flag)
+    outcomes = [name.casefold() for name in options.outcomes or [options.label_column]]
+    if options.task == "survival" and outcomes[0] == outcomes[1]:
+        raise InputError("--time and --event name the same column. Correct one.", option="event")
+    for option, names in ("adjust", options.adjust), ("folds", filter(None, [options.folds])):
+        for name in (name for name in names if name.casefold() in outcomes):
+            message = f"--{option} names {name!r}, which is the outcome. Name another column."
+            raise InputError(message, option=option)
 
 
 def _read_labels(path: Path, options: Options) -> Table:

@@ -15,6 +15,8 @@ from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_n
 from taxokern.datasets.images._read import read_images
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
 from taxokern.datasets.pairing._ids import Ids, Kind, find_ids
+from taxokern.datasets.pairing._named_columns import with_folds
+from taxokern.datasets.tables._covariates import with_covariates
 from taxokern.datasets.tables._layout import check_dropped, without_dropped
 from taxokern.datasets.tables._read import dataset_from_tables, read_tables
 from taxokern.exceptions import InputError
@@ -50,6 +52,11 @@ def read_dataset(
     na_values: str | Sequence[str] | None = None,
     header: str | Sequence[str] | None = None,
     ignore_folder: str | Sequence[str] | None = None,
+    task: str | None = None,
+    time: str | None = None,
+    event: str | None = None,
+    adjust: str | Sequence[str] | None = None,
+    folds: str | None = None,
 ) -> Dataset:
     """Read images or features, with their labels.
 
@@ -68,7 +75,8 @@ def read_dataset(
     split : str or path, optional
         A VOC image set, a subfolder such as ``train``, or a file that lists one item per line.
     label_column : str, default="label"
-        The column or array that holds the labels. ``"last"`` is a table's last column.
+        The column or array that holds the labels. ``"last"`` is a table's last column. For
+        regression, commas separate several columns.
     groups : str, optional
         The column or array that says which items belong together, such as a patient's.
     id_column : str, optional
@@ -100,6 +108,16 @@ def read_dataset(
         The line that names a table's columns, counted from 1, as ``"3"`` for every table or
         ``"file=3"`` for one. ``"1-3"`` is a header of three lines, and ``"none"`` is none. Every
         row below it is data. By default, titles, comments, units and totals are found and skipped.
+    task : {"classification", "regression", "survival"}, optional
+        With "regression", `label_column` holds measurements. `time` implies "survival".
+    time, event : str, optional
+        The columns of survival times, and of 1 for an event and 0 for a censored time. For another
+        coding, give the event's value, as in ``"status=Dead"``.
+    adjust : str or list of str, optional
+        Columns of any table, `labels` too, to gather in the view "(covariates)". Give the same
+        names to the estimator's `adjust`.
+    folds : str, optional
+        A column of any table to return as `folds`, and not among the features.
 
     Returns
     -------
@@ -132,6 +150,11 @@ def read_dataset(
         na_values=na_values,
         header=header,
         ignore_folder=ignore_folder,
+        task=task,
+        time=time,
+        event=event,
+        adjust=adjust,
+        folds=folds,
     )
     options.check_header(paths)
     if options.ignore_folder and kind != "images":
@@ -150,7 +173,7 @@ def read_dataset(
             "feature table or of the --labels file, or an array of an .npz archive.",
             option="groups",
         )
-    return dataset
+    return with_folds(with_covariates(dataset, options) if adjust else dataset, options)
 
 
 def _for_label_file(options: Options) -> Options:
@@ -180,7 +203,7 @@ def read_batches(
     (name, path), listing = named[0], _options.list_file(options.split, Path())
     batches: Iterator[Dataset] = iter(())
     options.check_header([path for _, path in named])
-    if listing or not options.split:
+    if (listing or not options.split) and not options.adjust:  # Covariates may be in any file.
         options = replace(options, split=None)
         if kind == "archives":
             batches = chain.from_iterable(_npz_batches(path, options, n_rows) for _, path in named)

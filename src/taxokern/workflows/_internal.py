@@ -31,7 +31,12 @@ if TYPE_CHECKING:
     from taxokern.workflows._outputs import check_report, check_table_output
     from taxokern.workflows._piles import NAMED, UNNAMED, UNREADABLE
     from taxokern.workflows._predict import evaluate_model, find_similar, load_model, predict_rows
-    from taxokern.workflows._reading import class_sizes, describe_reading, row_noun
+    from taxokern.workflows._reading import (
+        class_sizes,
+        describe_outcomes,
+        describe_reading,
+        row_noun,
+    )
     from taxokern.workflows._select import select_features
     from taxokern.workflows._studies import analyze_views, compare_methods
     from taxokern.workflows._taxonomies import TaxonomyBuilder, build_taxonomy
@@ -53,7 +58,7 @@ _NAMES = {
     "_outputs": ["check_report", "check_table_output"],
     "_piles": ["NAMED", "UNNAMED", "UNREADABLE"],
     "_predict": ["evaluate_model", "find_similar", "load_model", "predict_rows"],
-    "_reading": ["class_sizes", "describe_reading", "row_noun"],
+    "_reading": ["class_sizes", "describe_outcomes", "describe_reading", "row_noun"],
     "_select": ["select_features"],
     "_studies": ["analyze_views", "compare_methods"],
     "_taxonomies": ["TaxonomyBuilder", "build_taxonomy"],

@@ -11,6 +11,7 @@ from typing import Any
 from taxokern.exceptions import InputError
 
 Method = StrEnum("Method", ["mkl", "tom", "forest"])
+Task = StrEnum("Task", ["classification", "regression", "survival"])
 Metric = StrEnum("Metric", ["auto", "none", "diagonal", "full"])
 Rule = StrEnum("Rule", ["soft", "paper"])
 Unmatched = StrEnum("Unmatched", ["error", "root"])
@@ -49,7 +50,7 @@ class Group:
 
 @dataclass(frozen=True)
 class ReadingOptions(Group):
-    """How to read the data. All but the last three are arguments of `read_dataset`."""
+    """How to read the data. All but precomputed, view and sets are arguments of `read_dataset`."""
 
     labels: list[Path] | None = None
     split: str | None = None
@@ -67,6 +68,10 @@ class ReadingOptions(Group):
     precomputed: bool = False
     view: list[str] | None = None
     sets: list[str] | None = None
+    task: Task | None = None
+    time: str | None = None
+    event: str | None = None
+    adjust: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ from taxokern.workflows._reading import (
     image_paths,
     input_files,
     reading_arguments,
+    recorded_reading,
     with_background,
 )
 
@@ -76,7 +77,7 @@ def load_model(path: Path, options: Options) -> Model:
 def as_in_training(model: Model, reading: ReadingOptions) -> ReadingOptions:
     """Return `reading`, with the model's recorded value for each option that was not given."""
     names = vars(reading).keys() - {*PER_RUN, *reading.given()}
-    metadata = model.metadata or {}
+    metadata = recorded_reading(model.metadata)
     recorded = {name: metadata[name] for name in names if name in metadata}
     recorded["drop"] = [*(reading.drop or []), *(metadata.get("drop") or [])]
     return replace(reading, **recorded)
@@ -115,6 +116,8 @@ def batches_for_model(model: Model, data: list[str], reading: ReadingOptions) ->
 
 
 def _arguments_for(model: Model, reading: ReadingOptions, labelled: bool) -> dict[str, Any]:
+    if not (labelled or recorded_reading(model.metadata).get("adjust")):
+        reading.refuse("can only bring covariates here, and the model has none", "labels")
     columns: dict[str, list[str]] = {}
     if cut := Cut.recorded_in(model.metadata):
         columns = cut.tables

@@ -14,6 +14,7 @@ from taxokern.datasets._options import Options, Source, name_and_path
 from taxokern.datasets._select import select_rows
 from taxokern.datasets.arrays._npz import read_npz
 from taxokern.datasets.pairing._ids import find_ids
+from taxokern.datasets.pairing._named_columns import with_folds
 from taxokern.exceptions import InputError
 from taxokern.files._internal import composed, table_name
 from taxokern.views import Views
@@ -48,7 +49,7 @@ def read_training_kernels(sources: Sequence[Source], options: Options) -> tuple[
             f"--groups: neither --labels nor an .npz gives {options.groups!r}.", option="groups"
         )
     dataset.X = _views(kernels, rows.items, dataset.items, dataset.items)
-    return dataset, rows.items
+    return with_folds(dataset, options), rows.items
 
 
 def read_new_kernels(sources: Sequence[Source], options: Options, known: list[str]) -> Dataset:

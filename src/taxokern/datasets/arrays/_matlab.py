@@ -46,6 +46,7 @@ def _read(path: Path, variables: Variables, options: Options) -> tuple[Dataset, 
     label = _find_labels(path, variables, options)
     ids = next((name for name in (options.id_column, *ID_ARRAYS) if name in variables), None)
     roles = {"label": label, "id": ids, "groups": options.groups}
+    roles |= {n: n for n in options.named if n in variables and 1 in variables[n].shape}
     per_item = {role: variables[name] for role, name in roles.items() if name in variables}
     others = {name: value for name, value in variables.items() if name not in roles.values()}
     blocks = _find_views(path, others, options.columns or {})

@@ -9,6 +9,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,13 +17,14 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed, warn
-from taxokern.datasets._dataset import Dataset, Labels, row_numbers, stack_labels
+from taxokern.datasets._dataset import Dataset, Labels, PairedTable, row_numbers, stack_labels
 from taxokern.datasets._options import Options
 from taxokern.datasets._select import select_rows
 from taxokern.datasets.labels._cells import check_not_measurements, parse_groups
 from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     DAMAGE,
+    Table,
     TooLargeError,
     atomic_write,
     checked_csr,
@@ -99,6 +101,12 @@ def stacked(files: Sequence[tuple[Dataset, bool]], options: Options) -> Dataset:
             stack_labels([part.y for part in parts]),
             np.concatenate(groups) if len(groups) == len(parts) else None,
         )
+        start = 0
+        for part in parts:
+            margins = start, len(dataset) - (start := start + len(part))
+            for each in part._tables:
+                rows = np.pad(each.rows, margins, constant_values=-1)
+                dataset._tables.append(each._replace(rows=rows))
     return select_rows(dataset, all(named), options)
 
 
@@ -118,7 +126,9 @@ def read_npz(
         if _LAYOUT in arrays:
             views = _stored_views(arrays)
         else:
-            views = _plain_views(path, arrays, {*_RESERVED, label_column, groups})
+            views = _plain_views(
+                path, arrays, {*_RESERVED, label_column, groups, *_columns(arrays, options)}
+            )
     except _LAYOUT_ERRORS as error:
         raise InputError(f"{path} does not hold valid views. {error}") from None
     with zipfile.ZipFile(path) as archive:
@@ -148,7 +158,17 @@ def dataset_of(
         dataset.y = _labels(path, label_column, per_row(label_column), arrays.get("concepts"))
     if groups and groups in arrays:
         dataset.groups = parse_groups(path, items, _text(path, groups, per_row(groups)))
+    if columns := _columns(arrays, options):
+        table = Table.from_text(path, {name: _text(path, name, per_row(name)) for name in columns})
+        table = replace(table, na_values=options.na_values)
+        dataset._tables.append(PairedTable(table, np.arange(len(views)), list(arrays)))
     return dataset, key is not None
+
+
+def _columns(arrays: Mapping[str, np.ndarray], options: Options) -> list[str]:
+    """Return the arrays that hold an outcome, a single covariate or the folds."""
+    found = [name for name in options.named if name in arrays]
+    return [name for name in found if arrays[name].shape[1:] in ((), (1,))]
 
 
 def _load_arrays(path: Path) -> dict[str, np.ndarray]:

@@ -100,7 +100,8 @@ def check_not_measurements(source: Path, counts: Mapping[str, int]) -> None:
     if measured:
         raise InputError(
             f"{source}: the labels look like measurements or ids, not classes: {len(distinct)} "
-            f"different numbers in {n_rows} rows ({listed(distinct, 3)}). Name the column of "
+            f"different numbers in {n_rows} rows ({listed(distinct, 3)}). To predict a number, "
+            "add --task regression (in Python, use MKLRegressorCV). Otherwise name the column of "
             "classes with --label-column, or give the classes names that are not numbers.",
             option="label_column",
         )
@@ -124,7 +125,7 @@ def parse_indicator_columns(table: Table, columns: Sequence[int], options: Optio
     return LabelRows.from_matrix(names, matrix)
 
 
-def _indicator(table: Table, cell: str) -> float | None:
+def indicator(table: Table, cell: str) -> float | None:
     """Return 1, 0, -1, NaN for unknown, or None for any other cell."""
     if re.fullmatch(r"(-?1|0)([.,]0+)?([eE]\+00)?", cell):
         return float(cell.replace(",", "."))
@@ -138,7 +139,7 @@ def _parse_indicators(
     matrix = np.empty((len(table), len(columns)))
     for values, column in zip(matrix.T, columns, strict=True):
         cells = table.text(column)
-        marks = {cell: _indicator(table, cell) for cell in dict.fromkeys(cells)}
+        marks = {cell: indicator(table, cell) for cell in dict.fromkeys(cells)}
         marks |= dict.fromkeys(missing_cells(marks, options.na_values), np.nan)
         if wrong := [cell for cell, mark in marks.items() if mark is None]:
             is_rare = 2 * sum(marks[cell] is None for cell in cells) < len(cells)
@@ -164,7 +165,7 @@ def _parse_indicators(
 
 def _says_absent(table: Table, column: int) -> bool:
     """Return whether `column` holds only 0, 1 and unknown, with at least one 0."""
-    marks = {_indicator(table, cell) for cell in set(table.text(column))}
+    marks = {indicator(table, cell) for cell in set(table.text(column))}
     return 0 in marks and None not in marks
 
 

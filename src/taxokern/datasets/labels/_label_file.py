@@ -8,18 +8,27 @@ import numpy as np
 import pandas as pd
 
 from taxokern._messages import listed, warn
-from taxokern.datasets._dataset import Dataset, UnlabelledWarning, take_labelled
+from taxokern.datasets._dataset import Dataset, PairedTable, UnlabelledWarning, take_labelled
 from taxokern.datasets._options import Matcher, Options
 from taxokern.datasets.images._annotations import Annotations
 from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._marks import UNKNOWN, LabelRows, Marks, set_labels
-from taxokern.datasets.pairing._label_rows import IMAGE_COLUMNS, pair_label_file, warn_of_lacking
+from taxokern.datasets.labels._outcomes import with_outcomes
+from taxokern.datasets.pairing._label_rows import (
+    IMAGE_COLUMNS,
+    Pairs,
+    pair_label_file,
+    warn_of_lacking,
+)
+from taxokern.datasets.pairing._named_columns import paired
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, is_named_as_remarks, is_remarks
 
 
 def with_labels(dataset: Dataset, match: Matcher, options: Options) -> Dataset:
     """Apply the label files, if any, and leave out the items that have no label."""
+    if options.task != "classification" or not options.labelled:
+        return _with_named_columns(dataset, match, options)
     if options.label_files:
         dataset = _attach_labels(dataset, match, options)
     if options.needs_single_labels:
@@ -43,13 +52,62 @@ def _single_labels(dataset: Dataset, needed_by: str) -> Dataset:
 
 
 def _without_unlabelled(dataset: Dataset) -> Dataset:
-    if not isinstance(dataset.y, np.ndarray) or (has_label := dataset.y != "").all():
+    if not isinstance(dataset.y, np.ndarray):
         return dataset
-    lacking = [dataset.items[i] for i in np.flatnonzero(~has_label)]
-    if not has_label.any():
-        raise InputError(f"No item has a label: those of {listed(lacking, 3)} are empty.")
-    warn(f"Left out {len(lacking)} items without a label: {listed(lacking, 3)}.", UnlabelledWarning)
-    return take_labelled(dataset, np.flatnonzero(has_label))
+    return _only_known(dataset, dataset.y != "", "a label")
+
+
+def _only_known(dataset: Dataset, known: np.ndarray, what: str) -> Dataset:
+    if known.all():
+        return dataset
+    lacking = [dataset.items[i] for i in np.flatnonzero(~known)]
+    if not known.any():
+        raise InputError(f"No item has {what}: those of {listed(lacking, 3)} are empty.")
+    warn(f"Left out {len(lacking)} items without {what}: {listed(lacking, 3)}.", UnlabelledWarning)
+    return take_labelled(dataset, np.flatnonzero(known))
+
+
+def _with_named_columns(dataset: Dataset, match: Matcher, options: Options) -> Dataset:
+    """Pair label files that bring no classes, and keep the items that have an outcome."""
+    tables, groups = list(dataset._tables), dict[int, str]()
+    for table in options.label_files:
+        if isinstance(table, Annotations):
+            message = f"{table.path} holds classes. Give --labels a table of columns instead."
+            raise InputError(message, option="labels")
+        group = table.find(options.groups) if options.groups else None
+        others = sorted({*range(len(table.columns))} - {group, *options.named_in(table)})
+        pairs = pair_label_file(dataset, table, others, match, options)
+        tables.append(_paired(pairs, options))
+        groups |= {i: name for i, name in _groups(pairs, group).items() if name}
+    dataset = replace(dataset, _tables=tables)
+    if not options.labelled:
+        return dataset
+    dataset = with_outcomes(dataset, options)
+    assert isinstance(dataset.y, pd.DataFrame)
+    known = dataset.y.notna().any(axis=1).to_numpy()
+    what = "a time and an event" if options.task == "survival" else "a measurement"
+    dataset = _only_known(dataset, known, what)
+    if groups:
+        cells = [groups.get(i, "") for i in np.flatnonzero(known).tolist()]
+        source = " or ".join(str(table.path) for table in options.label_files)
+        dataset.groups = _cells.parse_groups(source, dataset.items, cells)
+    return dataset
+
+
+def _paired(pairs: Pairs, options: Options) -> PairedTable:
+    """Return the named columns of a label file. An item's rows must agree on them."""
+    table, rows = pairs.table, np.full(len(pairs.dataset), -1)
+    for j in options.named_in(table):
+        row_of = pairs.row_of_each_item(np.array(table.text(j)), f"values of {table.columns[j]!r}")
+        rows[list(row_of)] = list(row_of.values())
+    return paired(table, rows, options)
+
+
+def _groups(pairs: Pairs, column: int | None) -> dict[int, str]:
+    if column is None:
+        return {}
+    cells = pairs.table.text(column)
+    return {i: cells[row] for i, row in pairs.row_of_each_item(np.array(cells), "groups").items()}
 
 
 @dataclass(frozen=True)
@@ -60,6 +118,7 @@ class _Statement:
     labels: LabelRows
     marks: dict[int, Marks]
     groups: dict[int, str]
+    named: PairedTable
 
 
 def _attach_labels(dataset: Dataset, match: Matcher, options: Options) -> Dataset:
@@ -83,6 +142,7 @@ def _attach_labels(dataset: Dataset, match: Matcher, options: Options) -> Datase
         any(part.multilabel for part in parts),
         separators.pop() if len(separators) == 1 else None,
     )
+    dataset = replace(dataset, _tables=[*dataset._tables, *(file.named for file in files)])
     labelled = set_labels(take_labelled(dataset, kept), labels, options.needs_single_labels)
     if groups:
         labelled.groups = _cells.parse_groups(
@@ -118,7 +178,8 @@ def _read_file(dataset: Dataset, table: Table, match: Matcher, options: Options)
     if label is None:
         label = _cells.find_label_column(table, _cells.DEFAULT_LABEL_COLUMN)
     group = table.find(options.groups) if options.groups else None
-    others = [j for j in range(len(table.columns)) if j not in (label, group)]
+    named = options.named_in(table)
+    others = [j for j in range(len(table.columns)) if j not in (label, group, *named)]
     pairs = pair_label_file(dataset, table, others, match, options)
     names = {*IMAGE_COLUMNS, ""}
     others = [j for j in others if j not in pairs.columns]
@@ -130,7 +191,7 @@ def _read_file(dataset: Dataset, table: Table, match: Matcher, options: Options)
         labels = _cells.parse_label_column(table, label, pairs.keys, options)
     elif others:
         labels = _unnamed_labels(table, others, pairs.keys, options)
-    elif group is not None and len(options.label_files) > 1:  # It brings only the groups.
+    elif (group is not None or named) and len(options.label_files) > 1:  # It brings no labels.
         labels = LabelRows([], [UNKNOWN] * len(pairs.keys), multilabel=False)
     else:
         raise _cells.missing_column(table, options.label_column, "label_column")
@@ -138,11 +199,7 @@ def _read_file(dataset: Dataset, table: Table, match: Matcher, options: Options)
     codes: dict[Marks, int] = {}
     coded = np.array([codes.setdefault(marks, len(codes)) for marks in labels.rows])
     marks = {i: labels.rows[row] for i, row in pairs.row_of_each_item(coded, "labels").items()}
-    groups = {}
-    if group is not None:
-        cells = table.text(group)
-        groups = {i: cells[r] for i, r in pairs.row_of_each_item(np.array(cells), "groups").items()}
-    return _Statement(table.path, labels, marks, groups)
+    return _Statement(table.path, labels, marks, _groups(pairs, group), _paired(pairs, options))
 
 
 def _unnamed_labels(

@@ -133,7 +133,7 @@ def possible_ids(
         return [own]
     numbers = row_number_columns(table)
     found = [own, *(ids for ids in numbers if ids.column != own.column)]
-    taken = {*skip, *(ids.column for ids in found)}
+    taken = {*skip, *options.named_in(table), *(ids.column for ids in found)}
     others, cells = [j for j in range(len(table.columns)) if j not in taken], table.cells(0)
     named = [j for j in others if ID_LIKE.fullmatch(table.columns[j])][:_MAX_GUESSES]
     found += [_column(table, j, Kind.NAMED) for j in named]

@@ -99,9 +99,10 @@ def pair_label_file(
     )
     label = find_label_column(table, options.label_column)
     where = "" if label is None else f"column {table.columns[label]!r} of "
+    said = f"Labels: {where}" if options.task == "classification" else "Table: "
     n_paired = len(keys) - found.positions.count(None)
     dataset._notes.append(
-        f"Labels: {where}{table.path}, joined {how}. {n_paired:,} of its "
+        f"{said}{table.path}, joined {how}. {n_paired:,} of its "
         f"{count(len(keys), 'row')} match {len({*found.positions} - {None}):,} of "
         f"{count(len({*found.firsts}), 'id' if isinstance(match, Ids) else 'image')}."
     )

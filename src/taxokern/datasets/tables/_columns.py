@@ -39,18 +39,23 @@ def new_features(table: Table, candidates: Sequence[int], training: bool) -> Fea
 
     levels, unique = {}, []
     for j in table.text_columns(columns):
-        counts = Counter(table.text(j))
-        for cell in [*filter(table.is_missing, counts)]:
-            del counts[cell]
-        if _are_measurements(counts):
-            raise _word_among_numbers(table, j)
-        if _are_ids(counts, training):
+        if _are_ids(counts := category_counts(table, j), training):
             unique.append(j)
         else:
             levels[j] = sorted(counts)
     if training:
         _warn_of_text(table, levels, unique)
     return _encoded(table, sorted({*columns} - {*unique}), levels)
+
+
+def category_counts(table: Table, column: int) -> Counter[str]:
+    """Count the levels of a text column. Numbers with a stray word are an error."""
+    counts = Counter(table.text(column))
+    for cell in [*filter(table.is_missing, counts)]:
+        del counts[cell]
+    if _are_measurements(counts):
+        raise _word_among_numbers(table, column)
+    return counts
 
 
 def features_as_in_training(

@@ -9,6 +9,7 @@ import pandas as pd
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets.labels._cells import MIN_ROWS
+from taxokern.datasets.tables._twins import FOLLOW_UP, find_twins
 from taxokern.exceptions import InputError
 from taxokern.views import Views
 from taxokern.views._internal import levels_of, source_column, to_dense
@@ -27,7 +28,13 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
     originals = [("id", np.array(dataset.items, dtype=object))] if named else []
     if dataset.groups is not None:
         originals.append(("group", dataset.groups))
-    if isinstance(y, pd.DataFrame):
+    measured = {}
+    if isinstance(y, pd.DataFrame) and dataset._task == "survival":
+        originals.append(("event", y["event"].to_numpy()))
+        measured = {"time": y["time"].to_numpy()}
+    elif isinstance(y, pd.DataFrame) and dataset._task == "regression":
+        measured = {f"target {name!r}": column.to_numpy() for name, column in y.items()}
+    elif isinstance(y, pd.DataFrame):
         originals += [("label", column.to_numpy()) for _, column in y.items()]
         originals.append(("label", np.unique(y.fillna(-1), axis=0, return_inverse=True)[1].ravel()))
     elif y is not None:
@@ -39,12 +46,22 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
         kept = source.occurs.copy()
         for role, cells in originals:
             # A measurement may well be unique to each row or patient, but hardly to each class.
-            are_classes = role == "label" and isinstance(y, np.ndarray)
+            are_classes = role == "event" or (role == "label" and isinstance(y, np.ndarray))
             if (copies := source.copies_of(cells, are_classes) & kept).any():
-                names = (source_column(X.columns[view][j]) for j in np.flatnonzero(copies))
-                found = listed(dict.fromkeys(names))
-                warn(f"View {view!r}: left out {found}, a copy of the {role}.")
+                warn(f"View {view!r}: left out {_names(X, view, copies)}, a copy of the {role}.")
                 kept &= ~copies
+        for role, values in measured.items():
+            copies, suspects = (mask & kept for mask in source.twins_of(values))
+            if copies.any():
+                found = _names(X, view, copies)
+                warn(f"View {view!r}: left out {found}, the {role} again or in other units.")
+                kept &= ~copies
+            if suspects.any():
+                _warn_of_leak(X, view, suspects, f"ranks the rows as the {role} does")
+        if dataset._task == "survival":
+            sources = map(source_column, X.columns[view])
+            if (suspects := kept & [bool(FOLLOW_UP.fullmatch(name)) for name in sources]).any():
+                _warn_of_leak(X, view, suspects, "is named like a record of follow-up")
         if kept.any():
             views.append(view)
             if not kept.all():
@@ -55,6 +72,19 @@ def without_copies(dataset: Dataset, *, named: bool) -> Dataset:
         assert isinstance(aside.X, Views)
         aside = replace(aside, X=aside.X.select(views, columns=columns))
     return replace(dataset, X=X.select(views, columns=columns), _unlabelled=aside)
+
+
+def _names(X: Views, view: str, features: np.ndarray) -> str:
+    return listed(
+        dict.fromkeys(source_column(X.columns[view][j]) for j in np.flatnonzero(features))
+    )
+
+
+def _warn_of_leak(X: Views, view: str, features: np.ndarray, reason: str) -> None:
+    warn(
+        f"View {view!r}: {_names(X, view, features)} {reason}, and is kept as a feature. If it is "
+        "known only with the outcome, the scores are too high: leave it out with --drop."
+    )
 
 
 class _SourceColumns:
@@ -94,6 +124,13 @@ class _SourceColumns:
         copies = np.isin(self.owners, text)
         copies[np.flatnonzero(~self.is_level)[numbers]] = True
         return copies
+
+    def twins_of(self, outcome: np.ndarray) -> np.ndarray:
+        """Return the two results of `find_twins` as masks of the features."""
+        masks = np.zeros((2, len(self.is_level)), bool)
+        for mask, columns in zip(masks, find_twins(self.numbers, outcome), strict=True):
+            mask[np.flatnonzero(~self.is_level)[columns]] = True
+        return masks
 
     def _spelled_alike(self, codes: np.ndarray, cells: np.ndarray) -> np.ndarray:
         same = self.levels[np.nan_to_num(codes).astype(int)] == cells.astype(str)[:, None]

@@ -46,6 +46,7 @@ def without_dropped(table: Table, options: Options) -> Table:
         find_ids(table, options.id_column),
         find_label_column(table, options.label_column),
         table.find(options.groups) if options.groups else None,
+        *options.named_in(table),
     }
     dropped = {j for found in pattern_matches(table.columns, options.drop).values() for j in found}
     if len(dropped - roles) == len(table.columns):
@@ -85,7 +86,7 @@ def _to_transpose(tables: Mapping[str, Table], options: Options) -> list[str]:
     """
     if len(tables) == 1 and not (options.transpose or options.columns or options.label_files):
         return []
-    known = {options.label_column, options.groups or options.label_column}
+    known = {options.label_column, options.groups or options.label_column, *options.named}
     known |= {source_column(name) for names in (options.columns or {}).values() for name in names}
     known = {name.casefold() for name in known}
     evidence = {v: _count(t.text(0), known) - _count(t.columns, known) for v, t in tables.items()}

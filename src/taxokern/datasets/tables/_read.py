@@ -8,11 +8,12 @@ import numpy as np
 
 from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
-from taxokern.datasets._options import Options
+from taxokern.datasets._options import COVARIATES, Options
 from taxokern.datasets._select import select_rows
 from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._marks import set_labels
 from taxokern.datasets.pairing._ids import ID_LIKE, Kind, find_ids, own_ids, row_number_columns
+from taxokern.datasets.pairing._named_columns import paired
 from taxokern.datasets.pairing._repeats import INDIVIDUAL_ID, with_repeats_grouped
 from taxokern.datasets.pairing._tables import Join, join
 from taxokern.datasets.tables import _layout
@@ -41,19 +42,24 @@ def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> D
 
 def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Dataset:
     """Join `tables`, by view name, into one dataset."""
+    options = options.with_targets(list(tables.values()))
+    if options.training:  # A covariate with a view's name is that whole view.
+        options = replace(options, adjust=[name for name in options.adjust if name not in tables])
     # With a label file, --label-column refers to that file, and its labels are not features.
     table_options, reserved = options, [_cells.DEFAULT_LABEL_COLUMN]
     if options.label_files:
         table_options = replace(options, label_column=_cells.DEFAULT_LABEL_COLUMN)
     label_files = [_layout.without_dropped(file, options) for file in options.label_files]
     options = replace(options, label_files=label_files)
-    for file in label_files:
+    has_classes = options.task == "classification"
+    for file in label_files if has_classes else ():
         column = _cells.find_label_column(file, options.label_column)
         reserved += file.columns if column is None else [file.columns[column]]
     tables = _layout.arrange(tables, table_options)
 
     files = list(tables.values())
     labels = [_cells.find_label_column(table, table_options.label_column) for table in files]
+    labels = labels if has_classes else [None] * len(files)
     joined = join(files, labels, options)
     dataset = _join_views(tables, joined, labels, table_options, reserved)
     dataset = select_rows(dataset, joined.ids, options)
@@ -90,11 +96,12 @@ def _join_views(
     candidates, not_features = {}, {name.casefold() for name in reserved}
     for (view, table), *roles in zip(tables.items(), labels, groups, joined.columns, strict=True):
         roles.append(find_ids(table, options.id_column))
-        roles += [ids.column for ids in row_number_columns(table)]
+        roles += [*options.named_in(table), *(ids.column for ids in row_number_columns(table))]
         others = (j for j, name in enumerate(table.columns) if name.casefold() not in not_features)
         candidates[view] = [j for j in others if j not in roles]
-    if options.columns:
-        views = _trained_views(tables, candidates, options.columns)
+    trained = {view: names for view, names in (options.columns or {}).items() if view != COVARIATES}
+    if trained:
+        views = _trained_views(tables, candidates, trained, options)
     else:
         views = {view: view for view in tables}
 
@@ -120,15 +127,17 @@ def _join_views(
                 absent[view] = rows < 0
     if not blocks:
         raise InputError(f"{files[0].path} has no features. Give a label file with --labels.")
-    for view, trained in (options.columns or {}).items():
+    for view, features in trained.items():
         if view not in blocks:
-            warn(f"No table is given for view {view!r}, so every row lacks it.")
-            blocks[view], names[view] = absent_block(len(items), trained), list(trained)
+            if view not in options.adjust:  # which is an error later
+                warn(f"No table is given for view {view!r}, so every row lacks it.")
+            blocks[view], names[view] = absent_block(len(items), features), list(features)
             absent[view] = np.ones(len(items), bool)
     source = next((t for t, j in zip(files, labels, strict=True) if j is not None), files[0])
     dataset = Dataset(
         items,
-        Views({v: blocks[v] for v in options.columns or blocks}, absent=absent, columns=names),
+        Views({v: blocks[v] for v in trained or blocks}, absent=absent, columns=names),
+        _tables=[paired(t, rows, options) for t, rows in zip(files, joined.rows, strict=True)],
     )
     dataset._notes.append(joined.note)
     if y is not None:
@@ -157,6 +166,7 @@ def _note_left_out(
     n_rows = len(joined.ids.values) - len(dataset)
     parts = [count(n_rows, "row")] if n_rows else []
     for (view, table), *roles in zip(tables.items(), joined.columns, labels, strict=True):
+        roles += options.named_in(table)
         features = {*dataset.X.columns.get(view, ())}
         used = features | {*map(source_column, features.difference(table.columns)), options.groups}
         unused = [j for j, name in enumerate(table.columns) if name not in used and j not in roles]
@@ -189,6 +199,7 @@ def _trained_views(
     tables: Mapping[str, Table],
     candidates: Mapping[str, Sequence[int]],
     trained: Mapping[str, Sequence[str]],
+    options: Options,
 ) -> dict[str, str]:
     """Map each table to the model's view of that name, or to the only one with its columns."""
     if len(tables) == len(trained) == 1:
@@ -201,6 +212,8 @@ def _trained_views(
         fitting = [view for view in free if header.issuperset(map(source_column, trained[view]))]
         if len(fitting) == 1:
             views[name] = fitting[0]
+        elif not fitting and any(table.find(column) is not None for column in options.adjust):
+            continue  # It brings covariates.
         elif not all(ID_LIKE.fullmatch(table.columns[j]) for j in candidates[name]):
             if free:
                 raise InputError(
