@@ -1,6 +1,7 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.selection._adapter import assess, summary_of
+from taxokern.selection._confounding import warn_of_confounding
 from taxokern.selection._counts import MAX_COUNTED_CLASSES, estimate_counts
 from taxokern.selection._decisions import Decider
 from taxokern.selection._held_out import HeldOutSample
