@@ -89,6 +89,7 @@ def answers(name, model, arrays):
     X = input_for(name, arrays)
     methods = ["predict", "predict_proba", "decision_function"]
     methods += ["predict_node_proba"] * (name in ("taxonomy", "multi-label", "tree", "forest"))
+    methods += ["predict_interval", "predict_survival_function"]
     methods += ["transform"] * (name == "lmnn")
     found = {m: np.asarray(getattr(model, m)(X)) for m in methods if hasattr(model, m)}
     if name in ("taxonomy", "multi-label", "tree", "gaps", "gaps-tree"):
@@ -171,6 +172,8 @@ def estimators():
             tk.MKLClassifierCV(**grid, missing="impute", background="bus", class_weight="balanced"),
             taxonomy=graph,
         ),
+        "gaps-regression": tk.MKLRegressorCV(**grid, missing="impute", adjust="a"),
+        "survival": tk.MKLSurvivalCV(**grid, metric="none"),
         "gaps-tree": Model(
             tk.TreeOfMetricsCV(sparsities=[0], disjoints=[0]), attributes=attributes, taxonomy=tree
         ),
@@ -187,9 +190,15 @@ def fit_models():
     indicators = pd.DataFrame({"pet": codes < 2, "loud": codes % 2}, dtype=float)
     indicators.iloc[:3, 1] = np.nan
 
+    outcomes = {
+        "multi-label": indicators,
+        "gaps-regression": train["table"] @ np.arange(4.0),
+        "survival": pd.DataFrame({"time": codes + rng.random(N_TRAIN), "event": codes < 3}),
+    }
+
     models, made_up_texts = {}, np.array([[1, 0, 0, 0], [0, 0, 0, -1]]) / 20
     for name, estimator in estimators().items():
-        y = indicators if name == "multi-label" else CLASSES[codes]
+        y = outcomes.get(name, CLASSES[codes])
         with patch("taxokern.model._name_scores.embed_texts", return_value=made_up_texts):
             models[name] = estimator.fit(input_for(name, train), y)
     return models, test

@@ -1,4 +1,4 @@
-"""Train a classifier from photos or tables, and see which features matter for which class."""
+"""Train a model from photos or tables, and see which features matter for which class."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         TreeOfMetrics,
         TreeOfMetricsCV,
     )
-    from taxokern.mkl import MKLClassifier, MKLClassifierCV
+    from taxokern.mkl import MKLClassifier, MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV
     from taxokern.model import load, save
     from taxokern.taxonomy import Taxonomy
     from taxokern.views import Views
@@ -27,6 +27,8 @@ __all__ = [
     "InputError",
     "MKLClassifier",
     "MKLClassifierCV",
+    "MKLRegressorCV",
+    "MKLSurvivalCV",
     "MultiMetricLMNN",
     "Taxonomy",
     "TreeOfMetrics",
@@ -41,7 +43,7 @@ _EXPORTS = {
     "exceptions": ["InputError"],
     "features": ["AttributeFeatures", "ImageFeatures"],
     "metric": ["LMNN", "FeatureSelector", "MultiMetricLMNN", "TreeOfMetrics", "TreeOfMetricsCV"],
-    "mkl": ["MKLClassifier", "MKLClassifierCV"],
+    "mkl": ["MKLClassifier", "MKLClassifierCV", "MKLRegressorCV", "MKLSurvivalCV"],
     "model": ["load", "save"],
     "taxonomy": ["Taxonomy"],
     "views": ["Views"],

@@ -59,6 +59,10 @@ class PrecomputedKernels:
         warn_of_constant(self.names_, self.constant_)
         return stack
 
+    @property
+    def n_kept_(self) -> int:
+        return len(self.kept_)
+
     def keep(self, rows: np.ndarray) -> None:
         """Keep only these training rows, given in sorted order."""
         self.kept_ = self.kept_[rows]

@@ -1,11 +1,13 @@
-"""Probabilities for rows that lack views.
+"""Probabilities and predictions for rows that lack views.
 
 An absent view adds nothing to a row's scores, so the others would count for too little: the model
 learned to share the evidence among all of them. For each pattern of absent views, the views that
 remain are weighted again, on held-out rows from which the same views are taken away.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -36,10 +38,11 @@ class HeldOutViews:
     absent: np.ndarray  # (t, M)
     learned: np.ndarray  # (t, k) whether the row's fold could learn the problem
     baseline: np.ndarray  # (k,) the mean score of the training rows, in the folds
-    labels: np.ndarray  # (t, n_outputs) of 0 and 1, for the outputs of the readout
+    labels: np.ndarray  # (t, n_outputs) of 0 and 1 for the outputs of the readout, or outcomes
     costs: np.ndarray  # (t, n_outputs) for multi-label data, or else (t, 1)
     log_priors: np.ndarray | None  # (n_classes,); None for multi-label data
     centres: np.ndarray  # (k, M) what to subtract to get the final model's view scores
+    linear: np.ndarray | None = None  # (t, k) what the covariates add
 
     @classmethod
     def of(
@@ -56,7 +59,9 @@ class HeldOutViews:
         positions = selection.thinned(np.flatnonzero(usable), count)
         sample, training = held_out.scores.take(positions), held_out.training
         labels, costs = sample.labels == 1, sample.costs
-        if (codes := problems.codes) is not None:
+        if problems.outcomes is not None:
+            labels = problems.outcomes[sample.rows]
+        elif (codes := problems.codes) is not None:
             n_classes, inside = len(problems.classes), codes >= 0
             labels, costs = codes[sample.rows, None] == np.arange(n_classes), costs[:, :1]
             totals = np.bincount(codes[inside], problems.costs[inside, 0], n_classes)
@@ -65,6 +70,9 @@ class HeldOutViews:
         by_view = np.concatenate(view_scores, axis=1, dtype=np.float32).swapaxes(0, 1)[positions]
         weights = held_out.kernel_weights[folds].astype(np.float32)
         rest = np.ma.masked_invalid(sample.scores - np.vecdot(by_view, weights[fold_of]))
+        if (linear := held_out.covariate_scores()) is not None:
+            linear = linear[positions].astype(np.float32)
+            rest -= linear
         return cls(
             by_view,
             weights,
@@ -76,26 +84,42 @@ class HeldOutViews:
             costs.astype(np.float32),
             log_priors,
             final.view_centres,
+            linear,
         )
 
     def recalibrate(
-        self, absent: np.ndarray, readout: selection.Readout, kernel_weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weights of the view scores, (k, M), and the log-odds if those are 0."""
+        self,
+        absent: np.ndarray,
+        task: selection.Task,
+        readout: selection.Readout,
+        kernel_weights: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the weights of the view scores, (k, M), and the outputs if those are 0.
+
+        The third result is each output's typical error, which is NaN except in regression.
+        """
         rows, present = self._rows_like(absent), np.flatnonzero(~absent)
         view_scores = self.view_scores[rows]
         together = np.vecdot(view_scores, self.fold_weights[self.fold_of[rows]] * ~absent)
-        start = readout.of_held_out(np.where(self.learned[rows], self.baseline + together, -np.inf))
+        scores = self.baseline + together + (0 if self.linear is None else self.linear[rows])
+        start = readout.of_held_out(np.where(self.learned[rows], scores, -np.inf)).T
         # The present views together, as they were weighted, and then each on its own.
         inputs = [together, *(view_scores[:, :, m] for m in present)]
         features = np.stack([readout.weights @ values.T for values in inputs], axis=2)
 
-        slopes, offsets = _fit_correction(
-            start.T, features, self.labels[rows].T, self.costs[rows].T, self.log_priors
-        )
+        labels, costs = self.labels[rows].swapaxes(0, 1), self.costs[rows].T
+        learned, spread = np.isfinite(start), np.full(len(start), np.nan)
+        if isinstance(task, selection.OutcomeTask):
+            slopes, offsets, spread = _correct_outcomes(task, start, features, labels, costs)
+        else:
+            compete = self.log_priors is not None
+            costs = costs * ((labels & learned).any(axis=0) if compete else learned)
+            loss = partial(_softmax_loss if compete else _sigmoid_loss, labels, costs)
+            start = np.where(learned, start, -1e3)
+            slopes, offsets = _fit_correction(start, features, loss, self.log_priors)
         weights = np.zeros(kernel_weights.shape)
         weights[:, present] = kernel_weights[:, present] * (1 + slopes[:, :1]) + slopes[:, 1:]
-        return weights, readout(self.baseline) + offsets
+        return weights, readout(self.baseline) + offsets, spread
 
     def _rows_like(self, absent: np.ndarray) -> np.ndarray:
         """Prefer rows with the same gaps, which may go with the label, then rows with no others."""
@@ -105,23 +129,64 @@ class HeldOutViews:
         return np.arange(len(self.absent))
 
 
+def _softmax_loss(
+    labels: np.ndarray, costs: np.ndarray, log_odds: np.ndarray
+) -> tuple[float, np.ndarray]:
+    logs = log_softmax(log_odds, axis=0)
+    return -np.sum(logs * labels * costs), (np.exp(logs) - labels) * costs
+
+
+def _sigmoid_loss(
+    labels: np.ndarray, costs: np.ndarray, log_odds: np.ndarray
+) -> tuple[float, np.ndarray]:
+    losses = np.logaddexp(0, log_odds) - labels * log_odds
+    return np.sum(losses * costs), (expit(log_odds) - labels) * costs
+
+
+def _correct_outcomes(
+    task: selection.OutcomeTask,
+    start: np.ndarray,
+    features: np.ndarray,
+    outcomes: np.ndarray,
+    costs: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Correct each target on its own. Measurements are taken in units of their error."""
+    slopes, offsets = np.zeros((len(start), features.shape[2])), np.zeros(len(start))
+    spread = np.full(len(start), np.nan)
+    for k, rows in enumerate(np.isfinite(start) & (costs > 0)):
+        if not rows.any():
+            continue
+        own, inputs, labels, unit = start[k, rows], features[k, rows], outcomes[k, rows], 1.0
+        if task is selection.REGRESSION:
+            unit = np.sqrt(np.mean((labels - own) ** 2)) or 1
+            own, labels = 0 * own, (labels - own) / unit
+        loss = partial(_smooth_loss, task.loss(labels, costs[k, rows]))
+        (slopes[k],), (offset,) = _fit_correction(own[None], inputs[None] / unit, loss, None)
+        offsets[k] = offset * unit
+        if task is selection.REGRESSION:
+            spread[k] = np.sqrt(np.mean((labels * unit - inputs @ slopes[k] - offsets[k]) ** 2))
+    return slopes, offsets, spread
+
+
+def _smooth_loss(loss: selection.Loss, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    terms = loss(scores[0])
+    return terms.losses.sum(), -terms.residuals[None]
+
+
 def _fit_correction(
     start: np.ndarray,
     features: np.ndarray,
-    labels: np.ndarray,
-    costs: np.ndarray,
+    loss: Callable[[np.ndarray], tuple[float, np.ndarray]],
     log_priors: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the slopes and offsets with which `features`, (K, t, d), best correct `start`, (K, t).
 
-    Labels have d slopes each, and classes share theirs. A penalty keeps the correction small where
-    few rows speak for it, and the slopes' bounds keep any view from counting backward.
+    `loss` gives its value and gradient. Outputs have d slopes each, and classes that compete share
+    theirs. A penalty keeps the correction small where few rows speak for it, and the slopes' bounds
+    keep any view from counting backward.
     """
     n_outputs, _, n_features = features.shape
-    compete, learned = log_priors is not None, np.isfinite(start)
-    costs = costs * ((labels & learned).any(axis=0) if compete else learned)
-    start = np.where(learned, start, -1e3)
-    squares = np.mean(features**2, axis=1)
+    compete, squares = log_priors is not None, np.mean(features**2, axis=1)
     spreads = np.sqrt(squares.mean(axis=0, keepdims=True) if compete else squares)
     units = 1 / np.where(spreads > 1e-9, spreads, np.inf)
     # The more views there are, the less each may add on its own.
@@ -131,22 +196,16 @@ def _fit_correction(
     def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return x[: units.size].reshape(units.shape) * units, x[units.size : -1] + x[-1] * trend
 
-    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+    def penalised(x: np.ndarray) -> tuple[float, np.ndarray]:
         slopes, offsets = unpack(x)
-        log_odds = start + (features @ slopes[:, :, None])[:, :, 0] + offsets[:, None]
-        if compete:
-            logs = log_softmax(log_odds, axis=0)
-            losses, errors = -logs * labels, (np.exp(logs) - labels) * costs
-        else:
-            losses = np.logaddexp(0, log_odds) - labels * log_odds
-            errors = (expit(log_odds) - labels) * costs
+        value, errors = loss(start + (features @ slopes[:, :, None])[:, :, 0] + offsets[:, None])
         by_slope, by_offset = (errors[:, None] @ features)[:, 0], errors.sum(axis=1)
         by_slope = (by_slope.sum(axis=0) if compete else by_slope) * units
         gradient = np.r_[by_slope.ravel(), by_offset, by_offset @ trend]
-        return np.sum(losses * costs) + x @ x / 2, gradient + x
+        return value + x @ x / 2, gradient + x
 
     lowest = np.zeros(units.shape)
     lowest[:, 0] = -spreads[:, 0]
     bounds = optimize.Bounds(np.r_[lowest.ravel(), np.full(n_outputs + 1, -np.inf)])
-    found = optimize.minimize(loss, np.zeros(len(bounds.lb)), (), "L-BFGS-B", True, bounds=bounds)
-    return unpack(found.x)
+    nothing = np.zeros(len(bounds.lb))
+    return unpack(optimize.minimize(penalised, nothing, (), "L-BFGS-B", True, bounds=bounds).x)

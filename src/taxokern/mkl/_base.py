@@ -1,4 +1,4 @@
-"""What the two MKL estimators share: their inputs, their final fit and their predictions."""
+"""What all MKL estimators share: their inputs, their final fit and their predictions."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -23,8 +23,8 @@ from taxokern.views._internal import estimator_views
 
 
 @dataclass(eq=False, repr=False, kw_only=True)  # so that subclasses inherit these parameters
-class BaseMKL(ClassifierMixin, BaseEstimator):
-    """One-vs-rest MKL. Subclasses decide where p and C come from."""
+class BaseMKL(BaseEstimator):
+    """MKL on k problems. Subclasses decide what they are, and where p and C come from."""
 
     views: Any = None
     kernel: Any = "auto"
@@ -32,7 +32,6 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     width: Any = None
     normalize: bool = True
     missing: str = "error"
-    class_weight: Any = None
     tol: float = 1e-3
     max_iter: int = 200
     max_memory: float | str | None = None
@@ -40,27 +39,8 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     random_state: Any = 0
     n_jobs: int | None = -1
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Return scores, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
-        scores = self._assess(X).scores[:, : len(self.classes_)]
-        return scores[:, 1] if scores.shape[1] == 2 and not self.multilabel_ else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Return each row's class, or for multi-label data an (n, n_classes) matrix of 0 and 1."""
-        scores = self.decision_function(X)
-        if self.multilabel_:
-            return (scores > 0).astype(int)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return accuracy, or for multi-label data the mean average precision over known labels."""
-        check_is_fitted(self)
-        if self.multilabel_:
-            return mean_ap_scorer(self, X, y, sample_weight)
-        return super().score(X, y, sample_weight)
-
     def view_weights(self) -> pd.DataFrame:
-        """Return the kernel weights scaled to sum to 1, with a row per class and inner node."""
+        """Return the kernel weights scaled to sum to 1, with a row per problem."""
         check_is_fitted(self)
         nodes = selection.node_index(self.problem_names_, "node")
         return pd.DataFrame(relative_weights(self.kernel_weights_), nodes, self.view_names_)
@@ -70,7 +50,6 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
         tags.input_tags.pairwise = self._precomputed
         tags.input_tags.sparse = not self._precomputed
         tags.input_tags.allow_nan = self.missing == "impute"
@@ -80,19 +59,14 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
     def _precomputed(self) -> bool:
         return isinstance(self.views, str) and self.views == "precomputed"
 
-    def _assess(self, X: Any) -> selection.Assessment:
-        X, parts = self._read_new(X), [np.empty((0, len(self.intercept_)))]
-        for stack in self.kernels_.stacks(X):
-            parts.append(contributions(stack, self.dual_coef_, self.kernel_weights_).sum(axis=2))
-        scores = np.concatenate(parts) + self.intercept_
-        is_binary = scores.shape[1] < len(self.classes_)
-        return selection.Assessment.of_scores(scores[:, 0] if is_binary else scores)
+    def _outputs(self) -> tuple[selection.Task, np.ndarray]:
+        """Return the fitted task, and its classes or targets."""
+        raise NotImplementedError
 
     def _summarize(self) -> selection.Summary:
         return selection.Summary(
             "multiple kernel learning",
-            selection.MULTILABEL if self.multilabel_ else selection.MULTICLASS,
-            self.classes_,
+            *self._outputs(),
             view_weights=self.view_weights(),
             view_families=dict(zip(self.view_names_, self.view_families_, strict=True)),
         )
@@ -127,11 +101,18 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         if isinstance(X, Views) and len(X) != n_rows:
             raise InputError(f"X has {len(X)} rows, but y has {n_rows}.")
         weights = selection.check_sample_weight(sample_weight, n_rows)
+        X, problems = self._fit_covariates(X, problems, weights)
         sizes = Sizes.of(X, problems, solver.shape, n_folds, self.n_jobs)
         plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
         kernels = self._make_kernels()
         source = KernelSource(X, problems, kernels, weights, plan.landmarks, self.random_state)
         return Training(source, solver, self.n_jobs), plan
+
+    def _fit_covariates(
+        self, X: Any, problems: selection.Problems, weights: np.ndarray
+    ) -> tuple[Any, selection.Problems]:
+        """Move the covariates, if the estimator takes any, from `X` to `problems`."""
+        return X, problems
 
     def _make_kernels(self) -> ViewKernels | PrecomputedKernels:
         if self._precomputed:
@@ -144,8 +125,7 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         self.kernels_.keep(expansion.columns)
         if self._precomputed:
             self.n_features_in_ = len(problems.matrix)
-        self.classes_, self.problem_names_ = problems.classes, problems.names
-        self.multilabel_ = problems.task.multilabel
+        self.problem_names_ = problems.names
         self.view_names_ = list(self.kernels_.names_)
         self.view_families_ = list(self.kernels_.families_)
         self.n_landmarks_ = training.source.landmarks
@@ -153,3 +133,50 @@ class BaseMKL(ClassifierMixin, BaseEstimator):
         self.kernel_weights_, self.view_means_ = expansion.kernel_weights, expansion.view_means
         self.support_, self.intercept_ = expansion.support, expansion.intercept
         self.dual_coef_ = expansion.dual_coef
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseMKLClassifier(ClassifierMixin, BaseMKL):
+    """One-vs-rest MKL."""
+
+    class_weight: Any = None
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return scores, (n, n_classes); with two classes, (n,) in favour of ``classes_[1]``."""
+        scores = self._assess(X).scores[:, : len(self.classes_)]
+        return scores[:, 1] if scores.shape[1] == 2 and not self.multilabel_ else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return each row's class, or for multi-label data an (n, n_classes) matrix of 0 and 1."""
+        scores = self.decision_function(X)
+        if self.multilabel_:
+            return (scores > 0).astype(int)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return accuracy, or for multi-label data the mean average precision over known labels."""
+        check_is_fitted(self)
+        if self.multilabel_:
+            return mean_ap_scorer(self, X, y, sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _assess(self, X: Any) -> selection.Assessment:
+        X, parts = self._read_new(X), [np.empty((0, len(self.intercept_)))]
+        for stack in self.kernels_.stacks(X):
+            parts.append(contributions(stack, self.dual_coef_, self.kernel_weights_).sum(axis=2))
+        scores = np.concatenate(parts) + self.intercept_
+        is_binary = scores.shape[1] < len(self.classes_)
+        return selection.Assessment.of_scores(scores[:, 0] if is_binary else scores)
+
+    def _outputs(self) -> tuple[selection.Task, np.ndarray]:
+        return selection.MULTILABEL if self.multilabel_ else selection.MULTICLASS, self.classes_
+
+    def _set_fitted(self, training: Training, expansion: Expansion) -> None:
+        problems = training.problems
+        self.classes_, self.multilabel_ = problems.classes, problems.task.multilabel
+        super()._set_fitted(training, expansion)

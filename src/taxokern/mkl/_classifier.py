@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from taxokern.exceptions import InputError
-from taxokern.mkl._base import BaseMKL
+from taxokern.mkl._base import BaseMKLClassifier
 from taxokern.mkl.engine._refit import refit
 from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.selection._internal import encode_targets
 
 
 @dataclass(eq=False, repr=False)
-class MKLClassifier(BaseMKL):
+class MKLClassifier(BaseMKLClassifier):
     """One-vs-rest SVMs that each learn a weight for every view's kernel.
 
     Parameters

@@ -2,7 +2,8 @@
 
 From a row of a rival to a row of the class, the log-odds rise. One gradient at a random point in
 between splits that rise among all features, without bias (Erion et al., 2021). A feature's
-importance is its mean part. One that the model uses in vain adds as often as it takes away.
+importance is its mean part. One that the model uses in vain adds as often as it takes away. For a
+measurement or a risk, the two sides are the rows above and below the mean.
 """
 
 from collections import Counter
@@ -234,7 +235,7 @@ class ImportanceLearner:
         coef = dual_coefficients(self.held_out.by_fold.of_fold(fold), len(self.problems.matrix))
         kernels, columns = self.training.kernels(train), np.flatnonzero(coef.any(axis=0))
         if isinstance(kernels.values, Nystrom):
-            _, coef, _ = self.training.bound_solver(train).expansion(coef)
+            _, coef, _ = kernels.operator.expansion(coef)
             columns = np.arange(coef.shape[1])
         else:
             coef = coef[:, columns]

@@ -1,6 +1,7 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.mkl._absent_views import HeldOutViews
+from taxokern.mkl._covariates import Covariates, split_covariates
 from taxokern.mkl._importances import FeatureImportances
 from taxokern.mkl._neighbours import ExtraRows, KernelNeighbours
 from taxokern.mkl._novelty import Novelty, Reference
@@ -11,3 +12,4 @@ from taxokern.mkl.engine._search import Search, best_cells, preference, search
 from taxokern.mkl.engine._source import KernelSource, MetricProvider
 from taxokern.mkl.engine._training import Cell, Training
 from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
+from taxokern.mkl.solvers._newton import fit_cox

@@ -4,6 +4,7 @@ from taxokern.selection._adapter import assess, summary_of
 from taxokern.selection._confounding import warn_of_confounding
 from taxokern.selection._counts import MAX_COUNTED_CLASSES, estimate_counts
 from taxokern.selection._decisions import Decider
+from taxokern.selection._forecasts import BaselineHazard, Intervals
 from taxokern.selection._held_out import HeldOutSample
 from taxokern.selection._labels import (
     background_of,
@@ -22,6 +23,7 @@ from taxokern.selection._learner import (
     direction_in_words,
     stand_ins,
 )
+from taxokern.selection._losses import CoxLoss, Loss, LossTerms
 from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._needs import ViewNeeds, rise_in_loss
 from taxokern.selection._performance import Performance
@@ -46,4 +48,14 @@ from taxokern.selection.tasks._calibration import fit_sigmoids, fit_temperature,
 from taxokern.selection.tasks._encode import encode_targets
 from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty_score
 from taxokern.selection.tasks._multilabel import MULTILABEL
-from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
+from taxokern.selection.tasks._outcomes import OutcomeTask
+from taxokern.selection.tasks._regression import REGRESSION
+from taxokern.selection.tasks._survival import SURVIVAL, survival_columns
+from taxokern.selection.tasks._task import (
+    ClassTask,
+    HeldOutScores,
+    Problems,
+    Readout,
+    Targets,
+    Task,
+)

@@ -56,6 +56,19 @@ def indicator_matrix(y: Any) -> np.ndarray:
     return np.where(unknown, np.nan, positive)
 
 
+def as_numbers(values: np.ndarray, what: str) -> np.ndarray:
+    """Return `values` as floats, with NaN for None. `what` names them in the error."""
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64)
+    cells = pd.Series(values.ravel().astype(object))
+    numbers = pd.to_numeric(cells, errors="coerce").astype(np.float64).to_numpy()
+    if (wrong := np.flatnonzero(np.isnan(numbers) & cells.notna())).size:
+        row = int(np.unravel_index(wrong[0], values.shape)[0])
+        found = cells[wrong[0]]
+        raise InputError(f"{what} must be a number, but is {found!r} at row {{row}}.", row=row)
+    return numbers.reshape(values.shape)
+
+
 def background_of(learner: Any) -> list[Any]:
     """Return the labels that `learner` takes as negatives for every class."""
     return label_list(getattr(learner, "background", None))

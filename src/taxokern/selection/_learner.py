@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from taxokern.exceptions import InputError
 from taxokern.selection._decisions import Decider
+from taxokern.selection._forecasts import BaselineHazard, Intervals
 from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._needs import ViewNeeds
 from taxokern.selection._performance import Performance
@@ -36,6 +37,7 @@ class Assessment(NamedTuple):
     probabilities: np.ndarray
     novelty_scores: np.ndarray  # (n,), larger for a row that is less like any class
     lacks_views: np.ndarray  # (n,), whether the held-out thresholds may be too lax for a row
+    spread: np.ndarray | None = None  # (n, k), the typical error of a regression that lacks views
 
     @classmethod
     def of_scores(cls, scores: np.ndarray) -> "Assessment":
@@ -83,6 +85,10 @@ class Summary:
         The metric and the kernel that each view got, in words.
     n_weighed : int or None
         How many classes have a row in `view_weights`, if not all do.
+    forecaster : Intervals, BaselineHazard or None
+        Turns predictions into intervals, or risks into survival curves.
+    covariates : DataFrame of shape (n_outputs, n_covariates), or None
+        The coefficients of the columns that enter without a penalty.
     """
 
     method: str
@@ -106,6 +112,8 @@ class Summary:
     performance: Performance | None = None
     view_metrics: dict[str, str] = field(default_factory=dict)
     n_weighed: int | None = None
+    forecaster: Intervals | BaselineHazard | None = None
+    covariates: pd.DataFrame | None = None
 
     @property
     def decides(self) -> bool:
@@ -250,7 +258,7 @@ class DecidingMixin:
         policy = Policy(
             choose, min_confidence, target_accuracy, unknown_rate, top, target_precision, prior
         )
-        scores, probabilities, novelty_scores, lacks_views = self._assess_to_decide(X)
+        scores, probabilities, novelty_scores, lacks_views, _ = self._assess_to_decide(X)
         policy = self.decider_.settle(policy)
         _, probabilities = self.decider_.under_prior(scores, probabilities, policy)
         return self.decider_.decide(probabilities, novelty_scores, policy, lacks_views)

@@ -55,6 +55,8 @@ class MetricLearner:
     def __post_init__(self) -> None:
         n_problems = min(len(self.problems.classes), len(self.problems.names))
         self._labels = self.problems.matrix[:, :n_problems]
+        residuals = self.problems.residuals
+        self._targets = self._labels if residuals is None else residuals
         self._weights = self.problems.costs[:, :n_problems].max(axis=1).astype(np.float64)
         self._ranks = np.random.default_rng(self.seed).permutation(len(self._labels))
         self._positions = {view: position for position, view in enumerate(self.view_blocks)}
@@ -129,12 +131,13 @@ class MetricLearner:
         within = [tuple(np.flatnonzero(np.isin(rows, part)) for part in fold) for fold in folds]
         trial = Trial(
             sample.block,
-            labels,
+            np.where(np.isnan(labels), np.nan, sample.targets) if sample.is_measured else labels,
             sample.weights,
             self.problems.compete,
             [(train, test) for train, test in within if len(train) > 1 and len(test)],
             lambda positions: self._sample(view, rows[positions], columns),
             plain_kernel,
+            sample.is_measured,
         )
         return trial.winner(candidates, n_views, n_jobs)
 
@@ -167,10 +170,13 @@ class MetricLearner:
         return min(most, max(int(n_values / (values_per_row + 1)), _TRIAL_ROWS_OF_MANY_VIEWS))
 
     def _sample(self, view: str, rows: np.ndarray, columns: Any = slice(None)) -> Sample:
-        labels, weights = self._labels[rows][:, columns], self._weights[rows]
+        labels, weights = self._targets[rows][:, columns], self._weights[rows]
         known, weights = ~np.isnan(labels), weights / weights.mean()
         means = weights @ np.nan_to_num(labels) / np.maximum(weights @ known, 1e-12)
-        more = None
+        targets, more = np.where(known, labels - means, 0), None
+        if (covariates := self.problems.covariates) is not None:  # seek what they leave unexplained
+            table, roots = covariates[rows] - weights @ covariates[rows] / len(rows), weights**0.5
+            targets -= table @ np.linalg.lstsq(table * roots[:, None], targets * roots[:, None])[0]
         if self.unlabelled is not None:
             blocks, absent = self.unlabelled
             present = np.flatnonzero(~absent[self._positions[view]])
@@ -178,12 +184,13 @@ class MetricLearner:
             more = blocks[view][drawn[: self._room(view, _LEARNING_ROWS)]]
         return Sample(
             self.rows.blocks[view][rows],
-            np.where(known, labels - means, 0).astype(np.float32),
+            targets.astype(np.float32),
             None if self.problems.codes is None else self.problems.codes[rows],
             weights,
             more,
             self.rows.requested[view].scale,
             self.seed,
+            self.problems.residuals is not None,
         )
 
 

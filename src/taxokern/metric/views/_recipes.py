@@ -36,6 +36,7 @@ class Sample:
     weights : (n,) positive, with a mean of 1
     unlabelled : (m, d) more rows, or None
     scale : the view's own. Columns are standardised if it is "auto" or "standard".
+    is_measured : whether the targets are numbers, and not classes
     """
 
     block: Block
@@ -45,6 +46,7 @@ class Sample:
     unlabelled: Block | None
     scale: str
     seed: int
+    is_measured: bool = False
 
     def standardized(self) -> Steps:
         return [*self._row_scaling, self._all_columns]

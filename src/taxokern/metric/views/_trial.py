@@ -35,7 +35,7 @@ class Trial:
     Attributes
     ----------
     block : (n, d)
-    labels : (n, k) of 0, 1 and NaN
+    labels : (n, k) of 0, 1 and NaN, or centred numbers if `is_measured`
     weights : (n,)
     compete : whether a row's k labels share one softmax
     folds : positions among the n rows
@@ -50,6 +50,7 @@ class Trial:
     folds: list[Fold]
     sample: Callable[[np.ndarray], Sample]
     plain_kernel: np.ndarray | None
+    is_measured: bool = False
 
     def winner(
         self, candidates: Sequence[Candidate], n_views: int, n_jobs: int | None
@@ -123,6 +124,8 @@ class Trial:
         """
         labels, weights = self.labels[rows], self.weights[rows]
         known, truth = ~np.isnan(labels), np.nan_to_num(labels).astype(np.float32)
+        if self.is_measured:
+            return _gaussian_losses(predictions, truth, known * weights[:, None])
         if self.compete:
             known = known & (truth.sum(axis=1) == 1)[:, None]
         costs = (known * weights[:, None]).astype(np.float32)
@@ -154,3 +157,16 @@ class Trial:
             return expit(log_odds)
         odds = np.exp((log_odds - log_odds.max(axis=-1, keepdims=True)).clip(-50))
         return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def _gaussian_losses(
+    predictions: np.ndarray, truth: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `Trial._losses` for normal errors, whose variance is the best entry's."""
+    products, squares = (
+        np.sum(predictions * costs * other, (1, 2)) for other in (truth, predictions)
+    )
+    slopes = np.maximum(products, 0) / (squares + 1e-30)
+    losses = np.sum((truth - slopes[:, None, None] * predictions) ** 2 * costs, axis=2)
+    unit = 2 * losses.sum(axis=1).min() / max(costs.sum(), 1e-30) + 1e-12
+    return losses / unit, np.sum(truth**2 * costs, axis=1) / unit

@@ -11,7 +11,7 @@ from scipy.special import entr
 from taxokern._messages import listed, warn
 from taxokern._threads import thread_map
 from taxokern.exceptions import ReliabilityWarning
-from taxokern.mkl.engine._training import Training, dual_coefficients
+from taxokern.mkl.engine._training import Training, covariate_coefficients, dual_coefficients
 from taxokern.selection import _internal as selection
 
 if TYPE_CHECKING:
@@ -45,6 +45,15 @@ class CrossValidated:
         folds = map(self.by_fold.of_fold, range(len(self.by_fold.folds)))
         return np.array([[solution.weights[0, 0] for solution in fold] for fold in folds])
 
+    def covariate_scores(self) -> np.ndarray | None:
+        """Return what the covariates add to the held-out scores, (t, k), if there are any."""
+        if (table := self.by_fold.problems.covariates) is None:
+            return None
+        folds = enumerate(self.by_fold.folds)
+        return np.vstack(
+            [table[t] @ covariate_coefficients(self.by_fold.of_fold(f)).T for f, (_, t) in folds]
+        )
+
     def view_scores(self, *visitors: Callable[[np.ndarray, np.ndarray], None]) -> list[np.ndarray]:
         """Return, by fold, each view's centred score before its kernel weight, (k, t, M).
 
@@ -53,15 +62,15 @@ class CrossValidated:
         parts = []
         for fold, (train, test) in enumerate(self.by_fold.folds):
             coef = dual_coefficients(self.by_fold.of_fold(fold), len(self.by_fold.problems.matrix))
-            parts.append(self.training.bound_solver(train).view_scores(coef, train, test))
+            parts.append(self.training.kernels(train).operator.view_scores(coef, train, test))
             for visit in visitors:
                 visit(train, test)
         return parts
 
     def view_importances(self, view_scores: list[np.ndarray] | None = None) -> np.ndarray:
-        """Return the rise in log loss when a view's contribution is taken out, (k, M).
+        """Return the rise in loss when a view's contribution is taken out, (k, M).
 
-        The unit is the problem's entropy: the loss of always predicting its base rate.
+        The unit is the loss of a blind guess, which for a class is its entropy.
         """
         parts = self.view_scores() if view_scores is None else view_scores
         if not parts:
@@ -78,14 +87,18 @@ class CrossValidated:
         skipped = np.flatnonzero(np.isinf(self.scores.scores).any(axis=0))
         if len(skipped):
             names = [str(self.by_fold.problems.names[k]) for k in skipped]
+            has_classes = self.by_fold.problems.outcomes is None
+            lacking = "their positives or negatives" if has_classes else "any value or event"
             warn(
-                f"Skipped {listed(names)} in folds whose training rows lack their positives or "
-                "negatives. The final model is still fitted on all rows.",
+                f"Skipped {listed(names)} in folds whose training rows lack {lacking}. The final "
+                "model is still fitted on all rows.",
                 ReliabilityWarning,
             )
 
     def _losses(self, contributions: np.ndarray) -> np.ndarray:
-        """Return log loss over entropy, (k, 1 + M): in full, then without each of (k, t, M)."""
+        """Return the loss over a blind guess's, (k, 1 + M): whole, then less each of (k, t, M)."""
+        if isinstance(task := self.by_fold.problems.task, selection.OutcomeTask):
+            return task.relative_losses(self.scores, contributions)
         slopes, offsets = self.sigmoids
 
         def measure(k: int) -> np.ndarray:

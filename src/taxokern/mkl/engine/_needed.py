@@ -13,10 +13,10 @@ from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._training import Cell, dual_coefficients
-from taxokern.mkl.solvers._linear import LinearSolver
+from taxokern.mkl.solvers._grid import GridSolver
 from taxokern.selection import _internal as selection
 
-_TOL = 0.02
+_TOL, _SMOOTH_TOL = 0.02, 1e-3
 _FEWEST_REFITS, _MOST_REFITS = 4, 10
 # Landmarks solve the grid on a sample only, so the refits get a sample too.
 _TRAIN_ROWS, _TEST_ROWS, _ENOUGH_TEST_ROWS, _MOST_PROBLEMS = 2000, 2000, 500, 64
@@ -123,25 +123,31 @@ class NeedsLearner:
         kept = np.vstack([varying, varying & ~self.members[self.chosen]])
         rows, scored = np.arange(len(problems.matrix)), test
         copies = np.bincount(train, minlength=len(rows))
-        if isinstance(solver, LinearSolver) and len(self.names) > 1:
+        if self.samples and len(self.names) > 1:
+            assert not isinstance(solver, GridSolver)
             rows = np.union1d(train, test)
             solver, scored = solver.on(rows), np.searchsorted(rows, test)
         is_thinned = self._is_thinned(fold, train) or len(test) < len(all_test)
 
         def refit(k: int) -> np.ndarray:
-            start, labels = starts[k], problems.matrix[rows, k]
+            start, labels = starts[k], problems.task.responses(problems)[rows, k]
             costs = (problems.costs[:, k] * copies)[rows]
             scores = np.full((len(kept), len(test)), -np.inf, np.float32)
-            if not len(start.rows) or len(np.unique(labels[costs > 0])) < 2:
+            if (
+                not len(start.rows)
+                or not problems.task.loss(labels[costs > 0], costs[costs > 0]).is_learnable
+            ):
                 return scores
             weights = start.weights[0, 0]
             changed = (varying & ~kept) @ weights > 0
             changed[0] = is_thinned
-            solved = changed & kept.any(axis=1)
+            solved = changed & (kept.any(axis=1) | problems.is_smooth)
             scores[changed] = 0  # with no view left, all rows look alike
             if solved.any():
                 coef = dual_coefficients([start], len(copies))[0, rows] * (costs > 0)
-                loose = solver.at(*self.cells[k]).loosened(_TOL)
+                loose = solver.at(*self.cells[k]).loosened(
+                    _SMOOTH_TOL if problems.is_smooth else _TOL
+                )
                 found = loose.solve_subsets(
                     labels, costs, coef, weights, kept[solved], varying.sum()
                 )

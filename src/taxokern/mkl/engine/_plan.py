@@ -56,6 +56,8 @@ class Sizes:
             n_kernels, data = shape[2] if len(shape) == 3 else 1, getattr(X, "nbytes", 0) // 2
         positives = (problems.matrix == 1).sum(axis=0)
         supports = np.minimum(n_rows, 8 * np.minimum(positives, n_rows - positives))
+        if problems.is_smooth:  # all rows count, in float64
+            supports[:] = 1.5 * n_rows
         # Two folds at once take about as much as all rows do.
         supports = np.sort(np.repeat(supports, max(n_folds // 2, 1)))[-thread_count(n_jobs) :]
         support, threads = int(np.sqrt(np.mean(supports**2.0))), len(supports)
@@ -64,7 +66,8 @@ class Sizes:
     def exact(self) -> float:
         stack = 4 * self.rows**2 * (self.kernels + 1)
         # The packed kernels, their sum, and its factors in a Newton step.
-        working_set = (2 * self.kernels + 32) * self.support**2 * (self.kernels > 1)
+        working_set = (2 * self.kernels + 32) * self.support**2
+        working_set *= self.kernels > 1 or self.support > self.rows
         grids = self.problems * 8 * (self.grid * self.rows + self.cells * self.support / 2)
         held_out = self.held_out(self.rows)
         return 2 * self.data + self.labels() + stack + self.threads * working_set + grids + held_out

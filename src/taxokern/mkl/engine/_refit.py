@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from taxokern.kernels._internal import Nystrom
-from taxokern.mkl.engine._training import Cell, Job, Training, dual_coefficients
+from taxokern.mkl.engine._training import (
+    Cell,
+    Job,
+    Training,
+    covariate_coefficients,
+    dual_coefficients,
+)
 
 _NEVER = -1e3  # the score of a class whose rows all have weight 0
 
@@ -25,6 +31,7 @@ class Expansion:
     view_centres: np.ndarray  # (k, M): the same before the kernel weights
     gap: np.ndarray  # (k,)
     n_iter: np.ndarray  # (k,)
+    linear: np.ndarray  # (k, c): the coefficients of the covariates
 
     def scores(self, stack: np.ndarray) -> np.ndarray:
         """Return (n, k) scores from a stack of all the fitted kernels with all their rows."""
@@ -52,7 +59,7 @@ def refit(training: Training, *choices: Sequence[Cell]) -> list[Expansion]:
         weights *= kernels.varying
         intercept[problems.excluded] = _NEVER
         coef = dual_coefficients(solutions, len(rows))
-        support, coef, mean_kernel = training.bound_solver(rows).expansion(coef)
+        support, coef, mean_kernel = kernels.operator.expansion(coef)
         centres, columns = contributions(mean_kernel[None], coef, np.ones(1))[0], support
         means = centres * weights
         if isinstance(kernels.values, Nystrom):
@@ -70,6 +77,7 @@ def refit(training: Training, *choices: Sequence[Cell]) -> list[Expansion]:
                 centres,
                 gap,
                 n_iter,
+                covariate_coefficients(solutions),
             )
         )
     return expansions

@@ -11,9 +11,10 @@ import numpy as np
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._plan import PILOT_ROWS
 from taxokern.mkl.engine._training import Cell, Job, Training, solve_jobs
-from taxokern.mkl.solvers._grid import GridSolution
+from taxokern.mkl.solvers._grid import GridSolution, GridSolver
 from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.mkl.solvers._linear import LinearSolver
+from taxokern.mkl.solvers._newton import NewtonSolver
 from taxokern.selection import _internal as selection
 
 _TIE = 1e-6
@@ -209,12 +210,14 @@ class Search:
         return selection.thinned(train, PILOT_ROWS - n_test), selection.thinned(test, n_test)
 
     @property
-    def _pilot_solver(self) -> LinearSolver:
+    def _pilot_solver(self) -> LinearSolver | NewtonSolver:
         bound = self.training.bound_solver(self.folds[0][0])
-        assert isinstance(bound, LinearSolver)
+        assert not isinstance(bound, GridSolver)
         return replace(bound, tol=max(bound.tol, _PILOT_TOL))
 
-    def _pilot(self, solver: LinearSolver, rows: np.ndarray, fold: selection.Fold) -> np.ndarray:
+    def _pilot(
+        self, solver: LinearSolver | NewtonSolver, rows: np.ndarray, fold: selection.Fold
+    ) -> np.ndarray:
         """Return `cv_scores` from the largest classes. `solver` and `fold` know only of `rows`."""
         problems = self.training.problems
         columns = problems.largest_classes(_PILOT_PROBLEMS)

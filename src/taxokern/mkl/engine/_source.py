@@ -19,6 +19,7 @@ from taxokern.kernels._internal import (
     TrainingRows,
     ViewKernels,
 )
+from taxokern.mkl.solvers._operators import Operator, operator_of
 from taxokern.selection._internal import Problems, thinned
 from taxokern.views import Views
 
@@ -36,6 +37,10 @@ class TrainingKernels:
     @property
     def varying(self) -> np.ndarray:
         return ~self.kernels.constant_[self.views]
+
+    @property
+    def operator(self) -> Operator:
+        return operator_of(self.values)
 
     def stacks(self, X: Any, cached: CachedRows | None = None) -> Iterator[np.ndarray]:
         """Yield all kernels between new rows and the training rows, in chunks of new rows."""

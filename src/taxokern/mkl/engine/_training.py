@@ -15,14 +15,15 @@ from taxokern.mkl.engine._source import KernelSource, TrainingKernels
 from taxokern.mkl.solvers._grid import GridSolution, GridSolver
 from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.mkl.solvers._linear import LinearSolver
+from taxokern.mkl.solvers._newton import NewtonSolver
 from taxokern.selection._internal import Problems
 
 Cell = tuple[int, int]  # a position in the grid of p and C
-BoundSolver = GridSolver | LinearSolver
+BoundSolver = GridSolver | LinearSolver | NewtonSolver
 
 
 class Job(NamedTuple):
-    """One binary problem to solve."""
+    """One problem to solve."""
 
     problem: int
     cell: Cell | None  # None is the whole grid
@@ -86,7 +87,8 @@ class Training:
         """Return the solver on `kernels(train)`."""
         kernels = self.kernels(train)
         if self._bound is None:
-            self._bound = self.solver.bind(kernels.values, kernels.varying.sum(), self.n_jobs)
+            n_varying = kernels.varying.sum()
+            self._bound = self.solver.bind(kernels.values, n_varying, self.problems, self.n_jobs)
         return self._bound
 
     def solve(self, jobs: Sequence[Job], title: str) -> list[GridSolution]:
@@ -141,6 +143,11 @@ def dual_coefficients(solutions: Sequence[GridSolution], n_rows: int) -> np.ndar
     return coef
 
 
+def covariate_coefficients(solutions: Sequence[GridSolution]) -> np.ndarray:
+    """Return (k, c) coefficients, from solutions at one grid point each."""
+    return np.array([[] if s.linear is None else s.linear[0, 0] for s in solutions])
+
+
 def _positions_by(keys: list) -> list[list[int]]:
     positions = defaultdict(list)
     for position, key in enumerate(keys):
@@ -150,7 +157,8 @@ def _positions_by(keys: list) -> list[list[int]]:
 
 def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> list[GridSolution]:
     columns, cell = [job.problem for job in jobs], jobs[0].cell
-    labels, costs = problems.matrix.T[columns], problems.costs.T[columns]
+    labels = problems.task.responses(problems).swapaxes(0, 1)[columns]
+    costs = problems.costs.T[columns]
     copies = [np.bincount(job.train, minlength=labels.shape[1]) for job in jobs]
     solutions = (solver if cell is None else solver.at(*cell)).solve_batch(labels, costs * copies)
     return [

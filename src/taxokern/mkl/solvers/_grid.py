@@ -31,10 +31,11 @@ class GridSolution:
     gap: np.ndarray
     n_iter: np.ndarray
     scores: np.ndarray  # on all rows of the stack, also those that were held out
+    linear: np.ndarray | None = None  # the coefficients of the covariates
 
     def at(self, i: int, j: int) -> "GridSolution":
         """Return a copy of the grid point (i, j)."""
-        grids = {name: value for name, value in vars(self).items() if name != "rows"}
+        grids = {n: value for n, value in vars(self).items() if n != "rows" and value is not None}
         return replace(self, **{name: value[[[i]], [[j]]] for name, value in grids.items()})
 
 
@@ -115,22 +116,6 @@ class GridSolver:
 
     def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
         return list(map(self.solve, labels, row_costs))
-
-    def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Return each view's score on `test` less its mean on `train`, (k, t, M)."""
-        scores = kernel_scores(self.stack, np.arange(len(self.stack)), coef.astype(np.float32))
-        return scores[:, test] - scores[:, train].mean(axis=1, keepdims=True)
-
-    def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the support vectors, their columns of `coef`, and their mean kernel (s, M)."""
-        # Row 0 stands in when no label can be learned, so that there is a kernel to compute.
-        support = np.flatnonzero(coef.any(axis=0)) if coef.any() else np.zeros(1, int)
-        row_weights = np.full(len(self.stack), 1 / len(self.stack), self.stack.dtype)
-        return (
-            support,
-            coef[:, support],
-            np.array([row_weights @ self.stack[row] for row in support]),
-        )
 
 
 class _Problem:

@@ -1,4 +1,4 @@
-"""The settings of MKL with the SVM's loss, and the solver that suits each form of kernels."""
+"""The grid of p and C, and the solver that suits each loss and each form of kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,9 @@ from taxokern.exceptions import InputError
 from taxokern.kernels._internal import Nystrom
 from taxokern.mkl.solvers._grid import GridSolver
 from taxokern.mkl.solvers._linear import LinearSolver
+from taxokern.mkl.solvers._newton import NewtonSolver
+from taxokern.mkl.solvers._operators import operator_of
+from taxokern.selection._internal import Problems
 
 DEFAULT_PS = (1.0, 1.125, 4 / 3, 2.0, np.inf)
 DEFAULT_CS = (0.1, 10**-0.5, 1.0, 10**0.5, 10.0)
@@ -56,14 +59,19 @@ class HingeSolver:
         return self.ps[[i for i, _ in cells]], self.Cs[[j for _, j in cells]]
 
     def bind(
-        self, kernels: np.ndarray | Nystrom, n_varying: int, n_jobs: int | None
-    ) -> GridSolver | LinearSolver:
+        self, kernels: np.ndarray | Nystrom, n_varying: int, problems: Problems, n_jobs: int | None
+    ) -> GridSolver | LinearSolver | NewtonSolver:
         """Return a solver on a stack or on Nystrom features, of which `n_varying` are not constant.
 
         C is rescaled so that equal weights give the SVM on the average kernel at the same C. Equal
         weights of unit p-norm add up to M^(1 - 1/p).
         """
         Cs = self.Cs / max(n_varying, 1) ** (1 - 1 / self.ps[:, None])
+        if problems.is_smooth:
+            nothing = np.empty((len(problems.matrix), 0))
+            covariates = nothing if problems.covariates is None else problems.covariates
+            settings = self.ps, Cs, self.tol, self.max_iter
+            return NewtonSolver(operator_of(kernels), problems.task.loss, covariates, *settings)
         if isinstance(kernels, Nystrom):
             norms = np.vecdot(kernels.features, kernels.features)
             return LinearSolver(kernels, norms, self.ps, Cs, self.tol, self.max_iter)

@@ -93,22 +93,6 @@ class LinearSolver:
         self._converge(descents, solutions, (0, 0))
         return np.array([solution.scores[0, 0] for solution in solutions])
 
-    def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Return each view's score on `test` less its mean on `train`, (k, t, M)."""
-        features = self.nystrom.features
-        row_weights = (np.bincount(train, minlength=len(features)) / len(train)).astype(np.float32)
-        scores = np.empty((len(coef), len(test), features.shape[1]), np.float32)
-        for view in range(features.shape[1]):
-            on_all = (coef @ features[:, view]) @ features[:, view].T
-            scores[:, :, view] = on_all[:, test] - (on_all @ row_weights)[:, None]
-        return scores
-
-    def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the landmarks, their coefficients (k, L, M), and their mean kernel (L, M)."""
-        features, whitening = self.nystrom.features, self.nystrom.whitening
-        by_view = [(coef @ features[:, view]) @ root.T for view, root in enumerate(whitening)]
-        return self.nystrom.landmarks, np.stack(by_view, axis=2), self.nystrom.mean_kernel
-
     def _blank(self) -> GridSolution:
         grid, (n_rows, n_views) = self.Cs.shape, self.norms.shape
         return GridSolution(

@@ -25,8 +25,15 @@ from taxokern.kernels._internal import (
 )
 from taxokern.metric import LMNN, FeatureSelector, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import LinearMap, ScaleRows, Standardize, Whitening
-from taxokern.mkl import MKLClassifier, MKLClassifierCV
-from taxokern.mkl._internal import ExtraRows, FeatureImportances, HeldOutViews, Novelty, Reference
+from taxokern.mkl import MKLClassifier, MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV
+from taxokern.mkl._internal import (
+    Covariates,
+    ExtraRows,
+    FeatureImportances,
+    HeldOutViews,
+    Novelty,
+    Reference,
+)
 from taxokern.model._forest import KernelForest, Sphering
 from taxokern.model._model import Model
 from taxokern.model._named import NamedClassifier
@@ -35,8 +42,10 @@ from taxokern.model.format import _checks
 from taxokern.model.format._schema import Schema
 from taxokern.selection import MultilabelKFold
 from taxokern.selection._internal import (
+    BaselineHazard,
     Decider,
     HeldOutSample,
+    Intervals,
     MultilabelDecider,
     Performance,
     Readout,
@@ -46,11 +55,15 @@ from taxokern.selection._internal import (
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import Tree
 
-_MKL_PARAMETERS = """views kernel scale width normalize missing class_weight tol max_iter
+_MKL_PARAMETERS = """views kernel scale width normalize missing tol max_iter
     max_memory landmarks random_state n_jobs"""
-_MKL_ATTRIBUTES = """n_features_in_ feature_names_in_ kernels_ classes_ problem_names_
-    multilabel_ view_names_ view_families_ n_landmarks_ dual_gap_ n_iter_ kernel_weights_
+_MKL_ATTRIBUTES = """n_features_in_ feature_names_in_ kernels_ problem_names_
+    view_names_ view_families_ n_landmarks_ dual_gap_ n_iter_ kernel_weights_
     intercept_ support_ dual_coef_ view_means_"""
+_CV_PARAMETERS = f"ps Cs cv metric adjust {_MKL_PARAMETERS}"
+_CV_ATTRIBUTES = f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ readout_ support_columns_
+    held_out_views_ n_folds->_n_folds performance->_performance importances->_importances
+    view_needs->_view_needs kept_rows->_kept_rows covariates->_covariates linear->_linear"""
 _LMNN_PARAMETERS = "n_neighbors n_components regularization n_impostors ridge tol max_iter n_jobs"
 _LMNN_ATTRIBUTES = "n_features_in_ feature_names_in_ n_iter_ components_"
 _TREE_PARAMETERS = """taxonomy metric rank rule n_neighbors optimization n_triplets n_candidates
@@ -109,20 +122,22 @@ SCHEMAS = [
         defaults={"untaught": []},
     ),
     # taxokern.mkl
-    Schema("MKLClassifier", MKLClassifier, f"p C {_MKL_PARAMETERS}", attributes=_MKL_ATTRIBUTES),
+    Schema(
+        "MKLClassifier",
+        MKLClassifier,
+        parameters=f"p C class_weight {_MKL_PARAMETERS}",
+        attributes=f"{_MKL_ATTRIBUTES} classes_ multilabel_",
+    ),
     Schema(
         "MKLClassifierCV",
         MKLClassifierCV,
-        parameters=f"ps Cs cv taxonomy background metric {_MKL_PARAMETERS}",
-        attributes=f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ taxonomy_ readout_
-            n_folds->_n_folds
-            blend_ decider_ suspects_ performance->_performance novelty_ support_columns_
-            importances->_importances
-            view_needs->_view_needs
-            kept_rows->_kept_rows
-            held_out_views_""",
+        parameters=f"taxonomy background class_weight {_CV_PARAMETERS}",
+        attributes=f"""{_CV_ATTRIBUTES} classes_ multilabel_ taxonomy_ blend_ decider_ suspects_
+            novelty_""",
         defaults={
             "n_folds": None,
+            "covariates": None,
+            "linear": None,
             "metric": "none",
             "importances": None,
             "view_needs": None,
@@ -131,6 +146,19 @@ SCHEMAS = [
         },
         upgrade=_forget_weighted_prior,
     ),
+    Schema(
+        "MKLRegressorCV",
+        MKLRegressorCV,
+        parameters=_CV_PARAMETERS,
+        attributes=f"{_CV_ATTRIBUTES} forecaster->_forecaster is_vector->_is_vector",
+    ),
+    Schema(
+        "MKLSurvivalCV",
+        MKLSurvivalCV,
+        parameters=_CV_PARAMETERS,
+        attributes=f"{_CV_ATTRIBUTES} forecaster->_forecaster",
+    ),
+    Schema("Covariates", Covariates, "adjust validators means"),
     Schema("ExtraRows", ExtraRows, "rows blocks absent"),
     Schema("FeatureImportances", FeatureImportances, "lines nodes means"),
     Schema("Novelty", Novelty, "reference wildness_limit centres factors sample"),
@@ -142,7 +170,8 @@ SCHEMAS = [
     Schema(
         "HeldOutViews",
         HeldOutViews,
-        "view_scores fold_weights fold_of absent learned baseline labels costs log_priors centres",
+        """view_scores fold_weights fold_of absent learned baseline labels costs log_priors centres
+            linear""",
     ),
     # taxokern.kernels
     Schema(
@@ -272,6 +301,8 @@ SCHEMAS = [
         check=_checks.check_sample,
     ),
     Schema("ConceptDecider", MultilabelDecider, "names above thresholds precisions"),
+    Schema("Intervals", Intervals, "errors"),
+    Schema("BaselineHazard", BaselineHazard, "times log_hazards slope"),
     Schema("Readout", Readout, "weights offsets"),
     Schema("Suspects", Suspects, "names rows labels label_probabilities predicted probabilities"),
     Schema(

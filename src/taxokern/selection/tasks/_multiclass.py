@@ -27,7 +27,14 @@ from taxokern.selection.tasks._calibration import (
     sigmoid_losses,
 )
 from taxokern.selection.tasks._multilabel import MULTILABEL
-from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
+from taxokern.selection.tasks._task import (
+    ClassTask,
+    HeldOutScores,
+    Problems,
+    Readout,
+    Targets,
+    Task,
+)
 from taxokern.taxonomy._internal import (
     fit_labels,
     lineage,
@@ -42,7 +49,7 @@ _ROWS_TO_JUDGE_UNIQUENESS = 21
 _SLIGHT_TILT = 0.05  # the change in a class's share that is not worth undoing
 
 
-class Multiclass(Task):
+class Multiclass(ClassTask):
     multilabel = False
     score_name = "accuracy"
     options = (*MULTILABEL.options, "choose", "prior", "top", "unknown_rate")
@@ -198,7 +205,7 @@ class Multiclass(Task):
     def answer(
         self, assessment: Assessment, summary: Summary, policy: Policy
     ) -> tuple[np.ndarray, pd.DataFrame | None]:
-        scores, probabilities, novelty_scores, lacks_views = assessment
+        scores, probabilities, novelty_scores, lacks_views, _ = assessment
         if summary.decider is None or not summary.has_probabilities:
             return np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None], None
         answers = summary.decider.decide(probabilities, novelty_scores, policy, lacks_views)

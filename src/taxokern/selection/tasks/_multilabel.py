@@ -21,7 +21,14 @@ from taxokern.selection._splits import Fold, MultilabelKFold
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
 from taxokern.selection.tasks._calibration import fit_sigmoids, sigmoid_losses
-from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
+from taxokern.selection.tasks._task import (
+    ClassTask,
+    HeldOutScores,
+    Problems,
+    Readout,
+    Targets,
+    Task,
+)
 from taxokern.taxonomy._internal import fit_labels, lineage, node_text, warn_of_matches
 
 _STRATIFIED_SPLITTERS = (
@@ -32,7 +39,7 @@ _STRATIFIED_SPLITTERS = (
 )
 
 
-class Multilabel(Task):
+class Multilabel(ClassTask):
     multilabel = True
     score_name = "mean AP"
     options = ("min_confidence", "target_accuracy", "target_precision")
@@ -156,7 +163,7 @@ class Multilabel(Task):
     def answer(
         self, assessment: Assessment, summary: Summary, policy: Policy
     ) -> tuple[np.ndarray, None]:
-        scores, probabilities, novelty_scores, lacks_views = assessment
+        scores, probabilities, novelty_scores, lacks_views, _ = assessment
         if summary.decider is None:
             return scores > 0, None
         chosen = summary.decider.decide(probabilities, novelty_scores, policy, lacks_views)

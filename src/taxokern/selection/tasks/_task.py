@@ -1,6 +1,6 @@
 """The contract of a task, and the data that passes through it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
 
@@ -11,6 +11,7 @@ from scipy import sparse
 from taxokern.exceptions import InputError
 from taxokern.selection._decisions import Decider
 from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._losses import Loss, SquaredHinge
 from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._performance import Performance
 from taxokern.selection._policy import Policy
@@ -31,20 +32,27 @@ class Targets:
     classes : ndarray of shape (n_classes,)
         The sorted labels, or the columns of multi-label data in their order.
     matrix : ndarray of shape (n, k)
-        0, 1, or NaN for unknown. Two classes give one column, which is 1 for ``classes[1]``.
-    codes : ndarray of shape (n,), or None for multi-label data
+        0, 1, or NaN for unknown. Two classes give one column, which is 1 for ``classes[1]``. A
+        measurement is 1 above its mean, and a survival time if it ends in an event.
+    codes : ndarray of shape (n,), or None unless there is one class per row
         Each row's position in `classes`.
+    outcomes : ndarray, or None for classes
+        Measurements of shape (n, k), or time and event of shape (n, 1, 2). `classes` names them.
     """
 
     task: "Task"
     classes: np.ndarray
     matrix: np.ndarray
     codes: np.ndarray | None
+    outcomes: np.ndarray | None = field(default=None, kw_only=True)
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the labels of these rows. All classes are kept."""
-        codes = None if self.codes is None else self.codes[rows]
-        return replace(self, matrix=self.matrix[rows], codes=codes)
+        return replace(self, **self._parts(rows, "matrix codes outcomes"))
+
+    def _parts(self, index: Any, names: str) -> dict[str, Any]:
+        arrays = {name: getattr(self, name) for name in names.split()}
+        return {name: array[index] for name, array in arrays.items() if array is not None}
 
     def to_problems(self) -> "Problems":
         """Return the problems without weights, taxonomy or background."""
@@ -53,13 +61,14 @@ class Targets:
     def class_codes(self, needed_by: str = "This method") -> np.ndarray:
         """Return `codes`, or raise an error that says what needs one label per row."""
         if self.codes is None:
-            raise InputError(f"{needed_by} needs one label per row, but the data are multi-label.")
+            kind = "multi-label" if self.task.multilabel else f"for {self.task.name}"
+            raise InputError(f"{needed_by} needs one label per row, but the data are {kind}.")
         return self.codes
 
 
 @dataclass(frozen=True)
 class Problems(Targets):
-    """Labels as k binary problems: one per class, then one per inner node of the taxonomy.
+    """Labels as k problems: one per class or target, then one per inner node of the taxonomy.
 
     Two classes and nothing else are one problem. `codes` is -1 for a row that is labelled as
     background or with an inner node.
@@ -73,9 +82,16 @@ class Problems(Targets):
     row_nodes: np.ndarray  # the nodes of the rows that are in the tree
     excluded: np.ndarray  # (k,): the classes without any weight, which must never be predicted
     compete: bool  # whether the highest score wins a row, so that scores must be comparable
+    residuals: np.ndarray | None = None  # (n, k): `outcomes` as numbers of mean 0 and variance 1
+    covariates: np.ndarray | None = None  # (n, c), centred
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether the loss is the task's own, and not the hinge, which takes no covariates."""
+        return self.outcomes is not None or self.covariates is not None
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(super().take(rows), costs=self.costs[rows])
+        return replace(super().take(rows), **self._parts(rows, "costs residuals covariates"))
 
     def largest_classes(self, count: int) -> np.ndarray:
         """Return the sorted positions of the problems of at most `count` classes."""
@@ -92,9 +108,8 @@ class Problems(Targets):
             self,
             classes=self.classes[columns],
             names=[self.names[k] for k in columns],
-            matrix=self.matrix[:, columns],
-            costs=self.costs[:, columns],
             codes=codes,
+            **self._parts(np.s_[:, columns], "matrix costs outcomes residuals"),
         )
 
 
@@ -134,7 +149,7 @@ class HeldOutScores:
 
 @dataclass(frozen=True)
 class Readout:
-    """A linear map from the problems' scores to log-odds."""
+    """A linear map from the problems' scores to log-odds, or to predictions in the user's units."""
 
     weights: sparse.csr_array
     offsets: np.ndarray
@@ -165,7 +180,9 @@ class Task(Protocol):
     The methods are in the order of use: first to fit, then from `score` on to predict and evaluate.
     """
 
+    name: str = "classification"
     multilabel: bool
+    loss: type[Loss] = SquaredHinge  # for the solver that takes covariates
     score_name: str  # what `score` measures
     options: tuple[str, ...]  # the options of `decide` that apply
 
@@ -176,6 +193,10 @@ class Task(Protocol):
         self, targets: Targets, row_weights: Any, class_weight: Any, taxonomy: Any, background: Any
     ) -> Problems:
         """Return the problems that a solver has to solve."""
+
+    def responses(self, problems: Problems) -> np.ndarray:
+        """Return the labels that `loss` takes, with rows and problems as the first two axes."""
+        return problems.matrix
 
     def make_folds(
         self, targets: Targets, n_folds: int, group_of: np.ndarray, random_state: Any
@@ -195,12 +216,7 @@ class Task(Protocol):
         """
 
     def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
-        """Return the map from scores to log-odds, and the weight of the ancestors' scores in it."""
-
-    def fit_decider(
-        self, held_out: HeldOutScores, readout: Readout
-    ) -> tuple[Decider | MultilabelDecider, Suspects]:
-        """Return the rule that turns probabilities into answers, and the doubtful labels."""
+        """Return the map from scores to log-odds or predictions, and the ancestors' weight."""
 
     def performance(
         self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray
@@ -225,3 +241,13 @@ class Task(Protocol):
 
     def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
         """Return what `taxokern evaluate --json` prints. Labels are matched by name."""
+
+
+class ClassTask(Task):
+    """A task whose outcomes are classes."""
+
+    def fit_decider(
+        self, held_out: HeldOutScores, readout: Readout
+    ) -> tuple[Decider | MultilabelDecider, Suspects]:
+        """Return the rule that turns probabilities into answers, and the doubtful labels."""
+        raise NotImplementedError

@@ -1,0 +1,119 @@
+"""Covariates: the columns that are taken out of the kernels, and enter the scores linearly."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from taxokern._messages import listed
+from taxokern.exceptions import InputError
+from taxokern.kernels._internal import BlockValidator, make_validators
+from taxokern.views import Views
+from taxokern.views._internal import require_same_names, source_column, to_dense
+
+COVARIATES = "covariates"
+
+
+def adjusted_names(adjust: Any) -> list[str]:
+    """Return the parameter `adjust` as a list."""
+    names = [] if adjust is None else np.atleast_1d(np.array(adjust, object)).tolist()
+    if not all(isinstance(name, str) for name in names):
+        message = f"adjust takes the names of views or columns, such as ['age']; got {adjust!r}."
+        raise InputError(message, option="adjust")
+    return names
+
+
+def with_loose_columns(X: Views, table: Any, names: list[str]) -> Views:
+    """Add to `X` those of the named columns of `table` that it left out of its views."""
+    if not names or not isinstance(table, pd.DataFrame):
+        return X
+    known = {*X.view_names, *(name for columns in X.columns.values() for name in columns)}
+    loose = [name for name in dict.fromkeys(names) if name in table and name not in known]
+    return Views.join([X, Views({name: table[[name]] for name in loose})]) if loose else X
+
+
+def split_covariates(X: Views, adjust: Any) -> tuple[Views, Views]:
+    """Return `X` without the views and columns that `adjust` names, and those on their own.
+
+    A view's name comes before a column's. A column is taken from every view that has it.
+    """
+    names, views = adjusted_names(adjust), {*X.view_names, *X.names}
+    whole = {b for name in names if name in views for b in X.products.get(name, [name])}
+    wanted, taken = set(names) - views, {}
+    unknown = set(wanted)
+    for block in X.names:
+        mask = np.full(X[block].shape[1], block in whole)
+        for position, column in enumerate(X.columns.get(block, []) if wanted else []):
+            if found := wanted & {column, source_column(column)}:
+                mask[position], unknown = True, unknown - found
+        if mask.any():
+            taken[block] = mask
+    if unknown:
+        raise InputError(
+            f"There is no view or column {listed(sorted(unknown))} to adjust for. "
+            f"The views are {listed(X.view_names)}.",
+            option="adjust",
+        )
+    gone = {block for block, mask in taken.items() if mask.all()}
+    left = [view for view in X.view_names if not gone & {*X.products.get(view, [view])}]
+    if not left:
+        raise InputError(
+            "Every column is a covariate, so none is left for the kernels. Adjust for fewer.",
+            option="adjust",
+        )
+    blocks = {block for view in left for block in X.products.get(view, [view])}
+    rest = X.select(left, columns={block: ~taken[block] for block in blocks & {*taken}})
+    return rest, X.select(list(taken), columns=taken)
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """Reads the covariates of any rows as one table, less the means of the training rows."""
+
+    adjust: list[str]
+    validators: dict[str, BlockValidator]
+    means: np.ndarray
+
+    @classmethod
+    def fit_split(
+        cls, X: Views, adjust: list[str], missing: str, weights: np.ndarray
+    ) -> tuple[Self, Views, np.ndarray]:
+        """Learn from the training rows. Return the result, and that of `split`."""
+        rest, own = split_covariates(X, adjust)
+        if 2 * own.shape[1] >= np.count_nonzero(weights):
+            raise InputError(
+                f"{own.shape[1]:,} covariates are too many for {np.count_nonzero(weights):,} rows, "
+                "as they have no penalty. Adjust for a few columns, such as age and sex.",
+                option="adjust",
+            )
+        validators = make_validators(own, missing)
+        table = _read(own, validators, weights)
+        means = weights @ np.nan_to_num(table) / np.maximum(weights @ ~np.isnan(table), 1e-300)
+        return cls(adjust, validators, means), rest, np.nan_to_num(table - means)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names, with the view's where that is needed to tell them apart."""
+        pairs = [(b, name) for b, one in self.validators.items() for name in one.column_names]
+        counts = Counter(name for _, name in pairs)
+        return [
+            name if counts[name] == 1 and self.validators[block].columns else f"{block}:{name}"
+            for block, name in pairs
+        ]
+
+    def split(self, X: Views) -> tuple[Views, np.ndarray]:
+        """Return `X` without the covariates, and their (n, c) table. A gap is at the mean."""
+        rest, own = split_covariates(X, self.adjust)
+        return rest, np.nan_to_num(_read(own, self.validators) - self.means)
+
+
+def _read(
+    X: Views, validators: dict[str, BlockValidator], weights: np.ndarray | None = None
+) -> np.ndarray:
+    require_same_names("views with covariates", X.names, list(validators))
+    parts = (validator.read(X, weights) for validator in validators.values())
+    return np.hstack(
+        [np.where(gone[:, None], np.nan, to_dense(b)) for b, gone in parts], dtype=float
+    )

@@ -1,0 +1,115 @@
+"""A time per row, at which an event happened or follow-up ended."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from taxokern.exceptions import InputError
+from taxokern.selection._forecasts import BaselineHazard, risk_slope
+from taxokern.selection._labels import as_numbers
+from taxokern.selection._learner import Assessment, Predictions, Summary
+from taxokern.selection._losses import CoxLoss
+from taxokern.selection._policy import Policy
+from taxokern.selection.tasks._outcomes import OutcomeTask
+from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
+
+
+class Survival(OutcomeTask):
+    name = "survival"
+    loss = CoxLoss
+    score_name = "Harrell's C"
+
+    def encode(self, y: Any, values: np.ndarray) -> Targets:
+        if (columns := survival_columns(y)) is None:
+            raise InputError(
+                "y must be a DataFrame with the columns `time` and `event`, or scikit-survival's "
+                "structured array."
+            )
+        time, event = (
+            as_numbers(np.asarray(y[column]), role)
+            for column, role in zip(columns, ("The time", "The event"), strict=True)
+        )
+        for name, found, right, rule in (
+            ("time", time, np.isfinite(time) & (time >= 0), "a number of 0 or more"),
+            ("event", event, np.isin(event, (0, 1)), "1 if it happened, or 0 if it is censored"),
+        ):
+            if not right.all():
+                row = int(right.argmin())
+                message = f"The {name} is {found[row]:g} at row {{row}}. It must be {rule}."
+                raise InputError(message, row=row)
+        outcomes = np.column_stack([time, event])[:, None]
+        return Targets(self, np.array(["risk"], object), event[:, None], None, outcomes=outcomes)
+
+    def residuals(self, outcomes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Martingale residuals: the event, less the hazard that any row gathers in that time."""
+        rows, residuals = weights > 0, np.zeros(len(weights))
+        loss = CoxLoss(outcomes[rows, 0], weights[rows])
+        if not loss.is_learnable:
+            raise InputError(
+                "There is nothing to learn from: every row is censored (event 0), or there is only "
+                "1 sample. The event is 1 if it happened."
+            )
+        residuals[rows] = loss(residuals[rows]).residuals / weights[rows]
+        return residuals[:, None]
+
+    def responses(self, problems: Problems) -> np.ndarray:
+        assert problems.outcomes is not None
+        return problems.outcomes
+
+    def slope(self, loss: Any, scores: np.ndarray) -> float:
+        """A strong penalty shrinks the risks, which does no harm to their order."""
+        return risk_slope(loss, scores)
+
+    def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
+        return Readout(sparse.eye_array(1).tocsr(), np.zeros(1)), 0.0
+
+    def fit_forecaster(self, held_out: HeldOutScores, readout: Readout) -> BaselineHazard:
+        """If no held-out row has an event, all rows get one curve."""
+        outcomes, weights = self.responses(held_out.problems)[:, 0], held_out.problems.costs[:, 0]
+        tested = np.isfinite(held_out.scores[:, 0]) & (held_out.costs[:, 0] > 0)
+        rows, risks = held_out.rows[tested], held_out.scores[tested, 0]
+        if not outcomes[rows, 1].any():
+            rows = np.flatnonzero(weights)
+            risks = np.zeros(len(rows))
+        return BaselineHazard.of(outcomes[rows, 0], outcomes[rows, 1], risks, weights[rows])
+
+    def performance(self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray) -> Any:
+        return None
+
+    def answer(
+        self, assessment: Assessment, summary: Summary, policy: Policy
+    ) -> tuple[np.ndarray, pd.DataFrame | None]:
+        return np.ones(assessment.scores.shape, bool), None
+
+    def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
+        return dict(zip(predictions.classes, predictions.scores.T, strict=True))
+
+    def score(
+        self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
+    ) -> tuple[float, np.ndarray]:
+        raise NotImplementedError
+
+    def read_truth(self, y: Any, summary: Summary) -> tuple[Task, Any]:
+        raise NotImplementedError
+
+    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+SURVIVAL = Survival()
+
+
+def survival_columns(y: Any) -> tuple[str, str] | None:
+    """Return the names of the time and the event, if `y` holds survival times.
+
+    scikit-survival's array has any two names. The event comes first, and is boolean.
+    """
+    names = y.columns if isinstance(y, pd.DataFrame) else getattr(y, "dtype", np.dtype(int))
+    names = list(names if isinstance(names, pd.Index) else getattr(names, "names", None) or [])
+    if names.count("time") == names.count("event") == 1:
+        return "time", "event"
+    if isinstance(y, np.ndarray) and len(names) == 2 and y.dtype[0].kind == "b":
+        return names[1], names[0]
+    return None
