@@ -16,7 +16,13 @@ from taxokern.kernels._internal import ViewKernels
 from taxokern.metric._internal import MetricLearner
 from taxokern.mkl._absent_views import HeldOutViews
 from taxokern.mkl._base import BaseMKL
-from taxokern.mkl._covariates import COVARIATES, Covariates, adjusted_names, with_loose_columns
+from taxokern.mkl._covariates import (
+    COVARIATES,
+    Covariates,
+    adjusted_names,
+    split_covariates,
+    with_loose_columns,
+)
 from taxokern.mkl._features import Features, Slopes
 from taxokern.mkl._importances import FeatureImportances, ImportanceLearner
 from taxokern.mkl._rows import Rows, counted_elsewhere, patterns_of
@@ -136,9 +142,13 @@ class BaseMKLCV(BaseMKL):
         groups: Any,
         unlabelled: Any,
         more_metrics: MetricProvider | None = None,
+        *,
+        explain: bool,
     ) -> Chosen:
         """Choose the metrics, p and C."""
         targets = selection.encode_targets(y, self._task)
+        if explain:
+            self._warn_of_confounding(X, targets, groups)
         groups = self._with_repeats(X, len(targets.matrix), groups)
         folds = selection.make_folds(self.cv, targets, groups, self.random_state)
         problems = self._make_problems(targets, sample_weight)
@@ -218,6 +228,14 @@ class BaseMKLCV(BaseMKL):
             return X, problems
         self._covariates, X, table = Covariates.fit_split(X, names, self.missing, weights)
         return X, replace(problems, covariates=table)
+
+    def _warn_of_confounding(self, X: Any, targets: selection.Targets, groups: Any) -> None:
+        covariates = None
+        if adjusted_names(self.adjust) and len(X := self._read(X, reset=True)) == len(
+            targets.matrix
+        ):
+            covariates = split_covariates(X, self.adjust)[1]
+        selection.warn_of_confounding(targets, groups, covariates)
 
     def _with_repeats(self, X: Any, n_rows: int, groups: Any) -> Any:
         """Return `groups`, merged so that the copies of a row are in one group."""

@@ -161,7 +161,9 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
 
         `report` is given the held-out scores, and each row's held-out novelty score or NaN.
         """
-        chosen = self._search(X, y, sample_weight, groups, unlabelled, more_metrics)
+        chosen = self._search(
+            X, y, sample_weight, groups, unlabelled, more_metrics, explain=explain
+        )
         held_out, training = chosen.held_out, chosen.held_out.training
         task = training.problems.task
         assert isinstance(task, selection.ClassTask)

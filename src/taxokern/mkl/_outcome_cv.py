@@ -27,7 +27,7 @@ class BaseOutcomeMKL(BaseMKLCV):
         *,
         explain: bool = True,
     ) -> Self:
-        chosen = self._search(X, y, sample_weight, groups, unlabelled)
+        chosen = self._search(X, y, sample_weight, groups, unlabelled, explain=explain)
         scores = chosen.held_out.scores
         self.readout_, _ = self._task.calibrate(scores, self.n_jobs)
         self._forecaster = self._task.fit_forecaster(scores, self.readout_)

@@ -25,7 +25,10 @@ from taxokern.selection._internal import MULTICLASS, MULTILABEL
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, fit_labels, lineage, node_text
 
-_RESULTS: dict[type, Any] = {type(MULTICLASS): MulticlassResults, type(MULTILABEL): MultilabelResults}
+_RESULTS: dict[type, Any] = {
+    type(MULTICLASS): MulticlassResults,
+    type(MULTILABEL): MultilabelResults,
+}
 _ICON_SIDE = 64
 _MAX_NODES = 3 * MAX_CLASSES
 _MAX_DEPTH = 40  # browsers and Jinja limit nesting
