@@ -88,7 +88,7 @@ class Training:
         kernels = self.kernels(train)
         if self._bound is None:
             n_varying = kernels.varying.sum()
-            self._bound = self.solver.bind(kernels.values, n_varying, self.problems, self.n_jobs)
+            self._bound = self.solver.bind(kernels.values, n_varying, self.n_jobs, self.problems)
         return self._bound
 
     def solve(self, jobs: Sequence[Job], title: str) -> list[GridSolution]:

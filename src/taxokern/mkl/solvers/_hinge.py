@@ -59,7 +59,11 @@ class HingeSolver:
         return self.ps[[i for i, _ in cells]], self.Cs[[j for _, j in cells]]
 
     def bind(
-        self, kernels: np.ndarray | Nystrom, n_varying: int, problems: Problems, n_jobs: int | None
+        self,
+        kernels: np.ndarray | Nystrom,
+        n_varying: int,
+        n_jobs: int | None,
+        problems: Problems | None = None,
     ) -> GridSolver | LinearSolver | NewtonSolver:
         """Return a solver on a stack or on Nystrom features, of which `n_varying` are not constant.
 
@@ -67,7 +71,7 @@ class HingeSolver:
         weights of unit p-norm add up to M^(1 - 1/p).
         """
         Cs = self.Cs / max(n_varying, 1) ** (1 - 1 / self.ps[:, None])
-        if problems.is_smooth:
+        if problems is not None and problems.is_smooth:
             nothing = np.empty((len(problems.matrix), 0))
             covariates = nothing if problems.covariates is None else problems.covariates
             settings = self.ps, Cs, self.tol, self.max_iter
