@@ -67,7 +67,7 @@ def predict_in_batches(
         parts.append(assess(model.learner_, inputs))
         if visit is not None:
             visit(rows, inputs)
-    fields = (field for field in zip(*parts, strict=True) if field[0] is not None)
+    fields = (field for field in zip(*parts, strict=True) if field[-1] is not None)
     found = Assessment(*map(np.concatenate, fields))
     if summary.decides and summary.decider:
         shifted = summary.decider.under_prior(found.scores, found.probabilities, policy)

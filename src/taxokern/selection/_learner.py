@@ -44,7 +44,8 @@ class Assessment(NamedTuple):
         """Wrap the result of a `decision_function`, which for two classes is one column."""
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
         novelty_scores, lacks_views = np.full(len(scores), np.nan), np.zeros(len(scores), bool)
-        return cls(scores, np.full(scores.shape, np.nan), novelty_scores, lacks_views)
+        unknown = np.full(scores.shape, np.nan)
+        return cls(scores, unknown, novelty_scores, lacks_views, unknown)
 
 
 @dataclass(frozen=True, eq=False)
