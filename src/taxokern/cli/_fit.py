@@ -9,12 +9,13 @@ import typer
 
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
-from taxokern.cli._console import notify, percent, say, show_table, write_page
+from taxokern.cli._console import data_name, notify, percent, say, show_table, write_page
 from taxokern.cli._explain import show_top_features
 from taxokern.cli._gene_sets import show_top_sets
 from taxokern.cli._learned import show_learned
 from taxokern.cli._names import show_names
 from taxokern.cli._performance import show_performance
+from taxokern.exceptions import InputError
 from taxokern.workflows._internal import Options
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ _BETTER_FEATURES = (
     "accurate."
 )
 _VERBOSE = flags.option("-v --verbose", None, "List every class, with the views that it relies on.")
+_REPORT = flags.option("--report", "FILE.html", "Also write an HTML report on the held-out rows.")
 _FOLDER = flags.option("-o --output", "DIR", "The folder for the images, models and report.")
 
 
@@ -38,12 +40,16 @@ def fit(
     output: Annotated[Path, flags.option("-o --output", "MODEL", "The model file to write.")],
     *,
     verbose: Annotated[bool, _VERBOSE] = False,
+    report: Annotated[Path | None, _REPORT] = None,
     options: Annotated[Options, flags.offer("reading images taxonomy learner mkl run")],
 ) -> None:
     """Train a model, and show how well it does and which views (feature sets) it relies on."""
     from taxokern.model._internal import NAME_FEATURES
-    from taxokern.workflows._internal import fit_model, next_steps, row_noun
+    from taxokern.workflows._internal import check_report, fit_model, next_steps, row_noun
 
+    check_report(report, [*data, *options.files()])
+    if report and report.resolve() == output.resolve():
+        raise InputError("--report and -o name the same file. Change one.", option="--report")
     source = context.get_parameter_source("features")
     if options.learner.names and source is not None and source.name == "DEFAULT":
         options = replace(options, images=replace(options.images, features=NAME_FEATURES))
@@ -57,6 +63,7 @@ def fit(
 
     model = fit_model(data, output, options, on_read)
     show_model(model, output, options.taxonomy.taxonomy or [], verbose)
+    write_page(model, report, f"{output.name} on {data_name(data, options)}")
     for purpose, words in steps:
         say(f"\n{purpose}:\n  {_command(*words)}")
 

@@ -176,6 +176,10 @@ _DECISIONS = {
     ),
     "--unknown-rate": _fraction("How often to flag a known class as unknown. Default: 0.05."),
     "--top": _flag("K", "List, or score, the K most probable classes per row.", min=1),
+    "--coverage": _outcome(
+        "FRACTION", "How often a prediction interval should hold the true value. Default: 0.9."
+    ),
+    "--times": _outcome("T,...", "Add the probability of surviving each of these times."),
 }
 _COMPARISON = {
     "--methods": _flag("NAME,...", 'The methods, such as "p=2,p per class". Default: all.'),

@@ -31,9 +31,23 @@ def show_learned(model: "Model", verbose: bool) -> None:
     how = f"approximated from {mkl.n_landmarks_:,} landmark rows" if mkl.n_landmarks_ else "exact"
     say(f"The kernels are {how}.")
     if verbose:
-        _show_views_by_class(mkl)
+        _show_views_by_class(mkl, summary)
         say()
     _show_views(summary, limit)
+    _show_covariates(summary, limit)
+
+
+def _show_covariates(summary: "Summary", limit: int | None) -> None:
+    if (table := summary.covariate_table()) is None:
+        return
+    rows = [
+        [cell if isinstance(cell, str) else f"{cell:.4g}" for cell in line]
+        for line in table.iloc[:limit].itertuples(index=False)
+    ]
+    say("\nAdjusted for these, per unit. Views and features count for what they add beyond them.")
+    show_table(list(table), rows, "".join("l" if t.kind == "O" else "r" for t in table.dtypes))
+    if n_hidden := len(table) - len(rows):
+        say(f"and {n_hidden:,} more. --verbose lists all.")
 
 
 def _show_views(summary: "Summary", limit: int | None) -> None:
@@ -56,8 +70,8 @@ def _show_views(summary: "Summary", limit: int | None) -> None:
     if math.isnan(needs.skill):
         say("Too few rows could be held out to tell which views are needed.")
         return
-    skill = points(needs.skill)
-    say(f"On held-out log loss, a guess scores 0 points, perfection 100, and this model {skill}.")
+    skill, loss = points(needs.skill), summary.task.loss_name
+    say(f"On held-out {loss}, a guess scores 0 points, perfection 100, and this model {skill}.")
     say("Needed: the points lost by a refit without it. Used: by switching it off, with no refit.")
     if table["verdict"].str.contains("stand in").any():
         say("Views can stand in for each other, so drop one at a time.")
@@ -70,25 +84,26 @@ def _need(row: "pd.Series") -> list[str]:
     return [points(row["needed"]), interval, points(row["used"]), row["verdict"]]
 
 
-def _show_views_by_class(mkl: "MKLClassifierCV") -> None:
+def _show_views_by_class(mkl: "MKLClassifierCV", summary: "Summary") -> None:
     """Print, per class and inner node, the views that its held-out predictions use most."""
     from taxokern.taxonomy._internal import node_text
 
-    names, classes = [node_text(name) for name in mkl.problem_names_], mkl.classes_
+    names, classes = [node_text(name) for name in mkl.problem_names_], summary.classes
+    kind = "class" if summary.task.name == "classification" else "target"
     if len(names) < len(classes):
         names = [f"{classes[1]} against {classes[0]}"]
     names[len(classes) :] = [f"{name} (inner)" for name in names[len(classes) :]]
     if len(mkl.view_names_) == 1:
         rows = [[n, f"{p:.4g}", f"{C:.3g}"] for n, p, C in zip(names, mkl.p_, mkl.C_, strict=True)]
-        show_table(["class", "p", "C"], rows, "lrr")
+        show_table([kind, "p", "C"], rows, "lrr")
         return
     rows = []
     for k, name in enumerate(names):
         views = _top_views(mkl.view_names_, mkl.view_importances_[k], mkl.kernel_weights_[k])
         rows.append([name, f"{mkl.p_[k]:.4g}", f"{mkl.C_[k]:.3g}", *views[0]])
         rows += [["", "", "", *view] for view in views[1:]]
-    say(f"Views that each class{' and inner node' * (len(names) > len(classes))} relies on")
-    show_table(["class", "p", "C", "view", "used", "weight"], rows, "lrrlrr")
+    say(f"Views that each {kind}{' and inner node' * (len(names) > len(classes))} relies on")
+    show_table([kind, "p", "C", "view", "used", "weight"], rows, "lrrlrr")
 
 
 def _top_views(views: list[str], importances: Any, weights: Any) -> list[list[str]]:

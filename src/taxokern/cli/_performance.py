@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from taxokern._messages import count, listed
 from taxokern.cli._console import percent, say, show_table
+from taxokern.cli._scores import show_class_scores, show_outcome_scores
 
 if TYPE_CHECKING:
     from taxokern.model import Model
@@ -17,26 +18,35 @@ _LEAST_SURE_SHARE = 1 / 3  # a model that is sure of fewer rows errs too often t
 
 def show_performance(model: "Model", learned_taxonomy: bool) -> None:
     """Print the held-out scores, the weakest classes, and how many labels look wrong."""
-    from taxokern.selection._internal import summary_of
+    from taxokern.selection._internal import positive_class, summary_of
     from taxokern.taxonomy._internal import node_text
     from taxokern.workflows._internal import learns_from_labels
 
     summary, noun = summary_of(model), "row" if model.features_ is None else "image"
+    of_classes = summary.task.name == "classification"
     if (found := summary.performance) is None:
-        say(f"No held-out score: there are too few {noun}s to test on. Label more of each class.")
+        advice = "Label more of each class." if of_classes else f"Add more {noun}s."
+        say(f"No held-out score: there are too few {noun}s to test on. {advice}")
         return
+    caution = f"These {noun}s also chose the settings, so a test on new {noun}s may differ."
+    if not of_classes:
+        show_outcome_scores(found.scores, "Held-out scores")
+        say(caution)
+        return
+    names = list(map(node_text, summary.classes.tolist()))
     rows = count(found.n_rows, noun)
     say(f"Held-out {summary.task.score_name}: {_with_interval(found.score)} on {rows}")
     if found.balanced is not None:
         say(f"Balanced (the mean over classes): {_with_interval(found.balanced)}")
-    say(f"These {noun}s also chose the settings, so a test on new {noun}s may differ.")
+    positive = None if summary.task.multilabel else positive_class(names)
+    show_class_scores(found.scores, None if positive is None else names[positive])
+    say(caution)
     saw_labels = {
         "the codebooks": learns_from_labels(model.features_),
         "the taxonomy": learned_taxonomy,
     }
     if parts := " and ".join(filter(saw_labels.get, saw_labels)):
         say(f"The scores may be too high, as {parts} learned from all the labels.")
-    names = list(map(node_text, summary.classes.tolist()))
     if untested := [n for n, s in zip(names, found.class_scores, strict=True) if math.isnan(s)]:
         say(f"Not scored, for lack of held-out {noun}s: {listed(untested, 3)}.")
     _show_weakest(found, summary, names, noun)

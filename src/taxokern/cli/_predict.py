@@ -21,6 +21,12 @@ from taxokern.cli._console import (
     write_page,
     write_table,
 )
+from taxokern.cli._scores import (
+    show_accuracy_intervals,
+    show_class_scores,
+    show_groups,
+    show_outcome_scores,
+)
 from taxokern.workflows._internal import Options
 
 _COLUMNS = flags.option(
@@ -50,7 +56,7 @@ def predict(
         Options, flags.offer("decisions reading images run", without=flags.UNLABELLED)
     ],
 ) -> None:
-    """Predict the labels of new images or rows."""
+    """Predict the labels, measurements or survival of new images or rows."""
     from taxokern.workflows._internal import Extras, predict_rows
 
     extras = Extras(columns or (), report, sort_into)
@@ -100,7 +106,7 @@ def evaluate(
     as_json: flags.Json = False,
     report: flags.Report = None,
     options: Annotated[
-        Options, flags.offer("decisions reading images run", without=flags.FROM_MODEL)
+        Options, flags.offer("decisions reading images run", without=f"{flags.FROM_MODEL} times")
     ],
 ) -> None:
     """Score a model on labelled test data."""
@@ -109,8 +115,12 @@ def evaluate(
     result = evaluate_model(model_file, data, options, report)
     if as_json:
         print(json.dumps(_joined(result.scores, result._matrix_scores), allow_nan=False))
+    elif result._task.name != "classification":
+        show_outcome_scores(result.scores, "Scores")
     elif result._task.multilabel:
         _show_average_precision(result.scores)
+        show_class_scores(result.scores, None)
+        show_groups(result.scores)
     else:
         _show_accuracy(result.scores)
         if result._matrix_scores:
@@ -121,7 +131,7 @@ def evaluate(
 
 
 def _joined(scores: dict[str, Any], matrix_scores: dict[str, Any] | None) -> dict[str, Any]:
-    """Return both kinds of score. Where they have the same key, it means the multi-label one."""
+    """Return both kinds of score. A shared key is the multi-label one, unless it has intervals."""
     if matrix_scores is None:
         return scores
     classes = {
@@ -129,7 +139,8 @@ def _joined(scores: dict[str, Any], matrix_scores: dict[str, Any] | None) -> dic
         for name, result in matrix_scores["classes"].items()
     }
     decisions = (scores.get("decisions") or {}) | matrix_scores["decisions"]
-    return scores | matrix_scores | {"classes": classes, "decisions": decisions}
+    named = {name: scores[name] for name in ["intervals", *scores["intervals"]]}
+    return scores | matrix_scores | named | {"classes": classes, "decisions": decisions}
 
 
 def _show_accuracy(scores: dict[str, Any]) -> None:
@@ -139,6 +150,9 @@ def _show_accuracy(scores: dict[str, Any]) -> None:
     _show_accuracies(["training rows", "classes", "rows", "accuracy"], by_size)
     say(f"Accuracy: {percent(scores['accuracy'])} on {count(scores['rows'], 'row')}")
     say(f"Balanced accuracy (the mean over classes): {percent(scores['balanced_accuracy'])}")
+    show_accuracy_intervals(scores)
+    show_class_scores(scores, scores["positive_class"])
+    show_groups(scores)
     if "top" in scores:
         say(f"Top-{scores['top']} accuracy: {percent(scores['top_accuracy'])}")
     if "semantic_similarity" in scores:

@@ -19,7 +19,14 @@ from taxokern.model._internal import (
     sketch,
     take_rows,
 )
-from taxokern.selection._internal import DEFINITIONS, Policy, Predictions, Task, summary_of
+from taxokern.selection._internal import (
+    DEFINITIONS,
+    Policy,
+    Predictions,
+    Task,
+    group_codes,
+    summary_of,
+)
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
@@ -31,7 +38,8 @@ class Evaluation:
     Attributes
     ----------
     scores : dict
-        What ``taxokern evaluate --json`` prints, such as "accuracy" or "mean_ap", and "classes".
+        What ``taxokern evaluate --json`` prints, such as "accuracy", "r2" or "harrell_c", with the
+        ends of their 95% "intervals".
     model : Model
     """
 
@@ -48,6 +56,7 @@ class Evaluation:
     # The scored rows that the model was trained on, and each unreadable image with the reason.
     _copies: list[int] = field(default_factory=list, repr=False)
     _skipped: list[tuple[str, str]] = field(default_factory=list, repr=False)
+    _groups: np.ndarray | None = field(default=None, repr=False)  # the scored rows' codes
 
 
 def evaluate(
@@ -55,6 +64,7 @@ def evaluate(
     X: Any,
     y: Any,
     *,
+    groups: Any = None,
     items: Sequence[str] | None = None,
     ap_definition: str = "step",
     n_jobs: int | None = -1,
@@ -68,6 +78,9 @@ def evaluate(
     X : list of image paths or arrays, or Views
     y : array of shape (n_rows,), or of shape (n_rows, n_labels) with 0, 1 and NaN
         The columns of a DataFrame name the labels. Those of an array are the model's classes.
+        For regression or survival, `y` is as in `fit`.
+    groups : array-like of shape (n_rows,), optional
+        The intervals count the rows of one group, such as a patient's, as one observation.
     items : list of str, optional
         The rows' names. By default the images' paths, or numbers from 1.
     ap_definition : {"step", "11-point", "envelope"}
@@ -75,7 +88,8 @@ def evaluate(
     n_jobs : int, default=-1
         Threads that look for training images among `X`.
     **decisions
-        Options of `MKLClassifierCV.decide`, such as `prior` or `target_precision`.
+        Options of `MKLClassifierCV.decide`, such as `prior` or `target_precision`. For
+        regression, the `coverage` of the prediction intervals, 0.9 by default.
     """
     if not isinstance(model, Model):
         raise TypeError(
@@ -85,16 +99,16 @@ def evaluate(
     check_is_fitted(model)
     require_choice("ap_definition", ap_definition, DEFINITIONS)
     policy = Policy(**decisions)
-    if refused := [name for name in decisions if name not in summary_of(model).options]:
-        raise InputError(
-            f"{refused[0]} needs a model that decides on one label per row. Leave it out.",
-            option=refused[0],
-        )
+    needs = {"coverage": "a regression model", "times": "`predict_survival_function`"}
+    for name in decisions:
+        if name == "times" or name not in summary_of(model).options:
+            needed = needs.get(name, "a model that decides on one label per row")
+            raise InputError(f"{name} needs {needed}. Leave it out.", option=name)
     if not isinstance(X, Views) and model.features_ is not None:
         X = list_images(X)
-    check_consistent_length(X, y, items)
+    check_consistent_length(X, y, items, groups)
     items = default_names(X) if items is None else items
-    return score_model(model, X, y, items, ap_definition, policy, n_jobs)
+    return score_model(model, X, y, items, ap_definition, policy, n_jobs, groups=groups)
 
 
 def score_model(
@@ -106,6 +120,7 @@ def score_model(
     policy: Policy,
     n_jobs: int | None,
     matrix: pd.DataFrame | None = None,
+    groups: Any = None,
 ) -> Evaluation:
     """Run `evaluate` on the parts of a `Dataset`, with answers given by `policy`.
 
@@ -148,7 +163,9 @@ def score_model(
         matrix_scores = ranking.evaluate(predictions, matrix, ap_definition)
         predictions = _only(predictions, labelled[predictions.rows])
     y = take_rows(y, rows := predictions.rows)
-    scores = task.evaluate(predictions, y, ap_definition)
+    groups = None if groups is None else group_codes(groups, len(labelled))[rows]
+    scores = task.evaluate(predictions, y, ap_definition, groups)
+    scores["groups"] = None if groups is None else len(np.unique(groups))
     if unseen := scores.get("unseen_labels"):
         warn(f"The model never saw {listed(unseen)}: counted as errors.")
     if node_counts:
@@ -175,6 +192,7 @@ def score_model(
         matrix_scores,
         copies,
         skipped,
+        groups,
     )
 
 

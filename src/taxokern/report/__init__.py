@@ -9,14 +9,18 @@ from taxokern.report.plots._results import (
     plot_diversity,
     plot_precision_recall,
 )
+from taxokern.report.plots._scores import plot_kaplan_meier, plot_residuals, plot_roc
 
 __all__ = [
     "plot_alignment",
     "plot_comparison",
     "plot_confusion",
     "plot_diversity",
+    "plot_kaplan_meier",
     "plot_metric",
     "plot_precision_recall",
+    "plot_residuals",
+    "plot_roc",
     "plot_taxonomy",
     "plot_view_weights",
     "write_report",

@@ -44,6 +44,7 @@ from taxokern.selection.scores._censored import KaplanMeier, concordance, scored
 from taxokern.selection.scores._intervals import Estimate
 from taxokern.selection.scores._named import SCORES, Score, find_score, scores_for
 from taxokern.selection.scores._scored import Scored, positive_class
+from taxokern.selection.scores._words import score_texts
 from taxokern.selection.tasks._calibration import fit_sigmoids, fit_temperature, log_loss
 from taxokern.selection.tasks._encode import encode_targets
 from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty_score

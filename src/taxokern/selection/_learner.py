@@ -123,8 +123,22 @@ class Summary:
 
     @property
     def options(self) -> tuple[str, ...]:
-        """The options of `decide` that apply to this learner."""
-        return self.task.options if self.decides else ()
+        """The options of `decide` that apply to this learner, or those of its forecasts."""
+        return self.task.options if self.decides or self.forecaster else ()
+
+    def covariate_table(self) -> pd.DataFrame | None:
+        """Return a line for each covariate and output, or None if there are no covariates."""
+        if self.covariates is None or not self.covariates.size:
+            return None
+        n_outputs, n_covariates = self.covariates.shape
+        table = pd.DataFrame({"covariate": np.tile(self.covariates.columns.astype(str), n_outputs)})
+        if n_outputs > 1 or self.task.name == "classification":
+            kind = "class" if self.task.name == "classification" else "target"
+            table[kind] = np.repeat(list(map(node_text, self.covariates.index)), n_covariates)
+        table["coefficient"] = self.covariates.to_numpy(float).ravel()
+        if self.task.name == "survival":
+            table["hazard ratio"] = np.exp(table["coefficient"].clip(upper=700))
+        return table
 
     def needs_table(self) -> pd.DataFrame | None:
         """Return the table of `MKLClassifierCV.view_needs`, if it was measured."""

@@ -1,41 +1,59 @@
 """How well a learner did on the training rows that it held out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from taxokern.selection._splits import thinned
 from taxokern.selection.scores._average_precision import average_precision
+from taxokern.selection.scores._intervals import as_json, wilson
+from taxokern.selection.scores._named import SCORES, estimate_all, scores_for
+from taxokern.selection.scores._scored import Scored
 
-_Z = 1.96  # for 95% intervals
+_KEPT_ROWS, _KEPT_COLUMNS = 5000, 20  # for plots
 _LEAST_SURE = 0.7  # below this probability, a prediction is no evidence against a label
 
 
 @dataclass(frozen=True)
 class Performance:
-    """Scores of k classes on held-out rows. A row that was held out twice counts once in sizes.
+    """Scores on held-out rows. A row that was held out twice counts once in sizes.
 
     Attributes
     ----------
     n_rows : int
     score, balanced : (value, low, high)
-        Accuracy and its mean over classes; or for multi-label data, mean AP and None. The interval
-        is one of 95%.
+        The task's usual score with its 95% interval; and for one label per row, the mean accuracy
+        over classes.
     class_scores, class_rows : ndarray of shape (k,)
         Each class's recall or AP, which is NaN if it was never tested, and its held-out rows.
     mistaken_for : ndarray of shape (k,)
         The class that it is most often taken for, or -1.
     n_sure, n_contradicted : int
         The rows whose prediction is confident, and those of them whose label says otherwise.
+    scores : dict
+        The named scores and their "intervals", under the keys of `evaluate`.
+    sample : Scored or None
+        Held-out rows to plot, each once, unless there are very many classes or targets.
     """
 
     n_rows: int
     score: tuple[float, ...]
-    balanced: tuple[float, ...] | None
-    class_scores: np.ndarray
-    class_rows: np.ndarray
-    mistaken_for: np.ndarray
-    n_sure: int
-    n_contradicted: int
+    balanced: tuple[float, ...] | None = None
+    class_scores: np.ndarray = field(default_factory=lambda: np.empty(0))
+    class_rows: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    mistaken_for: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    n_sure: int = 0
+    n_contradicted: int = 0
+    scores: dict[str, Any] = field(default_factory=dict)
+    sample: Scored | None = None
+
+    @classmethod
+    def of_outcomes(cls, rows: np.ndarray, scored: Scored, scores: dict[str, Any]) -> "Performance":
+        """Keep the `scores` of held-out measurements or survival times."""
+        first, name = np.unique(rows, return_index=True)[1], scores_for(scored.kind)[0].name
+        usual = np.array([scores[name], *(scores["intervals"][name] or [None, None])], float)
+        return cls(len(first), tuple(usual.tolist()), scores=scores, sample=_sample(scored, first))
 
     @classmethod
     def of_multiclass(
@@ -45,17 +63,20 @@ class Performance:
         codes: np.ndarray,
         probabilities: np.ndarray,
         evidence: np.ndarray | None = None,
+        positive: int | None = None,
     ) -> "Performance | None":
         """Score t held-out `rows`, given their groups, codes and (t, k) probabilities.
 
         `evidence` holds the probabilities by which the labels are judged, if those are others.
+        `positive` is that of `Scored`.
         """
         if not len(rows):
             return None
         k, predicted = probabilities.shape[1], probabilities.argmax(axis=1)
         right, sizes = predicted == codes, np.bincount(codes, minlength=k)
         first = np.unique(rows, return_index=True)[1]
-        repeats = len(rows) / len(first)
+        scored = Scored.of_classes(codes, probabilities, positive)
+        estimates = estimate_all(scored, groups)
 
         mistaken_for = np.full(k, -1)
         pairs, counts = np.unique(np.c_[codes, predicted][~right], axis=0, return_counts=True)
@@ -68,13 +89,15 @@ class Performance:
         sure = _is_sure(evidence.max(axis=1), usual[likeliest])[first]
         return cls(
             len(first),
-            _estimate(right, np.ones(len(rows)), groups, repeats),
-            _estimate(right, 1 / sizes[codes], groups, repeats),
+            tuple(estimates["accuracy"]),
+            tuple(estimates["balanced_accuracy"]),
             np.bincount(codes, right, k) / np.where(sizes, sizes, np.nan),
             np.bincount(codes[first], minlength=k),
             mistaken_for,
             int(sure.sum()),
             int((sure & (likeliest != codes)[first]).sum()),
+            as_json(estimates),
+            _sample(scored, first),
         )
 
     @classmethod
@@ -96,6 +119,8 @@ class Performance:
             usual = (probabilities * side).sum(axis=0) / side.sum(axis=0).clip(min=1)
             return _is_sure(probabilities, usual) & (positive | negative) & tested
 
+        # The labels' thresholds are chosen on these rows, so only the ranking is scored.
+        scored = Scored("multilabel", truth, probabilities, probabilities > 0.5)
         present, absent = sure_of(positive, probabilities), sure_of(negative, 1 - probabilities)
         return cls(
             int((positive | negative)[first].any(axis=1).sum()),
@@ -106,7 +131,14 @@ class Performance:
             np.full(len(tested), -1),
             int((present | absent)[first].any(axis=1).sum()),
             int((present & negative | absent & positive)[first].any(axis=1).sum()),
+            as_json({"auroc": SCORES["auroc"].estimate(scored, groups)}),
+            _sample(scored, first),
         )
+
+
+def _sample(scored: Scored, rows: np.ndarray) -> Scored | None:
+    few = scored.scores.shape[1] <= _KEPT_COLUMNS
+    return scored.take(thinned(rows, _KEPT_ROWS)) if few else None
 
 
 def _is_sure(probabilities: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -134,6 +166,4 @@ def _estimate(
         n = min(n, len(np.unique(groups)))
     elif variance > 0:
         n = min(n, mean * (1 - mean) / variance)
-    centre = (n * mean + _Z**2 / 2) / (n + _Z**2)
-    margin = _Z * np.sqrt(n * mean * (1 - mean) + _Z**2 / 4) / (n + _Z**2)
-    return mean, max(float(centre - margin), 0.0), min(float(centre + margin), 1.0)
+    return mean, *wilson(mean, n)

@@ -1,5 +1,6 @@
-"""The options of `decide`, which both kinds of decider take."""
+"""The options of `decide`, which both kinds of decider take, and those of forecasts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ class Policy:
     target_precision: float | None = None
     prior: Any = "training"
     settled: Settled | None = None
+    coverage: float = 0.9  # of a regression's prediction intervals
+    times: Sequence[float] = ()  # at which a survival model gives its probabilities
 
     def __post_init__(self) -> None:
         require_choice("choose", self.choose, ("probable", "similar"))
@@ -51,6 +54,11 @@ class Policy:
             if (value := getattr(self, name)) is not None and not 0 <= value <= 1:
                 message = f"{name} is a fraction from 0 to 1, such as 0.95; got {value!r}."
                 raise InputError(message, option=name)
+        if not 0 < self.coverage < 1:
+            message = (
+                f"coverage is a fraction between 0 and 1, such as 0.95; got {self.coverage!r}."
+            )
+            raise InputError(message, option="coverage")
         if not isinstance(self.top, int | np.integer) or self.top < 1:
             raise InputError(f"top must be a positive integer; got {self.top!r}.", option="top")
 

@@ -130,7 +130,7 @@ class MKLOptions(Group):
 
 @dataclass(frozen=True)
 class DecisionOptions(Group):
-    """How to turn probabilities into answers: the arguments of `decide`."""
+    """How to turn probabilities into answers, as `decide` does, and predictions into forecasts."""
 
     choose: Choose | None = None
     min_confidence: float | None = None
@@ -139,6 +139,8 @@ class DecisionOptions(Group):
     prior: str | None = None
     unknown_rate: float | None = None
     top: int | None = None
+    coverage: float | None = None
+    times: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from taxokern.model._internal import (
     takes_kernels,
 )
 from taxokern.selection._internal import (
+    MULTICLASS,
     NAMED_PRIORS,
     Policy,
     Predictions,
@@ -43,6 +44,7 @@ from taxokern.selection._internal import (
     summary_of,
 )
 from taxokern.taxonomy._internal import node_text
+from taxokern.workflows._columns import requested_columns
 from taxokern.workflows._handover import Extras, Handover
 from taxokern.workflows._images import counting_unreadable, extraction_parameters
 from taxokern.workflows._options import DecisionOptions, Options, ReadingOptions
@@ -56,6 +58,8 @@ from taxokern.workflows._reading import (
     recorded_reading,
     with_background,
 )
+
+_TASK_OF = {"coverage": "regression", "times": "survival"}
 
 
 def load_model(path: Path, options: Options) -> Model:
@@ -147,11 +151,18 @@ def predict_rows(
     The `Handover` is complete once all tables have been taken.
     """
     model = load_model(model_file, options)
+    summary = summary_of(model)
+    if (task := summary.task.name) != "classification":
+        asked: dict[str, Any] = {"--scores": scores, "--rank": rank, "--report": extras.report}
+        asked |= {"--sort-into": extras.sort_into}
+        asked |= {"--columns ranks": "ranks" in requested_columns(extras.columns)}
+        for flag in filter(asked.get, asked):
+            message = f"{flag} is for classification, but {model_file} is for {task}. Leave it out."
+            raise InputError(message, option=flag)
     if rank:
         options.decisions.refuse("cannot be combined with --rank")
         for flag in ["--scores"] if scores else extras.flags():
             raise InputError(f"{flag} cannot be combined with --rank.", option=flag)
-    summary = summary_of(model)
     policy = _policy(summary, model_file, options.decisions)
     if (scores or rank) and not summary.has_scores:
         flag = "--rank" if rank else "--scores"
@@ -219,11 +230,13 @@ def evaluate_model(
     policy = _policy(summary_of(model), model_file, options.decisions)
     test, jobs = _read_test_data(model, data, options.reading), options.run.jobs
     y, matrix = test.y, None
-    multilabel = summary_of(model).task.multilabel
-    if isinstance(y, pd.DataFrame) and not multilabel and could_be_single(test):
+    task = summary_of(model).task
+    if isinstance(y, pd.DataFrame) and task is MULTICLASS and could_be_single(test):
         y, matrix = _single_labels(model, test), y
     with counting_unreadable():
-        return score_model(model, test.X, y, test.items, test.ap_definition, policy, jobs, matrix)
+        return score_model(
+            model, test.X, y, test.items, test.ap_definition, policy, jobs, matrix, test.groups
+        )
 
 
 def _single_labels(model: Model, test: Dataset) -> np.ndarray:
@@ -237,7 +250,9 @@ def _single_labels(model: Model, test: Dataset) -> np.ndarray:
 
 def _read_test_data(model: Model, data: list[str], reading: ReadingOptions) -> Dataset:
     """Read labelled data, with labels that are split as in training."""
-    multilabel = summary_of(model).task.multilabel
+    if (task := summary_of(model).task).name != "classification":
+        return read_for_model(model, data, reading)
+    multilabel = task.multilabel
     separator = as_in_training(model, reading).label_separator
     if not (separator or multilabel) and {*"".join(map(str, model.classes_))} & {*",;|"}:
         separator = NO_SEPARATOR  # The model's own classes must stay whole.
@@ -250,7 +265,10 @@ def _read_test_data(model: Model, data: list[str], reading: ReadingOptions) -> D
 def _policy(summary: Summary, model_file: Path, decisions: DecisionOptions) -> Policy:
     """Return the decision policy, checked against the model before any work."""
     options = decisions.given()
-    if not summary.decides:
+    for name in options:
+        if (needed := _TASK_OF.get(name, "classification")) != summary.task.name:
+            decisions.refuse(f"is for {needed}, but {model_file} is for {summary.task.name}", name)
+    if not summary.options:
         decisions.refuse(f"needs probabilities, and {model_file} gives none")
     for name in options:
         if name not in summary.options:
@@ -262,7 +280,16 @@ def _policy(summary: Summary, model_file: Path, decisions: DecisionOptions) -> P
                 option="--prior",
             )
         options["prior"] = read_shares(path)
+    if decisions.times:
+        options["times"] = [_time(text) for text in ",".join(decisions.times).split(",")]
     return summary.settle(Policy(**options))
+
+
+def _time(text: str) -> float:
+    if not 0 <= (time := float(pd.to_numeric(text, errors="coerce"))) < np.inf:
+        message = f"--times takes numbers of 0 or more, such as 12,60; got {text!r}."
+        raise InputError(message, option="--times")
+    return time
 
 
 def find_similar(

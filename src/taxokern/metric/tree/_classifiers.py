@@ -20,6 +20,7 @@ from taxokern.selection._internal import (
     encode_targets,
     group_codes,
     make_folds,
+    positive_class,
 )
 from taxokern.taxonomy import Taxonomy
 
@@ -219,7 +220,11 @@ missing, tol, max_iter, random_state, n_jobs
         code_of = np.zeros(len(self.taxonomy_.nodes), int)
         code_of[self.class_nodes_] = range(len(self.classes_))
         self._performance = Performance.of_multiclass(
-            of_leaf, group_of[of_leaf], code_of[truth[of_leaf]], probabilities[:, self.class_nodes_]
+            of_leaf,
+            group_of[of_leaf],
+            code_of[truth[of_leaf]],
+            probabilities[:, self.class_nodes_],
+            positive=positive_class(self.classes_),
         )
         if self.rule == "soft":
             novelty = vote.novelty_scores(queries[of_leaf], self.n_jobs)

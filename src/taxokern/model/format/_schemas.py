@@ -49,6 +49,7 @@ from taxokern.selection._internal import (
     MultilabelDecider,
     Performance,
     Readout,
+    Scored,
     Suspects,
     ViewNeeds,
 )
@@ -308,8 +309,10 @@ SCHEMAS = [
     Schema(
         "Performance",
         Performance,
-        "n_rows score balanced class_scores class_rows mistaken_for n_sure n_contradicted",
+        """n_rows score balanced class_scores class_rows mistaken_for n_sure n_contradicted scores
+        sample""",
     ),
+    Schema("Scored", Scored, "kind truth scores chosen positive folds survival"),
     Schema("ViewNeeds", ViewNeeds, "names members rises skill limits"),
     Schema("MultilabelKFold", MultilabelKFold, "n_splits shuffle random_state"),
     # taxokern.taxonomy

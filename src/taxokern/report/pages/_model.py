@@ -1,4 +1,4 @@
-"""The values on a model's page: what the model relies on, and its taxonomy."""
+"""The values on a classifier's page, and its taxonomy."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ import pandas as pd
 
 from taxokern.evaluation import Evaluation
 from taxokern.report.pages._classes import ClassResults, MulticlassResults, MultilabelResults
-from taxokern.report.pages._features import feature_bars
+from taxokern.report.pages._learned import learned_values
 from taxokern.report.pages._rows import (
     RowNames,
     confusion_cells,
@@ -18,9 +18,9 @@ from taxokern.report.pages._rows import (
     notice_tables,
     suspects,
 )
-from taxokern.report.pages._tables import MAX_CLASSES, heat_map, needs_table, table, weight_map
+from taxokern.report.pages._scores import score_figures
+from taxokern.report.pages._tables import MAX_CLASSES
 from taxokern.report.pages._thumbnails import Thumbnails, Tile
-from taxokern.report.pages._view_names import explain_names
 from taxokern.selection._internal import MULTICLASS, MULTILABEL
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import depths, fit_labels, lineage, node_text
@@ -44,43 +44,21 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
     order = [node_text(name) for name in model.classes_[np.argsort(nodes, kind="stable")].tolist()]
     classes = _RESULTS[type(result._task)](result, order)
     all_nodes = [*order, *map(node_text, tree.nodes)]
-    weights = _by_node_name(summary.view_weights, all_nodes)
-    importances = _by_node_name(summary.view_importances, all_nodes)
+    values, weights = learned_values(model, summary, order, all_nodes)
     names = RowNames(result)
-    values: dict[str, Any] = classes.figures(names.scored)
+    values |= classes.figures(names.scored)
+    scored = result._task.scored(result._predictions, result._y)
+    values |= score_figures(result.scores, result._predictions.classes.tolist(), scored)
     values |= {
         "scores": result.scores,
-        "method": summary.method,
-        "n_classes": len(model.classes_),
         "has_images": result._images is not None,
         "has_taxonomy": model.taxonomy_ is not None,
-        "has_metrics": summary.feature_weights is not None,
         "galleries": galleries(result, names.scored, classes, thumbnails),
         "notices": notice_tables(result, names),
     }
     if "confusion" in values:
         rows, matrix = values["rows"], values["confusion"]
         values["cells"] = confusion_cells(rows, matrix, result._images, thumbnails)
-    features = [] if summary.feature_weights is None else list(summary.feature_weights)
-    if summary.has_feature_importances:
-        values["feature_charts"] = feature_bars(model.feature_importances())
-        features += [
-            name for chart in values["feature_charts"] for name in chart["saved"]["feature"]
-        ]
-    values["meanings"] = explain_names(summary.view_families, features)
-    if metrics := summary.view_metrics:
-        columns = {"View": ("text", metrics), "Metric and kernel": ("text", metrics.values())}
-        values["view_metrics"] = table(columns)
-    if (needs := summary.needs_table()) is not None and len(needs) > 1:
-        values |= {"needs": needs_table(needs), "measured": summary.view_needs}
-    if weights is not None:
-        groups = {name: f"{name} (group)" for name in set(weights.index) - set(order)}
-        values["weights"] = weight_map(weights.rename(groups), summary.view_families)
-        if importances is not None:
-            # Negative importances are due to chance. The tree shows importances where it can,
-            # because a view of noise can have the largest weight.
-            weights = importances.clip(0)
-            values["importances"] = heat_map(weights.rename(groups), summary.view_families)
 
     @cache
     def example(name: str) -> Tile | None:
@@ -99,14 +77,6 @@ def model_page(result: Evaluation, n_jobs: int | None) -> tuple[str, dict[str, A
         values |= suspects(model, names.training, thumbnails, n_jobs)
     thumbnails.render(n_jobs)
     return classes.template, values
-
-
-def _by_node_name(frame: pd.DataFrame | None, order: list[str]) -> pd.DataFrame | None:
-    """Index a table of nodes by views with the nodes' names, in `order`. One view gives None."""
-    if frame is None or frame.shape[1] == 1:
-        return None
-    frame = frame.set_axis([node_text(node) for node in frame.index])
-    return frame.loc[[n for n in dict.fromkeys([*order, *frame.index]) if n in frame.index]]
 
 
 @dataclass

@@ -15,6 +15,7 @@ from taxokern.model._internal import short_hashes
 from taxokern.report.pages._classes import ClassResults
 from taxokern.report.pages._tables import HeatMap, Table, table
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names_of_sets
+from taxokern.selection._internal import MULTICLASS
 from taxokern.taxonomy._internal import node_text
 
 _MAX_TILES = 1800  # in all galleries together
@@ -56,7 +57,7 @@ def notice_tables(result: Evaluation, names: RowNames) -> dict[str, Table]:
         "skipped": table({"Image": ("text", names.skipped), "Reason": ("text", reasons)}),
         "in_training": table({"Image": ("text", [names.scored[row] for row in result._copies])}),
     }
-    if not result._task.multilabel:
+    if isinstance(result._task, type(MULTICLASS)):
         background = map(str, result._predictions.summary.background)
         for kind, labels in ("unseen", result.scores["unseen_labels"]), ("background", background):
             rows = np.flatnonzero(np.isin(result._y, list(labels)))

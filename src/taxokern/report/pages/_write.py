@@ -10,11 +10,13 @@ from typing import Any
 
 import jinja2
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from taxokern import __version__
 from taxokern.evaluation import Analysis, Comparison, Evaluation
 from taxokern.files._internal import atomic_write, write_csv
 from taxokern.report.pages._model import model_page
+from taxokern.report.pages._outcomes import held_out_page, outcome_page
 from taxokern.report.pages._studies import analysis_page, comparison_page
 from taxokern.report.pages._tables import first_rows
 
@@ -22,7 +24,7 @@ _SCRIPTS = "page.js", "photos.js", "saving.js"
 
 
 def write_report(
-    result: Evaluation | Comparison | Analysis,
+    result: Evaluation | Comparison | Analysis | BaseEstimator,
     path: str | os.PathLike[str],
     *,
     title: str | None = None,
@@ -32,8 +34,9 @@ def write_report(
 
     Parameters
     ----------
-    result : Evaluation, Comparison or Analysis
-        The result of `evaluate`, `compare` or `analyze` in `taxokern.evaluation`.
+    result : Evaluation, Comparison, Analysis or a fitted model
+        The result of `evaluate`, `compare` or `analyze` in `taxokern.evaluation`. A model is
+        reported on the rows that it held out in training.
     path : path
         The HTML file. An existing file is replaced only once the new one is complete.
     title : str, optional
@@ -45,7 +48,11 @@ def write_report(
     --------
     >>> write_report(evaluate(model, paths, labels), "report.html")  # doctest: +SKIP
     """
-    if isinstance(result, Evaluation):
+    if isinstance(result, BaseEstimator):
+        write_template(path, "outcomes.html", held_out_page(result), title or "Model performance")
+    elif isinstance(result, Evaluation) and result._task.name != "classification":
+        write_template(path, "outcomes.html", outcome_page(result), title or "Model performance")
+    elif isinstance(result, Evaluation):
         write_template(path, *model_page(result, n_jobs), title or "Model performance")
     elif isinstance(result, Comparison):
         values = comparison_page(result)
@@ -55,7 +62,7 @@ def write_report(
     else:
         raise TypeError(
             f"Cannot make a page of a {type(result).__name__}. Give the result of evaluate, "
-            "compare or analyze in taxokern.evaluation."
+            "compare or analyze in taxokern.evaluation, or a fitted model."
         )
 
 
@@ -80,6 +87,7 @@ def _environment() -> jinja2.Environment:
         "percent": lambda value: _formatted("{:.1%}", value),
         "points": lambda value: _formatted("{:+.1f}", value, 100),
         "number": lambda value: _formatted("{:.2f}", value),
+        "figure": lambda value: _formatted("{:.4g}", value),
         "whole": lambda value: _formatted("{:,.0f}", value),
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
         "csv_address": _csv_address,

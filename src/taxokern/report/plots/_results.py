@@ -87,9 +87,31 @@ def plot_precision_recall(
     ap_definition : {"step", "11-point", "envelope"}
     ax : Axes, optional
     """
-    names, truth, scores = _as_matrices(y_true, np.asarray(scores, float), labels)
+    names, truth, scores = as_matrices(y_true, np.asarray(scores, float), labels)
     precisions = average_precision(truth, scores, definition=ap_definition)
-    ranked = np.argsort(-precisions, kind="stable")[: np.count_nonzero(~np.isnan(precisions))]
+    ranked, named = pick_curves(names, precisions, highlight)
+    ax, lines = draw.axes_or_new(ax, 5.5, 4.5), {}
+    for k in ranked:
+        known = ~np.isnan(truth[:, k])
+        precision, recall, _ = precision_recall_curve(truth[known, k], scores[known, k])
+        (lines[k],) = ax.step(recall, precision, where="post", color="0.8", linewidth=0.6)
+    mean = 100 * np.nanmean(precisions)
+    name_curves(
+        ax,
+        [lines[k] for k in named],
+        [f"{100 * precisions[k]:.1f}  {draw.label_of(names[k])}" for k in named],
+        "average precision" + (f" (mean of {len(ranked)}: {mean:.1f})" if len(ranked) > 1 else ""),
+        "lower left" if mean > 50 else "upper right",
+    )
+    ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
+    return ax
+
+
+def pick_curves(
+    names: list[Any], values: np.ndarray, highlight: Sequence[Any] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the classes that have a score, from the best down, and those of them to name."""
+    ranked = np.argsort(-values, kind="stable")[: np.count_nonzero(~np.isnan(values))]
     if not len(ranked):
         raise InputError(f"y_true has no row of {listed(names)}. Check the type of the labels.")
     if highlight is None:
@@ -102,29 +124,25 @@ def plot_precision_recall(
                 f"positives, {listed([names[k] for k in ranked])}; got {highlight!r}.",
                 option="highlight",
             )
+    return ranked, named
 
-    ax, lines = draw.axes_or_new(ax, 5.5, 4.5), {}
-    for k in ranked:
-        known = ~np.isnan(truth[:, k])
-        precision, recall, _ = precision_recall_curve(truth[known, k], scores[known, k])
-        (lines[k],) = ax.step(recall, precision, where="post", color="0.8", linewidth=0.6)
-    for k, colour, dashes in zip(named, draw.COLOURS, _DASHES, strict=False):
-        lines[k].set(color=colour, linestyle=dashes, linewidth=1.8, zorder=3)
-    mean = 100 * np.nanmean(precisions)
+
+def name_curves(
+    ax: "Axes",
+    lines: list[Any],
+    texts: list[str],
+    title: str | None,
+    place: Any,
+    colours: Sequence[str] = draw.COLOURS,
+) -> None:
+    """Give each line a colour and a dash pattern of its own, and name it in the legend."""
+    for line, colour, dashes in zip(lines, colours, _DASHES, strict=False):
+        line.set(color=colour, linestyle=dashes, linewidth=1.8, zorder=3)
     legend = ax.legend(
-        [lines[k] for k in named],
-        [f"{100 * precisions[k]:.1f}  {draw.label_of(names[k])}" for k in named],
-        title="average precision"
-        + (f" (mean of {len(ranked)}: {mean:.1f})" if len(ranked) > 1 else ""),
-        loc="lower left" if mean > 50 else "upper right",
-        fontsize=8,
-        title_fontsize=8,
-        handlelength=3,
+        lines, texts, title=title, loc=place, fontsize=8, title_fontsize=8, handlelength=3
     )
     for text in legend.get_texts():
         text.set(**draw.LITERAL)
-    ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
-    return ax
 
 
 def _label_list(y: Any) -> list[Any]:
@@ -153,7 +171,7 @@ def _top_branches(taxonomy: Taxonomy, labels: list[Any]) -> dict[Any, tuple[int,
     return {label: tuple(path[: shared + 1]) for label, path in paths}
 
 
-def _as_matrices(
+def as_matrices(
     y_true: Any, scores: np.ndarray, classes: Any
 ) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """Return the k class names, and the true labels and the scores, both as (n, k)."""

@@ -79,7 +79,8 @@ document.addEventListener("click", ({ target }) => {
   if (target.matches(".downloads a")) target.download = fileName(target, "csv");
   if (!target.matches("[data-save-svg]")) return;
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([drawing(target.closest("figure"))], { type: "image/svg+xml" }));
+  const figure = target.closest("figure");
+  link.href = figure.matches(".drawn") ? figure.querySelector("img").src : URL.createObjectURL(new Blob([drawing(figure)], { type: "image/svg+xml" }));
   link.download = fileName(target, "svg");
   link.click();
 });

@@ -17,6 +17,9 @@ from taxokern.selection.scores._hierarchical import (
     hierarchical_recall,
     mistake_height,
 )
+from taxokern.selection.scores._intervals import Estimate, as_json, proportion_interval, ratio
+from taxokern.selection.scores._named import estimate_all
+from taxokern.selection.scores._scored import Scored, positive_class
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import (
     depths,
@@ -61,8 +64,19 @@ class Truth:
         if predictions.answers is not None:
             self.flagged = (predictions.answers["status"] == "unknown").to_numpy()
 
-    def scores(self) -> dict[str, Any]:
-        """Return the scores as JSON data."""
+    def scored(self) -> Scored:
+        """Return the rows for the named scores. The truth is unknown unless a label is a class."""
+        predictions, k = self._predictions, len(self._class_nodes)
+        truth = np.where(self._nodes[:, None] == self._class_nodes, np.float32(1), np.float32(0))
+        truth[~truth.any(axis=1)] = np.nan
+        ranked = (
+            predictions.scores if predictions.probabilities is None else predictions.probabilities
+        )
+        positive = positive_class(predictions.summary.classes)
+        return Scored("multiclass", truth, ranked[:, :k], predictions.chosen[:, :k], positive)
+
+    def scores(self, groups: np.ndarray | None = None) -> dict[str, Any]:
+        """Return the scores as JSON data. `groups` are the rows' codes, for the intervals."""
         scored = ~self.background
         labels, codes, rows = np.unique(self._y[scored], return_inverse=True, return_counts=True)
         recalls = np.bincount(codes, weights=self.right[scored]) / rows
@@ -80,11 +94,27 @@ class Truth:
             "unseen_rows": int(self.unseen.sum()),
             "background_rows": int(self.background.sum()),
         }
+        result |= {k: v for k, v in self._named_scores(groups).items() if k not in result}
         if self._decider is not None:
             result["accuracy_by_class_size"] = self._by_class_size()
         if self._predictions.answers is not None:
             result |= self._of_answers()
         return result
+
+    def _named_scores(self, groups: np.ndarray | None) -> dict[str, Any]:
+        """Unlike the others, the two accuracies count a label never seen as a mistake."""
+        scored, counted = self.scored(), ~self.background
+        estimates = estimate_all(scored, groups)
+        _, codes, sizes = np.unique(self._y, return_inverse=True, return_counts=True)
+        for name, weights in ("accuracy", counted), ("balanced_accuracy", counted / sizes[codes]):
+            measured = ratio(self.right * weights, weights)
+            estimates[name] = Estimate.of(measured, proportion_interval, groups)
+        if not self._predictions.summary.has_scores:
+            del estimates["auroc"]
+        positive = (
+            None if scored.positive is None else self._predictions.classes.item(scored.positive)
+        )
+        return as_json(estimates) | {"positive_class": positive}
 
     def _place(self, labels: set[str], full: Taxonomy) -> dict[str, int]:
         """Return the nodes of labels that are not classes, and note which of them are groups."""

@@ -5,8 +5,8 @@ that resampling whole groups would show is then a sum of squares, and nothing ne
 For AUROC this is the method of DeLong and others (1988), and with groups Obuchowski's (1997).
 """
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -20,12 +20,30 @@ class Measured(NamedTuple):
     shares: np.ndarray  # (n,)
 
 
+Interval = Callable[[Measured, np.ndarray], tuple[float, float]]
+
+
 class Estimate(NamedTuple):
     """A score and the ends of its 95% interval. What the rows cannot tell is NaN."""
 
     value: float
     low: float
     high: float
+
+    @classmethod
+    def of(cls, score: Measured, interval: Interval | None, groups: np.ndarray | None) -> Self:
+        """`groups` are codes from 0, one for each row."""
+        if interval is None or np.isnan(score.value):
+            return cls(score.value, np.nan, np.nan)
+        groups = np.arange(len(score.shares)) if groups is None else groups
+        return cls(score.value, *interval(score, groups))
+
+
+def as_json(estimates: Mapping[str, Estimate]) -> dict[str, Any]:
+    """Return each value under its name, and the ends under "intervals". NaN becomes None."""
+    values = {name: None if np.isnan(e.value) else e.value for name, e in estimates.items()}
+    ends = {name: [*e[1:]] if np.isfinite(e).all() else None for name, e in estimates.items()}
+    return {**values, "intervals": ends}
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> Measured:
@@ -57,12 +75,24 @@ def mean_of(parts: Iterable[Measured]) -> Measured:
 def fraction_interval(score: Measured, groups: np.ndarray) -> tuple[float, float]:
     """Return Wilson's interval, for as many independent rows as would vary like the score."""
     influence, shares = _by_group(score, groups)
-    if (n_groups := len(shares)) < 2:
+    if len(shares) < 2:
         return np.nan, np.nan
-    value, variance = min(score.value, 1.0), influence @ influence * n_groups / (n_groups - 1)
+    n_groups = 1 / (shares @ shares)  # of equal size, that would tell as much
+    degrees, value = max(n_groups - 1, 1), min(score.value, 1.0)
+    variance = influence @ influence * (degrees + 1) / degrees
     # If nothing shows how alike a group's rows are, expect the worst.
-    n = value * (1 - value) / variance if variance > 1e-20 else 1 / (shares @ shares)
-    return wilson(value, n, stdtrit(n_groups - 1, 0.975))
+    n = value * (1 - value) / variance if variance > 1e-20 else n_groups
+    return wilson(value, n, stdtrit(degrees, 0.975))
+
+
+def proportion_interval(score: Measured, groups: np.ndarray) -> tuple[float, float]:
+    """Like `fraction_interval` for a share of rows, whose number bounds what they can tell."""
+    shares = score.shares[score.shares > 0]
+    low, high = wilson(min(score.value, 1.0), 1 / (shares @ shares))
+    if len(np.unique(groups[score.shares > 0])) == len(shares):
+        return low, high
+    of_groups = fraction_interval(score, groups)
+    return float(np.minimum(low, of_groups[0])), float(np.maximum(high, of_groups[1]))
 
 
 def error_interval(score: Measured, groups: np.ndarray) -> tuple[float, float]:

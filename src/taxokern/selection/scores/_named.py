@@ -11,10 +11,12 @@ from taxokern.selection.scores import _censored
 from taxokern.selection.scores._average_precision import mean_average_precision
 from taxokern.selection.scores._intervals import (
     Estimate,
+    Interval,
     Measured,
     error_interval,
     fraction_interval,
     mean_of,
+    proportion_interval,
     ratio,
     ratio_of_pairs,
 )
@@ -29,7 +31,7 @@ class Score:
     label: str  # in a sentence
     kinds: tuple[str, ...]  # of `Scored`
     measure: Callable[[Scored], Measured]
-    interval: Callable[[Measured, np.ndarray], tuple[float, float]] | None = fraction_interval
+    interval: Interval | None = fraction_interval
     higher_is_better: bool = True
 
     def __call__(self, scored: Scored) -> float:
@@ -37,11 +39,7 @@ class Score:
 
     def estimate(self, scored: Scored, groups: np.ndarray | None = None) -> Estimate:
         """Return the value with its 95% interval. `groups` are codes from 0, one for each row."""
-        measured = self.measure(scored)
-        if self.interval is None or np.isnan(measured.value):
-            return Estimate(measured.value, np.nan, np.nan)
-        groups = np.arange(len(scored.truth)) if groups is None else groups
-        return Estimate(measured.value, *self.interval(measured, groups))
+        return Estimate.of(self.measure(scored), self.interval, groups)
 
 
 def _accuracy(scored: Scored) -> Measured:
@@ -143,12 +141,18 @@ _CLASSES = ("multiclass", "multilabel")
 SCORES = {
     score.name: score
     for score in (
-        Score("accuracy", "accuracy", ("multiclass",), _accuracy),
-        Score("balanced_accuracy", "balanced accuracy", ("multiclass",), _balanced_accuracy),
+        Score("accuracy", "accuracy", ("multiclass",), _accuracy, proportion_interval),
+        Score(
+            "balanced_accuracy",
+            "balanced accuracy",
+            ("multiclass",),
+            _balanced_accuracy,
+            proportion_interval,
+        ),
         Score("mean_ap", "mean AP", ("multilabel",), _mean_ap, None),
         Score("auroc", "AUROC", _CLASSES, _auroc),
         Score("f1", "F1", _CLASSES, _f1),
-        Score("sensitivity", "sensitivity", _CLASSES, _sensitivity),
+        Score("sensitivity", "sensitivity", _CLASSES, _sensitivity, proportion_interval),
         Score("specificity", "specificity", _CLASSES, _specificity),
         Score("r2", "R²", ("regression",), _r2, _r2_interval),
         Score("rmse", "RMSE", ("regression",), _rmse, error_interval, False),
@@ -164,6 +168,11 @@ SCORES = {
 def scores_for(kind: str) -> list[Score]:
     """Return the scores of a kind of `Scored` rows, the usual one first."""
     return [score for score in SCORES.values() if kind in score.kinds]
+
+
+def estimate_all(scored: Scored, groups: np.ndarray | None = None) -> dict[str, Estimate]:
+    """Return every score that the rows can have and that has an interval."""
+    return {s.name: s.estimate(scored, groups) for s in scores_for(scored.kind) if s.interval}
 
 
 def find_score(name: str | None, kind: str) -> Score:

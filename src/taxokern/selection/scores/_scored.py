@@ -70,7 +70,7 @@ class Scored:
 
         A label, or the second of two classes with one column, is predicted by a score above 0.
         """
-        if (outcomes := getattr(targets, "outcomes", None)) is not None:
+        if (outcomes := targets.outcomes) is not None:
             kind = "survival" if outcomes.ndim == 3 else "regression"
             truth = outcomes.reshape(len(outcomes), -1)
             return cls(kind, truth, scores, folds=folds, survival=survival)
@@ -85,6 +85,13 @@ class Scored:
         columns = np.arange(scores.shape[1])
         chosen = scores.argmax(axis=1)[:, None] == columns
         return cls("multiclass", codes[:, None] == columns, scores, chosen, positive)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Return some of the rows, without their survival curves."""
+        chosen, folds = (None if x is None else x[rows] for x in (self.chosen, self.folds))
+        return type(self)(
+            self.kind, self.truth[rows], self.scores[rows], chosen, self.positive, folds
+        )
 
     def column(self, k: int) -> Self:
         """Return one class against the rest, or one target."""

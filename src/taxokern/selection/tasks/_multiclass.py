@@ -19,6 +19,7 @@ from taxokern.selection._priors import reweighted
 from taxokern.selection._splits import Fold, deal_groups, index_pairs
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth, taxonomy_scores
+from taxokern.selection.scores._scored import Scored, positive_class
 from taxokern.selection.tasks._calibration import (
     fit_sigmoid,
     fit_sigmoids,
@@ -191,7 +192,10 @@ class Multiclass(ClassTask):
     ) -> Performance | None:
         tested, codes, probabilities = _tested(held_out, readout)
         rows, evidence = tested.rows, _without_weights(probabilities, codes, tested.costs[:, 0])
-        return Performance.of_multiclass(rows, group_of[rows], codes, probabilities, evidence)
+        positive = positive_class(held_out.problems.classes)
+        return Performance.of_multiclass(
+            rows, group_of[rows], codes, probabilities, evidence, positive
+        )
 
     def score(
         self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
@@ -228,9 +232,14 @@ class Multiclass(ClassTask):
             return self, np.asarray(y).astype(str)
         return MULTILABEL.read_truth(y, summary)
 
-    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+    def evaluate(
+        self, predictions: Predictions, y: Any, ap_definition: str, groups: np.ndarray | None = None
+    ) -> dict[str, Any]:
         truth = Truth(predictions, y)
-        return truth.scores() | taxonomy_scores(predictions, y, truth.known)
+        return truth.scores(groups) | taxonomy_scores(predictions, y, truth.known)
+
+    def scored(self, predictions: Predictions, y: Any) -> Scored:
+        return Truth(predictions, y).scored()
 
 
 MULTICLASS = Multiclass()

@@ -20,6 +20,9 @@ from taxokern.selection._policy import Policy
 from taxokern.selection._splits import Fold, MultilabelKFold
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._average_precision import DEFINITIONS, average_precision
+from taxokern.selection.scores._intervals import as_json
+from taxokern.selection.scores._named import estimate_all
+from taxokern.selection.scores._scored import Scored
 from taxokern.selection.tasks._calibration import fit_sigmoids, sigmoid_losses
 from taxokern.selection.tasks._task import (
     ClassTask,
@@ -193,7 +196,9 @@ class Multilabel(ClassTask):
             )
         return self, pd.DataFrame(matrix, columns=list(map(str, names)))
 
-    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
+    def evaluate(
+        self, predictions: Predictions, y: Any, ap_definition: str, groups: np.ndarray | None = None
+    ) -> dict[str, Any]:
         """Score each label's ranking, and the chosen labels, against the 0, 1 and NaN in `y`."""
         trained_on = predictions.classes[: len(predictions.summary.classes)].tolist()
         positives = (y == 1).sum()
@@ -221,7 +226,12 @@ class Multilabel(ClassTask):
             "unseen_labels": unseen,
             "unseen_rows": int((y[unseen] == 1).any(axis=1).sum()),
             "decisions": _precision_and_recall(predictions, y),
+            **as_json(estimate_all(self.scored(predictions, y), groups)),
         }
+
+    def scored(self, predictions: Predictions, y: Any) -> Scored:
+        truth = y.reindex(columns=predictions.classes).to_numpy(np.float32)
+        return Scored("multilabel", truth, predictions.scores, predictions.chosen)
 
 
 MULTILABEL = Multilabel()

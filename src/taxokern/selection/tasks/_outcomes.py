@@ -7,8 +7,12 @@ import numpy as np
 
 from taxokern.selection._forecasts import BaselineHazard, Intervals
 from taxokern.selection._labels import check_sample_weight
+from taxokern.selection._learner import Predictions
 from taxokern.selection._losses import Loss
+from taxokern.selection._performance import Performance
 from taxokern.selection._splits import Fold
+from taxokern.selection.scores._named import find_score
+from taxokern.selection.scores._scored import Scored
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
 
@@ -82,6 +86,50 @@ class OutcomeTask(Task):
                 )
                 found[k] = [loss(variant).losses.sum() / blind for variant in variants]
         return found
+
+    def named_scores(
+        self, scored: Scored, groups: np.ndarray | None, names: np.ndarray
+    ) -> dict[str, Any]:
+        """Return the scores with their intervals, as JSON data. `names` are the targets'."""
+        raise NotImplementedError
+
+    def held_out_rows(self, held_out: HeldOutScores, readout: Readout) -> Scored:
+        """Pair held-out rows, each of which has a score, with their outcomes."""
+        raise NotImplementedError
+
+    def performance(
+        self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray
+    ) -> Performance | None:
+        tested = held_out.take((np.isfinite(held_out.scores) & (held_out.costs > 0)).any(axis=1))
+        if not len(rows := tested.rows):
+            return None
+        scored, groups = self.held_out_rows(tested, readout), group_of[rows]
+        n_rows, n_groups = len(np.unique(rows)), len(np.unique(groups))
+        scores = self.named_scores(scored, groups, held_out.problems.classes)
+        # A row that was held out again counts once.
+        once = scored.take(np.unique(rows, return_index=True)[1])
+        scores |= self.sizes(once) | {"groups": n_groups if n_groups < n_rows else None}
+        return Performance.of_outcomes(rows, scored, scores)
+
+    def sizes(self, scored: Scored) -> dict[str, int]:
+        return {"rows": len(scored.truth)}
+
+    def score(
+        self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
+    ) -> tuple[float, np.ndarray]:
+        scored, usual = Scored.of(targets, scores), find_score(None, self.name)
+        return usual(scored), np.array([usual(scored.column(k)) for k in range(scores.shape[1])])
+
+    def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
+        assert predictions.answers is not None
+        return {str(name): column.array for name, column in predictions.answers.items()}
+
+    def evaluate(
+        self, predictions: Predictions, y: Any, ap_definition: str, groups: np.ndarray | None = None
+    ) -> dict[str, Any]:
+        scored = self.scored(predictions, y)
+        scores = self.named_scores(scored, groups, predictions.classes)
+        return {"task": self.name, **self.sizes(scored), **scores}
 
     def _tested(self, held_out: HeldOutScores, k: int) -> tuple[np.ndarray, Loss, np.ndarray]:
         scores, costs = held_out.scores[:, k], held_out.costs[:, k]

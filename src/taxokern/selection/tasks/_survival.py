@@ -1,24 +1,35 @@
 """A time per row, at which an event happened or follow-up ended."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from taxokern._messages import warn
 from taxokern.exceptions import InputError
 from taxokern.selection._forecasts import BaselineHazard, risk_slope
 from taxokern.selection._labels import as_numbers
 from taxokern.selection._learner import Assessment, Predictions, Summary
 from taxokern.selection._losses import CoxLoss
 from taxokern.selection._policy import Policy
+from taxokern.selection.scores._censored import KaplanMeier, scored_times
+from taxokern.selection.scores._intervals import (
+    as_json,
+)
+from taxokern.selection.scores._named import SCORES, estimate_all
+from taxokern.selection.scores._scored import Scored
 from taxokern.selection.tasks._outcomes import OutcomeTask
-from taxokern.selection.tasks._task import HeldOutScores, Problems, Readout, Targets, Task
+from taxokern.selection.tasks._task import HeldOutScores, Readout, Targets, Task
 
 
 class Survival(OutcomeTask):
     name = "survival"
     loss = CoxLoss
+    loss_name = "Cox loss"
+    options = ("times",)
     score_name = "Harrell's C"
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
@@ -54,7 +65,7 @@ class Survival(OutcomeTask):
         residuals[rows] = loss(residuals[rows]).residuals / weights[rows]
         return residuals[:, None]
 
-    def responses(self, problems: Problems) -> np.ndarray:
+    def responses(self, problems: Targets) -> np.ndarray:
         assert problems.outcomes is not None
         return problems.outcomes
 
@@ -75,27 +86,65 @@ class Survival(OutcomeTask):
             risks = np.zeros(len(rows))
         return BaselineHazard.of(outcomes[rows, 0], outcomes[rows, 1], risks, weights[rows])
 
-    def performance(self, held_out: HeldOutScores, readout: Readout, group_of: np.ndarray) -> Any:
-        return None
+    def held_out_rows(self, held_out: HeldOutScores, readout: Readout) -> Scored:
+        risks = held_out.scores.astype(np.float64)
+        curves = partial(self.fit_forecaster(held_out, readout).survival, risks)
+        return Scored.of(held_out.problems.take(held_out.rows), risks, held_out.fold_of, curves)
+
+    def sizes(self, scored: Scored) -> dict[str, int]:
+        return super().sizes(scored) | {"events": int(scored.truth[:, 1].sum())}
+
+    def named_scores(
+        self, scored: Scored, groups: np.ndarray | None, names: np.ndarray
+    ) -> dict[str, Any]:
+        """The Brier score is also given for the Kaplan-Meier curve of all the rows."""
+        time, event = scored.truth.T
+        times, curve = scored_times(time).tolist() or [None], KaplanMeier.of(time, event)
+        blind = SCORES["ibs"](replace(scored, survival=lambda times: curve.at(times)[None]))
+        return as_json(estimate_all(scored, groups)) | {
+            "ibs_without_model": None if np.isnan(blind) else blind,
+            "first_time": times[0],
+            "last_time": times[-1],
+        }
 
     def answer(
         self, assessment: Assessment, summary: Summary, policy: Policy
     ) -> tuple[np.ndarray, pd.DataFrame | None]:
-        return np.ones(assessment.scores.shape, bool), None
+        hazard, risks = summary.forecaster, assessment.scores[:, 0]
+        assert isinstance(hazard, BaselineHazard)
+        times = np.array(list(dict.fromkeys(policy.times)), float)
+        if (late := times[times > hazard.times[-1]]).size:
+            raise InputError(
+                f"The model's follow-up ends at time {hazard.times[-1]:g}, so it cannot tell "
+                f"survival at {late[0]:g}. Give earlier times, in the unit of the training data.",
+                option="times",
+            )
+        columns = {"risk": risks, "median_time": hazard.median(risks)}
+        chances = zip(times, hazard.survival(risks, times).T, strict=True)
+        columns |= {f"survival:{time:.15g}": chance for time, chance in chances}
+        return np.ones((len(risks), 1), bool), pd.DataFrame(columns)
 
-    def columns(self, predictions: Predictions, lists: bool) -> dict[str, Any]:
-        return dict(zip(predictions.classes, predictions.scores.T, strict=True))
+    def read_truth(self, y: Any, summary: Summary) -> tuple[Task, np.ndarray]:
+        return self, self.responses(self.encode(y, np.empty(0)))[:, 0]
 
-    def score(
-        self, targets: Targets, scores: np.ndarray, ap_definition: str = "step"
-    ) -> tuple[float, np.ndarray]:
-        raise NotImplementedError
+    def scored(self, predictions: Predictions, y: Any) -> Scored:
+        hazard = predictions.summary.forecaster
+        assert isinstance(hazard, BaselineHazard)
+        return Scored(
+            self.name, y, predictions.scores, survival=partial(hazard.survival, predictions.scores)
+        )
 
-    def read_truth(self, y: Any, summary: Summary) -> tuple[Task, Any]:
-        raise NotImplementedError
-
-    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
-        raise NotImplementedError
+    def evaluate(
+        self, predictions: Predictions, y: Any, ap_definition: str, groups: np.ndarray | None = None
+    ) -> dict[str, Any]:
+        hazard = predictions.summary.forecaster
+        assert isinstance(hazard, BaselineHazard)
+        if (last := scored_times(y[:, 0]).max(initial=0)) > hazard.times[-1]:
+            warn(
+                f"The Brier score would need survival curves up to time {last:g}, but the model's "
+                f"follow-up ends at {hazard.times[-1]:g}. Check that the times have the same unit."
+            )
+        return super().evaluate(predictions, y, ap_definition, groups)
 
 
 SURVIVAL = Survival()

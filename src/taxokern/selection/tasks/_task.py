@@ -17,6 +17,7 @@ from taxokern.selection._performance import Performance
 from taxokern.selection._policy import Policy
 from taxokern.selection._splits import Fold
 from taxokern.selection._suspects import Suspects
+from taxokern.selection.scores._scored import Scored
 from taxokern.taxonomy import Taxonomy
 
 _NEGATIVE_SCORE = -1.0  # what an SVM gives a negative row on its margin
@@ -183,6 +184,7 @@ class Task(Protocol):
     name: str = "classification"
     multilabel: bool
     loss: type[Loss] = SquaredHinge  # for the solver that takes covariates
+    loss_name: str = "log loss"  # of `losses`
     score_name: str  # what `score` measures
     options: tuple[str, ...]  # the options of `decide` that apply
 
@@ -239,8 +241,16 @@ class Task(Protocol):
     def read_truth(self, y: Any, summary: Summary) -> tuple["Task", Any]:
         """Check test labels. Return the task that scores them, and `y` in that task's form."""
 
-    def evaluate(self, predictions: Predictions, y: Any, ap_definition: str) -> dict[str, Any]:
-        """Return what `taxokern evaluate --json` prints. Labels are matched by name."""
+    def evaluate(
+        self, predictions: Predictions, y: Any, ap_definition: str, groups: np.ndarray | None = None
+    ) -> dict[str, Any]:
+        """Return what `taxokern evaluate --json` prints. Labels are matched by name.
+
+        `groups` are the rows' codes, for the intervals.
+        """
+
+    def scored(self, predictions: Predictions, y: Any) -> Scored:
+        """Pair the predictions with `y`, with a column for each of the model's outputs."""
 
 
 class ClassTask(Task):
