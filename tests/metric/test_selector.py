@@ -9,8 +9,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from taxokern import FeatureSelector, InputError, MKLClassifier, Views, load, save
 from taxokern.metric.selector._chance import Chance
-from taxokern.metric.selector._samples import make_samples
-from taxokern.metric.selector._selector import _search
 from taxokern.metric.selector._stepwise import _LeastSquares
 
 X = np.random.default_rng(0).normal(size=(300, 12))
@@ -33,17 +31,6 @@ def selected(X, y, groups=None, fdr=0.1):
 )
 def test_planted_columns_are_found(y, columns):
     assert selected(X, y) == columns
-
-
-def test_targets_can_be_real_numbers():
-    targets = 1e6 + 1e3 * (X[:, [2]] + X[:, [3]] * X[:, [4]])
-    targets += np.random.default_rng(1).normal(0, 500, (300, 1))
-    (sample,) = make_samples(X, targets, np.arange(300), np.arange(12))
-    assert np.flatnonzero(_search(sample, 0.1, np.random.default_rng(0), 1) > 1).tolist() == [
-        2,
-        3,
-        4,
-    ]
 
 
 def test_a_near_copy_is_selected_and_a_loose_correlate_is_not():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from taxokern import Views
-from taxokern.selection._internal import encode_targets, warn_of_confounding
+from taxokern.selection._internal import REGRESSION, encode_targets, warn_of_confounding
 
 SITES = np.repeat(np.arange(8), 15)
 
@@ -14,7 +14,7 @@ def said(y, groups=None, task=None, **covariates):
     views = Views({"c": pd.DataFrame(covariates)}) if covariates else None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        warn_of_confounding(encode_targets(y), groups, views)
+        warn_of_confounding(encode_targets(y, task), groups, views)
     return "\n".join(str(warning.message) for warning in caught)
 
 
@@ -68,3 +68,12 @@ def test_each_of_several_labels_is_checked():
     y = pd.DataFrame({"mixed": np.arange(120) % 2, "local": SITES % 2}, dtype=float)
     y.iloc[0] = np.nan
     assert "the label 'local'" in said(y, SITES)
+
+
+def test_measurements_and_times():
+    rng = np.random.default_rng(0)
+    age, noise = rng.normal(size=(2, 120))
+    weight = pd.Series(np.exp(3 * age + 0.5 * noise), name="weight")
+    assert "'age' nearly determines the target 'weight'" in said(weight, None, REGRESSION, age=age)
+    assert not said(age + noise, SITES, REGRESSION, age=age)
+    assert "the event" in said(pd.DataFrame({"time": weight, "event": SITES % 2}), SITES)

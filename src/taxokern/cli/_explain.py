@@ -28,6 +28,11 @@ _TOP = flags.option(
     min=1,
 )
 _METHODS = flags.option("--methods", None, "Print a paragraph on the methods, for a paper.")
+_GAPS = {
+    "classification": "log-odds to the other rows",
+    "regression": "predictions between high and low rows",
+    "survival": "risk between early events and other rows",
+}
 _FIT_FEATURES, _FIT_CLASSES = 5, 7
 _FEATURES, _NEIGHBOURS = 10, 5
 _LEAST_IMPORTANCE = 0.005  # of a feature that is shown
@@ -104,7 +109,7 @@ def _explain_features(model: "Model", top: int, output: Path | None) -> None:
         say(name)
         _show_features(lines, top)
         say()
-    _show_legend()
+    _show_legend(model)
     say("Stability: the folds in which it was among the top. -o FILE.csv lists every feature.")
 
 
@@ -117,20 +122,21 @@ def show_top_features(model: "Model") -> None:
         return
     table = importance_table(model).query("child.isna()")
     classes = _by_class(model, table)
+    noun = "class" if summary_of(model).task.name == "classification" else "target"
     if len(classes) > _FIT_CLASSES:
         top = table.groupby(["view", "feature"])["importance"].sum().nlargest(3).index
-        say(f"Top features: {listed(name for _, name in top)}. `explain` lists them by class.")
+        say(f"Top features: {listed(name for _, name in top)}. `explain` lists them by {noun}.")
         return
     if len(classes) == 1:
         say(f"Features that matter most for {classes[0][0]}")
         _show_features(classes[0][1], _FIT_FEATURES)
-        _show_legend()
+        _show_legend(model)
     else:
         rows = [
             [name, ", ".join(map(_with_arrow, _leading(lines, 3).itertuples()))]
             for name, lines in classes
         ]
-        show_table(["class", "features that matter most (+ higher, - lower, ~ both)"], rows, "ll")
+        show_table([noun, "features that matter most (+ higher, - lower, ~ both)"], rows, "ll")
     say("`taxokern explain MODEL` lists more.\n")
 
 
@@ -140,7 +146,7 @@ def _by_class(model: "Model", table: "pd.DataFrame") -> list[tuple[str, "pd.Data
         (f"Within {name}" if lines["child"].notna().any() else str(name), lines)
         for name, lines in table.groupby("class", sort=False)
     ]
-    if len(model.classes_) == len(parts) == 2 and not model.learner_.multilabel_:
+    if len(getattr(model, "classes_", [])) == len(parts) == 2 and not model.learner_.multilabel_:
         return [(f"{parts[1][0]} against {parts[0][0]}", parts[1][1])]
     return parts
 
@@ -187,5 +193,10 @@ def _with_arrow(line: Any) -> str:
     return f"{line.feature} " + {"higher": "+", "lower": "-", "mixed": "~"}.get(words, f"({words})")
 
 
-def _show_legend() -> None:
-    say("Importance: its part of the gap in log-odds to the other rows, ± over the folds.")
+def _show_legend(model: "Model") -> None:
+    from taxokern.selection._internal import summary_of
+
+    summary = summary_of(model)
+    say(f"Importance: its part of the gap in {_GAPS[summary.task.name]}, ± over the folds.")
+    if summary.covariates is not None:
+        say("The covariates' part of that gap is not counted.")

@@ -19,7 +19,6 @@ from taxokern.mkl._base import BaseMKL
 from taxokern.mkl._covariates import (
     COVARIATES,
     Covariates,
-    adjusted_names,
     split_covariates,
     with_loose_columns,
 )
@@ -34,6 +33,7 @@ from taxokern.mkl.engine._source import MetricProvider, as_seed
 from taxokern.mkl.engine._training import Cell, Training
 from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.selection import _internal as selection
+from taxokern.views._internal import adjusted_names
 
 
 class Chosen(NamedTuple):

@@ -7,22 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import BlockValidator, make_validators
 from taxokern.views import Views
-from taxokern.views._internal import require_same_names, source_column, to_dense
+from taxokern.views._internal import covariate_masks, require_same_names, to_dense
 
 COVARIATES = "covariates"
-
-
-def adjusted_names(adjust: Any) -> list[str]:
-    """Return the parameter `adjust` as a list."""
-    names = [] if adjust is None else np.atleast_1d(np.array(adjust, object)).tolist()
-    if not all(isinstance(name, str) for name in names):
-        message = f"adjust takes the names of views or columns, such as ['age']; got {adjust!r}."
-        raise InputError(message, option="adjust")
-    return names
 
 
 def with_loose_columns(X: Views, table: Any, names: list[str]) -> Views:
@@ -35,27 +25,8 @@ def with_loose_columns(X: Views, table: Any, names: list[str]) -> Views:
 
 
 def split_covariates(X: Views, adjust: Any) -> tuple[Views, Views]:
-    """Return `X` without the views and columns that `adjust` names, and those on their own.
-
-    A view's name comes before a column's. A column is taken from every view that has it.
-    """
-    names, views = adjusted_names(adjust), {*X.view_names, *X.names}
-    whole = {b for name in names if name in views for b in X.products.get(name, [name])}
-    wanted, taken = set(names) - views, {}
-    unknown = set(wanted)
-    for block in X.names:
-        mask = np.full(X[block].shape[1], block in whole)
-        for position, column in enumerate(X.columns.get(block, []) if wanted else []):
-            if found := wanted & {column, source_column(column)}:
-                mask[position], unknown = True, unknown - found
-        if mask.any():
-            taken[block] = mask
-    if unknown:
-        raise InputError(
-            f"There is no view or column {listed(sorted(unknown))} to adjust for. "
-            f"The views are {listed(X.view_names)}.",
-            option="adjust",
-        )
+    """Return `X` without the views and columns that `adjust` names, and those on their own."""
+    taken = covariate_masks(X, adjust)
     gone = {block for block, mask in taken.items() if mask.all()}
     left = [view for view in X.view_names if not gone & {*X.products.get(view, [view])}]
     if not left:

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags
+from sklearn.base import BaseEstimator, ClassifierMixin, clone, is_regressor
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
@@ -19,7 +19,7 @@ from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures, ImageFeatures
 from taxokern.features._internal import list_images
 from taxokern.files._internal import path_from_text, path_text
-from taxokern.mkl import MKLClassifierCV
+from taxokern.mkl import MKLClassifierCV, MKLSurvivalCV
 from taxokern.model._copies import (
     groups_of_copies,
     groups_of_near_duplicates,
@@ -31,7 +31,14 @@ from taxokern.model._near_duplicates import sketch
 from taxokern.model._record import record_fit
 from taxokern.model._taxonomies import as_list, check_holds_labels, with_learned
 from taxokern.model._training_rows import KeptRows
-from taxokern.selection._internal import Summary, background_of, summary_of
+from taxokern.selection._internal import (
+    REGRESSION,
+    SURVIVAL,
+    Summary,
+    background_of,
+    encode_targets,
+    summary_of,
+)
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
@@ -39,11 +46,12 @@ from taxokern.views._internal import count_columns
 
 
 def _learner_has(*methods: str) -> Callable[["Model"], bool]:
-    """Return a check that a model's learner has these methods. The default learner has all."""
+    """Return a check that a model's learner has these methods."""
 
     def check(model: "Model") -> bool:
         learner = getattr(model, "learner_", model.learner)
-        return learner is None or all(hasattr(learner, method) for method in methods)
+        learner = model._learner() if learner is None else learner
+        return all(hasattr(learner, method) for method in methods)
 
     return check
 
@@ -54,8 +62,9 @@ class Model(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    learner : classifier, optional
-        Learns from `Views`. The default is ``MKLClassifierCV(missing="impute")``. With
+    learner : estimator, optional
+        A classifier, `MKLRegressorCV` or `MKLSurvivalCV`, which learns from `Views`.
+        The default is ``MKLClassifierCV(missing="impute")``. With
         ``views="precomputed"``, each block is a kernel with one column per training row.
     features : ImageFeatures, optional
         Turns images into `Views`. Without it, `X` must be `Views` already. With
@@ -71,7 +80,7 @@ class Model(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    learner_ : classifier
+    learner_ : estimator
         The fitted copy of `learner`.
     features_ : ImageFeatures or None
         The fitted copy of `features`.
@@ -88,7 +97,7 @@ class Model(ClassifierMixin, BaseEstimator):
     image_hashes_ : ndarray of uint64, or None
         Hashes of the training images, so that `taxokern evaluate` can recognise them.
     classes_ : ndarray of shape (n_classes,)
-        The classes, or the labels of multi-label data.
+        The classes, or the labels of multi-label data. Only a classifier has them.
     block_names_ : list of str
         The blocks of features in training.
     n_features_in_ : int
@@ -126,6 +135,7 @@ class Model(ClassifierMixin, BaseEstimator):
         ----------
         X : list of image paths or arrays, or Views
         y : array of shape (n_rows,), or of shape (n_rows, n_labels) with 0, 1 and NaN
+            Or the measurements or survival times that the learner takes.
         items : list of str, optional
             The rows' names, for `items_`. By default the images' paths, or numbers from 1.
         sample_weight, groups, **row_params : arrays of shape (n_rows,), optional
@@ -149,6 +159,11 @@ class Model(ClassifierMixin, BaseEstimator):
             _check_unlabelled(unlabelled, X, learner)
         taxonomy = getattr(learner, "taxonomy", None) if self.taxonomy is None else self.taxonomy
         background = background_of(learner)
+        if taxonomy is not None and learns_outcomes(learner):
+            message = (
+                f"A taxonomy is a tree of classes, which {type(learner).__name__} has none of."
+            )
+            raise InputError(f"{message} Leave it out.", option="taxonomy")
         if not isinstance(learner, NamedClassifier):  # which needs no two labels
             check_holds_labels(taxonomy, y, background)  # fails before the long work
 
@@ -160,7 +175,8 @@ class Model(ClassifierMixin, BaseEstimator):
             X, names = features.fit(X)._views([]), names[:0]
         elif features is not None:
             images = list_images(X)
-            X, hashes = features.fit_transform(images, y), short_hashes(images, features.n_jobs)
+            X = features.fit_transform(images, _as_classes(y, learner))
+            hashes = short_hashes(images, features.n_jobs)
             folder = str(Path.cwd()) if _are_relative_paths(names, images) else None
             if not (readable := rows_with_features(X)).all():
                 rows = np.flatnonzero(readable)
@@ -186,6 +202,8 @@ class Model(ClassifierMixin, BaseEstimator):
             row_params["unlabelled"] = more if attributes is None else attributes.transform(more)
         self.learner_ = learner.fit(inputs, y, **row_params)
         self._record = record_fit(row_params)
+        if isinstance(learner, MKLSurvivalCV):
+            self._record["n_events"] = int(_as_classes(y, learner).sum())
         self._kept_rows = KeptRows.of(self.learner_, inputs, y)
         self.features_, self.attributes_ = features, attributes
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
@@ -232,9 +250,24 @@ class Model(ClassifierMixin, BaseEstimator):
         return self.learner_.decision_function(inputs)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Return labels of shape (n_rows,), or 0 and 1 of shape (n_rows, n_labels)."""
+        """Return labels of shape (n_rows,), or 0 and 1 of shape (n_rows, n_labels).
+
+        A regressor gives measurements instead, and a learner of survival gives risks.
+        """
         inputs = self.inputs(X)
         return self.learner_.predict(inputs)
+
+    @available_if(_learner_has("predict_interval"))
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return the ends of prediction intervals, as `MKLRegressorCV.predict_interval` does."""
+        inputs = self.inputs(X)
+        return self.learner_.predict_interval(inputs, coverage)
+
+    @available_if(_learner_has("predict_survival_function"))
+    def predict_survival_function(self, X: Any, times: Any = None) -> pd.DataFrame:
+        """Return survival curves, as `MKLSurvivalCV.predict_survival_function` does."""
+        inputs = self.inputs(X)
+        return self.learner_.predict_survival_function(inputs, times)
 
     @available_if(_learner_has("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -277,7 +310,8 @@ class Model(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the learner's own score."""
         inputs = self.inputs(X)
-        return self.learner_.score(inputs, y, sample_weight=sample_weight)
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return self.learner_.score(inputs, y, **weights)
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return what scikit-learn routes to this model, if metadata routing is enabled.
@@ -298,6 +332,10 @@ class Model(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = takes_kernels(self.learner)
+        if learns_outcomes(self.learner):
+            own = get_tags(self.learner)
+            tags.estimator_type, tags.target_tags = own.estimator_type, own.target_tags
+            tags.classifier_tags, tags.regressor_tags = None, own.regressor_tags
         return tags
 
     def _learner(self) -> Any:
@@ -347,6 +385,19 @@ def _readable(X: Any, features: ImageFeatures | None) -> Views:
     views = X if features is None else features.transform(X)
     readable = rows_with_features(views)
     return views if readable.all() else views[readable]
+
+
+def learns_outcomes(learner: Any) -> bool:
+    """Return whether `learner` predicts measurements or risks, and so has no classes."""
+    is_estimator = isinstance(learner, BaseEstimator)
+    return isinstance(learner, MKLSurvivalCV) or (is_estimator and is_regressor(learner))
+
+
+def _as_classes(y: Any, learner: Any) -> Any:
+    """Return classes as they are, and for outcomes a mask of the events or the higher values."""
+    if not learns_outcomes(learner):
+        return y
+    return encode_targets(y, REGRESSION if is_regressor(learner) else SURVIVAL).matrix[:, 0] == 1
 
 
 def takes_kernels(learner: Any) -> bool:

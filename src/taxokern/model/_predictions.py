@@ -23,8 +23,9 @@ def batch_size(model: Model) -> int:
     most = _BATCH_IMAGES
     if model.features_ is None:
         most = min(_BATCH_ROWS, max(_FEWEST_ROWS, _BATCH_FEATURES // model.n_features_in_))
-    weights = summary_of(model.learner_).view_weights  # one row per class or node that is scored
-    n_scores = max(len(model.classes_), 0 if weights is None else len(weights))
+    summary = summary_of(model.learner_)
+    weights = summary.view_weights  # one row per class or node that is scored
+    n_scores = max(len(summary.classes), 0 if weights is None else len(weights))
     return min(most, max(_FEWEST_ROWS, _BATCH_SCORES // n_scores))
 
 

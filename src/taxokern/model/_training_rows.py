@@ -11,7 +11,13 @@ from taxokern.kernels._internal import ViewKernels
 from taxokern.mkl._internal import ExtraRows
 from taxokern.model._forest import KernelForest
 from taxokern.model._named import NamedClassifier
-from taxokern.selection._internal import encode_targets, label_array
+from taxokern.selection._internal import (
+    OutcomeTask,
+    Targets,
+    encode_targets,
+    label_array,
+    summary_of,
+)
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 
@@ -82,6 +88,16 @@ class RowLabels:
         return sparse.csr_array(self.matrix * ranks).max(axis=1).toarray().ravel()
 
 
+def outcome_texts(targets: Targets) -> list[str]:
+    """Return each row's measurements, or its time and whether that is censored, as one text."""
+    assert targets.outcomes is not None
+    if targets.outcomes.ndim == 3:
+        pairs = targets.outcomes[:, 0]
+        return [f"{time:.10g} ({'event' if event else 'censored'})" for time, event in pairs]
+    rows = targets.outcomes
+    return [";".join("" if np.isnan(value) else f"{value:.10g}" for value in row) for row in rows]
+
+
 @dataclass(frozen=True)
 class KeptRows:
     """All training labels, and the rows that the MKL does not hold itself."""
@@ -94,6 +110,10 @@ class KeptRows:
         """Take them from the data that `learner` was fitted on, if it has an MKL on features."""
         if (mkl := InnerMKL.of(learner, len(X))) is None:
             return None
-        labels = RowLabels.of(y, multilabel=mkl.learner.multilabel_)
+        task = summary_of(mkl.learner).task
+        if isinstance(task, OutcomeTask):
+            labels = RowLabels.of(outcome_texts(encode_targets(y, task)))
+        else:
+            labels = RowLabels.of(y, multilabel=task.multilabel)
         inputs = mkl.inputs(X if len(mkl.rows) == len(X) else X[mkl.rows])
         return cls(labels, ExtraRows.of(mkl.learner, inputs, labels.rarest()[mkl.rows]))

@@ -84,7 +84,7 @@ def _determined(targets: Targets, design: Any) -> str | None:
 
 def _outcomes(targets: Targets) -> Iterator[_Outcome]:
     """Yield the classes as 0/1 columns, or else each label, measurement, time or event as ranks."""
-    outcomes = getattr(targets, "outcomes", None)
+    outcomes = targets.outcomes
     if outcomes is None and targets.codes is not None:
         blocks = {"the label": targets.matrix}
     elif outcomes is None:

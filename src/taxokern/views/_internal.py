@@ -14,6 +14,7 @@ from taxokern.views._blocks import (
     warn_of_unseen,
 )
 from taxokern.views._columns import check_table, estimator_views, split_columns
+from taxokern.views._covariates import adjusted_names, covariate_masks
 from taxokern.views._kernel_types import (
     KERNEL_TYPES,
     KERNELS,

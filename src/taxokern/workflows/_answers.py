@@ -20,6 +20,7 @@ from taxokern.model._internal import (
     NeighbourSearch,
     batches,
     heat_map,
+    learns_outcomes,
     short_hashes,
     why_no_neighbours,
 )
@@ -44,6 +45,7 @@ class Neighbour:
 
     item: str
     distance: float
+    outcome: str | None = None  # its measurement or time
     image: Path | None = None
 
 
@@ -85,12 +87,15 @@ class Explanation:
         for answer in self.answers:
             for one in answer.candidates:
                 found: list[tuple] = [
-                    (k, n.item, n.distance) for k, n in enumerate(one.neighbours, 1)
+                    (k, n.item, n.distance, n.outcome) for k, n in enumerate(one.neighbours, 1)
                 ]
                 about = answer.item, one.role, one.label, one.probability
-                lines += [(*about, *cells) for cells in found or [(None, None, None)]]
+                lines += [(*about, *cells) for cells in found or [(None,) * 4]]
         columns = ["item", "role", "label", "probability", "rank", "neighbour", "distance"]
-        return pd.DataFrame(lines, columns=columns).astype({"rank": "Int64"}).round(6)
+        table = pd.DataFrame(lines, columns=[*columns, "outcome"])
+        if table["outcome"].isna().all():
+            del table["outcome"]
+        return table.astype({"rank": "Int64"}).round(6)
 
 
 def read_items(
@@ -178,6 +183,11 @@ def _answers(model: Model, dataset: Dataset, rows: np.ndarray, inputs: Views) ->
     if decided is not None and not summary.task.multilabel:
         unknown = (decided["status"] == "unknown").tolist()
     names = [*map(node_text, summary.classes.tolist())]
+    if learns_outcomes(model.learner_):
+        return [
+            Answer(dataset.items[row], row, [_predicted(names, scores)], False)
+            for row, scores in zip(rows.tolist(), assessment.scores, strict=True)
+        ]
     ranked = np.argsort(-assessment.scores[:, : len(names)], axis=1, kind="stable")
     answers = []
     for at, (row, columns) in enumerate(zip(rows.tolist(), ranked.tolist(), strict=True)):
@@ -190,9 +200,22 @@ def _answers(model: Model, dataset: Dataset, rows: np.ndarray, inputs: Views) ->
     return answers
 
 
+def _predicted(names: list[str], scores: np.ndarray) -> Candidate:
+    """Return predictions or a risk as the one answer. Its heat map is that of the first."""
+    label = ", ".join(f"{name} = {score:.4g}" for name, score in zip(names, scores, strict=True))
+    return Candidate(_ROLES[0], label, 0, None)
+
+
 def _add_neighbours(
     model: Model, search: NeighbourSearch, answers: list[Answer], inputs: Views, n: int
 ) -> None:
+    if learns_outcomes(model.learner_):
+        for answer, nearest in zip(answers, search.nearest(inputs, n), strict=True):
+            answer.candidates[0].neighbours = [
+                Neighbour(path_text(model.items_[i]), far, search.labels.text(i))
+                for i, far in nearest
+            ]
+        return
     labels = [[one.label for one in answer.candidates] for answer in answers]
     for answer, by_label in zip(answers, search.nearest_with(labels, inputs, n), strict=True):
         for one, nearest in zip(answer.candidates, by_label, strict=True):

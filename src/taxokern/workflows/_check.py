@@ -20,8 +20,20 @@ from taxokern.datasets._internal import (
     read_images,
 )
 from taxokern.exceptions import InputError
-from taxokern.model._internal import near_duplicates, rows_with_features, with_pairs_joined
-from taxokern.selection._internal import Performance, first_equal_rows, summary_of
+from taxokern.model._internal import (
+    near_duplicates,
+    outcome_texts,
+    rows_with_features,
+    with_pairs_joined,
+)
+from taxokern.selection._internal import (
+    REGRESSION,
+    SURVIVAL,
+    Performance,
+    encode_targets,
+    first_equal_rows,
+    summary_of,
+)
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
 from taxokern.workflows import _reading
@@ -135,12 +147,15 @@ def _read(data: list[str], reading: ReadingOptions) -> Dataset:
             return _reading.read_data(data, reading)[0]
         except InputError as error:
             has_none = isinstance(error, NoLabelsError) or error.option == "label_column"
-            if not has_none or reading.labels or reading.label_column:
+            if not has_none or reading.labels or reading.label_column or reading.task:
                 raise
     return _reading.read_data(data, reading, labelled=False)[0]
 
 
 def _label_texts(dataset: Dataset) -> list[str]:
+    if dataset._task != "classification":
+        task = REGRESSION if dataset._task == "regression" else SURVIVAL
+        return outcome_texts(encode_targets(dataset.y, task))
     if isinstance(y := dataset.y, pd.DataFrame):
         return [", ".join(map(str, y.columns[row])) for row in y.to_numpy() == 1]
     return [""] * len(dataset) if y is None else list(map(str, y.tolist()))
@@ -158,6 +173,12 @@ def _judge_labels(
     """Return the labels that held-out predictions contradict, and how good those are."""
     if dataset.y is None:
         warn("No labels were found, so only duplicates are listed. See --labels, --label-column.")
+        return None, None
+    if dataset._task != "classification":
+        warn(
+            "Only duplicates are listed: a measurement or a time that a model does not expect is "
+            "seldom a wrong one. `taxokern explain MODEL --report` plots the held-out predictions."
+        )
         return None, None
     is_multilabel = isinstance(dataset.y, pd.DataFrame)
     if is_multilabel or len(set(dataset.y.tolist())) > 1:

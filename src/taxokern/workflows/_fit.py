@@ -16,7 +16,7 @@ from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures
 from taxokern.features._internal import attributes_of
 from taxokern.metric import TreeOfMetricsCV
-from taxokern.mkl import MKLClassifierCV
+from taxokern.mkl import MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV
 from taxokern.model import KernelForest, Model, save
 from taxokern.model._internal import NamedClassifier, rows_with_features
 from taxokern.selection._internal import encode_targets
@@ -52,12 +52,26 @@ METHODS = {
     Method.tom: MethodSpec(TreeOfMetricsCV, ("metric", "rule")),
     Method.forest: MethodSpec(KernelForest, _SVM, several_taxonomies=True),
 }
+_OUTCOME_LEARNERS: dict[str, Any] = {"regression": MKLRegressorCV, "survival": MKLSurvivalCV}
+_FOR_CLASSES = ("background", "attributes", "rule", "class_weight", "names")
 
 
 def make_learner(options: Options) -> Any:
     """Return the unfitted learner. An option that its method does not take is an error."""
     learner, precomputed = options.learner, options.reading.precomputed
-    method = METHODS[learner.method]
+    method, task = METHODS[learner.method], _reading.task_name(options.reading)
+    if task != "classification":
+        reason = f"applies only to classes, not to {task}"
+        options.taxonomy.refuse(reason)
+        learner.refuse(reason, *_FOR_CLASSES)
+        if learner.method != Method.mkl:
+            raise InputError(
+                f"--method {learner.method} {reason}. Leave it out.", option="--method"
+            )
+    if learner.method != Method.mkl:
+        options.reading.refuse("applies only to --method mkl", "adjust")
+    for name in {"attributes", "names"} & learner.given().keys():
+        options.reading.refuse(f"cannot be combined with --{name}", "adjust")
     if precomputed:
         learner.refuse(_reading.NEEDS_FEATURES, "attributes", "use_unlabelled")
         if learner.metric in (Metric.diagonal, Metric.full):
@@ -79,10 +93,11 @@ def make_learner(options: Options) -> Any:
         "metric": _metric(learner),
         "class_weight": _class_weight(learner.class_weight or []),
         "rule": learner.rule and learner.rule.value,
+        "adjust": _reading.covariates_of(options.reading) or None,
         "views": "precomputed" if precomputed else None,
     }
     given = {name: value for name, value in parameters.items() if value is not None}
-    return method.learner(**given, **learning_parameters(options))
+    return _OUTCOME_LEARNERS.get(task, method.learner)(**given, **learning_parameters(options))
 
 
 def takes_unlabelled(options: Options) -> bool:
@@ -203,7 +218,8 @@ def fit_model(
     unlabelled = _unlabelled_rows(dataset) if wanted else None
     on_read(dataset)
     dataset._unlabelled = None  # they may be many more than the labelled rows
-    _check_labels(dataset, options.learner)
+    if dataset._task == "classification":
+        _check_labels(dataset, options.learner)
     attributes = None
     if path := options.learner.attributes:
         attributes_of(
@@ -220,10 +236,9 @@ def fit_model(
         taxonomy=trees if len(trees) > 1 else next(iter(trees), None),
         metadata=metadata,
     )
+    y, groups = _reading.targets_of(dataset), _reading.named_groups(dataset, options.reading)
     with counting_unreadable():
-        model.fit(
-            dataset.X, dataset.y, items=dataset.items, groups=dataset.groups, unlabelled=unlabelled
-        )
+        model.fit(dataset.X, y, items=dataset.items, groups=groups, unlabelled=unlabelled)
     if model.features_ is not None:
         # Whoever loads the model must not get a guess for an image that was never read.
         model.features_.set_params(on_error="raise")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._answers import (
         Answer,
         Explanation,
+        Neighbour,
         explain_answers,
         for_page,
         read_items,
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._taxonomies import TaxonomyBuilder, build_taxonomy
 
 _NAMES = {
-    "_answers": ["Answer", "Explanation", "explain_answers", "for_page", "read_items"],
+    "_answers": ["Answer", "Explanation", "Neighbour", "explain_answers", "for_page", "read_items"],
     "_check": ["Findings", "check_data"],
     "_demo": ["Demo"],
     "_explain": ["explain_rows", "has_features", "importance_table"],

@@ -13,10 +13,11 @@ from taxokern._messages import count
 from taxokern.kernels._internal import ViewKernels
 from taxokern.metric import TreeOfMetrics, TreeOfMetricsCV
 from taxokern.metric._internal import SCREENED_ABOVE
-from taxokern.mkl import MKLClassifier, MKLClassifierCV
+from taxokern.mkl import MKLClassifier, MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV
 from taxokern.model import KernelForest, Model
-from taxokern.model._internal import LEARN, PROMPT, NamedClassifier
+from taxokern.model._internal import LEARN, PROMPT, NamedClassifier, learns_outcomes
 from taxokern.selection._internal import background_of
+from taxokern.views._internal import source_column
 from taxokern.workflows._view_methods import (
     families_of,
     joined,
@@ -29,6 +30,8 @@ from taxokern.workflows._view_methods import (
 _REFERENCES = {
     "Binder et al., 2012": "Binder et al. (2012). Insights from classifying visual concepts with "
     "multiple kernel learning. PLoS ONE 7(8), e38897.",
+    "Cox, 1972": "Cox (1972). Regression models and life-tables. Journal of the Royal Statistical "
+    "Society B 34(2).",
     "Hwang et al., 2011": "Hwang, Grauman and Sha (2011). Learning a tree of metrics with "
     "disjoint visual features. NIPS.",
     "Hwang et al., 2012": "Hwang, Grauman and Sha (2012). Semantic kernel forests from multiple "
@@ -38,7 +41,8 @@ _REFERENCES = {
     "Zhai et al., 2023": "Zhai, Mustafa, Kolesnikov and Beyer (2023). Sigmoid loss for language "
     "image pre-training. ICCV.",
 }
-Mkl = MKLClassifier | MKLClassifierCV
+OutcomeMkl = MKLRegressorCV | MKLSurvivalCV
+Mkl = MKLClassifier | MKLClassifierCV | OutcomeMkl
 Tree = TreeOfMetrics | TreeOfMetricsCV
 
 
@@ -60,7 +64,8 @@ def describe_methods(model: Model) -> str:
     elif isinstance(learner, Tree):
         sentences += _tree(learner, record)
     else:
-        sentences.append(f"The classifier was {' '.join(repr(learner).split())}.")
+        noun = "regressor" if learns_outcomes(learner) else "classifier"
+        sentences.append(f"The {noun} was {' '.join(repr(learner).split())}.")
     paragraph = " ".join([*sentences, *_software(learner, record)])
     cited = [reference for key, reference in _REFERENCES.items() if key in paragraph]
     return "\n\n".join(filter(None, [paragraph, "\n".join(cited)]))
@@ -69,10 +74,7 @@ def describe_methods(model: Model) -> str:
 def _data(model: Model, record: dict[str, Any]) -> list[str]:
     learner = model.learner_
     rows = count(len(model.items_), "row" if model.features_ is None else "image")
-    classes = f"in {count(len(model.classes_), 'class')}"
-    if getattr(learner, "multilabel_", False):
-        classes = f"with {count(len(model.classes_), 'label')}, of which each may have several"
-    sentences = [f"The model was fitted on {rows} {classes}."]
+    sentences = [f"The model was fitted on {rows} {_outcome(learner, record)}."]
     if background := background_of(learner):
         sentences.append(f"Rows labelled {quoted(background)} served only as negatives.")
     if record.get("weighted"):
@@ -93,6 +95,18 @@ def _data(model: Model, record: dict[str, Any]) -> list[str]:
             f"linear models predicted from {views}."
         )
     return sentences
+
+
+def _outcome(learner: Any, record: dict[str, Any]) -> str:
+    if isinstance(learner, MKLSurvivalCV):
+        return f"with survival times, of which {record['n_events']:,} ended in an event"
+    if isinstance(learner, MKLRegressorCV):
+        return f"to predict {quoted(learner.problem_names_)}"
+    if learns_outcomes(learner):
+        return "with measurements"
+    if getattr(learner, "multilabel_", False):
+        return f"with {count(len(learner.classes_), 'label')}, of which each may have several"
+    return f"in {count(len(learner.classes_), 'class')}"
 
 
 def _extractor(extractor: Any) -> str:
@@ -139,12 +153,7 @@ def _mkl(learner: Mkl, families: dict[str, str], record: dict[str, Any]) -> list
         landmarks = count(learner.n_landmarks_, "landmark row")
         sentences.append(f"Kernels were approximated from {landmarks} (the Nyström method).")
 
-    n_problems, n_classes = len(learner.problem_names_), len(learner.classes_)
-    machines = "A support vector machine"
-    if n_problems > 1:
-        unit = "label" if learner.multilabel_ else "class"
-        nodes = " and each inner node below the root" * (n_problems > n_classes)
-        machines += f" for each {unit}{nodes}, against the rest,"
+    machines = _machines(learner)
     if len(learner.view_names_) == 1:
         sentences.append(f"{machines} was fitted on that kernel.")
     else:
@@ -154,7 +163,29 @@ def _mkl(learner: Mkl, families: dict[str, str], record: dict[str, Any]) -> list
         )
     if isinstance(learner, MKLClassifier):
         return [*sentences, f"It used p = {_number(learner.p)} and C = {_number(learner.C)}."]
-    return sentences + _search(learner, record)
+    return sentences + _covariates(learner) + _search(learner, record)
+
+
+def _machines(learner: Mkl) -> str:
+    n_problems = len(learner.problem_names_)
+    if isinstance(learner, MKLSurvivalCV):
+        return "A proportional hazards model (Cox, 1972), with Efron's rule for ties,"
+    if isinstance(learner, MKLRegressorCV):
+        return "Kernel ridge regression" + " for each target" * (n_problems > 1)
+    is_adjusted = getattr(learner, "_covariates", None) is not None
+    machines = "A support vector machine" + " with the squared hinge loss" * is_adjusted
+    if n_problems > 1:
+        unit = "label" if learner.multilabel_ else "class"
+        nodes = " and each inner node below the root" * (n_problems > len(learner.classes_))
+        machines += f" for each {unit}{nodes}, against the rest,"
+    return machines
+
+
+def _covariates(learner: MKLClassifierCV | OutcomeMkl) -> list[str]:
+    if (covariates := learner._covariates) is None:
+        return []
+    names = quoted(dict.fromkeys(map(source_column, covariates.names)))
+    return [f"It was adjusted for {names}, which entered linearly and without a penalty."]
 
 
 def _missing(learner: Any) -> list[str]:
@@ -163,29 +194,50 @@ def _missing(learner: Any) -> list[str]:
     return ["Missing values, if any, were replaced by training means."]
 
 
-def _search(learner: MKLClassifierCV, record: dict[str, Any]) -> list[str]:
-    chosen, grids = [f"C = {_tally(learner.C_)}"], [f"C in {_grid([*learner.Cs, *learner.C_])}"]
+def _search(learner: MKLClassifierCV | OutcomeMkl, record: dict[str, Any]) -> list[str]:
+    noun = "label" if isinstance(learner, MKLClassifierCV) else "target"
+    chosen, grids = (
+        [f"C = {_tally(learner.C_, noun)}"],
+        [f"C in {_grid([*learner.Cs, *learner.C_])}"],
+    )
     if len(learner.view_names_) > 1:  # one kernel has nothing to weigh
-        chosen.insert(0, f"p = {_tally(learner.p_)}")
+        chosen.insert(0, f"p = {_tally(learner.p_, noun)}")
         grids.insert(0, f"p in {_grid(learner.ps)}")
     result = ", and ".join(chosen) if "for" in "".join(chosen) else joined(chosen)
     if learner._n_folds == 0:
         return [f"No rows could be held out, so it used {result}, without calibration."]
-    score = "each label's average precision" if learner.multilabel_ else "log loss"
+    score, calibration = _use_of_held_out_rows(learner)
     outcome = f"chose {result} by {score}, from candidates that included {joined(grids)}"
     if len(learner.Cs) == 1 and (len(learner.ps) == 1 or len(learner.view_names_) == 1):
         outcome = f"gave held-out scores at the preset {result}"
     sentences = [f"{_folds(learner.cv, learner._n_folds, record)} {outcome}."]
     if learner.metric == "auto" and isinstance(learner.kernels_, ViewKernels):
         sentences.append("The views' metrics were chosen on held-out training rows too.")
-    if learner.multilabel_:
-        method = "Platt's sigmoid for each label"
-    else:
-        method = "one temperature" if len(learner.problem_names_) > 1 else "Platt's sigmoid"
-    sentences.append(f"Probabilities were calibrated on the held-out scores, with {method}.")
-    if learner.blend_:
+    sentences.append(calibration)
+    if isinstance(learner, MKLClassifierCV) and learner.blend_:
         sentences.append(f"A class's ancestors added to its score with weight {learner.blend_:g}.")
     return [*sentences, "The final model was fitted on all rows."]
+
+
+def _use_of_held_out_rows(learner: MKLClassifierCV | OutcomeMkl) -> tuple[str, str]:
+    """Return the score that chose p and C, and a sentence on what else those rows gave."""
+    if isinstance(learner, MKLSurvivalCV):
+        curves = (
+            "Survival curves came from Breslow's estimator, on the recalibrated held-out risks."
+        )
+        return "partial likelihood", curves
+    if isinstance(learner, MKLRegressorCV):
+        return (
+            "squared error",
+            "Prediction intervals came from the quantiles of the held-out errors.",
+        )
+    score, method = (
+        "log loss",
+        "one temperature" if len(learner.problem_names_) > 1 else "Platt's sigmoid",
+    )
+    if learner.multilabel_:
+        score, method = "each label's average precision", "Platt's sigmoid for each label"
+    return score, f"Probabilities were calibrated on the held-out scores, with {method}."
 
 
 def _folds(cv: Any, n_folds: int | None, record: dict[str, Any]) -> str:

@@ -80,6 +80,22 @@ def covariates_of(reading: ReadingOptions) -> list[str]:
     return split_names(reading.adjust or [])
 
 
+def targets_of(dataset: Dataset) -> Any:
+    """Return `y` for a learner. A single measurement is a Series, so its predictions are flat."""
+    return (
+        dataset.y.squeeze(axis=1)
+        if isinstance(dataset.y, pd.DataFrame) and dataset._task == "regression"
+        else dataset.y
+    )
+
+
+def named_groups(dataset: Dataset, reading: ReadingOptions) -> pd.Series | None:
+    """Return the groups under their column's name, which tells a site from a patient."""
+    return (
+        None if dataset.groups is None else pd.Series(dataset.groups, name=reading.groups or "id")
+    )
+
+
 def with_labels_for(dataset: Dataset, needed_by: str | None = None) -> Dataset:
     """Return `dataset` with one label per row, if the option `needed_by` needs that.
 

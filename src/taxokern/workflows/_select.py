@@ -11,7 +11,7 @@ from taxokern.metric import FeatureSelector
 from taxokern.views import Views
 from taxokern.workflows._options import Options
 from taxokern.workflows._outputs import check_table_output
-from taxokern.workflows._reading import input_files, read_data
+from taxokern.workflows._reading import covariates_of, input_files, named_groups, read_data
 
 
 def select_features(
@@ -30,5 +30,11 @@ def select_features(
             "features, write those to a file first, with `taxokern features`."
         )
     on_read(dataset)
-    selector = FeatureSelector(fdr, random_state=options.run.seed, n_jobs=options.run.jobs)
-    return selector.fit(dataset.X, dataset.y, dataset.groups)._table()
+    selector = FeatureSelector(
+        fdr,
+        task=dataset._task,
+        adjust=covariates_of(options.reading),
+        random_state=options.run.seed,
+        n_jobs=options.run.jobs,
+    )
+    return selector.fit(dataset.X, dataset.y, named_groups(dataset, options.reading))._table()

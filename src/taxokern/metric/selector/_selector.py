@@ -15,12 +15,14 @@ from taxokern._progress import track
 from taxokern._threads import serial_blas
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.metric.selector._pairs import pair_scores
-from taxokern.metric.selector._samples import Sample, make_samples, tamed_columns
+from taxokern.metric.selector._samples import Sample, covariate_terms, make_samples, tamed_columns
 from taxokern.metric.selector._stepwise import stepwise_scores
+from taxokern.metric.selector._targets import as_real_numbers, encode, searched_together
 from taxokern.metric.selector._trees import forest_scores
-from taxokern.selection._internal import encode_targets, group_codes
+from taxokern.selection._internal import group_codes, warn_of_confounding
 from taxokern.views import Views
 from taxokern.views._internal import (
+    covariate_masks,
     estimator_views,
     match_columns,
     require_same_names,
@@ -45,6 +47,12 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         If no feature is related to the target, the chance of selecting any is at most this.
         Otherwise it is the share of false selections that is aimed at, where a close correlate of
         a true feature counts as true. From 0.001 to 1; the time grows as 1 / fdr.
+    task : {"auto", "classification", "regression", "survival"}, default="auto"
+        "auto" takes `time` and `event` as survival. Numbers are measurements if some have decimals,
+        or if there are over 20 different ones that are not the class numbers 0, 1, 2, and so on.
+    adjust : str or list of str, optional
+        Views or columns, such as age, beyond which a feature must say something. They are not
+        tested, and `transform` keeps them.
     random_state : int, RandomState or None, default=0
         Seeds the shuffles and the forests.
     n_jobs : int or None, default=-1
@@ -54,6 +62,9 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     ----------
     scores_ : ndarray of shape (n_features_in_,)
         Each column's evidence, as a multiple of what it needed. Those above 1 are selected.
+        It is NaN for a covariate.
+    task_ : str
+        The task that `y` was taken for.
     view_widths_ : dict of str to int
         The number of columns in each block of `X`, in order. A table is one block, "all".
     view_columns_ : dict of str to list of str
@@ -69,8 +80,18 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     array([3, 7])
     """
 
-    def __init__(self, fdr: float = 0.1, *, random_state: Any = 0, n_jobs: int | None = -1):
+    def __init__(
+        self,
+        fdr: float = 0.1,
+        *,
+        task: str = "auto",
+        adjust: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+    ):
         self.fdr = fdr
+        self.task = task
+        self.adjust = adjust
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -80,7 +101,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         Parameters
         ----------
         X : Views, or array, sparse matrix or DataFrame of shape (n, d)
-        y : array-like of shape (n,), or (n, k) of 0, 1 and NaN
+        y : array-like of shape (n,) or (n, k)
+            Classes, 0/1 labels, measurements or survival times, as the estimators take them.
         groups : array-like of shape (n,), optional
             Rows of one group, such as a patient, are not independent evidence.
         """
@@ -88,16 +110,31 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         if np.isnan(self.fdr):
             raise InputError("fdr must be a number from 0.001 to 1, not NaN.", option="fdr")
         self.__dict__.pop("feature_names_in_", None)  # of an earlier fit, if X is now a Views
-        views, targets = estimator_views(self, X, None, reset=True), encode_targets(y).matrix
-        if len(targets) != len(views):
-            raise InputError(f"X has {len(views)} rows, but y has {len(targets)}.")
+        views, targets = estimator_views(self, X, None, reset=True), encode(y, self.task)
+        if len(targets.matrix) != len(views):
+            raise InputError(f"X has {len(views)} rows, but y has {len(targets.matrix)}.")
+        self.task_ = targets.task.name
         self.view_widths_ = {name: block.shape[1] for name, block in views.blocks.items()}
         self.view_columns_ = dict(views.columns)
         feature_of = self._columns().groupby(["view", "feature"], sort=False).ngroup().to_numpy()
+        masks = covariate_masks(views, self.adjust)
+        covariates = views.select(list(masks), columns=masks) if masks else None
+        warn_of_confounding(targets, groups, covariates)
+        terms = _terms(covariates, len(views))
+        adjusted = np.concatenate(
+            [masks.get(name, np.zeros(width, bool)) for name, width in self.view_widths_.items()]
+        )
 
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         group_of = group_codes(groups, len(views))
-        samples = make_samples(tamed_columns(views, rng), targets, group_of, feature_of)
+        columns, values = tamed_columns(views, rng), as_real_numbers(targets, terms)
+        columns[:, adjusted] = 0
+        samples = []
+        for rows, some in searched_together(targets):
+            codes = np.unique(group_of[rows], return_inverse=True)[1]
+            samples += make_samples(
+                columns[rows], values[rows][:, some], codes, feature_of, terms[rows]
+            )
         if sum(len(sample.X) for sample in samples) < _FEW_ROWS:
             what = "rows" if groups is None else "groups of like size"
             warn(
@@ -110,7 +147,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
             for sample in track(samples, "Selecting features", len(samples), minor=True):
                 found = _search(sample, self.fdr / len(samples), rng, self.n_jobs)
                 np.maximum.at(scores, feature_of, found)
-        self.scores_ = scores[feature_of]
+        self.scores_ = np.where(adjusted, np.nan, scores[feature_of])
         return self
 
     def transform(self, X: Any) -> Any:
@@ -155,7 +192,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
     def _table(self) -> pd.DataFrame:
         """Return a row for each feature, the best first: what `taxokern select` writes."""
         table = self._columns().assign(score=self.scores_, selected=self.get_support())
-        table = table.drop(columns="name").drop_duplicates(["view", "feature"])
+        table = table.dropna().drop(columns="name").drop_duplicates(["view", "feature"])
         return table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
     def _columns(self) -> pd.DataFrame:
@@ -169,13 +206,28 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
-        return self.scores_ > 1
+        return (self.scores_ > 1) | np.isnan(self.scores_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _terms(covariates: Views | None, n_rows: int) -> np.ndarray:
+    if covariates is None:
+        return np.empty((n_rows, 0))
+    table = covariates.to_table().astype(np.float64)
+    if np.isinf(table).any():
+        row = int(np.isinf(table).any(axis=1).argmax())
+        raise InputError("A covariate is infinite in row {row}. Replace it.", row=row)
+    if 2 * table.shape[1] >= n_rows:
+        message = (
+            f"{table.shape[1]:,} covariates are too many for {n_rows:,} rows. Adjust for fewer."
+        )
+        raise InputError(message, option="adjust")
+    return covariate_terms(table)
 
 
 def _search(sample: Sample, fdr: float, rng: np.random.Generator, n_jobs: int | None) -> np.ndarray:

@@ -217,8 +217,8 @@ SCHEMAS = [
     Schema(
         "FeatureSelector",
         FeatureSelector,
-        parameters="fdr random_state n_jobs",
-        attributes="n_features_in_ feature_names_in_ scores_ view_widths_ view_columns_",
+        parameters="fdr task adjust random_state n_jobs",
+        attributes="n_features_in_ feature_names_in_ scores_ task_ view_widths_ view_columns_",
     ),
     Schema("LMNN", LMNN, _LMNN_PARAMETERS, attributes=_LMNN_ATTRIBUTES),
     Schema(

@@ -9,6 +9,7 @@ from PIL import Image
 
 from taxokern.features._internal import pixels_or_error, with_pixel_range
 from taxokern.model import Model
+from taxokern.model._internal import learns_outcomes
 from taxokern.report.pages._features import feature_bars
 from taxokern.report.pages._tables import Table, needs_table, table
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
@@ -17,7 +18,7 @@ from taxokern.report.pages._write import write_template
 from taxokern.selection._internal import summary_of
 
 if TYPE_CHECKING:
-    from taxokern.workflows._internal import Answer, Explanation
+    from taxokern.workflows._internal import Answer, Explanation, Neighbour
 
 _MAX_NEIGHBOURS = 20  # of a class
 _OPACITY = 0.55
@@ -29,6 +30,7 @@ def write_answers_page(
     """Write a page that shows each answer with its evidence."""
     answers, features = explanation.answers, model.features_
     pixel_range = None if features is None else features.pixel_range_
+    has_classes = not learns_outcomes(model.learner_)
     thumbnails = Thumbnails(pixel_range)
     items = [answer.item for answer in answers]
     items += [n.item for a in answers for one in a.candidates for n in one.neighbours]
@@ -42,10 +44,12 @@ def write_answers_page(
             pixels = pixels_or_error(with_pixel_range(answer.image, pixel_range), answer.row)
             lit = _with_heat(pixels, answer.heat) if isinstance(pixels, np.ndarray) else None
             caption = f"The parts that spoke for {answer.candidates[0].label}"
+            if not has_classes:
+                caption = f"The parts that raised {summary_of(model).classes[0]}"
             pictures.append(thumbnails.add(Tile(name, caption), lit))
         for one in answer.candidates:
             tiles = [
-                thumbnails.add(Tile(names[n.item], f"Distance {n.distance:.2f}"), n.image)
+                thumbnails.add(Tile(names[n.item], _caption(n)), n.image)
                 for n in one.neighbours[:_MAX_NEIGHBOURS]
             ]
             strips.append((one, tiles))
@@ -55,7 +59,9 @@ def write_answers_page(
             "answer": answer,
             "pictures": pictures,
             "strips": strips,
-            "features": None if lines is None or lines.empty else _contribution_table(lines),
+            "features": None
+            if lines is None or lines.empty
+            else _contribution_table(lines, has_classes),
         }
 
     sections, saved = [*map(section, answers)], explanation.table()
@@ -66,6 +72,7 @@ def write_answers_page(
         "notices": explanation.notices,
         "row": "row" if features is None else "image",
         "multilabel": summary_of(model).task.multilabel,
+        "has_classes": has_classes,
         "has_heat": any(answer.heat is not None for answer in answers),
         "saved": saved.assign(
             item=saved["item"].map(names), neighbour=saved["neighbour"].map(names)
@@ -79,7 +86,7 @@ def write_model_page(path: Path, title: str, model: Model, methods: str) -> None
     summary = summary_of(model)
     values: dict[str, Any] = {
         "method": summary.method,
-        "n_classes": len(model.classes_),
+        "n_classes": len(summary.classes),
         "row": "row" if model.features_ is None else "image",
         "meanings": explain_names(summary.view_families, []),
         "methods": methods.splitlines(),
@@ -101,15 +108,22 @@ def _with_heat(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     return (_OPACITY * colours + (1 - _OPACITY) * pixels.mean(2, keepdims=True)).astype(np.uint8)
 
 
-def _contribution_table(lines: pd.DataFrame) -> Table:
-    lines = lines.sort_values("contribution", ascending=False)
+def _caption(neighbour: "Neighbour") -> str:
+    if neighbour.outcome is None:
+        return f"Distance {neighbour.distance:.2f}"
+    return f"{neighbour.outcome}, at distance {neighbour.distance:.2f}"
+
+
+def _contribution_table(lines: pd.DataFrame, has_classes: bool) -> Table:
+    lines = lines.sort_values(["label", "contribution"], ascending=[True, False])
+    effect = ("text", np.where(lines["contribution"] > 0, "for", "against").tolist())
     values = [f"{v:.6g}" if isinstance(v, float) and not np.isnan(v) else v for v in lines["value"]]
     return table(
         {
             "Feature": ("text", lines["feature"]),
             "View": ("text", lines["view"]),
             "Value": ("text", values),
-            "Speaks": ("text", np.where(lines["contribution"] > 0, "for", "against").tolist()),
-            "Log-odds": ("number", lines["contribution"]),
+            "Speaks" if has_classes else "Of": effect if has_classes else ("text", lines["label"]),
+            "Log-odds" if has_classes else "Adds": ("number", lines["contribution"]),
         }
     )

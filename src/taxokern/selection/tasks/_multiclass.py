@@ -47,6 +47,8 @@ from taxokern.taxonomy._internal import (
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # In fewer rows than this, numbers can all differ without being measurements.
 _ROWS_TO_JUDGE_UNIQUENESS = 21
+_MOST_ODD_CODES = 20  # With more classes, negative numbers and decimals are measurements.
+_USE_REGRESSION = "To predict a number, use MKLRegressorCV, or --task regression."
 _SLIGHT_TILT = 0.05  # the change in a class's share that is not worth undoing
 
 
@@ -334,7 +336,7 @@ def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if wrong.size:
             raise InputError(
                 f"Unknown label type: continuous. y holds {labels[wrong[0]]} at row {{row}}, "
-                "but classes are names or whole numbers. Cut a measurement into classes first.",
+                "but classes are names or whole numbers. " + _USE_REGRESSION,
                 row=wrong[0],
             )
 
@@ -346,15 +348,17 @@ def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if _looks_measured(classes, sizes):
         raise InputError(
             f"y holds {len(classes)} different numbers in {len(labels)} rows, so it looks like a "
-            "continuous measurement or an id. Check that it is the label column. If they really "
+            "continuous measurement or an id. " + _USE_REGRESSION + " If they really "
             "are classes, give them names that are not numbers, such as 'class 7'."
         )
     return classes, codes
 
 
 def _looks_measured(classes: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether the labels are numbers, even as text, that mostly occur once."""
-    rows = sizes.sum()
-    if rows < _ROWS_TO_JUDGE_UNIQUENESS or 2 * len(classes) <= rows or np.median(sizes) > 1:
+    """Whether the labels are numbers, even as text, that mostly occur once, or are no codes."""
+    rows, numbers = sizes.sum(), pd.to_numeric(pd.Series(classes), errors="coerce")
+    if rows < _ROWS_TO_JUDGE_UNIQUENESS or numbers.isna().any():
         return False
-    return bool(pd.to_numeric(pd.Series(classes), errors="coerce").notna().all())
+    if len(classes) > _MOST_ODD_CODES and (numbers.min() < -1 or (numbers % 1).any()):
+        return True
+    return bool(2 * len(classes) > rows and np.median(sizes) <= 1)
