@@ -6,6 +6,7 @@ import pytest
 
 from taxokern.datasets import read_dataset
 
+FEW = ("--methods", "MKL,logistic regression", "--metric", "none")
 QUICK = "-p", "2", "-C", "1"
 
 
@@ -28,7 +29,7 @@ def visits():
 
 @pytest.mark.parametrize(
     "command",
-    [("fit", "-o", "m.tk", *QUICK), ("compare", "--splits", "2", *QUICK), ("analyze",)],
+    [("fit", "-o", "m.tk", *QUICK), ("compare", "--splits", "2", *FEW, *QUICK), ("analyze",)],
 )
 def test_commands_say_what_they_read(run, visits, command):
     result = run(*command, *visits)
@@ -44,7 +45,7 @@ def test_commands_say_what_they_read(run, visits, command):
 
 
 def test_repeated_ids_do_not_raise_the_score(run, visits):
-    run("compare", *visits, "--splits", "4", *QUICK, "-o", "out")
+    run("compare", *visits, "--splits", "4", *FEW, *QUICK, "-o", "out")
     assert pd.read_csv("out/summary.csv")["mean"].max() < 0.75
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from taxokern import MKLClassifierCV, Taxonomy, Views
 from taxokern.evaluation import compare
-from taxokern.evaluation._comparing import _table_methods
+from taxokern.evaluation._comparing import _baselines, _paths, _table_methods
 from taxokern.evaluation._comparing._score_table import ScoreTable, summarize
 from taxokern.evaluation._comparing._splits import make_splits
 from taxokern.exceptions import FallbackWarning
@@ -19,11 +19,13 @@ from taxokern.selection._internal import encode_targets
 
 TREE = Taxonomy.from_paths(["pet > cat", "pet > dog", "ride > bus", "ride > car"])
 NAMES = np.array(["bus", "car", "cat", "dog"])
-SMALL = {"ps": (1, 2, np.inf), "Cs": (0.3, 3), "n_jobs": 1}
+SMALL = {"ps": (1, 2, np.inf), "Cs": (0.3, 3), "metric": "none", "n_jobs": 1}
 
 
 @pytest.fixture(autouse=True)
 def quick_metrics(monkeypatch):
+    monkeypatch.setattr(_baselines, "_TREES", 15)
+    monkeypatch.setattr(_paths, "_MOST_TREES", 40)
     rough = {"n_triplets": 100, "tol": 0.1}
     for name, settings in {
         "LMNN": {"tol": 0.1},
@@ -58,7 +60,7 @@ def test_shuffled_labels_put_every_method_at_chance():
     X, y = data(160, strength=4)
     shuffled = np.random.default_rng(0).permutation(y)
     summary = compare(X, shuffled, taxonomy=TREE, n_splits=2, test_size=0.5, cv=2, **SMALL).summary
-    assert len(summary) == 13
+    assert len(summary) == 17
     assert summary["mean"].between(0.25 - 0.1, 0.25 + 0.1).all()  # 3 standard errors
     assert set(summary["verdict"]) == {"baseline", "no clear difference"}
 
@@ -103,7 +105,7 @@ def test_the_line_of_fit_is_what_the_estimator_does(n_classes):
     result, (split,) = compare(X, y, methods=[as_fit], n_splits=1, **SMALL), splits_of(y)
     assert result.fit_method == as_fit
     for method, ps in (result.fit_method, SMALL["ps"]), ("average kernel", [np.inf]):
-        model = MKLClassifierCV(metric="none", **SMALL | {"ps": ps})
+        model = MKLClassifierCV(**SMALL | {"ps": ps})
         model.fit(X[split.train], y[split.train])
         assert result.summary.loc[method, "mean"] == model.score(X[split.test], y[split.test])
         weights = result.weights.query("method == @method")["weight"].to_numpy().reshape(-1, 3)
@@ -114,7 +116,7 @@ def test_the_line_of_fit_is_what_the_estimator_does(n_classes):
 @pytest.mark.parametrize("room", [0, 1e9])
 def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, room):
     monkeypatch.setattr(
-        "taxokern.evaluation._comparing._compare._plan", lambda *_: Plan(None, 96, room)
+        "taxokern.evaluation._comparing._trials._plan", lambda *_: Plan(None, 96, room)
     )
     plain, labels = data()
     rng, y = np.random.default_rng(1), concepts(labels)
@@ -128,7 +130,7 @@ def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, r
     )
     methods, (split,) = None if room else ["p per class"], splits_of(y)
     result = compare(X, y, methods=methods, n_splits=1, missing="impute", **SMALL)
-    model = MKLClassifierCV(missing="impute", metric="none", **SMALL)
+    model = MKLClassifierCV(missing="impute", **SMALL)
     model.fit(X[split.train], y.iloc[split.train])
     model.held_out_views_ = None  # compare does not recalibrate the rows that lack a view
 
@@ -246,7 +248,7 @@ def test_tiny_classes_and_a_constant_view():
         result = compare(X, y, taxonomy=TREE, n_splits=2, test_size=0.5, cv=2, **SMALL)
     assert len({str(notice.message) for notice in notices}) == 2
     means = result.class_tests.groupby("class")["mean"].count()
-    assert means.to_dict() == {"bus": 13, "car": 13, "cat": 0, "dog": 13}
+    assert means.to_dict() == {"bus": 17, "car": 17, "cat": 0, "dog": 17}
     assert not result.weights.query("view == 'flat'")["weight"].any()
 
 

@@ -203,13 +203,15 @@ def test_thousands_of_classes_are_cut_down(tmp_path):
 def test_a_comparison(show, download):
     codes = np.arange(60) % 4
     options = {"ps": [1, 2, np.inf], "Cs": [1], "n_splits": 3, "cv": 2, "n_jobs": 1}
-    result = compare(views(codes, 0, 0.7), NAMES[codes], methods=["p=1", "p per class"], **options)
+    methods, options["metric"] = ["MKL", "p=1", "p per class"], "none"
+    result = compare(views(codes, 0, 0.7), NAMES[codes], methods=methods, **options)
     page = show(result)
-    assert texts(page, "#verdicts li") == result.verdicts
-    assert texts(page, "#gains tbody th") == result.summary.index.tolist()
+    assert texts(page, "#verdicts p, #verdicts li") == result.verdicts
+    assert texts(page, "#leads tbody th") == ["average kernel"]
+    assert texts(page, "#gains tbody th") == ["MKL with norm 1", "MKL with a norm per class"]
     assert texts(page, "#scores td:nth-child(2)") == [f"{m:.1%}" for m in result.summary["mean"]]
     assert MARKUP in texts(page, "#weights .heat tbody th")
-    assert {*result.summary.index} < {*svg_texts(download("#gains [data-save-svg]"))}
+    assert {"average kernel", "0"} < {*svg_texts(download("#leads [data-save-svg]"))}
     assert sum(map(int, texts(page, "#choices tbody td"))) == 3 * 4
 
 

@@ -142,7 +142,8 @@ def test_alignment_and_diversity():
 def test_comparison(ax):
     result = compare(X, Y, methods=["p=2", "p per class"], n_splits=3, cv=2, **QUICK)
     report.plot_comparison(result, ax=ax)
-    assert texts(ax.get_yticklabels()) == result.summary.index.tolist()
+    names = ["average kernel", "MKL with norm 2", "MKL with a norm per class"]
+    assert texts(ax.get_yticklabels()) == names
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     assert np.allclose(ends, 100 * result.summary[["low", "high"]])
     gains = report.plot_comparison(result, gain=True, ax=Figure().subplots()).lines[1].get_xdata()

@@ -182,10 +182,18 @@ _DECISIONS = {
     "--times": _outcome("T,...", "Add the probability of surviving each of these times."),
 }
 _COMPARISON = {
-    "--methods": _flag("NAME,...", 'The methods, such as "p=2,p per class". Default: all.'),
+    "--methods": _flag("NAME,...", 'The methods, such as "MKL,lasso,random forest". Default: all.'),
     "--splits": _flag("N", "The number of random splits into training and test rows.", min=1),
     "--test-size": _fraction("The fraction of the rows that each split tests on.", 0.01, 0.99),
+    "--folds": _flag("COLUMN", "Use your own folds. Rows whose cell is empty are left out."),
+    "--score": _flag(
+        "NAME",
+        "accuracy, balanced_accuracy, mean_ap, auroc, f1, sensitivity or specificity; r2 or rmse; "
+        "harrell_c, uno_c or ibs. Default: the first that suits the data.",
+    ),
+    "--permutations": _flag("N", "Refit MKL on N shuffles of the outcomes, for a p-value.", min=0),
     "--cv": _flag("N", "Cross-validation folds within each split's training rows.", min=2),
+    "--metric": _flag(None, "The distance that MKL learns for each view, as in fit."),
 }
 _SCHEDULER = "Spread the work over a Dask cluster, given as tcp://HOST:8786."
 _RUN = {

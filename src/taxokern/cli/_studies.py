@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from taxokern._messages import count
 from taxokern.cli import _flags as flags
+from taxokern.cli._comparison import show_comparison
 from taxokern.cli._console import (
     data_name,
     decimal,
     percent,
-    points,
     say,
     show_table,
     write_page,
@@ -24,7 +24,6 @@ from taxokern.workflows._internal import Options
 if TYPE_CHECKING:
     from taxokern.evaluation import Analysis, Comparison
 
-_VIEWS_SHOWN = 10
 _ONE_TAXONOMY = flags.option(
     "--taxonomy",
     flags.TAXONOMY_SOURCES,
@@ -40,6 +39,10 @@ def compare(
     folder: Annotated[
         Path | None, flags.option("-o --output", "DIR", "Also write every table there, as CSV.")
     ] = None,
+    predictions: Annotated[
+        Path | None,
+        flags.option("--predictions", "FILE", "Write each method's held-out predictions there."),
+    ] = None,
     as_json: flags.Json = False,
     report: flags.Report = None,
     source: Annotated[str | None, _ONE_TAXONOMY] = None,
@@ -48,22 +51,24 @@ def compare(
         flags.offer("comparison reading images taxonomy mkl run", without="taxonomy landmarks"),
     ],
 ) -> None:
-    """Compare methods over repeated splits, with intervals and p-values."""
+    """Test whether the model that fit makes beats the baselines."""
     from taxokern.workflows._internal import compare_methods
 
     result, study = compare_methods(
-        data, options.with_taxonomy(source), folder, report, show_reading
+        data, options.with_taxonomy(source), folder, report, predictions, show_reading
     )
     if as_json:
         print(json.dumps(_comparison_as_json(result), allow_nan=False))
     else:
-        rows, views = count(len(study.X), study.noun), count(len(study.X.view_names), "view")
+        rows, views = count(result.n_rows, study.noun), count(len(study.X.view_names), "view")
         say(f"{rows}, {views}, {count(result.scores['split'].nunique(), 'split')}\n")
-        _show_comparison(result)
+        show_comparison(result, study.noun)
     if folder:
         folder.mkdir(exist_ok=True)
         for name, table in result.tables().items():
             write_table([table], folder / f"{name}.csv")
+    if predictions:
+        write_table([result.predictions], predictions)
     write_page(result, report, f"Methods compared on {data_name(data, options)}")
 
 
@@ -76,53 +81,8 @@ def _comparison_as_json(result: "Comparison") -> dict[str, Any]:
         ]
         for name, table in result.tables().items()
     }
-    return vars(result) | tables
-
-
-def _show_comparison(result: "Comparison") -> None:
-    rows = []
-    for method, row in result.summary.iterrows():
-        tested = not math.isnan(row["p_value"])
-        cells = [
-            f"{method} (as fit)" if method == result.fit_method else str(method),
-            percent(row["mean"]),
-            "" if math.isnan(row["low"]) else f"{100 * row['low']:.1f} to {100 * row['high']:.1f}",
-            "" if method == result.baseline else _points(row["gain"]),
-            f"{_points(row['gain_low'])} to {_points(row['gain_high'])}" if tested else "",
-            "" if not tested else f"{row['p_value']:.3f}" if row["p_value"] >= 1e-3 else "<0.001",
-        ]
-        similarity = [percent(row["similarity"])] if "similarity" in row else []
-        rows.append([*cells, *similarity, row["verdict"]])
-    header = ["method", result.metric, "95% interval", "gain", "95% interval", "p-value"]
-    header += ["similarity"] * ("similarity" in result.summary)
-    show_table([*header, "verdict"], rows, "l" + "r" * (len(header) - 1) + "l")
-    say("Gains are percentage points over the average kernel. Intervals and p-values allow for")
-    say("the overlap of the splits, and p-values also for the number of methods.")
-    if result.fit_method in result.summary.index:
-        say("The kernels are fixed here, so '(as fit)' marks what `fit --metric none` does.")
-
-    if len(result.stability) > 1:
-        views = [
-            [
-                str(view),
-                _with_spread(100 * row["weight"], 100 * row["weight_sd"], "%"),
-                _with_spread(row["rank"], row["rank_sd"]),
-                points(row["importance"]),
-            ]
-            for view, row in result.stability.head(_VIEWS_SHOWN).iterrows()
-        ]
-        say("\nViews with the largest weights under 'p per class' (standard deviation over splits)")
-        show_table(["view", "weight", "rank", "importance"], views, "lrrr")
-    say("\n" + "\n".join(result.verdicts))
-    say("\nWhat was fitted once for all splits\n" + "\n".join(result.shared))
-
-
-def _points(fraction: float) -> str:
-    return f"{100 * fraction:+z.1f}"
-
-
-def _with_spread(mean: float, deviation: float, unit: str = "") -> str:
-    return f"{mean:.1f}{unit}" + ("" if math.isnan(deviation) else f" ({deviation:.1f})")
+    plain = {name: value for name, value in vars(result).items() if name != "predictions"}
+    return plain | tables | {"permutation_scores": [*map(_json_value, result.permutation_scores)]}
 
 
 def _json_value(value: Any) -> Any:

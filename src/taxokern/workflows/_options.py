@@ -150,7 +150,11 @@ class ComparisonOptions(Group):
     methods: list[str] | None = None
     splits: int = 10
     test_size: float = 0.25
+    folds: str | None = None
+    score: str | None = None
+    permutations: int = 0
     cv: int = 3
+    metric: Metric = Metric.auto
 
 
 @dataclass(frozen=True)

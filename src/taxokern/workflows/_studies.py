@@ -9,7 +9,7 @@ import numpy as np
 from taxokern._messages import count, warn
 from taxokern.datasets import Dataset
 from taxokern.evaluation import Analysis, Comparison, analyze, compare
-from taxokern.evaluation._internal import TABLES, method_names
+from taxokern.evaluation._internal import TABLES, method_names, score_for, targets_for
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.features import ImageFeatures
 from taxokern.features._internal import extractors_for
@@ -26,13 +26,17 @@ from taxokern.selection._internal import encode_targets, make_folds
 from taxokern.views import Views
 from taxokern.workflows import _images as images
 from taxokern.workflows._fit import learning_parameters
-from taxokern.workflows._options import Options
-from taxokern.workflows._outputs import Inputs, check_output, check_report
+from taxokern.workflows._options import Metric, Options
+from taxokern.workflows._outputs import Inputs, check_output, check_report, check_table_output
 from taxokern.workflows._reading import (
+    NEEDS_FEATURES,
+    covariates_of,
     image_paths,
     input_files,
+    named_groups,
     read_data,
     row_noun,
+    task_name,
     with_labels_for,
 )
 from taxokern.workflows._taxonomies import TaxonomyBuilder
@@ -55,21 +59,29 @@ def compare_methods(
     options: Options,
     folder: Path | None,
     report: Path | None,
+    predictions: Path | None,
     on_read: Callable[[Dataset], None],
 ) -> tuple[Comparison, Study]:
-    """Run `compare`, after checking that its tables can go in `folder` and its page to `report`."""
+    """Run `compare`, after checking that its tables, page and predictions can be written."""
     parameters, settings = learning_parameters(options), options.comparison
+    if settings.folds:
+        settings.refuse("makes random splits, but --folds gives your own", "splits", "test_size")
+    if options.reading.precomputed and settings.metric in (Metric.diagonal, Metric.full):
+        settings.refuse(NEEDS_FEATURES, "metric")
     builder = TaxonomyBuilder(options.taxonomy, beside=report or folder or Path("compare"))
     extractor = images.make_extractor(options)
-    dataset, _ = read_data(data, options.reading)
+    dataset, _ = read_data(data, options.reading, folds=settings.folds)
     files = input_files(data, options, dataset)
     check_report(report, files, new_folder=folder)
+    _check_predictions(predictions, folder, files)
     if folder:
         _check_folder(folder, report, files)
     dataset = with_labels_for(dataset, "--taxonomy" if builder.sources else None)
+    task, adjust = task_name(options.reading), covariates_of(options.reading)
+    targets, ps = targets_for(dataset.y, task), parameters.get("ps", DEFAULT_PS)
     asked = [name for name in ",".join(settings.methods or []).split(",") if name.strip()] or None
-    ps = parameters.get("ps", DEFAULT_PS)
-    methods = method_names(asked, ps, encode_targets(dataset.y), bool(builder.sources))
+    methods = method_names(asked, ps, targets, bool(builder.sources), bool(adjust))
+    score = score_for(settings.score, targets).name
     trees = builder.for_dataset(dataset)
 
     on_read(dataset)
@@ -77,12 +89,18 @@ def compare_methods(
     result = compare(
         study.X,
         study.dataset.y,
+        task=task,
+        adjust=adjust,
         taxonomy=next(iter(trees), None),
-        groups=study.dataset.groups,
+        groups=named_groups(study.dataset, options.reading),
         methods=methods,
         n_splits=settings.splits,
         test_size=settings.test_size,
+        folds=study.dataset.folds,
+        score=score,
+        permutations=settings.permutations,
         cv=settings.cv,
+        metric="none" if options.reading.precomputed else str(settings.metric),
         ap_definition=dataset.ap_definition,
         **parameters,
     )
@@ -92,7 +110,24 @@ def compare_methods(
             "components, which were found once on all rows, without their labels."
         )
     result.shared[:0] = study.caveats
+    result.predictions.insert(
+        0, "item", np.array(study.dataset.items)[result.predictions.pop("row")]
+    )
     return result, study
+
+
+def _check_predictions(path: Path | None, folder: Path | None, inputs: Inputs) -> None:
+    if path and folder and path.resolve().parent == folder.resolve():
+        if path.name in [f"{name}.csv" for name in TABLES]:
+            message = f"-o writes a table to {path}. Give --predictions another name."
+            raise InputError(message, option="--predictions")
+        if not folder.exists():  # it is yet to be made, and -o checks that it can be
+            path, inputs = folder.resolve().with_name(path.name), []
+    try:
+        check_table_output(path, inputs)
+    except InputError as error:
+        message = str(error).replace("Give -o", "Give --predictions")
+        raise InputError(message, option="--predictions") from None
 
 
 def _check_folder(folder: Path, report: Path | None, inputs: Inputs) -> None:

@@ -6,9 +6,11 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from taxokern._progress import track
-from taxokern.evaluation._comparing._result import ONE_P, PER_CLASS, SINGLE, p_name
+from taxokern.evaluation._comparing._methods import ONE_P, PER_CLASS, SINGLE, p_name
+from taxokern.evaluation._comparing._outputs import Outputs
 from taxokern.mkl._internal import (
     Cell,
     CrossValidated,
@@ -38,7 +40,7 @@ class Choice(NamedTuple):
 class KernelFit(NamedTuple):
     """A method's result for k binary problems."""
 
-    scores: np.ndarray  # (n_test, k)
+    outputs: Outputs
     weights: np.ndarray  # (k, M), summing to 1
     Cs: np.ndarray  # (k,)
 
@@ -149,13 +151,19 @@ def fit_and_score(
     fits = {}
     for name, (found, cells, calibrate) in choices.items():
         scores = np.concatenate([chunk[name] for chunk in chunks])
-        if calibrate or len(cells) == 1:
-            slopes, offsets = trial.held_out(choices[name]).sigmoids
+        held_out, by_sigmoid = trial.held_out(choices[name]), calibrate or not problems.compete
+        if by_sigmoid:
+            slopes, offsets = held_out.sigmoids
             scores = scores * slopes + offsets
+        else:
+            scores = problems.task.calibrate(held_out.scores, trial.training.n_jobs)[0](scores)
         scores[:, problems.excluded] = -np.inf
+        outputs = (
+            Outputs.of_log_odds(problems, scores) if by_sigmoid else Outputs(softmax(scores, 1))
+        )
         weights = np.zeros((len(cells), len(kernels.views)))
         weights[:, expansions[name].views] = relative_weights(expansions[name].kernel_weights)
-        fits[name] = KernelFit(scores, weights, found.training.solver.Cs[[j for _, j in cells]])
+        fits[name] = KernelFit(outputs, weights, found.training.solver.Cs[[j for _, j in cells]])
     return fits
 
 

@@ -20,11 +20,12 @@ def corrected_t(values: np.ndarray, test_over_train: float, step: float = 0.0) -
 
     Splits share rows, so the variance of the mean is ``(1 / n + test_over_train) * s^2``. Values
     that move in steps, as accuracies do, can agree by luck: s^2 is at least that of their rounding.
+    Values that are all 0 are differences of methods that agree, and they get no such margin.
     """
     values = values[~np.isnan(values)]
     if len(values) < 2:
         return Estimate(float(values[0]) if len(values) else np.nan, np.nan, np.nan, np.nan)
-    mean, variance = float(values.mean()), max(values.var(ddof=1), step**2 / 12)
+    mean, variance = float(values.mean()), max(values.var(ddof=1), values.any() * step**2 / 12)
     error = float(np.sqrt((1 / len(values) + test_over_train) * variance))
     if not error:
         return Estimate(mean, mean, mean, float(mean == 0))

@@ -7,11 +7,12 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import check_random_state
 
 from taxokern._messages import warn
 from taxokern.exceptions import InputError, ReliabilityWarning
-from taxokern.selection._internal import Fold, Targets, group_codes, make_folds
+from taxokern.selection._internal import Fold, Targets, encode_targets, group_codes, make_folds
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,38 @@ class Split:
     test: np.ndarray
     targets: Targets  # of the training rows, with the classes of all rows
     folds: list[Fold]  # within the training rows; empty if none of them can be held out
+    groups: np.ndarray | None  # of the training rows; None if they are all of one
+
+    @classmethod
+    def of(
+        cls, fold: Fold, targets: Targets, group_of: np.ndarray, cv: int, random_state: Any
+    ) -> "Split":
+        train, test = fold
+        known = targets.take(train)
+        if known.outcomes is not None:  # what stratifies the folds must not know the test rows
+            known = encode_targets(as_y(known), known.task)
+        if not np.ptp(group_of[train]):
+            return cls(train, test, known, [], None)
+        folds = make_folds(cv, known, group_of[train], random_state)
+        return cls(train, test, known, folds, group_of[train])
+
+
+def used_rows(splits: list[Split]) -> np.ndarray:
+    """Return the rows that some split trains or tests on."""
+    return np.unique(np.hstack([rows for split in splits for rows in (split.train, split.test)]))
+
+
+def as_y(targets: Targets) -> Any:
+    """Return the outcomes in the form that estimators take, scikit-survival's too."""
+    if targets.codes is not None:
+        return targets.classes[targets.codes]
+    if (outcomes := targets.outcomes) is None:
+        return pd.DataFrame(targets.matrix, columns=targets.classes)
+    if outcomes.ndim == 3:
+        time, event = outcomes[:, 0].T
+        return np.array([*zip(event, time, strict=True)], [("event", bool), ("time", float)])
+    frame = pd.DataFrame(outcomes, columns=targets.classes)
+    return frame if frame.shape[1] > 1 else frame.iloc[:, 0]
 
 
 def make_splits(
@@ -30,19 +63,19 @@ def make_splits(
     splits: dict[bytes, Split] = {}
     for test in _test_sets(targets, group_of, n_splits, test_size, random_state):
         train = np.setdiff1d(np.arange(len(group_of)), test)
-        known = targets.take(train)
-        if test.tobytes() in splits or not _is_informative(known, targets.take(test)):
+        if test.tobytes() in splits or not _is_informative(targets.take(train), targets.take(test)):
             continue
-        divisible = np.ptp(group_of[train]) > 0
-        folds = make_folds(cv, known, group_of[train], random_state) if divisible else []
-        splits[test.tobytes()] = Split(train, test, known, folds)
+        splits[test.tobytes()] = Split.of((train, test), targets, group_of, cv, random_state)
         if len(splits) == n_splits:
             return list(splits.values())
     unit = "rows" if groups is None else "groups"
     if not splits:
+        needs = "At least two classes must each occur in two or more"
+        if targets.outcomes is not None:
+            needs = "Outcomes must be known for several"
         raise InputError(
-            f"No {unit} can be held out to test on. At least two classes must each occur in two "
-            f"or more {unit}, and a test size of {test_size:g} must leave some to train on."
+            f"No {unit} can be held out to test on. {needs} {unit}, and a test size of "
+            f"{test_size:g} must leave some to train on."
         )
     warn(
         f"These {unit} gave only {len(splits)} different splits, not {n_splits}.",
@@ -67,8 +100,15 @@ def _test_sets(
             yield np.sort(np.concatenate([parts[i] for i in (first + apart) % len(parts)]))
 
 
+def can_teach(train: Targets) -> bool:
+    """Whether there is something to learn from these rows."""
+    if train.codes is not None:
+        return len(np.unique(train.codes)) > 1
+    if train.outcomes is not None and train.outcomes.ndim == 3:
+        return bool(train.outcomes[:, 0, 1].any())
+    return not np.isnan(train.matrix).all()
+
+
 def _is_informative(train: Targets, test: Targets) -> bool:
     """Whether there is something to learn, and something to score."""
-    if train.codes is None:
-        return bool((test.matrix == 1).any() and not np.isnan(train.matrix).all())
-    return len(np.unique(train.codes)) > 1
+    return can_teach(train) and (test.codes is not None or bool((test.matrix == 1).any()))

@@ -12,6 +12,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from taxokern._progress import track
 from taxokern._threads import stop_if_cancelled, thread_map
+from taxokern.evaluation._comparing._methods import LOGISTIC, NEIGHBOURS
 from taxokern.evaluation._comparing._splits import Split
 from taxokern.features._internal import ViewReducer
 from taxokern.metric import LMNN, MultiMetricLMNN, TreeOfMetrics, TreeOfMetricsCV
@@ -22,7 +23,7 @@ from taxokern.views import Views
 
 _LOGISTIC_COLUMNS = 2048  # divided among the views
 _LOGISTIC_CS = (0.1, 1.0, 10.0, 100.0, 1000.0)  # for rows of unit variance
-_NEIGHBOURS = (3, 1, 5, 9, 17, 33)  # the first of equals wins
+_KS = (3, 1, 5, 9, 17, 33)  # the first of equals wins
 
 
 @dataclass
@@ -81,14 +82,13 @@ class TableTrial:
     def _n_neighbours(self) -> int:
         """The k with the best held-out accuracy under the Euclidean metric."""
         table, codes = self._tables[0], self.split.targets.class_codes()
-        hits = np.zeros(len(_NEIGHBOURS))
+        hits = np.zeros(len(_KS))
         for train, held in self.split.folds:
-            votes = codes[train][_nearest(table[train], table[held], max(_NEIGHBOURS))]
+            votes = codes[train][_nearest(table[train], table[held], max(_KS))]
             hits += [
-                np.sum(majority_vote(votes[:, :k], codes.max() + 1) == codes[held])
-                for k in _NEIGHBOURS
+                np.sum(majority_vote(votes[:, :k], codes.max() + 1) == codes[held]) for k in _KS
             ]
-        return _NEIGHBOURS[hits.argmax()]
+        return _KS[hits.argmax()]
 
     def _reduced(self, **parameters: Any) -> tuple[np.ndarray, np.ndarray]:
         """Return the training and the test rows, reduced and scaled as the former suggest."""
@@ -111,16 +111,16 @@ class TableTrial:
         return winners[:, None] == np.arange(n_classes)
 
 
-TableMethod = Callable[[TableTrial], np.ndarray]
-FLAT_METHODS: dict[str, TableMethod] = {"logistic regression": TableTrial.logistic_regression}
-TAXONOMY_METHODS: dict[str, TableMethod] = {
-    "Euclidean k-NN": TableTrial.euclidean,
-    "LMNN": TableTrial.lmnn,
-    "multi-metric LMNN": TableTrial.multi_metric_lmnn,
-    "tree": partial(TableTrial.tree, tuned=False, sparsity=0, disjoint=0),
-    "tree + sparsity": partial(TableTrial.tree, tuned=True, disjoints=[0]),
-    "tree + disjoint": partial(TableTrial.tree, tuned=True),
-}
+_BY_NEIGHBOURS: list[Callable[[TableTrial], np.ndarray]] = [
+    TableTrial.euclidean,
+    TableTrial.lmnn,
+    TableTrial.multi_metric_lmnn,
+    partial(TableTrial.tree, tuned=False, sparsity=0, disjoint=0),
+    partial(TableTrial.tree, tuned=True, disjoints=[0]),
+    partial(TableTrial.tree, tuned=True),
+]
+TABLE_METHODS = dict(zip(NEIGHBOURS, _BY_NEIGHBOURS, strict=True))
+TABLE_METHODS[LOGISTIC] = TableTrial.logistic_regression
 
 
 def _tuned_logistic(

@@ -4,14 +4,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from taxokern.evaluation import Analysis, Comparison
-from taxokern.evaluation._internal import PER_CLASS, p_name
+from taxokern.evaluation._internal import (
+    FIT,
+    PER_CLASS,
+    Unit,
+    best_baseline,
+    describe_splits,
+    is_variant,
+    label_of,
+    p_name,
+)
 from taxokern.mkl._internal import preference
 from taxokern.report.pages._tables import HeatMap, by_family, heat_map, table, weight_map
 from taxokern.report.pages._view_names import explain_names
 
-_GAINS = ["gain", "gain_low", "gain_high", "p_value", "verdict"]
 _SIGNIFICANT = 0.05
 _LARGE_GAIN = 0.1  # the least that gets the darkest shade
 
@@ -19,26 +28,32 @@ _LARGE_GAIN = 0.1  # the least that gets the darkest shade
 def comparison_page(result: Comparison) -> dict[str, Any]:
     """Return the values for comparison.html."""
     summary, stability = result.summary, result.stability
-    gains = summary[["gain", "gain_low", "gain_high"]].to_numpy(float)
-    ends = np.append(gains[np.isfinite(gains)], 0)
-    positions = 100 * (np.c_[gains, np.zeros(len(gains))] - ends.min()) / (np.ptp(ends) or 1)
+    unit, rival = Unit.of(result), best_baseline(result)
+    in_percent, decimal = bool(unit.points), "figure" if result.score_name == "rmse" else "precise"
+    kind = "percent" if in_percent else decimal
     columns = {
-        "Method": ("text", summary.index),
-        "Mean": ("bar", summary["mean"]),
-        "Lower bound": ("percent", summary["low"]),
-        "Upper bound": ("percent", summary["high"]),
+        "Method": ("text", map(label_of, summary.index)),
+        "Mean": ("bar" if in_percent else kind, summary["mean"]),
+        "SD": (kind, summary["sd"]),
+        "Lower bound": (kind, summary["low"]),
+        "Upper bound": (kind, summary["high"]),
     }
+    if summary["pooled"].notna().any():
+        columns["Pooled"] = (kind, summary["pooled"])
     if "similarity" in summary:
         columns["Semantic similarity"] = ("percent", summary["similarity"])
+    has_fit = FIT in summary.index
+    gains = summary[[is_variant(name) or not has_fit for name in summary.index]]
     values = {
         "result": result,
-        "best": summary["mean"].idxmax(),
-        "n_splits": result.scores["split"].nunique(),
-        "n_classes": result.class_scores["class"].nunique(),
-        "positions": positions.round(1),  # of each gain, its interval and 0, in percent of the axis
+        "unit": unit,
+        "scored": describe_splits(result),
+        "own": summary.loc[FIT] if has_fit else None,
+        "rival": rival,
+        "leads": _intervals(result.margins, "lead", unit),
+        "gains": _intervals(gains, "gain", unit),
         "scores": table(columns),
-        "gains": summary[_GAINS].rename_axis("method").reset_index(),
-        "class_gains": _class_gains(result),
+        "class_gains": _class_gains(result) if len(result.class_tests) > len(summary) else None,
         "choices": _choices(result.choices) if PER_CLASS in summary.index else None,
     }
     if len(stability) > 1:
@@ -52,6 +67,34 @@ def comparison_page(result: Comparison) -> dict[str, Any]:
         }
         values["stability"] = table(columns)
     return values | _weights(result)
+
+
+def _intervals(tests: pd.DataFrame, name: str, unit: Unit) -> dict[str, Any] | None:
+    """Lay out differences with their intervals. Positions are in percent of the axis."""
+    if tests.empty:
+        return None
+    columns = [name, f"{name}_low", f"{name}_high"]
+    values = tests[columns].to_numpy(float)
+    ends = unit.factor * np.append(values[np.isfinite(values)], 0)
+    limits = (ends.min(), ends.max()) if np.ptp(ends) else (-1, 1)
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(*limits)
+
+    def position(value: Any) -> Any:
+        return np.round(100 * (value - ticks[0]) / np.ptp(ticks), 1)
+
+    rows = [
+        {"name": label_of(method), "values": own, "at": position(unit.factor * own), "test": test}
+        for method, own, test in zip(tests.index, values, tests.to_dict("records"), strict=True)
+    ]
+    return {
+        "rows": rows,
+        "zero": position(0),
+        "ticks": [
+            (position(tick), f"{round(tick, 10):zg}".replace("-", "\N{MINUS SIGN}"))
+            for tick in ticks
+        ],
+        "saved": tests[[*columns, "p_value", "verdict"]].reset_index(),
+    }
 
 
 def analysis_page(result: Analysis) -> dict[str, Any]:
@@ -96,6 +139,7 @@ def _class_gains(result: Comparison) -> HeatMap | None:
     # Cap the scale, so that one very poor method does not make all the others pale.
     sizes = tests["gain"].abs()
     top = max(_LARGE_GAIN, min(sizes.max(), 2 * sizes[sizes > 0].quantile(0.8)))
+    gains, starred = (frame.rename(columns=label_of) for frame in (gains, starred))
     return heat_map(gains, text=_points, top=top, starred=starred)
 
 
@@ -109,7 +153,7 @@ def _weights(result: Comparison) -> dict[str, Any]:
     families = dict(zip(found["view"], found["family"], strict=True))
     weights = _pivot(found[found["method"] == method], "view", "weight")
     shaded, meanings = weight_map(weights, families), explain_names(families)
-    return {"weights": shaded, "weighted_by": method, "meanings": meanings}
+    return {"weights": shaded, "weighted_by": label_of(method), "meanings": meanings}
 
 
 def _choices(choices: pd.DataFrame) -> HeatMap | None:
@@ -121,7 +165,11 @@ def _choices(choices: pd.DataFrame) -> HeatMap | None:
     order = sorted(scored.index, key=ties.__getitem__)
     winners = scored.iloc[order].groupby(["split", "class"])["inner_score"].idxmax()
     chosen = _pivot(scored.assign(chosen=scored.index.isin(winners)), "p", "chosen", "sum")
-    return heat_map(chosen.sort_index(axis=1).rename(columns=p_name), text="{:.0f}".format)
+    return heat_map(chosen.sort_index(axis=1).rename(columns=_norm_name), text="{:.0f}".format)
+
+
+def _norm_name(p: float) -> str:
+    return p_name(p).replace("p =", "norm")
 
 
 def _pivot(long: pd.DataFrame, columns: str, values: str, how: str = "mean") -> pd.DataFrame:

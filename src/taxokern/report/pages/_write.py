@@ -88,6 +88,7 @@ def _environment() -> jinja2.Environment:
         "points": lambda value: _formatted("{:+.1f}", value, 100),
         "number": lambda value: _formatted("{:.2f}", value),
         "figure": lambda value: _formatted("{:.4g}", value),
+        "precise": lambda value: _formatted("{:.3f}", value),
         "whole": lambda value: _formatted("{:,.0f}", value),
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
         "csv_address": _csv_address,

@@ -10,6 +10,7 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.utils.validation import check_consistent_length
 
 from taxokern._messages import listed
+from taxokern.evaluation._internal import Unit, label_of
 from taxokern.exceptions import InputError
 from taxokern.report.plots import _drawing as draw
 from taxokern.selection import average_precision
@@ -248,7 +249,8 @@ def plot_comparison(
     """
     summary, baseline = comparison.summary, comparison.baseline
     columns = ["gain", "gain_low", "gain_high"] if gain else ["mean", "low", "high"]
-    points = 100 * summary[columns].astype(float)
+    unit = Unit.of(comparison)
+    points = unit.factor * summary[columns].astype(float)
     if gain:
         points.loc[baseline] = 0.0
     middle, low, high = points.to_numpy().T
@@ -257,7 +259,8 @@ def plot_comparison(
     ax.axvline(points[columns[0]][baseline], color=draw.GREY, linestyle="--", linewidth=0.8)
     ax.hlines(rows, low, high, color=draw.BLUE)
     ax.plot(middle, rows, "o", color=draw.BLUE)
-    draw.name_ticks(ax.yaxis, points.index.tolist())
-    unit = f"gain in points over the {baseline}" if gain else "percent"
-    ax.set(xlabel=f"{comparison.metric}, {unit}", ylim=(len(points) - 0.5, -0.5))
+    draw.name_ticks(ax.yaxis, list(map(label_of, points.index)))
+    what = f", gain{' in' * bool(unit.points)}{unit.points} over the {baseline}"
+    what = what if gain else ", percent" * bool(unit.points)
+    ax.set(xlabel=comparison.metric + what, ylim=(len(points) - 0.5, -0.5))
     return ax
