@@ -35,6 +35,7 @@ _COLUMNS = flags.option(
 _GALLERY = flags.option(
     "--report", "FILE.html", "Also write a gallery by answer, with estimated counts per class."
 )
+_POSITIVE = flags.option("--positive", "CLASS", "Of two classes, the one to give sensitivity for.")
 _SORT_INTO = flags.option(
     "--sort-into", "DIR", "Also copy the photos into a folder per answer. Nothing is replaced."
 )
@@ -105,6 +106,7 @@ def evaluate(
     *,
     as_json: flags.Json = False,
     report: flags.Report = None,
+    positive: Annotated[str | None, _POSITIVE] = None,
     options: Annotated[
         Options, flags.offer("decisions reading images run", without=f"{flags.FROM_MODEL} times")
     ],
@@ -112,7 +114,7 @@ def evaluate(
     """Score a model on labelled test data."""
     from taxokern.workflows._internal import evaluate_model
 
-    result = evaluate_model(model_file, data, options, report)
+    result = evaluate_model(model_file, data, options, report, positive)
     if as_json:
         print(json.dumps(_joined(result.scores, result._matrix_scores), allow_nan=False))
     elif result._task.name != "classification":

@@ -11,6 +11,8 @@ _OF_CLASSES = "auroc", "f1", "sensitivity", "specificity"
 
 def show_class_scores(scores: dict[str, Any], positive: str | None) -> None:
     """Print AUROC, F1, sensitivity and specificity, and say which rows count as positive."""
+    if scores.keys().isdisjoint(_OF_CLASSES):
+        return
     if positive is None:
         say("Each class against the rest, as the mean over classes:")
     else:
@@ -61,4 +63,4 @@ def _show_lines(
         interval = f" (95% interval {text.interval})" if text.interval else ""
         say(f"{indent}{text.label}: {text.value}{interval}")
         if explained and text.value != "-":
-            say(f"{indent}  {text.value} {text.meaning}")
+            say(f"{indent}  This {text.meaning}")

@@ -25,6 +25,7 @@ from taxokern.selection._internal import (
     Predictions,
     Task,
     group_codes,
+    positive_class,
     summary_of,
 )
 from taxokern.taxonomy._internal import node_text
@@ -65,6 +66,7 @@ def evaluate(
     y: Any,
     *,
     groups: Any = None,
+    positive: Any = None,
     items: Sequence[str] | None = None,
     ap_definition: str = "step",
     n_jobs: int | None = -1,
@@ -81,6 +83,9 @@ def evaluate(
         For regression or survival, `y` is as in `fit`.
     groups : array-like of shape (n_rows,), optional
         The intervals count the rows of one group, such as a patient's, as one observation.
+    positive : class, optional
+        Of two classes, the one that sensitivity and F1 are about. By default the second, unless
+        that has a name like "control".
     items : list of str, optional
         The rows' names. By default the images' paths, or numbers from 1.
     ap_definition : {"step", "11-point", "envelope"}
@@ -98,7 +103,7 @@ def evaluate(
         )
     check_is_fitted(model)
     require_choice("ap_definition", ap_definition, DEFINITIONS)
-    policy = Policy(**decisions)
+    policy = Policy(positive=positive, **decisions)
     needs = {"coverage": "a regression model", "times": "`predict_survival_function`"}
     for name in decisions:
         if name == "times" or name not in summary_of(model).options:
@@ -128,6 +133,10 @@ def score_model(
     """
     summary = summary_of(model)
     task, y = summary.task.read_truth(y, summary)
+    if policy.positive is not None:  # checked before the work
+        if task.multilabel or task.name != "classification":
+            raise InputError("positive needs two classes. Leave it out.", option="positive")
+        positive_class(summary.classes, policy.positive)
     labelled = np.ones(len(y), bool) if matrix is None else y != ""
     images, trained_on = None if isinstance(X, Views) else X, None
     sketches = []

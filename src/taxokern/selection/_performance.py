@@ -7,10 +7,11 @@ import numpy as np
 
 from taxokern.selection._splits import thinned
 from taxokern.selection.scores._average_precision import average_precision
-from taxokern.selection.scores._intervals import as_json, wilson
-from taxokern.selection.scores._named import SCORES, estimate_all, scores_for
+from taxokern.selection.scores._intervals import Estimate, as_json, wilson
+from taxokern.selection.scores._named import SCORES, scores_for
 from taxokern.selection.scores._scored import Scored
 
+_MOST_CLASSES = 100  # with more, the scores of each class against the rest would slow a fit
 _KEPT_ROWS, _KEPT_COLUMNS = 5000, 20  # for plots
 _LEAST_SURE = 0.7  # below this probability, a prediction is no evidence against a label
 
@@ -76,7 +77,7 @@ class Performance:
         right, sizes = predicted == codes, np.bincount(codes, minlength=k)
         first = np.unique(rows, return_index=True)[1]
         scored = Scored.of_classes(codes, probabilities, positive)
-        estimates = estimate_all(scored, groups)
+        estimates = _estimates(scored, groups, [s.name for s in scores_for(scored.kind)])
 
         mistaken_for = np.full(k, -1)
         pairs, counts = np.unique(np.c_[codes, predicted][~right], axis=0, return_counts=True)
@@ -131,9 +132,15 @@ class Performance:
             np.full(len(tested), -1),
             int((present | absent)[first].any(axis=1).sum()),
             int((present & negative | absent & positive)[first].any(axis=1).sum()),
-            as_json({"auroc": SCORES["auroc"].estimate(scored, groups)}),
+            as_json(_estimates(scored, groups, ["auroc"])),
             _sample(scored, first),
         )
+
+
+def _estimates(scored: Scored, groups: np.ndarray, names: list[str]) -> dict[str, Estimate]:
+    if scored.scores.shape[1] > _MOST_CLASSES:
+        names = [name for name in names if name.endswith("accuracy")]
+    return {name: SCORES[name].estimate(scored, groups) for name in names}
 
 
 def _sample(scored: Scored, rows: np.ndarray) -> Scored | None:

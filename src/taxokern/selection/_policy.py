@@ -40,6 +40,7 @@ class Policy:
     target_precision: float | None = None
     prior: Any = "training"
     settled: Settled | None = None
+    positive: Any = None  # of two classes, the one whose sensitivity is scored
     coverage: float = 0.9  # of a regression's prediction intervals
     times: Sequence[float] = ()  # at which a survival model gives its probabilities
 

@@ -222,12 +222,16 @@ def _ranking(stream: Iterable[tuple[list[str], Predictions]], n: int) -> pd.Data
 
 
 def evaluate_model(
-    model_file: Path, data: list[str], options: Options, report: Path | None
+    model_file: Path,
+    data: list[str],
+    options: Options,
+    report: Path | None,
+    positive: str | None = None,
 ) -> Evaluation:
     """Score a saved model on labelled data, after checking that `report` can be written."""
     check_report(report, [model_file, *data, *options.files()])
     model = load_model(model_file, options)
-    policy = _policy(summary_of(model), model_file, options.decisions)
+    policy = replace(_policy(summary_of(model), model_file, options.decisions), positive=positive)
     test, jobs = _read_test_data(model, data, options.reading), options.run.jobs
     y, matrix = test.y, None
     task = summary_of(model).task

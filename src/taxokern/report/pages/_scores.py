@@ -62,7 +62,7 @@ def _target_table(targets: dict[str, Any]) -> Any:
     for name, text in texts[0].items():
         kind = "percent" if name == "coverage" else "figure"
         columns[text.label] = kind, [found[name] for found in targets.values()]
-        columns[f"95% interval of {text.label}"] = "text", [each[name].interval for each in texts]
+        columns[f"{text.label}, 95% interval"] = "text", [each[name].interval for each in texts]
     return table(columns)
 
 

@@ -42,7 +42,8 @@ def table(columns: Mapping[str, tuple[str, Any]], keep_lowest: str | None = None
     kept = "{} lowest-scoring" if keep_lowest else "first {}"
     saved = first_rows(ranked).sort_index()
     saved = saved.assign(**{t: 100 * saved[t] for t in columns if columns[t][0] == "points"})
-    return Table(list(columns), kinds, rows, len(frame), saved.round(6), kept)
+    saved = saved.round({t: 6 for t in columns if columns[t][0] != "figure"})  # any unit
+    return Table(list(columns), kinds, rows, len(frame), saved, kept)
 
 
 def first_rows(frame: pd.DataFrame) -> pd.DataFrame:

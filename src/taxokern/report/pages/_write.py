@@ -87,8 +87,10 @@ def _environment() -> jinja2.Environment:
         "percent": lambda value: _formatted("{:.1%}", value),
         "points": lambda value: _formatted("{:+.1f}", value, 100),
         "number": lambda value: _formatted("{:.2f}", value),
-        "figure": lambda value: _formatted("{:.4g}", value),
         "precise": lambda value: _formatted("{:.3f}", value),
+        "figure": lambda value: _formatted(
+            "{:,.0f}" if 1e3 <= abs(value) < 1e12 else "{:.4g}", value
+        ),
         "whole": lambda value: _formatted("{:,.0f}", value),
         "p_value": lambda value: _formatted("{:.3f}", value).replace("0.000", "< 0.001"),
         "csv_address": _csv_address,

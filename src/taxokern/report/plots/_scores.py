@@ -205,7 +205,7 @@ def draw_kaplan_meier(groups: dict[str, np.ndarray], log_rank: bool, ax: "Axes |
         lines += ax.step(times, np.r_[1, curve.survival], where="post")
         low, high = (np.r_[1, end] for end in curve.band())
         ax.fill_between(times, low, high, step="post", color=colour, alpha=0.15, linewidth=0)
-        ax.plot(censored, curve.at(censored), "|", color=colour, markersize=4, markeredgewidth=0.6)
+        ax.plot(censored, curve.at(censored), "|", color=colour, markersize=7, markeredgewidth=0.7)
         texts.append(f"{name}: {count(len(time), 'row')}, {count(int(event.sum()), 'event')}")
     title = _log_rank(list(groups.values())) if log_rank and len(groups) > 1 else None
     name_curves(ax, lines, texts, title, "best", colours)

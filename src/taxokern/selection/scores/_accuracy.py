@@ -72,7 +72,7 @@ class Truth:
         ranked = (
             predictions.scores if predictions.probabilities is None else predictions.probabilities
         )
-        positive = positive_class(predictions.summary.classes)
+        positive = positive_class(predictions.summary.classes, predictions.policy.positive)
         return Scored("multiclass", truth, ranked[:, :k], predictions.chosen[:, :k], positive)
 
     def scores(self, groups: np.ndarray | None = None) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import stdtrit
 
+_FEWEST_ERRORS = 5  # fewer can be alike by chance, and would then give a narrow interval
+
 
 class Measured(NamedTuple):
     """A score of n rows, with each row's influence on it and share in it."""
@@ -98,7 +100,7 @@ def proportion_interval(score: Measured, groups: np.ndarray) -> tuple[float, flo
 def error_interval(score: Measured, groups: np.ndarray) -> tuple[float, float]:
     """Return an interval for a positive score, which is symmetric in its logarithm."""
     influence, shares = _by_group(score, groups)
-    if (n_groups := len(shares)) < 2:
+    if (n_groups := len(shares)) < _FEWEST_ERRORS:
         return np.nan, np.nan
     if not score.value or not influence.any():
         return score.value, score.value

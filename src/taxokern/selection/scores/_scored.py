@@ -7,21 +7,34 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from taxokern._messages import listed
+from taxokern.exceptions import InputError
+
 if TYPE_CHECKING:
     from taxokern.selection.tasks._task import Targets
 
 _NEGATIVE_NAME = re.compile(
     r"(no|non|not|none|neg|negative|false|absent|control|controls|ctrl|normal|healthy|benign|other"
-    r"|unaffected|wt|wild.?type)([\W_].*)?",
+    r"|unaffected|ctl|nc|cn|hc|wt|wild.?type)([\W_].*)?",
     re.IGNORECASE,
 )
 
 
-def positive_class(classes: Sequence[Any] | np.ndarray) -> int | None:
+def positive_class(classes: Sequence[Any] | np.ndarray, asked: Any = None) -> int | None:
     """Return which of two classes is the positive one, or None if there are not two.
 
-    It is the second, as in scikit-learn, unless only that has a name like "control" or "no".
+    Unless one is `asked` for, it is the second, as in scikit-learn; or the first, if only the
+    second has a name like "control" or "no".
     """
+    if asked is not None:
+        names = list(map(str, classes))
+        if len(names) != 2 or str(asked) not in names:
+            raise InputError(
+                f"positive names one of exactly two classes, but is {asked!r} and the model "
+                f"predicts {listed(names)}.",
+                option="positive",
+            )
+        return names.index(str(asked))
     if len(classes) != 2:
         return None
     first, second = (bool(_NEGATIVE_NAME.fullmatch(str(name))) for name in classes)
@@ -82,9 +95,9 @@ class Scored:
     @classmethod
     def of_classes(cls, codes: np.ndarray, scores: np.ndarray, positive: int | None) -> Self:
         """Each row has one of the k classes, and is predicted to have that of its best score."""
-        columns = np.arange(scores.shape[1])
-        chosen = scores.argmax(axis=1)[:, None] == columns
-        return cls("multiclass", codes[:, None] == columns, scores, chosen, positive)
+        classes = np.arange(scores.shape[1])[:, None]  # each column lies in one piece of memory
+        truth, chosen = (classes == codes).T, (classes == scores.argmax(axis=1)).T
+        return cls("multiclass", truth, scores, chosen, positive)
 
     def take(self, rows: np.ndarray) -> Self:
         """Return some of the rows, without their survival curves."""

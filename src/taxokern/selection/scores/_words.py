@@ -13,7 +13,7 @@ _MEANINGS = {
     "specificity": "of the negative rows are predicted as negative.",
     "r2": "is the share of the variance that is explained. Guessing the mean scores 0.",
     "rmse": "is the root of the mean squared error, in the target's units.",
-    "coverage": "of the true values lie in their {nominal_coverage:.4g}% prediction intervals.",
+    "coverage": "is how often the {nominal_coverage:.4g}% prediction interval holds the truth.",
     "harrell_c": "is how often the row with the earlier event has the higher risk. Chance is 0.5.",
     "uno_c": "is Harrell's C corrected for censoring, on events before time {last_time}.",
     "ibs": "is the squared error of the survival curves from time {first_time} to {last_time}. "
