@@ -117,9 +117,10 @@ def test_fit_shows_held_out_scores_and_no_word_of_classes(run, cohort, tmp_path,
     assert re.search(expected, out, re.DOTALL)
     assert "Held-out scores on 100 rows, 50 groups" in out
     out += run("evaluate", *cohort(kind), "--report", "test.html").out
-    for page in "fit.html", "test.html":
+    run("explain", "m.tk", "--report", "model.html")
+    for page in "fit.html", "test.html", "model.html":
         html = (tmp_path / page).read_text("utf-8")
-        assert "data:image/svg+xml" in html
+        assert ("data:image/svg+xml" in html) == (page != "model.html")
         out += re.sub(r"<(style|script)>.*?</\1>|<.*?>", "", html, flags=re.DOTALL)
     assert not re.search(r"\bclass(es)?\b|log loss|accuracy", out, re.IGNORECASE)
     assert load("m.tk").learner_._summarize().performance.n_rows == 100

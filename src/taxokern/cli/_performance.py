@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from taxokern._messages import count, listed
 from taxokern.cli._console import percent, say, show_table
-from taxokern.cli._scores import show_class_scores, show_outcome_scores
+from taxokern.cli._scores import show_class_means, show_class_scores, show_outcome_scores
 
 if TYPE_CHECKING:
     from taxokern.model import Model
@@ -38,8 +38,10 @@ def show_performance(model: "Model", learned_taxonomy: bool) -> None:
     say(f"Held-out {summary.task.score_name}: {_with_interval(found.score)} on {rows}")
     if found.balanced is not None:
         say(f"Balanced (the mean over classes): {_with_interval(found.balanced)}")
-    positive = None if summary.task.multilabel else positive_class(names)
-    show_class_scores(found.scores, None if positive is None else names[positive])
+    if summary.task.multilabel or (positive := positive_class(names)) is None:
+        show_class_means(found.scores)
+    else:
+        show_class_scores(found.scores, names[positive])
     say(caution)
     saw_labels = {
         "the codebooks": learns_from_labels(model.features_),

@@ -11,13 +11,25 @@ _OF_CLASSES = "auroc", "f1", "sensitivity", "specificity"
 
 def show_class_scores(scores: dict[str, Any], positive: str | None) -> None:
     """Print AUROC, F1, sensitivity and specificity, and say which rows count as positive."""
-    if scores.keys().isdisjoint(_OF_CLASSES):
-        return
     if positive is None:
         say("Each class against the rest, as the mean over classes:")
     else:
         say(f"With {positive} as the positive class:")
     _show_lines(scores, _OF_CLASSES, "  ")
+
+
+def show_class_means(scores: dict[str, Any]) -> None:
+    """Print the means over classes in one line. That of sensitivity is the balanced accuracy."""
+    from taxokern.selection._internal import SCORES, score_texts
+
+    texts = score_texts(scores)
+    parts = [
+        f"{SCORES[name].label} {text.value}" + (f" ({text.interval})" if text.interval else "")
+        for name, text in texts.items()
+        if name in ("auroc", "f1", "specificity")
+    ]
+    if parts:
+        say(f"Mean {', '.join(parts)}")
 
 
 def show_outcome_scores(scores: dict[str, Any], title: str) -> None:

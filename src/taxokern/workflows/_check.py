@@ -177,7 +177,7 @@ def _judge_labels(
     if dataset._task != "classification":
         warn(
             "Only duplicates are listed: a measurement or a time that a model does not expect is "
-            "seldom a wrong one. `taxokern explain MODEL --report` plots the held-out predictions."
+            "seldom a wrong one. `taxokern fit --report` plots the held-out predictions."
         )
         return None, None
     is_multilabel = isinstance(dataset.y, pd.DataFrame)

@@ -10,10 +10,9 @@ from PIL import Image
 from taxokern.features._internal import pixels_or_error, with_pixel_range
 from taxokern.model import Model
 from taxokern.model._internal import learns_outcomes
-from taxokern.report.pages._features import feature_bars
-from taxokern.report.pages._tables import Table, needs_table, table
+from taxokern.report.pages._outcomes import about_model
+from taxokern.report.pages._tables import Table, table
 from taxokern.report.pages._thumbnails import Thumbnails, Tile, short_names
-from taxokern.report.pages._view_names import explain_names
 from taxokern.report.pages._write import write_template
 from taxokern.selection._internal import summary_of
 
@@ -83,18 +82,7 @@ def write_answers_page(
 
 def write_model_page(path: Path, title: str, model: Model, methods: str) -> None:
     """Write a page on the features and views that matter to `model`, and on its `methods`."""
-    summary = summary_of(model)
-    values: dict[str, Any] = {
-        "method": summary.method,
-        "n_classes": len(summary.classes),
-        "row": "row" if model.features_ is None else "image",
-        "meanings": explain_names(summary.view_families, []),
-        "methods": methods.splitlines(),
-    }
-    if summary.has_feature_importances:
-        values["feature_charts"] = feature_bars(model.feature_importances())
-    if (needs := summary.needs_table()) is not None and len(needs) > 1:
-        values |= {"needs": needs_table(needs), "measured": summary.view_needs}
+    values = about_model(model, summary_of(model)) | {"methods": methods.splitlines()}
     write_template(path, "explained.html", values, title)
 
 

@@ -17,7 +17,7 @@ def outcome_page(result: Evaluation) -> dict[str, Any]:
     summary, scores, names = result._predictions.summary, result.scores, RowNames(result)
     scored = result._task.scored(result._predictions, result._y)
     return {
-        **_about(result.model, summary),
+        **about_model(result.model, summary),
         **score_figures(scores, summary.classes.tolist(), scored, names.scored),
         "scores": scores,
         "n_rows": scores["rows"],
@@ -33,7 +33,7 @@ def held_out_page(model: Any) -> dict[str, Any]:
     if (found := summary.performance) is None:
         raise InputError("The model has no held-out scores to report. Evaluate it on test data.")
     return {
-        **_about(model, summary),
+        **about_model(model, summary),
         **score_figures(found.scores, summary.classes.tolist(), found.sample),
         **({"mean_ap": found.score[0]} if summary.task.multilabel else {}),
         "scores": found.scores,
@@ -43,7 +43,8 @@ def held_out_page(model: Any) -> dict[str, Any]:
     }
 
 
-def _about(model: Any, summary: Summary) -> dict[str, Any]:
+def about_model(model: Any, summary: Summary) -> dict[str, Any]:
+    """Return what a page says of the model itself."""
     names = list(map(node_text, summary.classes.tolist()))
     subjects = {
         "classification": count(len(names), "class"),
