@@ -8,7 +8,9 @@ QUICK = ("--splits", 2, "-p", "4/3,inf", "-C", 1, "--jobs", 1, "--metric", "none
 
 
 @pytest.fixture
-def tables(run, table):
+def tables(run, table, monkeypatch):
+    monkeypatch.setattr("taxokern.evaluation._comparing._baselines._TREES", 10)
+    monkeypatch.setattr("taxokern.evaluation._comparing._paths._MOST_TREES", 10)
     table[["id", "x", "label"]].to_csv("a.csv", index=False)
     table[["id", "y", "z"]].iloc[:3:-1].to_csv("b.csv", index=False)  # reversed, and 4 rows short
     return "a.csv", "b.csv"

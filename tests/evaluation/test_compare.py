@@ -9,7 +9,7 @@ from scipy import sparse
 from taxokern import MKLClassifierCV, Taxonomy, Views
 from taxokern.evaluation import compare
 from taxokern.evaluation._comparing import _baselines, _paths, _table_methods
-from taxokern.evaluation._comparing._score_table import ScoreTable, summarize
+from taxokern.evaluation._comparing._score_table import Design, ScoreTable, summarize
 from taxokern.evaluation._comparing._splits import make_splits
 from taxokern.exceptions import FallbackWarning
 from taxokern.kernels._distances.histograms import HistogramPairs
@@ -193,7 +193,7 @@ def test_verdicts_allow_for_the_number_of_methods():
     gains = {"up": 0.05, "down": -0.05, "lucky": 0.017, "a": 0, "b": 0}
     by_method = {name: 0.8 + gain + wobble for name, gain in gains.items()}
     table = pd.DataFrame(by_method | {"average kernel": 0.8}).reset_index(names="split")
-    summary = summarize(table.melt("split", None, "method", "score"), 1 / 3, 0)
+    summary = summarize(table.melt("split", None, "method", "score"), Design(1 / 3))
     assert summary.loc["lucky", "gain_low"] > 0
     unclear = ["no clear difference"] * 3
     assert summary["verdict"].tolist() == ["better", "worse", *unclear, "baseline"]

@@ -13,13 +13,11 @@ from sklearn.svm import SVC
 
 from taxokern import InputError, MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV, Views
 from taxokern.evaluation import compare
-from taxokern.evaluation._comparing import _baselines
+from taxokern.evaluation._comparing import _baselines, _table_methods
 from taxokern.evaluation._comparing._compare import targets_for
-from taxokern.evaluation._comparing._notices import once_each
 from taxokern.evaluation._comparing._permutations import Shuffler, p_value
-from taxokern.evaluation._comparing._score_table import margins
+from taxokern.evaluation._comparing._score_table import Design, margins
 from taxokern.exceptions import ReliabilityWarning
-from taxokern.metric.solver._solve import warn_unless_converged
 
 QUICK = {"ps": [2], "Cs": [1], "cv": 2, "metric": "none", "n_jobs": 1}
 N, RNG = 72, np.random.default_rng(0)
@@ -122,7 +120,7 @@ def test_every_survival_method_learns_the_risk(score, low, high):
 def test_equal_scores_in_every_split_get_no_margin():
     scores = pd.DataFrame({"MKL": np.linspace(0.7, 0.8, 10)}).eval("same = MKL")
     long = scores.reset_index(names="split").melt("split", None, "method", "score")
-    row = margins(long, 1 / 3, 1 / 88, 1).loc["same"]
+    row = margins(long, Design(1 / 3, 1 / 88)).loc["same"]
     assert row[["lead", "lead_low", "lead_high", "p_value", "wins"]].tolist() == [0, 0, 0, 1, 0]
 
 
@@ -159,6 +157,7 @@ def test_folds_that_divide_a_group_or_never_test_a_row_get_a_warning():
         ({"folds": FOLD, "n_splits": 3}, "Leave out n_splits"),
         ({"cv": GroupKFold(2)}, "Give your own splits as folds="),
         ({"score": "r2"}, "no score 'r2'"),
+        ({"y": MEASURED}, 'use task="regression"'),
         ({"task": "ranking"}, "task must be one of"),
         ({"methods": [SVC()]}, "Give your own as estimators="),
         ({"estimators": {"lasso": SVC()}}, "the name of another method"),
@@ -172,13 +171,17 @@ def test_bad_input(settings, message):
         compare(X, **{"y": LABELS} | settings)
 
 
-def test_no_warning_advises_what_compare_lacks():
-    with warnings.catch_warnings(record=True, action="always") as caught, once_each():
-        for max_iter in 5, 7:
-            warn_unless_converged(False, max_iter)
-    (notice,) = caught
-    assert notice.category is ConvergenceWarning
-    assert "max_iter" not in str(notice.message)
+def test_no_warning_advises_what_compare_lacks(monkeypatch):
+    def hasty(**settings):
+        return LogisticRegression(**settings | {"max_iter": 1})
+
+    monkeypatch.setattr(_table_methods, "LogisticRegression", hasty)
+    methods, own = ["logistic regression"], [hasty()]
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        compare(X, LABELS, methods=methods, estimators=own, folds=FOLD, **QUICK)
+    ours, theirs = (str(w.message) for w in caught if w.category is ConvergenceWarning)
+    assert "max_iter" not in ours
+    assert "lbfgs failed to converge" in theirs
 
 
 def test_shuffled_outcomes_score_at_chance_and_real_ones_do_not():

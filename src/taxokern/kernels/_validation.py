@@ -123,7 +123,8 @@ class BlockValidator:
             raise self._cell_error("a negative value", rows, columns, fix)
         warn(
             f"View {self.name!r} had no negative values in training and got a {kernel} kernel, "
-            'so negative values count as 0. Fit with kernel="gaussian" if they matter.'
+            "so negative values count as 0. If they matter, train with a Gaussian kernel "
+            f'(kernel="gaussian", --kernel {self.name}=gaussian).'
         )
         return ops.with_values(block, np.maximum(ops.stored(block), 0))
 

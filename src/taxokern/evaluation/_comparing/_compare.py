@@ -204,7 +204,9 @@ def compare(
         **tables,
     )
     _warn_of_unscored(result)
-    if permutations and not np.isnan(observed := result.summary.loc[FIT, "mean"]):
+    if permutations and np.isnan(observed := result.summary.loc[FIT, "mean"]):
+        warn("There is no permutation test, as no split has a score.", ReliabilityWarning)
+    elif permutations:
         shuffled = shuffled_scores(trials, table, group_of, permutations)
         chance = p_value(scorer.sign * observed, scorer.sign * np.array(shuffled))
         result = replace(result, permutation_scores=shuffled, permutation_p_value=chance)
@@ -215,7 +217,13 @@ def targets_for(y: Any, task: str | None) -> selection.Targets:
     """Check and encode `y` for the task of that name."""
     if task is not None:
         require_choice("task", task, _TASKS)
-    return selection.encode_targets(y, None if task is None else _TASKS[task])
+    try:
+        return selection.encode_targets(y, None if task is None else _TASKS[task])
+    except InputError as error:
+        if "MKLRegressorCV" not in str(error):
+            raise
+        message = str(error).replace("MKLRegressorCV", 'task="regression"')
+        raise InputError(message, option="task") from None
 
 
 def score_for(name: str | None, targets: selection.Targets) -> selection.Score:

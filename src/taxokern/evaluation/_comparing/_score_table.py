@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,15 @@ from taxokern.views import Views
 _LEVEL = 0.05
 _MOST_SCORE_COLUMNS = 30  # with more classes, the predictions have only the predicted one's score
 _RANGES = {"r2": (-np.inf, 1), "rmse": (0, np.inf)}  # other scores lie between 0 and 1
+
+
+class Design(NamedTuple):
+    """What the intervals need to know about the splits and the score."""
+
+    test_over_train: float
+    step: float = 0  # by which one row moves the score
+    sign: int = 1  # -1 if a lower score is better
+    limits: tuple[float, float] = (0, 1)
 
 
 @dataclass(frozen=True)
@@ -108,7 +117,8 @@ class ScoreTable:
         scores = pd.DataFrame(
             {"split": i, "method": m} | self.scores[m][i] for i in numbers for m in methods
         )
-        summary = summarize(scores, n_test / n_train, step, sign, _RANGES.get(name, (0, 1)))
+        design = Design(n_test / n_train, step, sign, _RANGES.get(name, (0, 1)))
+        summary = summarize(scores, design)
         summary["pooled"] = [self._pooled(method) for method in methods]
 
         by_class = {method: np.array(self.class_scores[method]) for method in methods}
@@ -123,7 +133,7 @@ class ScoreTable:
         return {
             "summary": summary,
             "scores": scores,
-            "margins": margins(scores, n_test / n_train, step, sign),
+            "margins": margins(scores, design),
             "predictions": pd.concat(lines, ignore_index=True),
             "class_scores": _long(np.stack(list(by_class.values()), axis=1), "score", axes),
             "class_tests": _class_tests(by_class, classes),
@@ -178,32 +188,28 @@ def _long(values: np.ndarray, name: str, axes: dict[str, Any]) -> pd.DataFrame:
     return pd.Series(values.ravel(), index, name=name).reset_index()
 
 
-def summarize(
-    scores: pd.DataFrame,
-    test_over_train: float,
-    step: float,
-    sign: int = 1,
-    limits: tuple[float, float] = (0, 1),
-) -> pd.DataFrame:
-    """Return each method's mean, and its gain over the average kernel. -1 is an error's `sign`."""
+def summarize(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Return each method's mean, and its gain over the average kernel."""
     by_split = _by_split(scores)
-    levels = [corrected_t(own, test_over_train, step)[:3] for own in by_split.to_numpy().T]
-    summary = pd.DataFrame(np.clip(levels, *limits), by_split.columns, ["mean", "low", "high"])
-    gains = sign * by_split.drop(columns=AVERAGE).sub(by_split[AVERAGE], axis=0)
-    summary = summary.join(_tests(gains, "gain", test_over_train, step))
+    levels = [corrected_t(own, *design[:2])[:3] for own in by_split.to_numpy().T]
+    summary = pd.DataFrame(
+        np.clip(levels, *design.limits), by_split.columns, ["mean", "low", "high"]
+    )
+    gains = design.sign * by_split.drop(columns=AVERAGE).sub(by_split[AVERAGE], axis=0)
+    summary = summary.join(_tests(gains, "gain", design))
     summary.loc[AVERAGE, ["gain", "gain_low", "gain_high", "verdict"]] = [0, 0, 0, "baseline"]
     if "similarity" in scores:
         summary["similarity"] = scores.groupby("method")["similarity"].mean()
     return summary.assign(sd=by_split.std())
 
 
-def margins(scores: pd.DataFrame, test_over_train: float, step: float, sign: int) -> pd.DataFrame:
+def margins(scores: pd.DataFrame, design: Design) -> pd.DataFrame:
     """Return MKL's lead over each baseline. There is no line if MKL did not run."""
     by_split = _by_split(scores)
     baselines = [name for name in by_split if FIT in by_split and name != FIT]
     by_split = by_split.reindex(columns=[FIT, *(b for b in baselines if not is_variant(b))])
-    leads = sign * by_split.drop(columns=FIT).rsub(by_split[FIT], axis=0)
-    table = _tests(leads, "lead", test_over_train, step).rename_axis("baseline")
+    leads = design.sign * by_split.drop(columns=FIT).rsub(by_split[FIT], axis=0)
+    table = _tests(leads, "lead", design).rename_axis("baseline")
     return table.assign(wins=(leads > 0).sum(), losses=(leads < 0).sum())
 
 
@@ -212,11 +218,13 @@ def _by_split(scores: pd.DataFrame) -> pd.DataFrame:
     return table[scores["method"].unique()]
 
 
-def _tests(differences: pd.DataFrame, name: str, ratio: float, step: float) -> pd.DataFrame:
+def _tests(differences: pd.DataFrame, name: str, design: Design) -> pd.DataFrame:
     """Test each column of differences by split, allowing for the number of columns."""
-    estimates = [corrected_t(own, ratio, step) for own in differences.to_numpy(float).T]
+    estimates = [corrected_t(own, *design[:2]) for own in differences.to_numpy(float).T]
     columns = [name, f"{name}_low", f"{name}_high", "p_value"]
     table = pd.DataFrame(np.reshape(estimates, (-1, 4)), differences.columns, columns)
+    widest = design.limits[1] - design.limits[0]
+    table[columns[1:3]] = table[columns[1:3]].clip(-widest, widest)
     table["p_value"] = p_values = holm(table["p_value"].to_numpy())
     table["verdict"] = np.select(
         [np.isnan(p_values), p_values >= _LEVEL, table[name] > 0],

@@ -1,6 +1,7 @@
 """Running every method on every split."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from taxokern.evaluation._comparing._kernel_methods import (
     kernel_methods,
 )
 from taxokern.evaluation._comparing._methods import ONE_P, PER_CLASS, p_name
+from taxokern.evaluation._comparing._notices import without_solver_advice
 from taxokern.evaluation._comparing._outputs import Outputs
 from taxokern.evaluation._comparing._score_table import ScoreTable
 from taxokern.evaluation._comparing._splits import Split
@@ -47,11 +49,13 @@ class Trials:
         grid = _SharedGrid(self.X, self.parameters, names, table) if has_grid else None
         for number, split in enumerate(track(table.splits, "Comparing", len(table.splits))):
             if grid:
-                grid.run(number, split)
+                with without_solver_advice():
+                    grid.run(number, split)
             offered = self._methods(split)
             for name in names:
                 if len(table.scores[name]) == number:  # the grid has not scored it
-                    table.add(name, offered[name]())
+                    with nullcontext() if name in self.estimators else without_solver_advice():
+                        table.add(name, offered[name]())
         return shared + (grid.notes() if grid else [])
 
     def estimator_trial(self, split: Split) -> EstimatorTrial:

@@ -33,7 +33,8 @@ class Unit:
         return " points" * (self.factor == 100)
 
     def number(self, value: float, sign: str = "") -> str:
-        return "-" if np.isnan(value) else f"{self.factor * value:{sign}z.{self.decimals}f}"
+        form = f"{sign * bool(value)}z.{self.decimals}f"
+        return "-" if np.isnan(value) else format(self.factor * value, form)
 
     def score(self, value: float) -> str:
         return self.number(value) + "%" * (self.factor == 100 and not np.isnan(value))
@@ -83,7 +84,8 @@ def verdicts(result: Comparison) -> list[str]:
         ]
     elif (rival := best_baseline(result)) is None:
         sentences = [
-            f"No split has enough test rows for its own {result.metric}. Use larger folds."
+            f"No split has enough test rows for its own {result.metric}. Use larger folds, or "
+            "read the pooled scores, which have no interval."
         ]
     else:
         own, theirs = summary.loc[FIT], summary.loc[rival.name]
@@ -117,7 +119,7 @@ def _answer(rival: Any, margins: pd.DataFrame, unit: Unit) -> str:
     if verdict == "worse":
         return f"A baseline beats MKL: {name} is better by {amount}."
     if (margins["verdict"] == "better").all():
-        return f"MKL beats every baseline. It leads the best of them, {name}, by {amount}."
+        return f"MKL beats every baseline. It leads its closest rival, {name}, by {amount}."
     if not (rival["wins"] or rival["losses"]):
         return f"MKL ties with the best baseline, {name}: they scored the same in every split."
     doubt = "That could be chance"
@@ -128,8 +130,8 @@ def _answer(rival: Any, margins: pd.DataFrame, unit: Unit) -> str:
     elif rival["lead_low"] * rival["lead_high"] > 0:
         doubt = "Among this many baselines, that could be chance"
     if lead < 0:
-        return f"MKL does not beat the baselines: {name} is better by {amount}. {doubt}."
-    ahead = f"It leads the best, {name}, by {amount}"
+        return f"MKL does not beat the best baseline: {name} is better by {amount}. {doubt}."
+    ahead = f"It leads its closest rival, {name}, by {amount}"
     return f"MKL does not clearly beat every baseline. {ahead}. {doubt}."
 
 
