@@ -25,7 +25,7 @@ class MKLRegressorCV(RegressorMixin, BaseOutcomeMKL):
     Parameters
     ----------
     ps : sequence of float, default=(1, 1.125, 4/3, 2, inf)
-    Cs : sequence of float, default=five values from 0.32 to 32
+    Cs : sequence of float, default=five values from 1 to 100
         If an end of the default grid wins, a few values beyond it are tried too.
     cv : int, splitter or iterable of (train, test), default=3
         A number gives shuffled folds that keep `groups` whole.
@@ -61,7 +61,7 @@ class MKLRegressorCV(RegressorMixin, BaseOutcomeMKL):
     0.9
     """
 
-    Cs: Sequence[float] = (10**-0.5, 1.0, 10**0.5, 10.0, 10**1.5)
+    Cs: Sequence[float] = (1.0, 10**0.5, 10.0, 10**1.5, 100.0)
 
     _task: ClassVar[selection.OutcomeTask] = selection.REGRESSION
 

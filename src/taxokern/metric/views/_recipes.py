@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,7 @@ from scipy import sparse
 from taxokern.kernels._internal import block_ops as ops
 from taxokern.metric._whitening import Whitening
 from taxokern.metric.views._forest import forest_importances
+from taxokern.metric.views._lasso import lasso_sizes
 from taxokern.metric.views._ridge import laplace_gradients
 from taxokern.metric.views._steps import LinearMap, ScaleRows, Standardize
 from taxokern.views._internal import Block
@@ -60,6 +61,10 @@ class Sample:
 
     def weighted_by_forest(self) -> Steps:
         return self._weighted(np.sqrt(self._importances[0]))
+
+    def weighted_by_lasso(self, *, strong: bool) -> Steps:
+        """Use the stronger or the weaker half of the path of penalties."""
+        return self._weighted(np.sqrt(np.split(self._lasso_sizes, 2)[not strong].mean(axis=0)))
 
     def weighted_by_gradients(self, *, from_forest: bool) -> Steps:
         """Weigh each column by how steeply a fit changes along it, and repeat."""
@@ -149,6 +154,10 @@ class Sample:
     @cached_property
     def _importances(self) -> np.ndarray:
         return forest_importances(self._table, self.targets, self.weights, self.seed)
+
+    @cached_property
+    def _lasso_sizes(self) -> np.ndarray:
+        return lasso_sizes(self._table, self.targets, self.weights, self.seed)
 
     def _gradients(self, rows: np.ndarray) -> np.ndarray:
         targets, k = self.targets[: len(rows)], self.targets.shape[1]
@@ -240,6 +249,16 @@ RECIPES = (
         "column weights from a forest and gradients",
         lambda sample: sample.weighted_by_gradients(from_forest=True),
         _CURVED,
+    ),
+    *(
+        Recipe(
+            "diagonal",
+            "column weights from a lasso",
+            partial(Sample.weighted_by_lasso, strong=strong),
+            (_GAUSSIAN, _LINEAR),
+            lambda sample: sample.is_measured,
+        )
+        for strong in (True, False)
     ),
     Recipe(
         "full",

@@ -156,15 +156,13 @@ class _Problem:
             if is_fixed or (gap <= tol and (count or p > 1 or not own.all())):
                 return point
             has_stalled, best = gap > best.gap / 2, min(best, point, key=lambda point: point.gap)
-            if has_stalled:  # the residuals' own error may be what stops the descent
-                inner_tol = max(inner_tol / 10, tol**2 / 100, 1e-15)
-            if fit.primal - fit.gap <= lowest * (1 + 1e-12):
-                is_better = fit.primal < lowest * (1 - inner_tol) or not has_stalled
-                lowest = min(fit.primal, lowest)
-                damping = max(damping / 3, 1e-9) if is_better else max(3 * damping, 1e-3)
-                anchor, model = point, (own, norms, fit.system.hessian(products))
-            else:
-                damping = max(10 * damping, 1e-2)
+            is_lower = fit.primal <= lowest * (1 + 1e-12)
+            damping = max(damping / 3, 1e-9) if is_lower else max(10 * damping, 1e-2)
+            # The residuals' own error may be what stops the descent. Then the last slopes are stale.
+            if is_rough := has_stalled and inner_tol > max(tol**2, 1e-14):
+                inner_tol /= 30
+            if is_lower or is_rough:
+                lowest, anchor, model = fit.primal, point, (own, norms, fit.system.hessian(products))
             weights = np.zeros(len(kept))
             weights[kept] = _weights.newton_step(*model, p, damping)
             point = replace(anchor, weights=weights)
