@@ -11,7 +11,7 @@ to which is added what a Newton step on w could still gain. `tol` bounds it, rel
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -215,6 +215,12 @@ class _System:
         return (hessian + hessian.T) / 2
 
 
+class _Step(NamedTuple):
+    change: list[np.ndarray]
+    gradient: tuple[np.ndarray, np.ndarray]  # a and g before it
+    slope: float  # along the system's own direction
+
+
 class _Fit:
     """The coefficients for one sum of kernels."""
 
@@ -223,40 +229,52 @@ class _Fit:
         self._move(start.coef, start.linear, kernel.times(start.coef[None])[0])
 
     def converge(self, tol: float) -> None:
-        """Take steps until the relative gap is within `tol`. A system serves while it is quick."""
-        design, is_slow = self.problem.design, True
+        """Take steps until the relative gap is within `tol`.
+
+        A system serves for as long as the slopes keep shrinking, and its steps are made conjugate.
+        """
+        design, last = self.problem.design, None
         for _ in range(_INNER_STEPS):
             stop_if_cancelled()
-            if is_slow:
+            if last is None:
                 least = _FLATTEST * self.C * self.problem.costs
                 self.system = _System(self.kernel, design, np.maximum(self.curvatures, least))
-            before, gained = self.gap, self._step()
+            coef, linear = self.system.step(self.coef, self.residuals)
+            change = [coef, linear, self.kernel.times(coef[None])[0]]
+            slope, gradient = self._slope(change), (self.coef, self.residuals)
+            if last is not None:
+                turn = max((slope - self._slope(change, last.gradient)) / last.slope, 0)
+                change = [own + turn * old for own, old in zip(change, last.change, strict=True)]
+            has_fallen = self._descend(change)
+
             excess, imbalance = self.residuals - self.coef, design @ self.residuals
             self.gap = max(self.kernel.times(excess[None])[0] @ excess, 0) / 2
             self.gap += imbalance @ self.system.covariance @ imbalance / 2
-            if self.gap <= tol * self.primal or (is_slow and not gained):
+            if self.gap <= tol * self.primal or (last is None and not has_fallen):
                 return
-            is_slow = self.gap > before / 2 or not gained
+            is_quick = has_fallen and slope < 0 and (last is None or slope > last.slope)
+            last = _Step(change, gradient, slope) if is_quick else None
 
-    def _step(self) -> bool:
-        """Move along the Newton direction. Return whether any length of step was a descent."""
-        start, primal = (self.coef, self.linear, self.image), self.primal
-        coef, linear = self.system.step(self.coef, self.residuals)
-        changes = coef, linear, self.kernel.times(coef[None])[0]
-        of_scores = changes[2] + linear @ self.problem.design
+    def _slope(self, change: list[np.ndarray], at: Any = None) -> float:
+        """Return the derivative along a change of a, w and K a: here, or `at` other a and g."""
+        coef, residuals = at or (self.coef, self.residuals)
+        return (coef - residuals) @ change[2] - change[1] @ (self.problem.design @ residuals)
 
-        def slope_at(length: float) -> float:
-            if length:
-                self._move(*(a + length * b for a, b in zip(start, changes, strict=True)))
-            return self.coef @ changes[2] - self.residuals @ of_scores
+    def _descend(self, change: list[np.ndarray]) -> bool:
+        """Move to about the lowest point along `change`. Return whether that was a descent."""
+        start, primal, first = (self.coef, self.linear, self.image), self.primal, self._slope(change)
 
-        first, length = slope_at(0), 1.0
-        if abs(slope := slope_at(length)) > 0.05 * -first > 0 and slope > first:
-            slope_at(length := np.clip(first / (first - slope), 0.05, 2))
+        def move(length: float) -> float:
+            self._move(*(a + length * b for a, b in zip(start, change, strict=True)))
+            return length
+
+        length = move(1)
+        if abs(slope := self._slope(change)) > 0.1 * -first > 0 and slope > first:
+            length = move(min(max(first / (first - slope), 0.05), 4))
         for _ in range(_HALVINGS):
             if self.primal <= primal * (1 + 1e-13):
                 return first < 0
-            slope_at(length := length / 2)
+            length = move(length / 2)
         self._move(*start)
         return False
 
