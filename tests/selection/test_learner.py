@@ -37,7 +37,7 @@ def test_the_contract_agrees_with_the_public_methods(learner, data, n_classes):
     rows = np.arange(36) % 3 < n_classes
     learner.fit(data[rows], Y[rows])
     summary = summary_of(learner)
-    scores, probabilities, novelty_scores, lacks_views = assess(learner, data)
+    scores, probabilities, novelty_scores, lacks_views, _ = assess(learner, data)
     assert not lacks_views.any()
     assert_array_equal(summary.classes[scores.argmax(axis=1)], learner.predict(data))
     assert summary.has_probabilities == hasattr(learner, "predict_proba")

@@ -146,6 +146,8 @@ class BaseMKLCV(BaseMKL):
         explain: bool,
     ) -> Chosen:
         """Choose the metrics, p and C."""
+        if selection.survival_columns(y) and self._task is not selection.SURVIVAL:
+            raise InputError("y holds survival times, with an event. Use MKLSurvivalCV.")
         targets = selection.encode_targets(y, self._task)
         if explain:
             self._warn_of_confounding(X, targets, groups)

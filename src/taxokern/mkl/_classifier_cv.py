@@ -179,8 +179,6 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
         return self
 
     def _make_problems(self, targets: selection.Targets, sample_weight: Any) -> selection.Problems:
-        if targets.outcomes is not None:
-            raise InputError("y holds survival times, not classes. Use MKLSurvivalCV.")
         return targets.task.make_problems(
             targets, sample_weight, self.class_weight, self.taxonomy, self.background
         )

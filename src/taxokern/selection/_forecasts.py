@@ -62,7 +62,7 @@ class BaselineHazard:
     def of(cls, time: np.ndarray, event: np.ndarray, risks: np.ndarray, weights: Any = 1) -> Self:
         """Fit the slope, and then the hazards."""
         weights = np.broadcast_to(weights, len(time)).astype(np.float64)
-        slope = risk_slope(CoxLoss(np.column_stack([time, event]), weights), risks)
+        slope = _risk_slope(CoxLoss(np.column_stack([time, event]), weights), risks)
         times, at = np.unique(time, return_inverse=True)
         logs = slope * risks.astype(np.float64)
         at_risk = np.bincount(at, weights * np.exp(logs - logs.max()))[::-1].cumsum()[::-1]
@@ -87,7 +87,7 @@ class BaselineHazard:
         return np.r_[self.times, np.nan][np.searchsorted(self.log_hazards, needed)]
 
 
-def risk_slope(loss: CoxLoss, risks: np.ndarray) -> float:
+def _risk_slope(loss: CoxLoss, risks: np.ndarray) -> float:
     """Return the multiple of `risks`, 0 or more, that makes `loss` least."""
     risks = np.asarray(risks, np.float64)
 

@@ -36,7 +36,7 @@ def lasso_sizes(
 
 @compiled(fastmath=True)
 def _path(columns: np.ndarray, residuals: np.ndarray, fractions: np.ndarray) -> np.ndarray:
-    """Coordinate descent, with a fixed amount of work: only the sizes' order of magnitude counts."""
+    """Coordinate descent, for a fixed time: the sizes need only be about right."""
     coef, path = np.zeros(len(columns), np.float32), np.zeros((len(fractions), len(columns)))
     largest = np.abs(columns @ residuals).max()
     for step in range(len(fractions)):
@@ -50,7 +50,9 @@ def _path(columns: np.ndarray, residuals: np.ndarray, fractions: np.ndarray) -> 
                         product += column[i] * residuals[i]
                         square += column[i] * column[i]
                     free = product + coef[j] * square
-                    change = np.float32(np.sign(free) * max(abs(free) - penalty, 0) / square - coef[j])
+                    change = np.float32(
+                        np.sign(free) * max(abs(free) - penalty, 0) / square - coef[j]
+                    )
                     coef[j] += change
                     for i in range(len(column) if change else 0):
                         residuals[i] -= change * column[i]

@@ -47,7 +47,7 @@ def refit(training: Training, *choices: Sequence[Cell]) -> list[Expansion]:
     problems, kernels = training.problems, training.kernels()
     rows = np.arange(len(problems.matrix))
     points = sorted({point for cells in choices for point in enumerate(cells)})
-    solved = training.solve([Job(*point, rows, rows[:0]) for point in points], "Fitting classes")
+    solved = training.solve([Job(*point, rows, rows[:0]) for point in points], "Fitting")
     training.solver.warn_unless_converged(np.array([solution.gap for solution in solved]))
     by_point, expansions = dict(zip(points, solved, strict=True)), []
     for cells in choices:

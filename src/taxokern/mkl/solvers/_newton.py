@@ -158,11 +158,15 @@ class _Problem:
             has_stalled, best = gap > best.gap / 2, min(best, point, key=lambda point: point.gap)
             is_lower = fit.primal <= lowest * (1 + 1e-12)
             damping = max(damping / 3, 1e-9) if is_lower else max(10 * damping, 1e-2)
-            # The residuals' own error may be what stops the descent. Then the last slopes are stale.
+            # The residuals' own error may be what stops the descent, by spoiling the slopes.
             if is_rough := has_stalled and inner_tol > max(tol**2, 1e-14):
                 inner_tol /= 30
             if is_lower or is_rough:
-                lowest, anchor, model = fit.primal, point, (own, norms, fit.system.hessian(products))
+                lowest, anchor, model = (
+                    fit.primal,
+                    point,
+                    (own, norms, fit.system.hessian(products)),
+                )
             weights = np.zeros(len(kept))
             weights[kept] = _weights.newton_step(*model, p, damping)
             point = replace(anchor, weights=weights)
@@ -262,7 +266,11 @@ class _Fit:
 
     def _descend(self, change: list[np.ndarray]) -> bool:
         """Move to about the lowest point along `change`. Return whether that was a descent."""
-        start, primal, first = (self.coef, self.linear, self.image), self.primal, self._slope(change)
+        start, primal, first = (
+            (self.coef, self.linear, self.image),
+            self.primal,
+            self._slope(change),
+        )
 
         def move(length: float) -> float:
             self._move(*(a + length * b for a, b in zip(start, change, strict=True)))

@@ -27,10 +27,6 @@ class OutcomeTask(Task):
         """Return (n, k) numbers that rise with the scores that the rows should get."""
         raise NotImplementedError
 
-    def slope(self, loss: Any, scores: np.ndarray) -> float:
-        """Return the multiple of held-out `scores` by which they are judged."""
-        return 1.0
-
     def fit_forecaster(
         self, held_out: HeldOutScores, readout: Readout
     ) -> Intervals | BaselineHazard:
@@ -71,8 +67,7 @@ class OutcomeTask(Task):
         for k in range(held_out.scores.shape[1]):
             positions, loss, scores = self._tested(held_out, k)
             if (blind := loss(0 * scores).losses).sum() > 0:
-                losses = loss(self.slope(loss, scores) * scores).losses
-                totals[:, positions] += np.array([losses, blind]) / blind.sum()
+                totals[:, positions] += np.array([loss(scores).losses, blind]) / blind.sum()
         return totals[0], totals[1]
 
     def relative_losses(self, held_out: HeldOutScores, parts: np.ndarray) -> np.ndarray:
@@ -81,9 +76,7 @@ class OutcomeTask(Task):
         for k, of_problem in enumerate(parts):
             positions, loss, scores = self._tested(held_out, k)
             if (blind := loss(0 * scores).losses.sum()) > 0:
-                variants = self.slope(loss, scores) * np.vstack(
-                    [scores, scores - of_problem[positions].T]
-                )
+                variants = np.vstack([scores, scores - of_problem[positions].T])
                 found[k] = [loss(variant).losses.sum() / blind for variant in variants]
         return found
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from taxokern._messages import warn
 from taxokern.exceptions import InputError
-from taxokern.selection._forecasts import BaselineHazard, risk_slope
+from taxokern.selection._forecasts import BaselineHazard
 from taxokern.selection._labels import as_numbers
 from taxokern.selection._learner import Assessment, Predictions, Summary
 from taxokern.selection._losses import CoxLoss
@@ -68,10 +68,6 @@ class Survival(OutcomeTask):
     def responses(self, problems: Targets) -> np.ndarray:
         assert problems.outcomes is not None
         return problems.outcomes
-
-    def slope(self, loss: Any, scores: np.ndarray) -> float:
-        """A strong penalty shrinks the risks, which does no harm to their order."""
-        return risk_slope(loss, scores)
 
     def calibrate(self, held_out: HeldOutScores, n_jobs: int | None) -> tuple[Readout, float]:
         return Readout(sparse.eye_array(1).tocsr(), np.zeros(1)), 0.0
