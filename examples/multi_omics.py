@@ -1,16 +1,17 @@
 """Test whether learned weights beat equal weights for the modalities, and show which matter.
 
-    python examples/multi_omics.py [rna.csv protein.csv ...] [--labels FILE] [--id-column NAME]
+    python examples/multi_omics.py [rna.csv protein.csv ...] [--labels FILE] [--label-column NAME]
 
 Each table is one modality. Without any, the script simulates 120 patients: the RNA carries most
 of the signal, the proteins some, and the methylation none.
 """
 
 import argparse
+import sys
 
 import numpy as np
 
-from taxokern import Views
+from taxokern import InputError, Views
 from taxokern.datasets import read_dataset
 from taxokern.evaluation import compare
 
@@ -25,22 +26,25 @@ def simulate(n=120):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("tables", nargs="*")
-parser.add_argument("--labels", help="a table of labels, if the others have no column 'label'")
+parser.add_argument("--labels", help="a table of labels, if they are not in the others")
+parser.add_argument("--label-column", default="label", help="a column of classes")
+parser.add_argument("--drop", help="columns to ignore, such as fold,site")
 parser.add_argument("--id-column")
 parser.add_argument("--groups", help="a column, such as the site, whose rows are held out together")
 parser.add_argument("--splits", type=int, default=10)
 args = parser.parse_args()
 
-if args.tables:
-    data = read_dataset(
-        args.tables, labels=args.labels, id_column=args.id_column, groups=args.groups
-    )
-    X, y, groups = data.X, data.y, data.groups
-else:
-    (X, y), groups = simulate(), None
-
 methods = ["best single view", "average kernel", "p per class", "logistic regression"]
-result = compare(X, y, groups=groups, methods=methods, n_splits=args.splits, missing="impute")
+reading = {name: getattr(args, name) for name in ("labels", "label_column", "id_column", "drop")}
+try:
+    if args.tables:
+        data = read_dataset(args.tables, groups=args.groups, **reading)
+        X, y, groups = data.X, data.y, data.groups
+    else:
+        (X, y), groups = simulate(), None
+    result = compare(X, y, groups=groups, methods=methods, n_splits=args.splits, missing="impute")
+except (InputError, OSError) as error:
+    sys.exit(f"Error: {error}")
 
 print(f"Held-out {result.metric}, with p and C chosen inside each of {args.splits} splits:")
 print(result.summary[["mean", "low", "high", "gain", "p_value"]].round(3).to_string(), end="\n\n")

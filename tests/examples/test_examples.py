@@ -79,6 +79,22 @@ def test_multi_omics_on_own_tables(run, tmp_path):
     assert re.search(r"^average kernel +1\.0", printed, re.MULTILINE)
 
 
+def test_multi_omics_names_the_option_for_another_label_column(run, tmp_path):
+    table = write_table(tmp_path / "mri.csv")
+    table.write_text(table.read_text().replace("label", "grade"))
+    with pytest.raises(SystemExit, match=r"no column 'label'.*--label-column"):
+        run("multi_omics.py", table)
+    assert "average kernel" in run("multi_omics.py", table, "--label-column=grade", "--splits=2")[1]
+
+
+def test_survival_paper(run):
+    output = run("survival_paper.py", "--methods", "MKL,covariates alone")[0]["output"]
+    scores = pd.read_csv(output / "table.csv", index_col="method")["mean"]
+    assert scores["MKL"] > scores["covariates alone"] + 0.05
+    assert pd.read_csv(output / "genes.csv").query("selected")["feature"].tolist() == ["GENE0"]
+    assert {path.stem for path in output.glob("*.pdf")} == {"comparison", "survival", "genes"}
+
+
 def test_hierarchy(run):
     _, printed = run("hierarchy.py")
     found = re.findall(r"^(.+?) +(0\.\d+) +(0\.\d+) +[12]\.\d+$", printed, re.MULTILINE)
