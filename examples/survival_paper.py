@@ -41,7 +41,7 @@ def files(folder, *names):
 
 
 def plot_genes(genes):
-    top = genes.head(15)[::-1]
+    top = genes.sort_values(["selected", "importance"]).tail(15)
     ax = Figure(figsize=(5, 4)).subplots()
     colours = np.where(top["selected"], "tab:blue", "lightgrey")
     names = top["feature"] + " (" + top["view"] + ")"

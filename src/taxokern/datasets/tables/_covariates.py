@@ -22,7 +22,8 @@ def with_covariates(dataset: Dataset, options: Options) -> Dataset:
     if not isinstance(X, Views):
         raise InputError(
             "--adjust needs features, but DATA are images. Write their features to an .npz file "
-            "with `taxokern features`, and give that, with the covariates in the --labels file.",
+            "with `taxokern features --no-labels`, and give that, with the covariates in the "
+            "--labels file.",
             option="adjust",
         )
     trained = (options.columns or {}).get(COVARIATES, [])

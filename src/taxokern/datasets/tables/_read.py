@@ -125,6 +125,9 @@ def _join_views(
             blocks[view], names[view] = placed(values, present, len(items)), columns
             if len(present) < len(items):
                 absent[view] = rows < 0
+    if not blocks and options.adjust:
+        message = "The tables hold only covariates, and no other features. Add a table of those."
+        raise InputError(message, option="adjust")
     if not blocks:
         raise InputError(f"{files[0].path} has no features. Give a label file with --labels.")
     for view, features in trained.items():
