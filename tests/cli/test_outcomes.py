@@ -57,6 +57,13 @@ def test_regression_with_covariates_from_both_files(run):
     assert "adjusted for 'sex', which" in run("predict", "m.tk", "genes.csv", status=1).err
 
 
+def test_the_suggested_command_brings_the_covariates(run):
+    pd.read_csv("outcomes.csv")[:80].to_csv("outcomes.csv", index=False)
+    fitted = run("fit", *FILES, *REGRESSION, "--adjust", "sex", *QUICK, "-o", "m.tk")
+    run(*fitted.out.splitlines()[-1].split()[1:])
+    assert len(pd.read_csv("m-labels.csv")) == 90
+
+
 def test_each_of_several_targets_is_explained(run):
     run("fit", *FILES, *REGRESSION[:3], "size,mass", *QUICK, "-o", "m.tk")
     lines = csv(run("explain", "m.tk", "genes.csv"))

@@ -153,6 +153,8 @@ def test_archives_bring_their_own_outcomes_and_covariates():
     data = read_dataset(["a.npz", "b.npz"], adjust="age", **SURVIVAL)
     assert data.y.to_dict("list") == {"time": [0.5, 1.5, 2.5, 3.5], "event": [0, 1, 0, 1]}
     assert data.X["(covariates)"].ravel().tolist() == [50, 51, 52, 53]
+    with pytest.raises(InputError, match="no array 'x' with one number per row"):
+        read_dataset("a.npz", task="regression", label_column="x")
 
 
 def test_photos_take_measurements_from_a_label_file(write, touch):

@@ -38,6 +38,7 @@ def next_steps(
     # A header may be that of a label file.
     elif dataset.y is None or (dataset._unlabelled and not reading.header):
         words = ["predict", *model_and_data, *reading.words("split", "ignore_folder")]
+        words += reading.words("labels") if reading.adjust else []  # They may bring covariates.
         return [(f"Next, label all the {noun}s", [*words, "-o", _new_file(model, "-labels.csv")])]
     else:
         purpose = f"Next, see what it learned in a report (for fair scores there, give new {noun}s)"

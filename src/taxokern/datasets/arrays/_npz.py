@@ -122,6 +122,13 @@ def read_npz(
             "Name the labels with --label-column, or give a label file with --labels.",
             option="label_column",
         )
+    lacking = [name for name in options.outcomes if name not in _columns(arrays, options)]
+    if lacking and options.labelled and not options.label_files:
+        raise InputError(
+            f"{path} has no array {lacking[0]!r} with one number per row. Its arrays are "
+            f"{listed(arrays)}. Save each outcome as an array of its own, or give a table of them "
+            "with --labels."
+        )
     try:
         if _LAYOUT in arrays:
             views = _stored_views(arrays)
@@ -225,7 +232,10 @@ def _labels(path: Path, name: str, array: np.ndarray, concepts: np.ndarray | Non
         check_not_measurements(path, Counter(cells))
         return np.array(cells, dtype=str)
     if array.dtype.kind not in "biuf" or not np.isin(array[~np.isnan(array)], (0, 1)).all():
-        raise InputError(f"{path}: as a matrix, {name!r} must hold 0, 1 or NaN (unknown) only.")
+        raise InputError(
+            f"{path}: as a matrix, {name!r} must hold 0, 1 or NaN (unknown) only. Save each "
+            "measurement as an array of its own, and add --task regression."
+        )
     names = _text(path, "concepts", np.arange(array.shape[1]) if concepts is None else concepts)
     if not len(set(names)) == len(names) == array.shape[1]:
         raise InputError(f"{path}: 'concepts' must hold {array.shape[1]} different names.")
