@@ -60,8 +60,16 @@ def test_regression_with_covariates_from_both_files(run):
 def test_the_suggested_command_brings_the_covariates(run):
     pd.read_csv("outcomes.csv")[:80].to_csv("outcomes.csv", index=False)
     fitted = run("fit", *FILES, *REGRESSION, "--adjust", "sex", *QUICK, "-o", "m.tk")
-    run(*fitted.out.splitlines()[-1].split()[1:])
+    assert "missing for 10 items" in run(*fitted.out.splitlines()[-1].split()[1:]).err
     assert len(pd.read_csv("m-labels.csv")) == 90
+
+
+def test_an_archive_takes_covariates_from_a_label_file(run, cohort):
+    genes = pd.read_csv("genes.csv", index_col="id")
+    np.savez("genes.npz", genes=genes.to_numpy(), id=genes.index.to_numpy(str))
+    run("fit", "genes.npz", *FILES[1:], *REGRESSION, "--adjust", "sex", *QUICK, "-o", "m.tk")
+    predicted = csv(run("predict", "m.tk", "genes.npz", *FILES[1:]))["prediction"]
+    assert predicted.corr(cohort["size"]) > 0.95
 
 
 def test_each_of_several_targets_is_explained(run):

@@ -54,6 +54,7 @@ class Options:
     time: str | None = None
     event: str | None = None
     adjust: Sequence[str] = ()
+    covariates: Sequence[str] = ()  # the features that `adjust` gave in training
     folds: str | None = None
     targets: Sequence[str] = ()  # for regression, the columns that `label_column` stands for
 
@@ -182,7 +183,8 @@ def options_of(
     options = Options(
         label_files=[],
         split=None if split is None else os.fspath(split),
-        columns=columns,
+        columns=columns and {view: names for view, names in columns.items() if view != COVARIATES},
+        covariates=(columns or {}).get(COVARIATES, ()),
         labelled=labelled,
         **others,
     )

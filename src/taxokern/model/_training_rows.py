@@ -93,9 +93,9 @@ def outcome_texts(targets: Targets) -> list[str]:
     assert targets.outcomes is not None
     if targets.outcomes.ndim == 3:
         pairs = targets.outcomes[:, 0]
-        return [f"{time:.10g} ({'event' if event else 'censored'})" for time, event in pairs]
+        return [f"{time:.6g} ({'event' if event else 'censored'})" for time, event in pairs]
     rows = targets.outcomes
-    return [";".join("" if np.isnan(value) else f"{value:.10g}" for value in row) for row in rows]
+    return [";".join("" if np.isnan(value) else f"{value:.6g}" for value in row) for row in rows]
 
 
 @dataclass(frozen=True)

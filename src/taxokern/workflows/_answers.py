@@ -178,16 +178,16 @@ def _small_batches(model: Model, dataset: Dataset) -> Iterator[tuple[np.ndarray,
 
 def _answers(model: Model, dataset: Dataset, rows: np.ndarray, inputs: Views) -> list[Answer]:
     summary, assessment = summary_of(model), assess(model.learner_, inputs)
-    decided = summary.task.answer(assessment, summary, summary.settle(Policy()))[1]
-    unknown = [False] * len(rows)
-    if decided is not None and not summary.task.multilabel:
-        unknown = (decided["status"] == "unknown").tolist()
     names = [*map(node_text, summary.classes.tolist())]
     if learns_outcomes(model.learner_):
         return [
             Answer(dataset.items[row], row, [_predicted(names, scores)], False)
             for row, scores in zip(rows.tolist(), assessment.scores, strict=True)
         ]
+    decided = summary.task.answer(assessment, summary, summary.settle(Policy()))[1]
+    unknown = [False] * len(rows)
+    if decided is not None and not summary.task.multilabel:
+        unknown = (decided["status"] == "unknown").tolist()
     ranked = np.argsort(-assessment.scores[:, : len(names)], axis=1, kind="stable")
     answers = []
     for at, (row, columns) in enumerate(zip(rows.tolist(), ranked.tolist(), strict=True)):

@@ -14,6 +14,7 @@ from taxokern._messages import count, listed, tallied, warn
 from taxokern._progress import track
 from taxokern.datasets import Dataset, read_dataset
 from taxokern.datasets._internal import (
+    COVARIATES,
     NO_SEPARATOR,
     Cut,
     options_of,
@@ -130,6 +131,8 @@ def _arguments_for(model: Model, reading: ReadingOptions, labelled: bool) -> dic
     elif takes_kernels(model.learner_):  # its training rows had no ids
         numbers = [str(row + 1) for row in range(model.learner_.n_features_in_)]
         columns = dict.fromkeys(model.block_names_, numbers)
+    elif COVARIATES in model.columns_:  # beside an archive's views, whose columns have no names
+        columns = {COVARIATES: model.columns_[COVARIATES]}
     return reading_arguments(as_in_training(model, reading)) | {
         "columns": columns,
         "labelled": labelled,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from taxokern._messages import count, listed
+from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import COVARIATES, Options
 from taxokern.datasets.pairing._named_columns import cells_of, gather, holders
@@ -26,7 +26,7 @@ def with_covariates(dataset: Dataset, options: Options) -> Dataset:
             "--labels file.",
             option="adjust",
         )
-    trained = (options.columns or {}).get(COVARIATES, [])
+    trained = options.covariates
     if options.training:
         own = {source_column(name) for names in X.columns.values() for name in names}
         wanted = [name for name in options.adjust if name not in X.names]
@@ -44,6 +44,9 @@ def with_covariates(dataset: Dataset, options: Options) -> Dataset:
         features |= encoded
         notes.append(note)
     block, columns = np.column_stack([*features.values()]), {COVARIATES: list(features)}
+    if not options.training and len(gaps := np.flatnonzero(np.isnan(block).any(axis=1))):
+        items = listed((dataset.items[row] for row in gaps), 3)
+        warn(f"A covariate is missing for {count(len(gaps), 'item')}: {items}.")
     if aside is not None:  # Its rows only shape the metrics, which covariates have none of.
         assert isinstance(aside.X, Views)
         unknown = Views({COVARIATES: np.zeros((len(aside), len(features)))}, columns=columns)

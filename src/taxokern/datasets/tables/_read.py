@@ -8,7 +8,7 @@ import numpy as np
 
 from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
-from taxokern.datasets._options import COVARIATES, Options
+from taxokern.datasets._options import Options
 from taxokern.datasets._select import select_rows
 from taxokern.datasets.labels import _cells
 from taxokern.datasets.labels._marks import set_labels
@@ -99,7 +99,7 @@ def _join_views(
         roles += [*options.named_in(table), *(ids.column for ids in row_number_columns(table))]
         others = (j for j, name in enumerate(table.columns) if name.casefold() not in not_features)
         candidates[view] = [j for j in others if j not in roles]
-    trained = {view: names for view, names in (options.columns or {}).items() if view != COVARIATES}
+    trained = options.columns or {}
     if trained:
         views = _trained_views(tables, candidates, trained, options)
     else:
