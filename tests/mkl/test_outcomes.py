@@ -45,7 +45,7 @@ def scores(model, X):
     return model.decision_function(X) if hasattr(model, "classes_") else model.predict(X)
 
 
-@parametrize_with_checks([MKLRegressorCV(ps=[4 / 3], Cs=[10], cv=2, metric="none", n_jobs=1)])
+@parametrize_with_checks([MKLRegressorCV(ps=[4 / 3], Cs=[10], cv=2, n_jobs=1)])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_regressor_is_a_scikit_learn_estimator(estimator, check):
     check(estimator)

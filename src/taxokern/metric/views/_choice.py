@@ -22,6 +22,7 @@ METRICS = ("auto", "none", "diagonal", "full")
 _TRIAL_ROWS, _TRIAL_ROWS_OF_MANY_VIEWS, _FEW_VIEWS = 1500, 300, 3
 _TRIAL_CLASSES = 48
 _LEARNING_ROWS = 5000
+_FEWEST_DIFFERENT = 20  # rows. Any kernel can give each of so few its own value.
 _MOST_VALUES = 2**24  # that one view's sample may hold, unless that leaves very few rows
 # Bytes of the budget. A sample and its kernels are copied a few times, and must leave the fit room.
 _BUDGET_PER_VALUE, _BUDGET_PER_PAIR = 250, 100
@@ -119,6 +120,8 @@ class MetricLearner:
         sample, labels = self._sample(view, rows, columns), self._labels[np.ix_(rows, columns)]
         candidates, plain_kernel = self._candidates(view, kind, sample), None
         if kind == "auto":
+            if sample.is_measured and _count_different(sample.block) < _FEWEST_DIFFERENT:
+                return Candidate(None)
             shares = sample.weights / len(rows)
             plain = choose_kernel(self.rows.requested[view], sample.block, labels, shares)
             plain_kernel = np.empty((len(rows), len(rows)), np.float32)
@@ -192,6 +195,11 @@ class MetricLearner:
             self.seed,
             self.problems.residuals is not None,
         )
+
+
+def _count_different(block: Block) -> int:
+    marks = ops.row_sums(ops.times_columns(block, np.random.default_rng(0).random(block.shape[1])))
+    return len(np.unique(marks))
 
 
 def _is_histogram(plain: BlockKernel, block: Block) -> bool:

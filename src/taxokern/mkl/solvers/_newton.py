@@ -24,7 +24,7 @@ from taxokern.selection._internal import CoxLoss, Loss
 _INNER_TOL = 0.1  # of tol, as the step on b needs residuals that have settled
 _INNER_STEPS, _HALVINGS = 100, 20
 _FLATTEST = 1e-6  # the least curvature of a row, as a fraction of its cost
-_NEGLIGIBLE = 1e-12  # a primal this small, as a fraction of the costs, is a perfect fit
+_NEGLIGIBLE = 1e-6  # a primal this small, as a fraction of the costs, is a perfect fit
 
 
 @dataclass(frozen=True)
