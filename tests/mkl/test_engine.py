@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from taxokern import MKLClassifier, MKLClassifierCV, Views
 from taxokern.kernels._internal import Metric, ViewKernels
-from taxokern.mkl._internal import HingeSolver, KernelSource, Training, refit, search
+from taxokern.mkl._internal import KernelSource, SolverSettings, Training, refit, search
 from taxokern.selection._internal import encode_targets, make_folds
 
 N = 120
@@ -32,7 +32,7 @@ def noise(seed=0):
 def training_of(X, y, **source):
     targets = encode_targets(y)
     source = KernelSource(X, targets.to_problems(), ViewKernels(), **source)
-    return Training(source, HingeSolver.of([2], [1, 10]), 1), make_folds(3, targets, None, 0)
+    return Training(source, SolverSettings.of([2], [1, 10]), 1), make_folds(3, targets, None, 0)
 
 
 def held_out_accuracy(training, folds):

@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from taxokern import MKLClassifier, MKLClassifierCV, Taxonomy, Views, load, save
 from taxokern._memory import budget_bytes
 from taxokern.kernels._internal import Nystrom
-from taxokern.mkl._internal import HingeSolver
+from taxokern.mkl._internal import SolverSettings
 
 QUICK = {"ps": [1, 2], "Cs": [0.3, 3]}
 
@@ -31,7 +31,7 @@ def test_the_objective_is_the_convex_optimum(p):
     labels = features[:, 0, 0] + features[:, 1, 1] / 2 + rng.normal(size=80) / 4 > 0.3
     costs, signs = rng.choice([0, 0.1, 0.2], 80), 2 * labels - 1
     nystrom = Nystrom(None, features, None, None)
-    solver = HingeSolver.of(p, 1, tol=1e-6).bind(nystrom, 1, 1)
+    solver = SolverSettings.of(p, 1, tol=1e-6).bind(nystrom, 1, 1)
     [found] = solver.solve_batch(labels[None], costs[None])
 
     constant, reach = signs @ costs / costs.sum(), 3 ** (1 - 1 / p)
@@ -119,7 +119,7 @@ def test_the_advised_budget_is_enough(landmarks):
 def test_a_problem_with_one_side_is_solved_at_once():
     rng = np.random.default_rng(0)
     nystrom = Nystrom(None, rng.normal(size=(300, 2, 4)).astype(np.float32), None, None)
-    solver = HingeSolver.of(2, 1, max_iter=5).bind(nystrom, 1, 1)
+    solver = SolverSettings.of(2, 1, max_iter=5).bind(nystrom, 1, 1)
     labels = np.repeat(np.arange(20)[:, None] % 2, 300, axis=1)
     for solution in solver.solve_batch(labels, rng.random(labels.shape)):
         assert (len(solution.rows), solution.gap.item(), abs(solution.intercept.item())) == (

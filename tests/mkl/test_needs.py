@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 from taxokern import InputError, MKLClassifierCV, Views
 from taxokern.kernels._internal import Nystrom
-from taxokern.mkl.solvers._hinge import HingeSolver
+from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection._internal import HeldOutScores, encode_targets, rise_in_loss
 
 
@@ -39,7 +39,7 @@ def test_a_subset_is_solved_as_if_the_other_kernels_were_not_there(p, landmarks)
         some = np.ascontiguousarray(features[:, views])
         stack = np.ascontiguousarray(np.einsum("iml,jml->ijm", some, some))
         kernels = Nystrom(None, some, None, None) if landmarks else stack
-        return HingeSolver.of([p], [1], 1e-4).bind(kernels, views.sum(), 1)
+        return SolverSettings.of([p], [1], 1e-4).bind(kernels, views.sum(), 1)
 
     whole = solver(np.ones(3, bool))
     (start,), coef = whole.solve_batch(labels[None], costs[None]), np.zeros(120)

@@ -15,7 +15,7 @@ from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit
 from taxokern.mkl.engine._refit import Expansion, contributions, relative_weights
 from taxokern.mkl.engine._source import KernelSource
 from taxokern.mkl.engine._training import Training
-from taxokern.mkl.solvers._hinge import HingeSolver
+from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection import _internal as selection
 from taxokern.selection import mean_ap_scorer
 from taxokern.views import Views
@@ -91,7 +91,7 @@ class BaseMKL(BaseEstimator):
         X: Any,
         problems: selection.Problems,
         sample_weight: Any,
-        solver: HingeSolver,
+        solver: SolverSettings,
         n_folds: int = 0,
     ) -> tuple[Training, Plan]:
         """Check the input, and choose kernels that fit in the memory budget."""

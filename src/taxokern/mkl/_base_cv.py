@@ -31,7 +31,7 @@ from taxokern.mkl.engine._refit import Expansion, contributions, refit
 from taxokern.mkl.engine._search import search
 from taxokern.mkl.engine._source import MetricProvider, as_seed
 from taxokern.mkl.engine._training import Cell, Training
-from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
+from taxokern.mkl.solvers._settings import DEFAULT_CS, DEFAULT_PS, SolverSettings
 from taxokern.selection import _internal as selection
 from taxokern.views._internal import adjusted_names
 
@@ -155,7 +155,7 @@ class BaseMKLCV(BaseMKL):
         folds = selection.make_folds(self.cv, targets, groups, self.random_state)
         problems = self._make_problems(targets, sample_weight)
         del targets  # with many classes, its matrix is large
-        solver = HingeSolver.of(self.ps, self.Cs, self.tol, self.max_iter)
+        solver = SolverSettings.of(self.ps, self.Cs, self.tol, self.max_iter)
         training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
         training.source.metrics = self._metric_provider(training, folds, unlabelled, more_metrics)
 

@@ -8,7 +8,7 @@ import numpy as np
 from taxokern.exceptions import InputError
 from taxokern.mkl._base import BaseMKLClassifier
 from taxokern.mkl.engine._refit import refit
-from taxokern.mkl.solvers._hinge import HingeSolver
+from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection._internal import encode_targets
 
 
@@ -90,7 +90,7 @@ class MKLClassifier(BaseMKLClassifier):
         targets = encode_targets(y)
         problems = targets.task.make_problems(targets, sample_weight, self.class_weight, None, None)
         del targets  # with many classes, its matrix is large
-        solver = HingeSolver.of(self.p, self.C, self.tol, self.max_iter)
+        solver = SolverSettings.of(self.p, self.C, self.tol, self.max_iter)
         training, _ = self._make_training(X, problems, sample_weight, solver)
         self._set_fitted(training, *refit(training, [(0, 0)] * len(problems.names)))
         return self

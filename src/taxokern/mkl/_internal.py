@@ -11,5 +11,5 @@ from taxokern.mkl.engine._refit import Expansion, refit, relative_weights
 from taxokern.mkl.engine._search import Search, best_cells, preference, search
 from taxokern.mkl.engine._source import KernelSource, MetricProvider, as_seed
 from taxokern.mkl.engine._training import Cell, Training
-from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
 from taxokern.mkl.solvers._newton import fit_cox
+from taxokern.mkl.solvers._settings import DEFAULT_CS, DEFAULT_PS, SolverSettings

@@ -10,7 +10,7 @@ from taxokern._progress import track
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
 from taxokern.mkl.solvers._grid import GridSolution, GridSolver
-from taxokern.mkl.solvers._hinge import DEFAULT_CS, DEFAULT_PS, HingeSolver
+from taxokern.mkl.solvers._settings import DEFAULT_CS, DEFAULT_PS, SolverSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +75,7 @@ def mkl_path(
     array([1., 0.])
     """
     stack, labels = _checked_problem(K, Y)
-    grid = HingeSolver.of(ps, Cs, tol, max_iter)
+    grid = SolverSettings.of(ps, Cs, tol, max_iter)
     costs = np.tile(grid.Cs, (len(grid.ps), 1))
     solver = GridSolver(stack, grid.ps, costs, tol=tol, max_iter=max_iter, n_jobs=n_jobs)
     if not np.isfinite(solver.total).all():

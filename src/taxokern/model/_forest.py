@@ -15,7 +15,7 @@ from taxokern.features._internal import ViewReducer
 from taxokern.metric import TreeOfMetrics
 from taxokern.metric._internal import NodeMetrics, Whitening, encode_classes, node_view_families
 from taxokern.mkl import MKLClassifierCV
-from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, HingeSolver
+from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, SolverSettings
 from taxokern.model._taxonomies import as_list
 from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
@@ -77,7 +77,7 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         shared = {name: getattr(self, name) for name in ("missing", "random_state", "n_jobs")}
         as_in_mkl = self.get_params(deep=False) | {"taxonomy": taxonomies[0], "views": None}
         learner = MKLClassifierCV(metric="none", **as_in_mkl)
-        HingeSolver.of(self.ps, self.Cs)  # before the slow part
+        SolverSettings.of(self.ps, self.Cs)  # before the slow part
 
         rows = [np.flatnonzero(known[codes]) for known in self._known_labels(taxonomies, labels)]
         reducer = ViewReducer(missing=self.missing, random_state=self.random_state)

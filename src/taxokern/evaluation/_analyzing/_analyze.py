@@ -20,7 +20,7 @@ from taxokern.kernels._internal import (
     kernel_alignment,
     target_alignment,
 )
-from taxokern.mkl._internal import HingeSolver, KernelSource, Sizes, Training, refit
+from taxokern.mkl._internal import KernelSource, Sizes, SolverSettings, Training, refit
 from taxokern.selection import average_precision
 from taxokern.selection._internal import (
     Problems,
@@ -143,7 +143,7 @@ def analyze(
     problems = targets.to_problems()
     folds = make_folds(_FOLDS, targets, group_of, random_state)
     kernels = ViewKernels(kernel=kernel, scale=scale, missing=missing, n_jobs=n_jobs)
-    training = Training(KernelSource(X, problems, kernels), HingeSolver.of(PS, CS, _TOL), n_jobs)
+    training = Training(KernelSource(X, problems, kernels), SolverSettings.of(PS, CS, _TOL), n_jobs)
     fitted = training.kernels()
     stack = np.asarray(fitted.values)
 
@@ -261,6 +261,6 @@ def _tested_labels(problems: Problems, scores: np.ndarray) -> np.ndarray:
 def _dual_coef(training: Training) -> np.ndarray:
     """Return ``y * alpha`` of MKL at p = 2 and C = 1 on all rows, (k, n)."""
     coef = np.zeros(training.problems.matrix.T.shape)
-    (fitted,) = refit(training.variant(HingeSolver.of(2, 1, tol=5e-4)), [(0, 0)] * len(coef))
+    (fitted,) = refit(training.variant(SolverSettings.of(2, 1, tol=5e-4)), [(0, 0)] * len(coef))
     coef[:, fitted.support] = fitted.dual_coef
     return coef

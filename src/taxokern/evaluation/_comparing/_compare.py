@@ -159,7 +159,7 @@ def compare(
         X = X[rows]
         features, covariates = _split_covariates(X, adjust)
 
-    ps = list(dict.fromkeys(mkl.HingeSolver.of(ps, Cs).ps.tolist()))
+    ps = list(dict.fromkeys(mkl.SolverSettings.of(ps, Cs).ps.tolist()))
     names = method_names(methods, sorted(ps), targets, taxonomy is not None, covariates is not None)
     if FIT not in names and (estimators is not None or permutations):
         names.insert(0, FIT)

@@ -94,7 +94,7 @@ class _SharedGrid:
     ) -> None:
         self.X, self.names, self.table = X, names, table
         self.seed, self.n_jobs = parameters["random_state"], parameters["n_jobs"]
-        solver = mkl.HingeSolver.of(parameters["ps"], parameters.get("Cs", mkl.DEFAULT_CS))
+        solver = mkl.SolverSettings.of(parameters["ps"], parameters.get("Cs", mkl.DEFAULT_CS))
         candidates = np.unique(solver.ps)
         if not {PER_CLASS, ONE_P} & set(names):
             candidates = candidates[[p_name(p) in names for p in candidates]]
@@ -137,7 +137,7 @@ class _SharedGrid:
 
 
 def _plan(
-    X: Views, splits: list[Split], solver: mkl.HingeSolver, max_memory: Any, n_jobs: int | None
+    X: Views, splits: list[Split], solver: mkl.SolverSettings, max_memory: Any, n_jobs: int | None
 ) -> mkl.Plan:
     """Plan for the largest split, so that all splits are treated alike."""
     split = max(splits, key=lambda split: len(split.train))

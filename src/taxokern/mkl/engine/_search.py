@@ -12,9 +12,9 @@ from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._plan import PILOT_ROWS
 from taxokern.mkl.engine._training import Cell, Job, Training, solve_jobs
 from taxokern.mkl.solvers._grid import GridSolution, GridSolver
-from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.mkl.solvers._linear import LinearSolver
 from taxokern.mkl.solvers._newton import NewtonSolver
+from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection import _internal as selection
 
 _TIE = 1e-6
@@ -251,7 +251,7 @@ def preference(p: float, C: float) -> tuple[float, float]:
 
 
 def best_cells(
-    cv_scores: np.ndarray, solver: HingeSolver, among: Sequence[int] | None = None
+    cv_scores: np.ndarray, solver: SolverSettings, among: Sequence[int] | None = None
 ) -> list[Cell]:
     """Return each problem's best grid point.
 

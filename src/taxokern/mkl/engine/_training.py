@@ -13,9 +13,9 @@ from taxokern._progress import track
 from taxokern.kernels._internal import Metric
 from taxokern.mkl.engine._source import KernelSource, TrainingKernels
 from taxokern.mkl.solvers._grid import GridSolution, GridSolver
-from taxokern.mkl.solvers._hinge import HingeSolver
 from taxokern.mkl.solvers._linear import LinearSolver
 from taxokern.mkl.solvers._newton import NewtonSolver
+from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection._internal import Problems
 
 Cell = tuple[int, int]  # a position in the grid of p and C
@@ -39,7 +39,7 @@ class Training:
     """
 
     source: KernelSource
-    solver: HingeSolver
+    solver: SolverSettings
     n_jobs: int | None
     parent: "Training | None" = None  # whose kernels it uses, in place of building its own
     view: int | None = None  # the only one of the parent's kernels that it uses
@@ -59,7 +59,7 @@ class Training:
         """Change the grid's values of C, and keep the kernels."""
         self.solver, self._bound = self.solver.with_grid(self.solver.ps, Cs), None
 
-    def variant(self, solver: HingeSolver, view: int | None = None) -> "Training":
+    def variant(self, solver: SolverSettings, view: int | None = None) -> "Training":
         """Return a training with another grid on the same kernels, or on one of them."""
         return Training(self.source, solver, self.n_jobs, self, view)
 

@@ -23,7 +23,7 @@ DEFAULT_CS = (0.1, 10**-0.5, 1.0, 10**0.5, 10.0)
 
 
 @dataclass(frozen=True)
-class HingeSolver:
+class SolverSettings:
     """A grid of p and C, and how closely to solve it."""
 
     ps: np.ndarray
