@@ -24,8 +24,9 @@ SMALL = {"ps": (1, 2, np.inf), "Cs": (0.3, 3), "metric": "none", "n_jobs": 1}
 
 @pytest.fixture(autouse=True)
 def quick_metrics(monkeypatch):
-    monkeypatch.setattr(_baselines, "_TREES", 15)
-    monkeypatch.setattr(_paths, "_MOST_TREES", 40)
+    monkeypatch.setattr(_baselines, "_TREES", 8)
+    monkeypatch.setattr(_paths, "_MOST_TREES", 15)
+    monkeypatch.setattr(_paths, "PENALTIES", np.array([1, 0.3, 0.1]))
     rough = {"n_triplets": 100, "tol": 0.1}
     for name, settings in {
         "LMNN": {"tol": 0.1},

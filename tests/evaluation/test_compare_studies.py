@@ -117,6 +117,15 @@ def test_every_survival_method_learns_the_risk(score, low, high):
     assert result.summary["pooled"].isna().all()
 
 
+def test_classes_are_adjusted_for_one_column_of_a_view():
+    mixed = Views({"table": pd.DataFrame(A).assign(age=AGE)})
+    result = compare(mixed, LABELS, adjust="age", methods=["MKL"], folds=FOLD, **QUICK)
+    plain, folds = LogisticRegression(C=1e9, tol=1e-9), PredefinedSplit(FOLD)
+    peer = cross_val_predict(plain, AGE[:, None], LABELS, cv=folds, method="predict_proba")
+    np.testing.assert_allclose(lines_of(result, "covariates alone")["score:ill"], peer[:, 1], 1e-3)
+    assert result.margins.loc["covariates alone", "wins"] == 2
+
+
 def test_equal_scores_in_every_split_get_no_margin():
     scores = pd.DataFrame({"MKL": np.linspace(0.7, 0.8, 10)}).eval("same = MKL")
     long = scores.reset_index(names="split").melt("split", None, "method", "score")
