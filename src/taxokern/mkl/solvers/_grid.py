@@ -5,6 +5,7 @@ rows alone, each point starting from its neighbours. One pass over the stack the
 point on all rows; rows that break a margin join the working set, and the rest repeats.
 """
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -77,13 +78,23 @@ class GridSolver:
         narrowed.ps, narrowed.Cs = self.ps[i : i + 1], self.Cs[i : i + 1, j : j + 1]
         return narrowed
 
-    def solve(self, labels: np.ndarray, row_costs: np.ndarray) -> GridSolution:
-        """Solve for 0/1 `labels`. C is multiplied by `row_costs`; a cost of 0 holds a row out."""
-        problem = _Problem(self, np.where(labels == 1, 1.0, -1.0), row_costs)
+    def solve(
+        self,
+        labels: np.ndarray,
+        row_costs: np.ndarray,
+        wanted: np.ndarray | None = None,
+        start: GridSolution | None = None,
+    ) -> GridSolution:
+        """Solve for 0/1 `labels`. C is multiplied by `row_costs`; a cost of 0 holds a row out.
+
+        Grid points outside the mask `wanted` get a gap of 0, no coefficients and NaN scores.
+        `start` solves the problem at one similar grid point, perhaps on other rows or kernels.
+        """
+        problem = _Problem(self, np.where(labels == 1, 1.0, -1.0), row_costs, wanted)
         if len(np.unique(problem.signs[row_costs > 0])) < 2:
             problem.solve_one_sided()
         else:
-            problem.solve()
+            problem.solve(start)
         return problem.solution()
 
     def loosened(self, tol: float) -> "GridSolver":
@@ -114,13 +125,29 @@ class GridSolver:
     def batch_size(self, n_problems: int) -> int:
         return 1
 
-    def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
-        return list(map(self.solve, labels, row_costs))
+    def solve_batch(
+        self,
+        labels: np.ndarray,
+        row_costs: np.ndarray,
+        wanted: np.ndarray | None = None,
+        starts: Sequence[GridSolution | None] | None = None,
+    ) -> list[GridSolution]:
+        """As `solve`, with one more axis in front of each argument."""
+        unset = [None] * len(labels)
+        masks = unset if wanted is None else wanted
+        return list(map(self.solve, labels, row_costs, masks, starts or unset))
 
 
 class _Problem:
-    def __init__(self, solver: GridSolver, signs: np.ndarray, row_costs: np.ndarray) -> None:
+    def __init__(
+        self,
+        solver: GridSolver,
+        signs: np.ndarray,
+        row_costs: np.ndarray,
+        wanted: np.ndarray | None = None,
+    ) -> None:
         self.solver = solver
+        self.wanted = np.ones(solver.Cs.shape, bool) if wanted is None else wanted
         self.signs = signs
         self.row_costs = row_costs
         self.tol = _SAFETY * solver.tol
@@ -141,34 +168,34 @@ class _Problem:
             coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
             self.points[i, j] = Point(self._uniform(i), coef, norms, side, gap=0.0)
 
-    def solve(self) -> None:
+    def solve(self, start: GridSolution | None) -> None:
         ps = self.solver.ps
         by_p = np.argsort(-ps, kind="stable").tolist()
-        by_C = np.argsort(self.solver.Cs[0], kind="stable").tolist()
+        by_C = [j for j in np.argsort(self.solver.Cs[0], kind="stable") if self.wanted[:, j].any()]
         learned = [i for i in by_p if ps[i] < np.inf and self.n_kernels > 1]
+        known = np.zeros(len(self.signs))
+        if start is not None and len(start.rows):
+            known[start.rows] = start.coef[0, 0] * start.weights.sum() / self.n_kernels
         for i in {by_p[0]} | (set(by_p) - set(learned)):
-            self._solve_uniform(i, by_C)
-        if not learned:
-            return
+            self._solve_uniform(i, [j for j in by_C if i == by_p[0] or self.wanted[i, j]], known)
 
         rows = self._near_margin([(by_p[0], j) for j in by_C])
-        pending = [(i, j) for i in learned for j in by_C]
-        larger_p = dict(zip(by_p, by_p[:1] + by_p, strict=False))
-        smaller_C = dict(zip(by_C[1:], by_C, strict=False))
+        pending = [(i, j) for i in learned for j in by_C if self.wanted[i, j]]
+        larger_p = {j: self.points[by_p[0], j] for j in by_C}
         first_pass = True
         while pending:
             kernels = WorkingSet(self.solver.stack, rows, self.solver.dtype)
-            for i, j in pending:
+            for last, (i, j) in zip([None, *pending], pending, strict=False):
                 # Only a neighbour solved on these very rows can be taken over.
-                before = self.points[i, smaller_C[j]] if (i, smaller_C.get(j)) in pending else None
-                if before is not None and self._is_hard_margin((i, smaller_C[j])):
-                    self.points[i, j] = replace(before)
+                before = self.points[last] if last and last[0] == i else None
+                if last and before is not None and self._is_hard_margin(last):
+                    self.points[i, j] = larger_p[j] = replace(before)
                     continue
                 if first_pass:
-                    start = self._warm_start(i, self.points[larger_p[i], j], before)
+                    first = self._warm_start(i, larger_p[j], before)
                 else:
-                    start = self.points[i, j].weights, self.points[i, j].coef
-                self.points[i, j] = self._solve_cell(kernels, rows, (i, j), *start)
+                    first = self.points[i, j].weights, self.points[i, j].coef
+                self.points[i, j] = larger_p[j] = self._solve_cell(kernels, rows, (i, j), *first)
             del kernels
             pending = self._check(pending, rows)
             grown = np.union1d(rows, self._near_margin(pending))
@@ -176,10 +203,9 @@ class _Problem:
                 return
             rows, first_pass = grown, False
 
-    def _solve_uniform(self, i: int, by_C: list[int]) -> None:
+    def _solve_uniform(self, i: int, by_C: list[int], coef: np.ndarray) -> None:
         """Solve with equal weights: the answer at p = infinity, and a start for any other p."""
         total, weights = self.solver.total, self._uniform(i)
-        coef = np.zeros(len(self.signs))
         for j in by_C:
             costs = self._costs((i, j)) * weights[0]
             coef, intercept = solve_svm(total, self.signs, costs, coef, self.tol)
@@ -248,6 +274,11 @@ class _Problem:
         return np.flatnonzero(chosen & (self.row_costs > 0))
 
     def solution(self) -> GridSolution:
+        for i, j in np.argwhere(~self.wanted):
+            coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
+            self.points[i, j] = Point(self._uniform(i), coef, norms, gap=0.0, n_iter=0)
+        self.scores[~self.wanted] = np.nan
+
         def gathered(field: str) -> np.ndarray:
             values = np.array([getattr(self.points[cell], field) for cell in sorted(self.points)])
             return values.reshape(self.solver.Cs.shape + values.shape[1:])
