@@ -1,7 +1,15 @@
-"""The memory that is available, the budget, and sizes in messages."""
+"""The memory that is available, the budget, and sizes in messages.
 
+A fit runs inside `memory_budget`. Each step that needs much memory estimates its peak, and calls
+`require_memory` first. Nothing is measured, so the same call always has the same outcome.
+"""
+
+import math
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +23,15 @@ _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([KMGT])(I?)B?|B)\s*", re.IGNOREC
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # The file with the limit, by controller. Version 2 of cgroups names no controller.
 _LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
+
+
+@dataclass
+class _Budget:
+    size: int
+    reserved: int = 0  # for what stays in memory until the fit ends
+
+
+_budget: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
 def total_memory() -> int:
@@ -58,8 +75,58 @@ def budget_bytes(max_memory: float | str | None) -> int:
 
 
 def room_for_arrays(budget: int) -> int:
-    """Return the budget less the interpreter's own memory, but at least two thirds of it."""
-    return budget - min(_INTERPRETER, budget // 3)
+    """Return the budget less what is reserved, and less the interpreter's own memory."""
+    return budget - min(_INTERPRETER, budget // 3) - _reserved()
+
+
+def budget_for(size: float) -> str:
+    """Return the smallest budget with room for `size` bytes, rounded up to two digits."""
+    size += _reserved()
+    needed = max(size + min(_INTERPRETER, size / 2), 10)
+    step = 10 ** (int(math.log10(needed)) - 1)
+    return size_text(math.ceil(needed / step) * step)
+
+
+@contextmanager
+def memory_budget(max_memory: float | str | None) -> Iterator[None]:
+    """Make `require_memory` keep this thread within `max_memory`, unless it has a budget."""
+    if max_memory is None or _budget.get() is not None:
+        yield
+        return
+    token = _budget.set(_Budget(budget_bytes(max_memory)))
+    try:
+        yield
+    finally:
+        _budget.reset(token)
+
+
+def available_memory() -> float:
+    """Return the bytes that a step may have alive. Without a budget, there is no limit."""
+    budget = _budget.get()
+    return math.inf if budget is None else room_for_arrays(budget.size)
+
+
+def require_memory(size: float, step: str, remedy: str = "use fewer rows or columns") -> None:
+    """Refuse a `step`, such as "Reading a.csv", if its peak of `size` bytes breaks the budget.
+
+    `size` includes what earlier steps still hold, such as the features, but not what is reserved.
+    """
+    if (budget := _budget.get()) is not None and size > available_memory():
+        raise InputError(
+            f"{step} needs about {budget_for(size)}, and the memory budget is "
+            f"{size_text(budget.size)}. Raise it (max_memory, --memory), or {remedy}.",
+            option="max_memory",
+        )
+
+
+def reserve_memory(size: float) -> None:
+    """Take `size` bytes from the budget of all later steps. A negative size gives them back."""
+    if (budget := _budget.get()) is not None:
+        budget.reserved += int(size)
+
+
+def _reserved() -> int:
+    return 0 if (budget := _budget.get()) is None else budget.reserved
 
 
 def size_text(size: float) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from taxokern._memory import budget_bytes
+from taxokern._memory import budget_bytes, memory_budget
 from taxokern._messages import count, listed, warn
 from taxokern.datasets import Dataset
 from taxokern.exceptions import InputError
@@ -195,6 +195,13 @@ def fit_model(
 
     `on_read` is called with the dataset before the long work starts.
     """
+    with memory_budget(options.mkl.memory):
+        return _fit_model(data, output, options, on_read)
+
+
+def _fit_model(
+    data: list[str], output: Path, options: Options, on_read: Callable[[Dataset], None]
+) -> Model:
     learner = make_learner(options)
     builder = TaxonomyBuilder(options.taxonomy, beside=output)
     if len(builder.sources) > 1 and not METHODS[options.learner.method].several_taxonomies:
