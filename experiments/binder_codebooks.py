@@ -50,6 +50,7 @@ def main():
             X,
             data.y,
             methods=[BEST_SINGLE, "p = 1", "p = 2"],
+            full_grid=True,
             n_splits=args.splits,
             test_size=TEST_SIZE,
             ap_definition=data.ap_definition,

@@ -37,6 +37,7 @@ def main():
         KERNEL_SETS[args.kernels](extract(data, args)),
         data.y,
         methods=[*FIXED_P, PER_CLASS],
+        full_grid=True,
         n_splits=args.splits,
         test_size=TEST_SIZE,
         ap_definition=data.ap_definition,

@@ -4,11 +4,8 @@ import cvxpy as cp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sksurv.linear_model import CoxPHSurvivalAnalysis
-from sksurv.util import Surv
 
 from taxokern.kernels._internal import Nystrom
-from taxokern.mkl._internal import fit_cox
 from taxokern.mkl.solvers import _operators
 from taxokern.mkl.solvers._newton import NewtonSolver
 from taxokern.selection._losses import CoxLoss, SquaredError, SquaredHinge
@@ -118,14 +115,6 @@ def test_residuals_and_curvatures_are_the_derivatives(loss):
     bends = np.diag([(b.residuals - a.residuals) / 2e-6 for a, b in zip(up, down, strict=True)])
     assert_allclose(function(scores).residuals, np.negative(slopes), atol=1e-6)
     assert_allclose(function(scores).curvatures, bends, atol=1e-6)
-
-
-@pytest.mark.parametrize("alpha", [0, 3])
-def test_a_linear_cox_model_is_that_of_scikit_survival(alpha):
-    features, _, labels = problem(CoxLoss, n=80)
-    table, (time, event) = features[:, 0], labels.T
-    peer = CoxPHSurvivalAnalysis(alpha, ties="efron").fit(table, Surv.from_arrays(event, time))
-    assert_allclose(fit_cox(table, time, event, alpha), peer.coef_, atol=1e-4)
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -15,6 +15,7 @@ VALUES = {
     "class_weight": (["a=2"], "class_weight", {"a": 2}),
     "p": (["2,1", "3/2"], "ps", [1, 1.5, 2]),
     "C": (["3"], "Cs", [3]),
+    "full_grid": (True, "full_grid", True),
     "kernel": (["a=chi2"], "kernel", {"a": "chi2"}),
     "scale": (["l1"], "scale", "l1"),
     "memory": ("1GB", "max_memory", "1GB"),

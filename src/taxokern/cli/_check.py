@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from taxokern.workflows._internal import Findings
 
 _FEATURES = flags.option("--features", "SET[+SET]", "The image features, as for fit.")
-_NOT_OFFERED = "precomputed adjust features p C kernel scale landmarks"
+_NOT_OFFERED = "precomputed adjust features p C full_grid kernel scale landmarks"
 
 
 def check(

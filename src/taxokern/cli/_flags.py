@@ -147,6 +147,7 @@ _LEARNER = {
 _MKL = {
     "-p": _flag("P,...", "Norms to try, such as 1,4/3,inf: 1 picks few views, inf averages all."),
     "-C": _flag("C,...", "SVM costs to try, such as 0.1,1,10. Larger ones regularise less."),
+    "--full-grid": _flag(None, "Try every p and C in every fold. It takes several times as long."),
     "--kernel": _flag(
         "[VIEW=]NAME", "auto (default), chi2, gaussian, laplace, linear or intersection."
     ),

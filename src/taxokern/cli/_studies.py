@@ -102,7 +102,8 @@ def analyze(
     options: Annotated[
         Options,
         flags.offer(
-            "reading images mkl run", without=f"p C landmarks scheduler {flags.CLASSES_ONLY}"
+            "reading images mkl run",
+            without=f"p C full_grid landmarks scheduler {flags.CLASSES_ONLY}",
         ),
     ],
 ) -> None:

@@ -65,6 +65,7 @@ class BaseMKLCV(BaseMKL):
     _: KW_ONLY
     Cs: Sequence[float] = DEFAULT_CS
     cv: Any = 3
+    full_grid: bool = False
     metric: Any = "auto"
     adjust: Any = None
 
@@ -159,13 +160,13 @@ class BaseMKLCV(BaseMKL):
         training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
         training.source.metrics = self._metric_provider(training, folds, unlabelled, more_metrics)
 
-        searched = search(training, folds)
-        self.cv_scores_, self._n_folds = searched.cv_scores, len(folds)
         # Without metrics, the classifier keeps to the grid of the first release.
         extend = np.array_equal(solver.Cs, type(self).Cs) and (
             self.metric != "none" or training.problems.is_smooth
         )
-        cells, held_out = searched.choose(plan.held_out_rows, extend=extend)
+        searched = search(training, folds, drop=not self.full_grid, extend=extend)
+        self.cv_scores_, self._n_folds = searched.cv_scores, len(folds)
+        cells, held_out = searched.choose(plan.held_out_rows)
         held_out.warn_of_skipped()
         self.p_, self.C_ = training.solver.values_at(cells)
         # The columns of kernels, of image features and of a forest's nodes mean nothing to users.

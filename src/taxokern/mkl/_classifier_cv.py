@@ -35,6 +35,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
         outside `Cs`. That is not done with ``metric="none"``.
     cv : int, splitter or iterable of (train, test), default=3
         A number gives shuffled, stratified folds that keep `groups` whole.
+    full_grid : bool, default=False
+        Whether to solve every p and C in every fold. By default, those that trail are dropped.
     taxonomy : Taxonomy, optional
         Its inner nodes are learned too, and their scores are added to those of their leaves. A
         row's label may then be an inner node.
@@ -68,7 +70,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
     blend_ : float
         The weight of the ancestors' scores, chosen by held-out log loss.
     cv_scores_ : ndarray of shape (k, n_ps, n_Cs)
-        Held-out average precision, or negative log loss.
+        Held-out average precision, or negative log loss. A dropped point stands as far below the
+        best as it did when it was dropped.
     view_importances_ : ndarray of shape (k, M)
         How much the held-out log loss rises without a view, divided by the class's entropy.
         About 0 for a view that the class does not rely on; NaN if the class was never tested.

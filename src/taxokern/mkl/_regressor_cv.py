@@ -31,7 +31,7 @@ class MKLRegressorCV(RegressorMixin, BaseOutcomeMKL):
         A number gives shuffled folds that keep `groups` whole.
     tol : float, default=1e-4
         The relative duality gap to reach.
-    metric, adjust, random_state
+    full_grid, metric, adjust, random_state
         As in `MKLClassifierCV`.
     views, kernel, scale, width, normalize, missing, max_iter, max_memory, landmarks, n_jobs
         As in `MKLClassifier`.

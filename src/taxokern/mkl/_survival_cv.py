@@ -23,7 +23,7 @@ class MKLSurvivalCV(BaseOutcomeMKL):
     ----------
     ps : sequence of float, default=(1, 1.125, 4/3, 2, inf)
     Cs : sequence of float, default=five values from 0.032 to 3.2
-    cv, tol, metric, adjust, random_state
+    cv, full_grid, tol, metric, adjust, random_state
         As in `MKLRegressorCV`.
     views, kernel, scale, width, normalize, missing, max_iter, max_memory, landmarks, n_jobs
         As in `MKLClassifier`.

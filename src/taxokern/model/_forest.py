@@ -36,7 +36,7 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     taxonomy : Taxonomy, list of Taxonomy, or None
         Each gets a `TreeOfMetrics`. MKL uses the first, and answers with its nodes. None is a
         flat taxonomy.
-    background, ps, Cs, cv, views, class_weight, missing, max_memory, landmarks
+    background, ps, Cs, cv, full_grid, views, class_weight, missing, max_memory, landmarks
         As in `MKLClassifierCV`. The metrics leave background rows out.
     random_state, n_jobs
         As in `MKLClassifierCV`.
@@ -64,6 +64,7 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     class_weight: Any = None
     missing: str = "error"
     max_memory: float | str | None = None
+    full_grid: bool = False
     landmarks: int | None = None
     random_state: Any = 0
     n_jobs: int | None = -1

@@ -41,7 +41,7 @@ class MethodSpec:
     several_taxonomies: bool = False
 
 
-_SVM = ("p", "C", "memory", "landmarks", "background", "class_weight")
+_SVM = ("p", "C", "full_grid", "memory", "landmarks", "background", "class_weight")
 METHODS = {
     Method.mkl: MethodSpec(
         MKLClassifierCV,
@@ -154,6 +154,8 @@ def learning_parameters(options: Options) -> dict[str, Any]:
     if mkl.memory is not None:
         budget_bytes(mkl.memory)  # a wrong size fails before the data are read
         parameters["max_memory"] = mkl.memory
+    if mkl.full_grid:
+        parameters["full_grid"] = True
     if mkl.landmarks:
         parameters["landmarks"] = mkl.landmarks
     return parameters

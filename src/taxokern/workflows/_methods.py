@@ -211,6 +211,8 @@ def _search(learner: MKLClassifierCV | OutcomeMkl, record: dict[str, Any]) -> li
     if len(learner.Cs) == 1 and (len(learner.ps) == 1 or len(learner.view_names_) == 1):
         outcome = f"gave held-out scores at the preset {result}"
     sentences = [f"{_folds(learner.cv, learner._n_folds, record)} {outcome}."]
+    if outcome.startswith("chose") and not (learner.full_grid or learner.n_landmarks_):
+        sentences.append("Candidates that trailed were dropped from later folds.")
     if learner.metric == "auto" and isinstance(learner.kernels_, ViewKernels):
         sentences.append("The views' metrics were chosen on held-out training rows too.")
     sentences.append(calibration)

@@ -122,6 +122,7 @@ class MKLOptions(Group):
 
     p: list[str] | None = None
     C: list[str] | None = None
+    full_grid: bool = False
     kernel: list[str] | None = None
     scale: list[str] | None = None
     memory: str | None = None

@@ -89,7 +89,7 @@ def _outputs(found: Search, fold: int, among: list[int] | None = None) -> np.nda
     """Return a fold's calibrated scores at the best grid point, of the values of p `among`."""
     assert found.grid is not None
     solver, task = found.training.solver, found.training.problems.task
-    cells = best_cells(found.grid.cv_scores(solver.shape, fold), solver, among)
+    cells = best_cells(found.grid.cv_scores(solver.shape, fold), found.training, among)
     held_out = found.grid.at(cells).scores()
     test = held_out.fold_of == fold
     readout, _ = task.calibrate(held_out.take(~test), found.training.n_jobs)

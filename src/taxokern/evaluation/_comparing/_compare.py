@@ -58,6 +58,7 @@ def compare(
     ps: Sequence[float] = mkl.DEFAULT_PS,
     Cs: Sequence[float] = mkl.DEFAULT_CS,
     cv: int = 3,
+    full_grid: bool = False,
     metric: Any = "auto",
     kernel: Any = "auto",
     scale: Any = "auto",
@@ -107,7 +108,7 @@ def compare(
     ap_definition : {"step", "11-point", "envelope"}, default="step"
     max_memory : int or str, optional
         The budget for one split. Kernels that do not fit in it are approximated from landmarks.
-    ps, Cs, metric, kernel, scale, missing, random_state, n_jobs
+    ps, Cs, full_grid, metric, kernel, scale, missing, random_state, n_jobs
         As in the task's estimator, which keeps its own grid unless `Cs` is given.
 
     Returns
@@ -175,7 +176,14 @@ def compare(
         splits = [Split.of(fold, targets, group_of, cv, seed) for fold in named.values()]
     _warn_of_untested(targets, splits)
 
-    parameters = {"ps": ps, "cv": cv, "metric": metric, "kernel": kernel, "scale": scale}
+    parameters = {
+        "ps": ps,
+        "full_grid": full_grid,
+        "cv": cv,
+        "metric": metric,
+        "kernel": kernel,
+        "scale": scale,
+    }
     parameters |= {"missing": missing, "max_memory": max_memory}
     parameters |= {"random_state": seed, "n_jobs": n_jobs}
     parameters |= {} if Cs is mkl.DEFAULT_CS else {"Cs": Cs}

@@ -56,10 +56,11 @@ class KernelTrial:
     folds: list[Fold]
     n_candidates: int
     plan: Plan
+    full_grid: bool
 
     @cached_property
     def grid(self) -> Search:
-        return search(self.training, self.folds)
+        return search(self.training, self.folds, drop=not self.full_grid, each_p=True)
 
     def held_out(self, choice: Choice) -> CrossValidated:
         return choice.search.at(choice.cells, self.plan.held_out_rows)
@@ -73,7 +74,7 @@ class KernelTrial:
     def p_per_class(self) -> Choice:
         if not self.training.problems.compete:
             return self.one_p()
-        cells = best_cells(self._class_scores, self.training.solver, range(self.n_candidates))
+        cells = best_cells(self._class_scores, self.training, range(self.n_candidates))
         return Choice(self.grid, cells, calibrate=True)
 
     def single_view(self) -> Choice:
@@ -85,7 +86,7 @@ class KernelTrial:
 
         def try_view(view: int, Cs: np.ndarray) -> tuple[float, Choice]:
             alone = self.training.variant(self.training.solver.with_grid([np.inf], Cs), view)
-            found = search(alone, self.folds)
+            found = search(alone, self.folds, drop=not self.full_grid)
             choice = Choice(found, found.best_cells())
             held_out = self.held_out(choice).scores
             alone.free()

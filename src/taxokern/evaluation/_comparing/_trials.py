@@ -102,7 +102,7 @@ class _SharedGrid:
         self.solver = solver.with_grid(np.union1d(candidates, [np.inf]), np.unique(solver.Cs))
         self.plan = _plan(X, table.splits, self.solver, parameters["max_memory"], self.n_jobs)
         settings = {name: parameters[name] for name in ("kernel", "scale", "missing", "n_jobs")}
-        self.kernels = ViewKernels(**settings)
+        self.kernels, self.full_grid = ViewKernels(**settings), parameters["full_grid"]
         self.distances = DistanceCache(X, self.kernels, self.plan.spare)
 
     def run(self, number: int, split: Split) -> None:
@@ -116,7 +116,7 @@ class _SharedGrid:
             cached=self.distances.rows(split.train),
         )
         training, ps = mkl.Training(source, self.solver, self.n_jobs), self.solver.ps
-        trial = KernelTrial(training, split.folds, self.n_candidates, self.plan)
+        trial = KernelTrial(training, split.folds, self.n_candidates, self.plan, self.full_grid)
         needed = {*self.names, *map(p_name, ps)}  # the table of choices covers every p
         choices = {name: m(trial) for name, m in kernel_methods(ps).items() if name in needed}
         stacks = training.kernels().stacks(self.X[split.test], self.distances.rows(split.test))

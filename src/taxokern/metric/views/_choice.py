@@ -198,8 +198,8 @@ class MetricLearner:
 
 
 def _count_different(block: Block) -> int:
-    marks = ops.row_sums(ops.times_columns(block, np.random.default_rng(0).random(block.shape[1])))
-    return len(np.unique(marks))
+    keys = np.asarray(np.random.default_rng(0).random(block.shape[1]))
+    return len(np.unique(ops.row_sums(ops.times_columns(block, keys))))
 
 
 def _is_histogram(plain: BlockKernel, block: Block) -> bool:

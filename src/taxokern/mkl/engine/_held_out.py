@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import entr
@@ -11,11 +10,9 @@ from scipy.special import entr
 from taxokern._messages import listed, warn
 from taxokern._threads import thread_map
 from taxokern.exceptions import ReliabilityWarning
+from taxokern.mkl.engine._folds import FoldSolutions
 from taxokern.mkl.engine._training import Training, covariate_coefficients, dual_coefficients
 from taxokern.selection import _internal as selection
-
-if TYPE_CHECKING:
-    from taxokern.mkl.engine._search import FoldSolutions
 
 
 @dataclass(frozen=True)
@@ -23,7 +20,7 @@ class CrossValidated:
     """The folds' models at one grid point per problem, and what their held-out rows show."""
 
     training: Training
-    by_fold: "FoldSolutions"
+    by_fold: FoldSolutions
 
     @cached_property
     def scores(self) -> selection.HeldOutScores:

@@ -102,7 +102,7 @@ class NeedsLearner:
         most = int(np.clip(n_cells // 2, _FEWEST_REFITS, _MOST_REFITS))
         if len(self.chosen) > most:
             by_fold = self.held_out.by_fold
-            first = replace(by_fold, folds=by_fold.folds[:1], solutions=by_fold.of_fold(0))
+            first = by_fold.take(slice(1))
             importances = replace(self.held_out, by_fold=first).view_importances()[self.columns]
             used = self.members @ np.nansum(importances, axis=0).clip(min=0)
             ranked = self.chosen[np.argsort(-used[self.chosen], kind="stable")]

@@ -29,6 +29,8 @@ class Job(NamedTuple):
     cell: Cell | None  # None is the whole grid
     train: np.ndarray  # the rows to learn from; one that is named twice counts twice
     test: np.ndarray  # the rows to score
+    wanted: np.ndarray | None = None  # the mask of the points of the grid to solve, if not all
+    start: GridSolution | None = None  # the same problem's solution on other rows
 
 
 @dataclass(eq=False)
@@ -160,7 +162,14 @@ def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> li
     labels = problems.task.responses(problems).swapaxes(0, 1)[columns]
     costs = problems.costs.T[columns]
     copies = [np.bincount(job.train, minlength=labels.shape[1]) for job in jobs]
-    solutions = (solver if cell is None else solver.at(*cell)).solve_batch(labels, costs * copies)
+    # Only the solvers on exact kernels are given these.
+    hints: dict[str, Any] = {}
+    if jobs[0].wanted is not None:
+        hints["wanted"] = np.array([job.wanted for job in jobs])
+    if any(job.start for job in jobs):
+        hints["starts"] = [job.start for job in jobs]
+    solver = solver if cell is None else solver.at(*cell)
+    solutions = solver.solve_batch(labels, costs * copies, **hints)
     return [
         replace(solution, scores=solution.scores[..., job.test].astype(np.float32))
         for solution, job in zip(solutions, jobs, strict=True)

@@ -18,8 +18,8 @@ import numpy as np
 from taxokern._threads import stop_if_cancelled
 from taxokern.mkl.solvers import _weights
 from taxokern.mkl.solvers._grid import GridSolution
-from taxokern.mkl.solvers._operators import Among, Combined, ExactOperator, Operator
-from taxokern.selection._internal import CoxLoss, Loss
+from taxokern.mkl.solvers._operators import Among, Combined, Operator
+from taxokern.selection._internal import Loss
 
 _INNER_TOL = 0.1  # of tol, as the step on b needs residuals that have settled
 _INNER_STEPS, _HALVINGS = 100, 20
@@ -54,24 +54,28 @@ class NewtonSolver:
     def batch_size(self, n_problems: int) -> int:
         return 1
 
-    def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
-        return list(map(self.solve, labels, row_costs))
+    def solve_batch(
+        self, labels: np.ndarray, row_costs: np.ndarray, wanted: Any = None, starts: Any = None
+    ) -> list[GridSolution]:
+        """As `GridSolver.solve_batch`. Newton steps gain little from `starts`."""
+        masks = [True] * len(labels) if wanted is None else wanted
+        return list(map(self.solve, labels, row_costs, masks))
 
-    def solve(self, labels: np.ndarray, row_costs: np.ndarray) -> GridSolution:
-        """Solve the whole grid. Each point starts from that of the next smaller C, or larger p."""
+    def solve(self, labels: np.ndarray, row_costs: np.ndarray, wanted: Any = True) -> GridSolution:
+        """Solve the grid. Each point starts from that of the next smaller C, or larger p."""
         problem, points = _Problem(self, labels, row_costs), {}
         everything = np.ones(self.kernels.n_kernels, bool)
-        first, earlier = problem.start(), None
+        first, wanted = problem.start(), np.broadcast_to(wanted, self.Cs.shape)
+        by_C: dict[int, _Point] = {}
         for i in np.argsort(-self.ps, kind="stable").tolist():
             point = first
-            for turn, j in enumerate(np.argsort(self.Cs[i], kind="stable").tolist()):
-                if earlier is not None and len(everything) == 1:  # then every p is the same
-                    point = points[earlier, j]
-                else:
-                    point = problem.solve(self.ps[i], self.Cs[i, j], point, everything)
-                points[i, j], first = point, first if turn else point
-            earlier = i
-        return problem.solution([points[cell] for cell in sorted(points)], self.Cs.shape)
+            for turn, j in enumerate(j for j in np.argsort(self.Cs[i]).tolist() if wanted[i, j]):
+                if len(everything) > 1 or j not in by_C:  # with one kernel, every p is the same
+                    by_C[j] = problem.solve(self.ps[i], self.Cs[i, j], point, everything)
+                points[i, j] = point = by_C[j]
+                first = first if turn else point
+        grid = [points.get((i, j), problem.start()) for i, j in np.ndindex(*self.Cs.shape)]
+        return problem.solution(grid, self.Cs.shape)
 
     def solve_subsets(
         self,
@@ -88,18 +92,6 @@ class NewtonSolver:
         Cs = self.Cs[0, 0] * (n_varying / np.maximum(kept.sum(axis=1), 1)) ** (1 - 1 / p)
         points = [problem.solve(p, C, start, views) for C, views in zip(Cs, kept, strict=True)]
         return problem.solution(points, (len(kept),)).scores
-
-
-def fit_cox(table: np.ndarray, time: np.ndarray, event: np.ndarray, alpha: float = 0) -> np.ndarray:
-    """Return the coefficients of Cox's linear model, with the ridge ``alpha |coef|^2 / 2``."""
-    table = (table - table.mean(axis=0)).astype(np.float64)
-    penalised, free = (table, table[:, :0]) if alpha else (table[:, :0], table)
-    kernels = ExactOperator((penalised @ penalised.T)[:, :, None])
-    Cs = np.full((1, 1), 1 / (alpha or 1))
-    solver = NewtonSolver(kernels, CoxLoss, free, np.full(1, np.inf), Cs, tol=1e-7, max_iter=1)
-    found = solver.solve(np.column_stack([time, event]), np.ones(len(table)))
-    assert found.linear is not None
-    return found.coef[0, 0] @ table[found.rows] if alpha else found.linear[0, 0]
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ _MKL_PARAMETERS = """views kernel scale width normalize missing tol max_iter
 _MKL_ATTRIBUTES = """n_features_in_ feature_names_in_ kernels_ problem_names_
     view_names_ view_families_ n_landmarks_ dual_gap_ n_iter_ kernel_weights_
     intercept_ support_ dual_coef_ view_means_"""
-_CV_PARAMETERS = f"ps Cs cv metric adjust {_MKL_PARAMETERS}"
+_CV_PARAMETERS = f"ps Cs cv full_grid metric adjust {_MKL_PARAMETERS}"
 _CV_ATTRIBUTES = f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ readout_ support_columns_
     held_out_views_ n_folds->_n_folds performance->_performance importances->_importances
     view_needs->_view_needs kept_rows->_kept_rows covariates->_covariates linear->_linear"""
@@ -107,7 +107,7 @@ SCHEMAS = [
         "KernelForest",
         KernelForest,
         parameters="""taxonomy background ps Cs cv views class_weight missing max_memory landmarks
-            random_state n_jobs""",
+            full_grid random_state n_jobs""",
         attributes="""n_features_in_ feature_names_in_ sphering_ trees_ classes_ taxonomy_ decider_
             learner_""",
         upgrade=_forget_weighted_prior,
@@ -137,6 +137,7 @@ SCHEMAS = [
             novelty_""",
         defaults={
             "n_folds": None,
+            "full_grid": True,
             "covariates": None,
             "linear": None,
             "metric": "none",

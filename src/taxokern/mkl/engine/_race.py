@@ -1,0 +1,173 @@
+"""Cross-validating a grid on exact kernels, fold by fold, and dropping the points that trail.
+
+The more rows have been held out, the fewer points go on. With many classes, the first round is on a
+few of them.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from taxokern.mkl.engine._folds import (
+    BEYOND,
+    WORTHWHILE,
+    FoldSolutions,
+    Points,
+    best_cells,
+    by_preference,
+    fold_jobs,
+    merits,
+    points_of,
+)
+from taxokern.mkl.engine._training import Job, Training, solve_jobs
+from taxokern.selection._internal import Fold
+
+_DECISIVE_ROWS = 800  # after so many held-out rows one point goes on, after half as many two
+_SAMPLE_ROWS, _FEWEST_CLASSES = 300, 6  # of a first round on few classes
+_LEAST_DEFICIT = 1e-5
+
+
+@dataclass(eq=False)
+class Race:
+    """The arrays have the shape (k, n_ps, n_Cs), on the grid of `training`.
+
+    Parameters
+    ----------
+    drop : bool
+        Without it, every point is solved in every fold.
+    each_p : bool
+        Whether the best C of every p goes on.
+    extend : bool
+        Whether values of C are appended to the grid, beyond an end at which the score still rises.
+        The grid must be in rising order.
+    """
+
+    training: Training
+    folds: list[Fold]
+    drop: bool = False
+    each_p: bool = False
+    extend: bool = False
+
+    def __post_init__(self) -> None:
+        self.problems, self.n_Cs = self.training.problems, len(self.training.solver.Cs)
+        shape = len(self.problems.names), *self.training.solver.shape
+        self.running = np.ones(shape, bool)
+        self.deficits = np.zeros(shape)  # how far a point trailed when it was dropped
+        self.cv_scores = np.full(shape, np.nan)
+        self.solutions = FoldSolutions(self.problems, [], [])
+
+    def run(self) -> None:
+        """Go backward, so that the first fold's kernels are in memory for whatever comes next."""
+        if self.drop and self.folds and self.running[0].size > 1:
+            self._try_few_classes(self.folds[-1])
+        for fold in self.folds[::-1]:
+            done, points = self.solutions, self._solve(fold, self.running)
+            self.solutions = FoldSolutions(
+                self.problems, [fold, *done.folds], [points, *done.points]
+            )
+            n_rows = self._count_rows()
+            self._record(self.solutions.cv_scores(self.training.solver.shape))
+            if self.extend and not done.folds:
+                self._look_beyond(fold, self._leaders(n_rows))
+            if self.drop and fold is not self.folds[0]:
+                self._keep(self._leaders(n_rows))
+        gaps = [
+            point.gap
+            for fold in self.solutions.points
+            for points in fold
+            for (_, j), point in points.items()
+            if j < self.n_Cs
+        ]
+        self.training.solver.warn_unless_converged(np.array(gaps))
+
+    def _try_few_classes(self, fold: Fold) -> None:
+        """Use the largest classes that hold out enough rows, if those are at most half of all."""
+        if not self.problems.compete:
+            return
+        codes, n_classes = self.problems.class_codes()[fold[1]], len(self.problems.classes)
+        totals = np.sort(np.bincount(codes[codes >= 0], minlength=n_classes))[::-1].cumsum()
+        count = max(int(np.searchsorted(totals, _SAMPLE_ROWS)) + 1, _FEWEST_CLASSES)
+        if 2 * count > n_classes:
+            return
+        sample = self.problems.take_classes(self.problems.largest_classes(count))
+        solver, jobs = self.training.bound_solver(fold[0]), fold_jobs(count, [fold])
+        grids = solve_jobs(solver, sample, jobs, "Narrowing p and C", self.training.n_jobs)
+        scores = FoldSolutions.of(sample, [fold], grids).cv_scores(self.training.solver.shape)
+        self._record(np.broadcast_to(scores[0], self.running.shape))
+        self._keep(self._leaders(np.full(len(self.running), _SAMPLE_ROWS)))
+
+    def _solve(self, fold: Fold, wanted: np.ndarray) -> list[Points]:
+        some = np.flatnonzero(wanted.any(axis=(1, 2))).tolist()
+        jobs = [Job(k, None, *fold, wanted[k]) for k in some]
+        grids = dict(zip(some, self.training.solve(jobs, "Choosing p and C"), strict=True))
+        return [points_of(grids[k], wanted[k]) if k in grids else {} for k in range(len(wanted))]
+
+    def _count_rows(self) -> np.ndarray:
+        """Return how many held-out rows have judged each problem. Its rarer side is what counts."""
+        labels = self.problems.matrix[np.concatenate([test for _, test in self.solutions.folds])]
+        if self.problems.compete:
+            return np.full(labels.shape[1], len(labels))
+        return 2 * np.minimum((labels == 1).sum(axis=0), (labels == 0).sum(axis=0))
+
+    def _record(self, scores: np.ndarray) -> None:
+        """A dropped point stays as far behind the best as it was."""
+        scores = np.where(self.running, scores, np.nan)
+        best = np.fmax.reduce(scores, axis=(1, 2), keepdims=True)
+        self.cv_scores = np.where(self.running, scores, best - self.deficits)
+
+    @property
+    def standings(self) -> np.ndarray:
+        """`cv_scores`, with a handicap for each step beyond the grid."""
+        steps = np.r_[np.zeros(self.n_Cs), np.tile(np.arange(len(BEYOND)) + 1, 2)]
+        return self.cv_scores - WORTHWHILE * steps[: self.cv_scores.shape[2]]
+
+    def _leaders(self, n_rows: np.ndarray) -> np.ndarray:
+        """Return the mask of the running points that are still worth solving."""
+        solver, problems = self.training.solver, np.arange(len(n_rows))
+        i, j = np.transpose(by_preference(solver))
+        ranked = np.where(self.running, merits(self.standings, self.problems), -np.inf)[
+            :, i, j
+        ].round(6)
+        ranks = np.argsort(np.argsort(-ranked, axis=1, kind="stable"), axis=1)
+        leaders = np.zeros_like(self.running)
+        leaders[:, i, j] = ranks * n_rows[:, None] < _DECISIVE_ROWS
+        for p in range(len(solver.ps)) if self.each_p else ():
+            cells = best_cells(self.standings, self.training, [p], self.running)
+            leaders[problems, *np.transpose(cells)] = True
+        return leaders & self.running
+
+    def _keep(self, kept: np.ndarray) -> None:
+        best = np.fmax.reduce(self.cv_scores, axis=(1, 2), keepdims=True)
+        self.deficits, self.running = np.fmax(best - self.cv_scores, _LEAST_DEFICIT), kept
+        for fold in self.solutions.points:
+            for points, mask in zip(fold, kept, strict=True):
+                for cell in [cell for cell in points if not mask[cell]]:
+                    del points[cell]
+
+    def _look_beyond(self, fold: Fold, leaders: np.ndarray) -> None:
+        """At each end of the grid, go on from a problem's best leader that is still rising."""
+        Cs, scores, n_more = (
+            self.training.solver.Cs,
+            merits(self.cv_scores, self.problems),
+            len(BEYOND),
+        )
+        more = np.zeros((*leaders.shape[:2], 2 * n_more), bool)
+        for beyond, end, inner in (more[..., :n_more], -1, -2), (more[..., n_more:], 0, 1):
+            rising = leaders[..., end] & (scores[..., end] > scores[..., inner] + WORTHWHILE)
+            best = np.where(rising, scores[..., end], -np.inf).argmax(axis=1)
+            beyond[np.arange(len(best)), best] = rising.any(axis=1)[:, None]
+        if not more.any():
+            return
+        self.training.set_Cs(np.r_[Cs, Cs[-1] * BEYOND, Cs[0] / BEYOND])
+        found = self._solve(fold, np.dstack([np.zeros_like(leaders), more]))
+        for k, points in enumerate(found):
+            for (i, j), point in points.items():
+                if not point.gap.max() <= self.training.solver.tol:
+                    more[slice(None) if self.problems.compete else k, i, j - len(Cs)] = False
+            self.solutions.points[0][k] |= points
+        self.running = np.dstack([self.running, more])
+        # A point that was never tried counts as its end of the grid does.
+        behind = np.fmax.reduce(self.cv_scores, axis=(1, 2), keepdims=True) - self.cv_scores
+        ends = np.repeat([-1, 0], n_more)
+        self.deficits = np.dstack([self.deficits, np.fmax(behind[..., ends], _LEAST_DEFICIT)])
+        self._record(self.solutions.cv_scores(self.training.solver.shape))
