@@ -17,6 +17,8 @@ from taxokern.views._internal import Block
 
 _RIDGES = (0.02, 0.2, 2.0)
 _ROWS_TO_DROP_BY, _FINALISTS = 200, 6  # after so many held-out rows, only the best few go on
+_TRAILING = 2  # standard errors
+_MANY_VIEWS, _QUICK_ROWS = 4, 400  # with so many views, a first round learns from so few rows
 _FEWEST_ROWS = 12
 _LEAST_GAIN = 0.002  # in log loss
 _FALSE_ALARM_RATE = 0.005  # per fit, and small because a view has many candidates
@@ -66,11 +68,16 @@ class Trial:
         first = min(int(np.searchsorted(sizes, _ROWS_TO_DROP_BY)), len(self.folds))
         tested = np.concatenate([test for _, test in self.folds])
         entries = [(candidate, ridge) for candidate in candidates for ridge in _RIDGES]
+        train, test = self.folds[0]
+        if n_views >= _MANY_VIEWS and len(train) > 1.5 * _QUICK_ROWS:
+            quick = self._predict(entries, [(train[:_QUICK_ROWS], test)], n_jobs)
+            going_on = {entries[i][0] for i in self._contenders(entries, quick, test)}
+            if going_on == {default}:
+                return default
+            entries = [entry for entry in entries if entry[0] in (default, *going_on)]
         predictions = self._predict(entries, self.folds[:first], n_jobs)
         if first < len(self.folds):
-            losses, _ = self._losses(predictions, tested[: sizes[first]])
-            best = {entries[i][0]: i for i in np.argsort(-losses.sum(axis=1), kind="stable")}
-            ranked = sorted(best.values(), key=lambda i: losses[i].sum())[:_FINALISTS]
+            ranked = self._contenders(entries, predictions, tested[: sizes[first]])[:_FINALISTS]
             kept = sorted({*range(len(_RIDGES)), *ranked})
             entries = [entries[i] for i in kept]
             later = self._predict(entries, self.folds[first:], n_jobs)
@@ -84,6 +91,17 @@ class Trial:
         sure_gains[evidence < stats.norm.isf(_FALSE_ALARM_RATE / n_views) ** 2] = 0
         least = _LEAST_GAIN * min(1, chance.mean())
         return entries[sure_gains.argmax()][0] if sure_gains.max() > least else default
+
+    def _contenders(
+        self, entries: list[tuple[Candidate, float]], predictions: np.ndarray, rows: np.ndarray
+    ) -> list[int]:
+        """Return each candidate's best entry, best first, unless it clearly trails the leader."""
+        losses, _ = self._losses(predictions, rows)
+        order = np.argsort(losses.sum(axis=1), kind="stable")
+        behind = losses - losses[order[0]]
+        is_close = behind.mean(axis=1) <= _TRAILING * behind.std(axis=1) / np.sqrt(len(rows))
+        best = {entries[i][0]: i for i in order[::-1]}
+        return [i for i in order.tolist() if is_close[i] and best[entries[i][0]] == i]
 
     def _predict(
         self, entries: list[tuple[Candidate, float]], folds: list[Fold], n_jobs: int | None
