@@ -14,24 +14,14 @@ from taxokern.datasets.arrays._matlab import read_matlab
 from taxokern.datasets.arrays._npz import archive_batches, read_archives, read_npz
 from taxokern.datasets.images._read import read_images
 from taxokern.datasets.labels._cells import DEFAULT_LABEL_COLUMN, missing_column
-from taxokern.datasets.pairing._ids import Ids, Kind, find_ids
+from taxokern.datasets.pairing._ids import Ids, Kind
 from taxokern.datasets.pairing._named_columns import with_folds
+from taxokern.datasets.tables._batches import joined_batches, table_batches
 from taxokern.datasets.tables._covariates import with_covariates
 from taxokern.datasets.tables._layout import check_dropped, without_dropped
-from taxokern.datasets.tables._read import dataset_from_tables, read_tables
+from taxokern.datasets.tables._read import paths_by_view, read_tables
 from taxokern.exceptions import InputError
-from taxokern.files._internal import (
-    Table,
-    composed,
-    format_of,
-    read_names,
-    read_table_batches,
-    table_name,
-)
-from taxokern.views import Views
-from taxokern.views._internal import levels_of, source_column
-
-_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+from taxokern.files._internal import read_names
 
 
 def read_dataset(
@@ -198,17 +188,19 @@ def _for_label_file(options: Options) -> Options:
 def read_batches(
     sources: Sequence[Source], options: Options, n_rows: int, read_whole: Callable[[], Dataset]
 ) -> Iterator[Dataset]:
-    """Yield unlabelled batches of archives or of one table, or else just `read_whole()`."""
+    """Yield unlabelled batches of archives or tables, or else just `read_whole()`."""
     kind, named = kind_of(sources), [name_and_path(source) for source in sources]
-    (name, path), listing = named[0], _options.list_file(options.split, Path())
+    listing, unsplit = _options.list_file(options.split, Path()), replace(options, split=None)
     batches: Iterator[Dataset] = iter(())
     options.check_header([path for _, path in named])
-    if (listing or not options.split) and not options.adjust:  # Covariates may be in any file.
-        options = replace(options, split=None)
-        if kind == "archives":
-            batches = chain.from_iterable(_npz_batches(path, options, n_rows) for _, path in named)
-        elif len(named) == 1 and path.is_file() and format_of(path) in _TEXT_SUFFIXES:
-            batches = _table_batches(composed(name or table_name(path)), path, options, n_rows)
+    if options.ignore_folder or (options.split and not listing):
+        pass  # These are for images.
+    elif kind == "archives" and not options.adjust:
+        batches = chain.from_iterable(_npz_batches(path, unsplit, n_rows) for _, path in named)
+    elif kind == "tables" and len(named) == 1 and not options.adjust:
+        batches = table_batches(*paths_by_view(named).popitem(), unsplit, n_rows)
+    elif kind == "tables" and options.columns:  # Covariates may be in any file, as views are.
+        batches, listing = joined_batches(paths_by_view(named), options, n_rows), None
     if (first := next(batches, None)) is None:
         yield read_whole()
     else:
@@ -225,31 +217,6 @@ def _listed_rows(batches: Iterable[Dataset], listing: Path) -> Iterator[Dataset]
             yield batch
     # This reports the lines that name no row.
     _options.listed_items(listing, Ids(found, Kind.DECLARED, "the features"))
-
-
-def _table_batches(view: str, path: Path, options: Options, n_rows: int) -> Iterator[Dataset]:
-    """Yield a table's batches, or nothing if it can be read only as a whole."""
-    ignored = [*options.drop, *filter(None, [options.groups])]
-    per_batch, done = replace(options, groups=None, drop=ignored, transpose=False), 0
-    for table, repeated in read_table_batches(path, n_rows, options.hints_for(path)):
-        if not (done or _has_feature_columns(table, options)):
-            return
-        batch = dataset_from_tables({view: table}, per_batch).take(slice(repeated, None))
-        assert isinstance(batch.X, Views)
-        if not (done or options.columns) and levels_of(batch.X.columns[batch.X.names[0]]):
-            return  # neither the model nor a batch knows all categories
-        if find_ids(table, options.id_column) is None:
-            batch.items = row_numbers(len(batch), done)
-        done += len(batch)
-        yield batch
-
-
-def _has_feature_columns(table: Table, options: Options) -> bool:
-    """Return whether the header names the features of one of the model's views."""
-    if options.transpose and not {*table.columns}.isdisjoint(table.text(0)):
-        return False
-    views = (options.columns or {}).values()
-    return not views or any({*table.columns}.issuperset(map(source_column, v)) for v in views)
 
 
 def _npz_batches(path: Path, options: Options, n_rows: int) -> Iterator[Dataset]:

@@ -31,6 +31,7 @@ from taxokern.files._text import (
 )
 from taxokern.files.tables._delimited import find_format
 from taxokern.files.tables._header import Hints
+from taxokern.files.tables._parquet import is_parquet_folder
 from taxokern.files.tables._read import (
     BINARY_SUFFIXES,
     format_of,
@@ -39,6 +40,5 @@ from taxokern.files.tables._read import (
     table_name,
 )
 from taxokern.files.tables._remarks import is_named_as_remarks, is_remarks
-from taxokern.files.tables._table import Table
-from taxokern.files.tables._typed import is_parquet_folder
+from taxokern.files.tables._table import DecimalMarks, Table
 from taxokern.files.tables._values import is_word

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from itertools import islice, product
+from itertools import islice, product, takewhile
 from pathlib import Path
 
 from taxokern._messages import listed, warn
@@ -134,14 +134,11 @@ def possible_ids(
     numbers = row_number_columns(table)
     found = [own, *(ids for ids in numbers if ids.column != own.column)]
     taken = {*skip, *options.named_in(table), *(ids.column for ids in found)}
-    others, cells = [j for j in range(len(table.columns)) if j not in taken], table.cells(0)
-    named = [j for j in others if ID_LIKE.fullmatch(table.columns[j])][:_MAX_GUESSES]
+    others = [j for j in range(len(table.columns)) if j not in taken]
+    named, text, integers = _likely_ids(table, others, _MAX_GUESSES)
     found += [_column(table, j, Kind.NAMED) for j in named]
-    text = (j for j in others if j not in named and not is_number(cells[j]) and is_word(cells[j]))
-    guesses = [_column(table, j, Kind.TEXT) for j in islice(text, _MAX_GUESSES)]
-    integers = (j for j in others if j not in named and cells[j].isdigit())
-    integers = (j for j in integers if not is_number(table.columns[j]))
-    guesses += [_column(table, j, Kind.INTEGERS) for j in islice(integers, _MAX_GUESSES)]
+    guesses = [_column(table, j, Kind.TEXT) for j in text]
+    guesses += [_column(table, j, Kind.INTEGERS) for j in integers]
     for ids in guesses:
         if is_label_file and ids.column == others[0] and not ids.first_row.keys() <= {"0", "1"}:
             ids.kind = Kind.TEXT
@@ -149,6 +146,26 @@ def possible_ids(
         elif _hardly_repeats(ids):
             found.append(ids)
     return found
+
+
+def columns_for_ids(table: Table, options: Options) -> set[int]:
+    """Return all columns that `possible_ids` can read below the first row, whatever follows it."""
+    found = {
+        *takewhile(lambda j: _ROW_NAMES.fullmatch(table.columns[j]), range(len(table.columns)))
+    }
+    found |= {own for own in [find_ids(table, options.id_column)] if own is not None}
+    others = sorted({*range(len(table.columns))} - found - {*options.named_in(table)})
+    return found.union(*_likely_ids(table, others, _MAX_GUESSES + 1))  # One may be the labels.
+
+
+def _likely_ids(table: Table, columns: Sequence[int], most: int) -> tuple[list[int], ...]:
+    """Return the first columns that are named as ids, start with a word, and with an integer."""
+    cells = table.cells(0)
+    named = [j for j in columns if ID_LIKE.fullmatch(table.columns[j])][:most]
+    text = (j for j in columns if j not in named and not is_number(cells[j]) and is_word(cells[j]))
+    integers = (j for j in columns if j not in named and cells[j].isdigit())
+    integers = (j for j in integers if not is_number(table.columns[j]))
+    return named, list(islice(text, most)), list(islice(integers, most))
 
 
 def _hardly_repeats(ids: Ids) -> bool:

@@ -58,7 +58,7 @@ def category_counts(table: Table, column: int) -> Counter[str]:
     return counts
 
 
-def features_as_in_training(
+def _features_as_in_training(
     view: str, table: Table, trained: Sequence[str], candidates: Sequence[int], label: int | None
 ) -> Features:
     """Return the `trained` features. Which columns are text is decided by the training data."""
@@ -106,11 +106,23 @@ def placed(values: Block, rows: Sequence[int] | np.ndarray, n_rows: int) -> Bloc
     return sparse.csr_array(moves, shape=(n_rows, len(rows))) @ values
 
 
-def absent_block(n_rows: int, names: Sequence[str]) -> Block:
-    """Return a block with these columns for rows that all lack it."""
-    shape = n_rows, len(names)
-    n_sources = len({*map(source_column, names)})
-    return sparse.csr_array(shape) if _is_sparse(len(names), n_sources) else np.full(shape, np.nan)
+class TrainedFeatures:
+    """Gives each of a model's views its block: from a table, or for rows that all lack it."""
+
+    def read(
+        self,
+        view: str,
+        table: Table,
+        trained: Sequence[str],
+        candidates: Sequence[int],
+        label: int | None,
+    ) -> Features:
+        return _features_as_in_training(view, table, trained, candidates, label)
+
+    def absent(self, view: str, n_rows: int, trained: Sequence[str]) -> Features:
+        shape = n_rows, len(trained)
+        is_sparse = _is_sparse(len(trained), len({*map(source_column, trained)}))
+        return sparse.csr_array(shape) if is_sparse else np.full(shape, np.nan), list(trained)
 
 
 def _is_sparse(n_features: int, n_columns: int) -> bool:

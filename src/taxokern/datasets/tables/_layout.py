@@ -18,7 +18,7 @@ _ANNOTATED = (("name", "description"), ("geneid", "chr", "start", "end", "strand
 def arrange(tables: Mapping[str, Table], options: Options) -> dict[str, Table]:
     """Return `tables` without the columns of --drop, transposed if their rows are features."""
     kept = {view: without_dropped(table, options) for view, table in tables.items()}
-    views = _to_transpose(kept, options)
+    views = to_transpose(kept, options)
     everything = [*tables.values(), *options.label_files]
     header = [name for table in everything for name in table.columns]
     check_dropped([*header, *(name for view in views for name in kept[view].text(0))], options)
@@ -79,7 +79,7 @@ def pattern_matches(
     return found
 
 
-def _to_transpose(tables: Mapping[str, Table], options: Options) -> list[str]:
+def to_transpose(tables: Mapping[str, Table], options: Options) -> list[str]:
     """Return the views whose tables have one row per feature.
 
     Known column names show some tables' orientation. The ids in those tables show the others'.

@@ -17,12 +17,7 @@ from taxokern.datasets.pairing._named_columns import paired
 from taxokern.datasets.pairing._repeats import INDIVIDUAL_ID, with_repeats_grouped
 from taxokern.datasets.pairing._tables import Join, join
 from taxokern.datasets.tables import _layout
-from taxokern.datasets.tables._columns import (
-    absent_block,
-    features_as_in_training,
-    new_features,
-    placed,
-)
+from taxokern.datasets.tables._columns import TrainedFeatures, new_features, placed
 from taxokern.datasets.tables._copies import without_copies
 from taxokern.exceptions import InputError
 from taxokern.files._internal import Table, composed, table_name
@@ -32,15 +27,23 @@ from taxokern.views._internal import source_column
 
 def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> Dataset:
     """Read each file as a view, under the given name or else the file's own."""
-    tables: dict[str, Table] = {}
+    paths = paths_by_view(named)
+    return dataset_from_tables({view: options.read_table(p) for view, p in paths.items()}, options)
+
+
+def paths_by_view(named: Sequence[tuple[str | None, Path]]) -> dict[str, Path]:
+    """Return each file under the name of its view."""
+    paths: dict[str, Path] = {}
     for name, path in named:
-        if (view := composed(name or table_name(path))) in tables:
+        if (view := composed(name or table_name(path))) in paths:
             raise InputError(f"Two tables would be the view {view!r}. Write one as name={path}.")
-        tables[view] = options.read_table(path)
-    return dataset_from_tables(tables, options)
+        paths[view] = path
+    return paths
 
 
-def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Dataset:
+def dataset_from_tables(
+    tables: Mapping[str, Table], options: Options, reader: TrainedFeatures | None = None
+) -> Dataset:
     """Join `tables`, by view name, into one dataset."""
     options = options.with_targets(list(tables.values()))
     if options.training:  # A covariate with a view's name is that whole view.
@@ -61,7 +64,7 @@ def dataset_from_tables(tables: Mapping[str, Table], options: Options) -> Datase
     labels = [_cells.find_label_column(table, table_options.label_column) for table in files]
     labels = labels if has_classes else [None] * len(files)
     joined = join(files, labels, options)
-    dataset = _join_views(tables, joined, labels, table_options, reserved)
+    dataset = _join_views(tables, joined, labels, table_options, reserved, reader)
     dataset = select_rows(dataset, joined.ids, options)
     named = joined.ids.kind > Kind.POSITION
     if not options.labelled:
@@ -82,6 +85,7 @@ def _join_views(
     labels: Sequence[int | None],
     options: Options,
     reserved: Sequence[str],
+    reader: TrainedFeatures | None,
 ) -> Dataset:
     files, items = list(tables.values()), joined.ids.values
     groups = [table.find(options.groups) if options.groups else None for table in files]
@@ -99,7 +103,7 @@ def _join_views(
         roles += [*options.named_in(table), *(ids.column for ids in row_number_columns(table))]
         others = (j for j, name in enumerate(table.columns) if name.casefold() not in not_features)
         candidates[view] = [j for j in others if j not in roles]
-    trained = options.columns or {}
+    trained, reader = options.columns or {}, reader or TrainedFeatures()
     if trained:
         views = _trained_views(tables, candidates, trained, options)
     else:
@@ -113,9 +117,7 @@ def _join_views(
         if options.columns:
             # Unlabelled rows end in a feature, even with --label-column last.
             label = label if options.own_labels else None
-            values, columns = features_as_in_training(
-                view, table, options.columns[view], candidates[name], label
-            )
+            values, columns = reader.read(view, table, trained[view], candidates[name], label)
         else:
             values, columns = new_features(table, candidates[name], options.labelled)
         if columns:  # A table may bring only labels or groups.
@@ -134,7 +136,7 @@ def _join_views(
         if view not in blocks:
             if view not in options.adjust:  # which is an error later
                 warn(f"No table is given for view {view!r}, so every row lacks it.")
-            blocks[view], names[view] = absent_block(len(items), features), list(features)
+            blocks[view], names[view] = reader.absent(view, len(items), features)
             absent[view] = np.ones(len(items), bool)
     source = next((t for t, j in zip(files, labels, strict=True) if j is not None), files[0])
     dataset = Dataset(

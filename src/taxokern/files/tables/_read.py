@@ -16,12 +16,14 @@ from taxokern.files._names import path_text
 from taxokern.files._text import composed, read_utf8, unpacked_name
 from taxokern.files.tables import _delimited, _typed
 from taxokern.files.tables._header import COMMENT_MARKS, SAMPLE_ROWS, Hints, Layout
+from taxokern.files.tables._parquet import PARQUET_SUFFIXES, is_parquet_folder
 from taxokern.files.tables._table import DecimalMarks, Record, Table
 from taxokern.files.tables._values import text_array
 from taxokern.files.tables._workbook import workbook_rows
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
-BINARY_SUFFIXES = (*WORKBOOK_SUFFIXES, *_typed.PARQUET_SUFFIXES, *_typed.FEATHER_SUFFIXES)
+BINARY_SUFFIXES = (*WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES, *_typed.FEATHER_SUFFIXES)
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 _OTHER_FORMATS = (".json", ".mat", ".npy", ".ods", ".tar", ".tgz", ".xls")
 
 
@@ -47,7 +49,7 @@ def read_table(path: str | os.PathLike[str], hints: Hints | None = None) -> Tabl
         raise InputError(f"{path}: {suffix} tables are not read. Save it as CSV, xlsx or Parquet.")
     if suffix in BINARY_SUFFIXES and path != unpacked_name(path):
         raise InputError(f"{path} is a compressed {suffix} file. Unpack it.")
-    if suffix in _typed.TYPED_SUFFIXES or _typed.is_parquet_folder(path):
+    if suffix in _typed.TYPED_SUFFIXES or is_parquet_folder(path):
         return replace(_typed.read_typed(path), na_values=hints.na_values if hints else ())
     if suffix in WORKBOOK_SUFFIXES:
         layout = Layout(path, hints)
@@ -60,11 +62,19 @@ def read_table(path: str | os.PathLike[str], hints: Hints | None = None) -> Tabl
 
 
 def read_table_batches(path: Path, n_rows: int, hints: Hints) -> Iterator[tuple[Table, int]]:
-    """Yield every row of a delimited file, in tables of about `n_rows` new rows.
+    """Yield every row in tables of about `n_rows` new rows, or nothing if the format forbids it.
 
     Each table starts with the file's first rows, so that all are read alike, and comes with the
     number of such repeated rows. An ambiguous decimal mark may be refused only in the last table.
     """
+    if is_parquet_folder(path) or (path.is_file() and path.suffix.lower() in PARQUET_SUFFIXES):
+        for table, repeated in _typed.read_parquet_batches(path, n_rows):
+            yield replace(table, na_values=hints.na_values), repeated
+    elif path.is_file() and format_of(path) in _TEXT_SUFFIXES:  # A pipe can be read only once.
+        yield from _delimited_batches(path, n_rows, hints)
+
+
+def _delimited_batches(path: Path, n_rows: int, hints: Hints) -> Iterator[tuple[Table, int]]:
     layout = Layout(path, hints, *_delimited.find_format(path))
     rows = layout.body(_delimited.split_records(path, layout.delimiter, layout.empty_rows))
     sample, new = list(islice(rows, SAMPLE_ROWS)), list(islice(rows, n_rows))

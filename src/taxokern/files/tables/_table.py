@@ -46,8 +46,8 @@ class DecimalMarks:
             self._proven = self._proven or not _MAYBE_THOUSANDS.fullmatch(cell)
             if self._proven:
                 break
-        if self._message or not self.complete:
-            self._has_usual = self._has_usual or any(cells_with(usual))
+        matters = bool(self._message) or not self.complete
+        self._has_usual = matters and (self._has_usual or any(cells_with(usual)))
         if self._message and (self._has_usual or (self.complete and not self._proven)):
             raise InputError(self._message)
 

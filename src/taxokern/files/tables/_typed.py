@@ -2,10 +2,9 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -15,104 +14,88 @@ from pyarrow import types
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 from taxokern.files._text import composed, read_utf8, unpacked_name
+from taxokern.files.tables._header import SAMPLE_ROWS
+from taxokern.files.tables._parquet import PARQUET_SUFFIXES, UNNAMED_INDEX, Frame, ParquetTable
 from taxokern.files.tables._table import Table
 from taxokern.files.tables._values import TEXT, text_array
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
 FEATHER_SUFFIXES = (".feather",)
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 TYPED_SUFFIXES = (*PARQUET_SUFFIXES, *FEATHER_SUFFIXES, *JSON_LINES_SUFFIXES)
 # What pyarrow raises for damaged metadata.
 _ERRORS = (AttributeError, KeyError, OSError, OverflowError, TypeError, ValueError)
-_UNNAMED_INDEX = "__index_level_"
-
-
-def is_parquet_folder(path: Path) -> bool:
-    """Return whether `path` is a folder of Parquet files and nothing else, as Spark writes."""
-    if not path.is_dir():
-        return False
-    found = (file.suffix.lower() in PARQUET_SUFFIXES for file in _parts(path))
-    return next(found, False) and all(found)
 
 
 def read_typed(path: Path) -> Table:
     """Read a file or a Parquet folder. A pandas index comes first, as in a CSV file."""
     suffix = unpacked_name(path).suffix.lower()
-    try:
+    with _reporting_damage(path):
         if suffix in JSON_LINES_SUFFIXES:
             stored, index = _read_json_lines(path), list[str]()
+        elif suffix in FEATHER_SUFFIXES:
+            stored, index = _read_feather(path)
         else:
-            stored, index = _read_folder(path) if path.is_dir() else _read_frame(path)
-        stored.validate(full=True)
-        named = zip(stored.column_names, stored.columns, strict=True)
-        ordered = sorted(named, key=lambda column: column[0] not in index)
-        parts = [(name, _plain_columns(name, values)) for name, values in ordered]
+            parquet = ParquetTable(path)
+            stored, index = parquet.read(), parquet.index
+        return _as_table(path, stored, index, list(range(1, len(stored) + 1)))
+
+
+def read_parquet_batches(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:
+    """Yield the batches of a Parquet file or folder, as `read_table_batches` does."""
+    with _reporting_damage(path):
+        parquet, done, repeated = ParquetTable(path), 0, list[int]()
+        for stored in parquet.batches(max(n_rows, SAMPLE_ROWS)):
+            lines = list(range(done + 1, done + len(stored) + 1))
+            if not done:
+                rows = _telling_rows(stored)
+                sample = stored.take(rows)
+            both = pa.concat_tables([sample, stored]) if done else stored
+            yield _as_table(path, both, parquet.index, repeated + lines), len(repeated)
+            done, repeated = done + len(stored), [row + 1 for row in rows]
+
+
+def _telling_rows(stored: pa.Table) -> list[int]:
+    """Return the first rows, and for each column of lists the first row that shows their width."""
+    lists = (values for values in stored.columns if types.is_nested(values.type))
+    filled = {max(pc.index(values.is_valid(), True).as_py(), 0) for values in lists}
+    return sorted(filled.union(range(min(SAMPLE_ROWS, len(stored)))))
+
+
+@contextmanager
+def _reporting_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (InputError, FileNotFoundError, PermissionError):
         raise
     except (pa.ArrowException, *_ERRORS) as error:
+        suffix = unpacked_name(path).suffix.lower()
         kind = "JSON Lines" if suffix in JSON_LINES_SUFFIXES else "Parquet"
         kind = "Feather" if suffix in FEATHER_SUFFIXES else kind
         raise InputError(
             f"{path} is damaged or not a {kind} table ({str(error).strip()}). Write it again."
         ) from None
+
+
+def _as_table(path: Path, stored: pa.Table, index: list[str], lines: list[int]) -> Table:
+    stored.validate(full=True)
+    named = zip(stored.column_names, stored.columns, strict=True)
+    ordered = sorted(named, key=lambda column: column[0] not in index)
+    parts = [(name, _plain_columns(name, values)) for name, values in ordered]
     if opaque := [name for name, columns in parts if not columns]:
         warn(f"{path}: left out {listed(opaque)}, as bytes and nested records are not read.")
     columns = [column for _, columns in parts for column in columns]
     if not (columns and len(stored)):
         raise InputError(f"{path} has no rows.")
     header = [composed(name) for name, _ in columns]
-    lines = list(range(1, len(stored) + 1))
     return Table(path, header, [values for _, values in columns], lines, has_index=bool(index))
 
 
-def _read_frame(path: Path) -> tuple[pa.Table, list[str]]:
-    """Return a Parquet or Feather file's table, and the names of the columns of its index."""
-    import pyarrow.parquet as pq
-
+def _read_feather(path: Path) -> tuple[pa.Table, list[str]]:
+    """Return a Feather file's table, and the names of the columns of its index."""
     with pa.OSFile(os.fsencode(path)) as file:
-        is_feather = path.suffix.lower() in FEATHER_SUFFIXES
-        table = pa.ipc.open_file(file).read_all() if is_feather else pq.ParquetFile(file).read()
-    match index := (table.schema.pandas_metadata or {}).get("index_columns", []):
-        # pandas stores evenly spaced numbers as metadata only.
-        case [{"name": name, "start": start, "stop": stop, "step": step}]:
-            is_default = name is None and (start, step) == (0, 1)
-            repeats_column = name in table.column_names
-            if is_default or repeats_column or len(range(start, stop, step)) != len(table):
-                return table, []
-            name = _UNNAMED_INDEX + "0__" if name is None else str(name)
-            return table.append_column(name, pa.array(np.arange(start, stop, step))), [name]
-    return table, [name for name in index if name in table.column_names]
-
-
-def _parts(folder: Path) -> Iterator[Path]:
-    for file in folder.rglob("*"):
-        if file.is_file() and not any(n[0] in "._" for n in file.relative_to(folder).parts):
-            yield file
-
-
-def _read_folder(folder: Path) -> tuple[pa.Table, list[str]]:
-    """Join the rows of a folder's files. A subfolder such as ``site=A`` gives a column."""
-    files = sorted(_parts(folder), key=lambda f: re.sub(r"\d+", lambda n: n[0].zfill(20), str(f)))
-    tables, indexes = map(list, zip(*map(_read_frame, files), strict=True))
-    index = max(indexes, key=len)
-    for k, file in enumerate(files):
-        if len(index) == 1 and index[0] not in tables[k].column_names:  # Its range starts at 0.
-            tables[k] = tables[k].append_column(index[0], pa.array(np.arange(len(tables[k]))))
-        for name, _, value in (
-            part.partition("=") for part in file.relative_to(folder).parent.parts
-        ):
-            if value and name not in tables[k].column_names:
-                cell = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-                tables[k] = tables[k].append_column(name, text_array([cell] * len(tables[k])))
-        if odd := {*tables[k].column_names} ^ {*tables[0].column_names}:
-            raise InputError(
-                f"{file} and {files[0]} differ in the columns {listed(sorted(odd))}, so they are "
-                "not parts of one table. If they are views, name each file instead of the folder."
-            )
-    if len(files) > 1:
-        names = listed((file.relative_to(folder) for file in files), 3)
-        warn(f"{folder}: read the rows of {names} as one table. For one part only, name its file.")
-    return pa.concat_tables(tables, promote_options="permissive"), index
+        table = pa.ipc.open_file(file).read_all()
+    frame = Frame(table.schema, len(table))
+    return frame.completed(table), frame.index
 
 
 def _read_json_lines(path: Path) -> pa.Table:
@@ -130,7 +113,7 @@ def _read_json_lines(path: Path) -> pa.Table:
 
 def _plain_columns(name: str, values: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
     """Return a column as numbers or text, an embedding as several, and bytes or records as none."""
-    kind, name = values.type, "" if name.startswith(_UNNAMED_INDEX) else name.strip()
+    kind, name = values.type, "" if name.startswith(UNNAMED_INDEX) else name.strip()
     if types.is_floating(kind) or types.is_integer(kind):
         return [(name, values)]
     if types.is_dictionary(kind):
@@ -144,6 +127,8 @@ def _plain_columns(name: str, values: pa.ChunkedArray) -> list[tuple[str, pa.Chu
         matrix = np.full((widths[0].as_py(), len(values)), np.nan, known.dtype)
         matrix[:, values.is_valid().to_numpy()] = known.T
         return [(f"{name}[{j}]", pa.chunked_array([row])) for j, row in enumerate(matrix)]
+    if types.is_struct(kind) or kind in (pa.binary(), pa.large_binary()):  # even if all are empty
+        return []
     cells = values.to_pylist()
     if any(isinstance(cell, bytes | dict) for cell in cells):
         return []
