@@ -40,6 +40,7 @@ def test_regression_with_covariates_from_both_files(run):
     coef = load("m.tk").learner_.covariate_coef_.loc["size"]
     assert coef["age"] == pytest.approx(1, abs=0.2)
     assert coef["sex == M"] - coef["sex == F"] == pytest.approx(3, abs=0.3)
+    assert "against the commonest" in fitted.out
 
     run("explain", "m.tk", "-o", "genes.out.csv")
     assert pd.read_csv("genes.out.csv").loc[0, ["class", "feature"]].tolist() == ["size", "g1"]
@@ -156,7 +157,7 @@ def test_options_that_do_not_suit_the_task(run, options, message):
 
 
 def test_whole_numbers_that_are_measurements(run, cohort):
-    days = cohort.assign(days=-(np.arange(90) % 30), age=20 + np.arange(90) % 30 * 2)
+    days = cohort.assign(days=-np.minimum(np.arange(90), 30), age=20 + np.arange(90) % 30 * 2)
     days.rename("s{}".format).to_csv("outcomes.csv", index_label="id")
     assert "--task regression" in run("select", *FILES, "--label-column", "days", status=1).err
     assert (

@@ -162,3 +162,10 @@ def test_photos_take_measurements_from_a_label_file(write, touch):
     labels = write("y.csv", "kg,file\n2.5,b.png\n1,a.png\n")
     data = read_dataset("p", labels=labels, task="regression", label_column="kg")
     assert data.y["kg"].tolist() == [1, 2.5]
+
+
+def test_negative_numbers_with_several_rows_each_are_classes(write):
+    rows = "".join(f"{row},{row % 22 - 11}\n" for row in range(66))
+    data, said = notices(write("x.csv", f"x,label\n{rows}"))
+    assert len(set(data.y)) == 22
+    assert "from -11 to 10 are read as classes" in said

@@ -243,3 +243,14 @@ def test_a_covariate_behind_both_raises_no_false_alarms():
         return *(site + rng.normal(size=(2, 36))), shufflers[respected]
 
     assert false_alarms(draw, True) < 0.18 < 0.3 < false_alarms(draw, False)
+
+
+def test_survival_is_refused_what_it_cannot_use():
+    with pytest.raises(InputError, match="'Ridge' knows nothing of censoring"):
+        compare(X, TIMES, estimators=Ridge(), **QUICK)
+    with pytest.raises(InputError, match='Use task="survival"'):
+        compare(X, TIMES, task="classification", **QUICK)
+    one_out = np.where(np.arange(N) < 2, np.arange(N), -1)
+    with pytest.warns(UserWarning, match="never tested|too few or too alike"):
+        result = compare(X, TIMES, folds=one_out, methods=["MKL"], **QUICK)
+    assert result.verdicts[0].endswith("Use larger folds.")

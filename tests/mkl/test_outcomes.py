@@ -6,13 +6,21 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import r2_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import KernelCenterer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
-from taxokern import InputError, MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV, Views
+from taxokern import (
+    InputError,
+    MKLClassifier,
+    MKLClassifierCV,
+    MKLRegressorCV,
+    MKLSurvivalCV,
+    Views,
+)
 from taxokern.exceptions import ReliabilityWarning
 
 QUICK = {"ps": [4 / 3], "Cs": [0.3, 3], "metric": "none", "n_jobs": 1}
@@ -142,6 +150,10 @@ def test_several_targets_are_fitted_each_on_its_known_rows():
     y = pd.DataFrame({"first": X["genes"][:, 0], "second": 1e6 * X["clinical"][:, 0]})
     model = MKLRegressorCV(**QUICK).fit(X, y.mask(np.arange(200).reshape(-1, 2) % 7 == 0))
     assert model.score(X, y) > 0.9
+    assert model.score(X, y[["second", "first"]]) == model.score(X, y)
+    by_target = [r2_score(y["first"][9:], model.predict(X)[9:, 0]), 0]
+    by_target[1] = r2_score(y["second"], model.predict(X)[:, 1])
+    assert model.score(X, y.assign(first=y["first"][9:])) == pytest.approx(np.mean(by_target))
     assert model.predict_interval(X).shape == (100, 2, 2)
     assert model.view_weights().loc["first"].idxmax() == "genes"
     assert_allclose(model.explain(X, "second").sum(axis=1), model.predict(X)[:, 1])
@@ -183,6 +195,45 @@ def test_an_indefinite_kernel_is_reported():
         MKLRegressorCV(views="precomputed", **ONE).fit(kernel[:, :, None] + 5, np.arange(20.0))
 
 
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_category_is_set_against_the_commonest_and_a_new_one_is_a_gap(kind):
+    X, risk = cohort(120)
+    stage = np.arange(120) % 4 % 3
+    levels = pd.DataFrame(np.eye(3)[stage], columns=[f"stage == {name}" for name in "abc"])
+    y = outcome(kind, risk + stage)
+
+    def with_stage(columns):
+        return Views({"genes": X["genes"], "stage": columns})
+
+    model, peer = (
+        kind(adjust="stage", missing="impute", **QUICK).fit(with_stage(columns), y)
+        for columns in (levels, levels.iloc[:, 1:])
+    )
+    assert_allclose(model.covariate_coef_, np.c_[0, peer.covariate_coef_], atol=0.01)
+    unknown = model.predict(with_stage(levels.mask(np.c_[[stage == 2] * 3].T)))
+    new = levels.assign(**{"stage == c": 0.0})
+    assert_allclose(model.predict(with_stage(new)), unknown, atol=1e-5)
+
+
+def test_few_events_get_a_warning():
+    X, risk = cohort(40)
+    y = outcome(MKLSurvivalCV, risk).assign(event=np.arange(40) < 6)
+    with pytest.warns(ReliabilityWarning, match="only 6 events in 40 rows"):
+        MKLSurvivalCV(**QUICK).fit(X, y)
+
+
+@pytest.mark.parametrize("names", [np.arange(-11, 11), [f"250.{j}" for j in range(10, 32)]])
+def test_numbers_with_several_rows_each_are_classes(names):
+    model = MKLClassifier().fit(cohort(66)[0], np.repeat(names, 3))
+    assert model.classes_.tolist() == list(names)
+
+
+def test_labels_may_be_named_time_and_event():
+    X, risk = cohort(40)
+    y = pd.DataFrame({"time": risk > 0, "event": X["genes"][:, 0] > 0}).astype(int)
+    assert MKLClassifierCV(**QUICK).fit(X, y).predict(X).shape == (40, 2)
+
+
 TIMES = pd.DataFrame({"time": np.arange(12.0), "event": [1, 0] * 6})
 
 
@@ -194,7 +245,10 @@ TIMES = pd.DataFrame({"time": np.arange(12.0), "event": [1, 0] * 6})
         (MKLSurvivalCV(), TIMES.assign(event="dead"), "event must be a number, but is 'dead'"),
         (MKLSurvivalCV(), TIMES.assign(event=0), "every row is censored"),
         (MKLSurvivalCV(), TIMES["time"], "columns `time` and `event`"),
+        (MKLSurvivalCV(), TIMES.assign(time=pd.to_timedelta(range(12), "D")), "or a duration"),
+        (MKLClassifier(), TIMES, "Use MKLSurvivalCV"),
         (MKLClassifierCV(), TIMES, "Use MKLSurvivalCV"),
+        (MKLClassifierCV(), -np.minimum(np.arange(90), 30), "use MKLRegressorCV"),
         (MKLRegressorCV(), TIMES, "Use MKLSurvivalCV"),
         (MKLRegressorCV(), list("abc") * 4, "must be a number, but is 'a' at row 0"),
         (MKLRegressorCV(), [1, None] * 6, "6 of 12 rows, first at row 1"),

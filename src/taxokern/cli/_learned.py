@@ -38,6 +38,8 @@ def show_learned(model: "Model", verbose: bool) -> None:
 
 
 def _show_covariates(summary: "Summary", limit: int | None) -> None:
+    from taxokern.views._internal import levels_of
+
     if (table := summary.covariate_table()) is None:
         return
     rows = [
@@ -48,6 +50,8 @@ def _show_covariates(summary: "Summary", limit: int | None) -> None:
     show_table(list(table), rows, "".join("l" if t.kind == "O" else "r" for t in table.dtypes))
     if n_hidden := len(table) - len(rows):
         say(f"and {n_hidden:,} more. --verbose lists all.")
+    if levels_of(table["covariate"].tolist()):
+        say("A category is set against the commonest one, whose coefficient is 0.")
 
 
 def _show_views(summary: "Summary", limit: int | None) -> None:

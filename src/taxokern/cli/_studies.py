@@ -60,7 +60,7 @@ def compare(
     if as_json:
         print(json.dumps(_comparison_as_json(result), allow_nan=False))
     else:
-        rows, views = count(result.n_rows, study.noun), count(len(study.X.view_names), "view")
+        rows, views = count(result.n_rows, study.noun), count(study.n_views, "view")
         say(f"{rows}, {views}, {count(result.scores['split'].nunique(), 'split')}\n")
         show_comparison(result, study.noun)
     if folder:

@@ -87,7 +87,7 @@ class BaseMKLCV(BaseMKL):
         if len(coef) > len(names):  # two classes
             coef = coef[1:] - coef[:1]
         index = selection.node_index(names[: len(coef)], "class")
-        return pd.DataFrame(coef, index, self._covariates.names)
+        return pd.DataFrame(self._covariates.contrasts(coef), index, self._covariates.names)
 
     def feature_importances(self) -> pd.DataFrame:
         """Return how much each feature matters to each class and inner node, on held-out rows.
@@ -147,11 +147,10 @@ class BaseMKLCV(BaseMKL):
         explain: bool,
     ) -> Chosen:
         """Choose the metrics, p and C."""
-        if selection.survival_columns(y) and self._task is not selection.SURVIVAL:
-            raise InputError("y holds survival times, with an event. Use MKLSurvivalCV.")
         targets = selection.encode_targets(y, self._task)
         if explain:
             self._warn_of_confounding(X, targets, groups)
+            selection.warn_of_few_events(targets)
         groups = self._with_repeats(X, len(targets.matrix), groups)
         folds = selection.make_folds(self.cv, targets, groups, self.random_state)
         problems = self._make_problems(targets, sample_weight)

@@ -10,7 +10,7 @@ import pandas as pd
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import BlockValidator, make_validators
 from taxokern.views import Views
-from taxokern.views._internal import covariate_masks, require_same_names, to_dense
+from taxokern.views._internal import covariate_masks, levels_of, require_same_names, to_dense
 
 COVARIATES = "covariates"
 
@@ -75,9 +75,27 @@ class Covariates:
         ]
 
     def split(self, X: Views) -> tuple[Views, np.ndarray]:
-        """Return `X` without the covariates, and their (n, c) table. A gap is at the mean."""
+        """Return `X` without the covariates, and their (n, c) table.
+
+        A gap is at the mean. So is a new category, of which the coefficients say nothing.
+        """
         rest, own = split_covariates(X, self.adjust)
-        return rest, np.nan_to_num(_read(own, self.validators) - self.means)
+        table = _read(own, self.validators)
+        for columns in self._categories():
+            table[np.ix_(~table[:, columns].any(axis=1), columns)] = np.nan
+        return rest, np.nan_to_num(table - self.means)
+
+    def contrasts(self, coef: np.ndarray) -> np.ndarray:
+        """Return (k, c) coefficients with each category set against its column's commonest one."""
+        coef = coef.copy()
+        for columns in self._categories():
+            coef[:, columns] -= coef[:, [columns[self.means[columns].argmax()]]]
+        return coef
+
+    def _categories(self) -> list[list[int]]:
+        """Return the 0/1 columns of each text column. Only their coefficients' gaps are known."""
+        found = ([*levels.values()] for levels in levels_of(self.names).values())
+        return [columns for columns in found if np.isclose(self.means[columns].sum(), 1)]
 
 
 def _read(

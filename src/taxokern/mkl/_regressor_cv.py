@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import RegressorMixin
-from sklearn.utils import Tags
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags, check_consistent_length
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
@@ -95,6 +96,19 @@ class MKLRegressorCV(RegressorMixin, BaseOutcomeMKL):
         return self._shaped(
             self._forecaster.interval(assessment.scores, assessment.spread, coverage)
         )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², as the mean over the targets, each on the rows in which it is known."""
+        predicted = self._assess(X).scores
+        _, truth = self._task.read_truth(y, self._summarize())
+        check_consistent_length(truth, predicted)
+        weights = selection.check_sample_weight(sample_weight, len(truth))
+        scores = [
+            r2_score(truth[known, k], predicted[known, k], sample_weight=weights[known])
+            for k, known in enumerate(~np.isnan(truth.T))
+            if known.any()
+        ]
+        return float(np.mean(scores))
 
     def explain(self, X: Any, target: Any = None, *, by: str = "view") -> pd.DataFrame:
         """Return what each view or feature adds to the prediction, as `MKLClassifierCV.explain`.

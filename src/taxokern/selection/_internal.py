@@ -10,9 +10,11 @@ from taxokern.selection._labels import (
     background_of,
     balancing_factors,
     check_sample_weight,
+    count_down,
     find_nodes,
     indicator_matrix,
     label_array,
+    lie_close,
     node_index,
 )
 from taxokern.selection._learner import (
@@ -51,7 +53,7 @@ from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._outcomes import OutcomeTask
 from taxokern.selection.tasks._regression import REGRESSION
-from taxokern.selection.tasks._survival import SURVIVAL, survival_columns
+from taxokern.selection.tasks._survival import SURVIVAL, holds_survival, warn_of_few_events
 from taxokern.selection.tasks._task import (
     ClassTask,
     HeldOutScores,

@@ -12,6 +12,8 @@ from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.taxonomy import Taxonomy
 
+_MOST_CODES, _MOST_STEP = 20, 20
+
 
 def label_array(y: Any) -> np.ndarray:
     """Return `y` as a dense array of one or two dimensions."""
@@ -56,8 +58,25 @@ def indicator_matrix(y: Any) -> np.ndarray:
     return np.where(unknown, np.nan, positive)
 
 
+def lie_close(numbers: np.ndarray) -> bool:
+    """Whether these different numbers are many and close together, as ages are, and ids are not."""
+    return bool(len(numbers) > _MOST_CODES and np.ptp(numbers) < _MOST_STEP * len(numbers))
+
+
+def count_down(numbers: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether numbers that occur in `sizes` rows are like the days before a birth, not classes.
+
+    They lie close, reach below the -1 that may stand for a class, and many occur only once.
+    """
+    return lie_close(numbers) and bool(numbers.min() < -1 and np.mean(sizes == 1) >= 1 / 4)
+
+
 def as_numbers(values: np.ndarray, what: str) -> np.ndarray:
     """Return `values` as floats, with NaN for None. `what` names them in the error."""
+    if values.dtype.kind in "mM":  # They would silently become nanoseconds.
+        raise InputError(
+            f"{what} must be a number, not a date or a duration. Use (end - start).dt.days."
+        )
     if values.dtype.kind in "biuf":
         return values.astype(np.float64)
     cells = pd.Series(values.ravel().astype(object))

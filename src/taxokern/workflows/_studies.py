@@ -8,6 +8,7 @@ import numpy as np
 
 from taxokern._messages import count, warn
 from taxokern.datasets import Dataset
+from taxokern.datasets._internal import COVARIATES
 from taxokern.evaluation import Analysis, Comparison, analyze, compare
 from taxokern.evaluation._internal import TABLES, method_names, score_for, targets_for
 from taxokern.exceptions import InputError, ReliabilityWarning
@@ -52,6 +53,10 @@ class Study:
     dataset: Dataset
     noun: str
     caveats: list[str]
+
+    @property
+    def n_views(self) -> int:
+        return len({*self.X.view_names} - {COVARIATES})
 
 
 def compare_methods(

@@ -19,6 +19,7 @@ from taxokern.files._internal import (
     unescape_formula,
     warn_of_twins,
 )
+from taxokern.selection._internal import count_down, lie_close
 
 DEFAULT_LABEL_COLUMN = "label"
 MARK_COLUMN = "taxokern_check"  # where `taxokern label` notes how a label was checked
@@ -27,7 +28,7 @@ VALUE_COLUMNS = ("value", "present", "presence", "confidence", "relevant")
 _MIN_MULTILABEL_FRACTION = 0.05
 # With fewer rows than this, unique or equal values may well be chance.
 MIN_ROWS = 20
-_MAX_FRACTIONAL_CLASSES, _MAX_CODES, _MAX_STEP = 10, 20, 20
+_MAX_FRACTIONAL_CLASSES = 10
 _TRUTH_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "?": np.nan}
 
 
@@ -93,12 +94,12 @@ def check_not_measurements(source: Path, counts: Mapping[str, int]) -> None:
     if not all(map(is_number, distinct)):
         return
     mostly_unique = 2 * len(distinct) > n_rows
-    numbers = sorted(float(value.replace(",", ".")) for value in distinct)
-    are_many = len(numbers) > _MAX_CODES
+    numbers = np.array([float(value.replace(",", ".")) for value in distinct])
     if not all(number.is_integer() for number in numbers):
         measured = mostly_unique or len(distinct) > _MAX_FRACTIONAL_CLASSES
     else:
-        measured = (mostly_unique and n_rows > MIN_ROWS) or (are_many and numbers[0] < -1)
+        sizes = np.array([counts[cell] for cell in distinct])
+        measured = (mostly_unique and n_rows > MIN_ROWS) or count_down(numbers, sizes)
     if measured:
         raise InputError(
             f"{source}: the labels look like measurements or ids, not classes: {len(distinct)} "
@@ -108,10 +109,11 @@ def check_not_measurements(source: Path, counts: Mapping[str, int]) -> None:
             option="label_column",
         )
     # Classes are mostly numbered without gaps, or else with codes far apart. Ages are neither.
-    if are_many and len(numbers) <= numbers[-1] - numbers[0] < _MAX_STEP * len(numbers):
+    if lie_close(numbers) and (np.ptp(numbers) >= len(numbers) or numbers.min() < -1):
         warn(
-            f"{source}: the {len(numbers)} different numbers from {numbers[0]:g} to "
-            f"{numbers[-1]:g} are read as classes. If they are measurements, add --task regression."
+            f"{source}: the {len(numbers)} different numbers from {numbers.min():g} to "
+            f"{numbers.max():g} are read as classes. If they are measurements, add "
+            "--task regression."
         )
 
 

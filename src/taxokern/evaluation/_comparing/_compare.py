@@ -151,6 +151,7 @@ def compare(
     scorer = Scorer(score_for(score, targets), ap_definition)
     features, covariates = _split_covariates(X, adjust)
     selection.warn_of_confounding(targets, groups, covariates)
+    selection.warn_of_few_events(targets)
     rows, tree = np.arange(len(X)), None
     every_target, groups = targets, selection.groups_of_repeats(X, groups)
     if taxonomy is not None and taxonomy != LEARN and targets.outcomes is None:
@@ -223,14 +224,16 @@ def compare(
 
 def targets_for(y: Any, task: str | None) -> selection.Targets:
     """Check and encode `y` for the task of that name."""
-    if task is not None:
-        require_choice("task", task, _TASKS)
+    if task is None:
+        task = "survival" if selection.holds_survival(y) else "classification"
+    require_choice("task", task, _TASKS)
     try:
-        return selection.encode_targets(y, None if task is None else _TASKS[task])
+        return selection.encode_targets(y, _TASKS[task])
     except InputError as error:
-        if "MKLRegressorCV" not in str(error):
-            raise
         message = str(error).replace("MKLRegressorCV", 'task="regression"')
+        message = message.replace("MKLSurvivalCV", 'task="survival"')
+        if message == str(error):
+            raise
         raise InputError(message, option="task") from None
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
@@ -67,10 +67,19 @@ def named_estimators(estimators: Any, targets: Targets, taken: list[str]) -> dic
             fault = 'has the name of another method. Give it its own, as in {"mine": estimator}'
         elif targets.outcomes is not None and is_classifier(model):
             fault = f"is a classifier, but the task is {targets.task.name}"
+        elif targets.task.name == "survival" and _is_plain_regressor(model):
+            fault = "knows nothing of censoring. Give a survival model, such as scikit-survival's"
         else:
             continue
         raise InputError(f"The estimator {name!r} {fault}.", option="estimators")
     return dict(pairs)
+
+
+def _is_plain_regressor(model: Any) -> bool:
+    """Whether it is scikit-learn's own: scikit-survival tags some models as regressors too."""
+    last = model[-1] if isinstance(model, Pipeline) else model
+    is_theirs = type(last).__module__.startswith("sklearn.") and not hasattr(last, "estimator")
+    return is_theirs and is_regressor(last)
 
 
 def _takes_views(model: Any) -> bool:

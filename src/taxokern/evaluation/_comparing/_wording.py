@@ -83,10 +83,10 @@ def verdicts(result: Comparison) -> list[str]:
             f"The model that fit makes was not scored. To test it, add {FIT} to the methods."
         ]
     elif (rival := best_baseline(result)) is None:
-        sentences = [
-            f"No split has enough test rows for its own {result.metric}. Use larger folds, or "
-            "read the pooled scores, which have no interval."
-        ]
+        advice = "Use larger folds"
+        if summary["pooled"].notna().any():
+            advice += ", or read the pooled scores, which have no interval"
+        sentences = [f"No split has enough test rows for its own {result.metric}. {advice}."]
     else:
         own, theirs = summary.loc[FIT], summary.loc[rival.name]
         interval = f" (95% interval {unit.span(own['low'], own['high'])})" * pd.notna(own["low"])

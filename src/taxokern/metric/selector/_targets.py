@@ -21,7 +21,9 @@ _MOST_CODES = 20  # More whole numbers are classes only if they count up from 0 
 def encode(y: Any, task: str) -> selection.Targets:
     """Check and encode `y`, which tells its own task if that is "auto"."""
     require_choice("task", task, ("auto", *_TASKS))
-    if task == "auto" and y is not None and not selection.survival_columns(y):
+    if task == "auto" and selection.holds_survival(y):
+        task = "survival"
+    elif task == "auto" and y is not None:
         task = "regression" if _are_measurements(selection.label_array(y)) else task
     return selection.encode_targets(y, _TASKS.get(task))
 
@@ -46,9 +48,7 @@ def as_real_numbers(targets: selection.Targets, covariates: np.ndarray) -> np.nd
     if (outcomes := targets.outcomes) is None:
         return targets.matrix
     if targets.task is selection.SURVIVAL:
-        selection.SURVIVAL.residuals(
-            outcomes, np.ones(len(outcomes))
-        )  # refuses if none is an event
+        selection.SURVIVAL.residuals(outcomes, np.ones(len(outcomes)))  # refuses if all censored
         return _martingale_residuals(outcomes[:, 0], covariates)[:, None]
     values = outcomes.copy()
     for column, known in zip(values.T, ~np.isnan(outcomes.T), strict=True):

@@ -85,7 +85,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "percent": lambda value: _formatted("{:.1%}", value),
-        "points": lambda value: _formatted("{:+.1f}", value, 100),
+        "points": lambda value: _formatted("{:+z.1f}", value, 100),
         "number": lambda value: _formatted("{:.2f}", value),
         "precise": lambda value: _formatted("{:.3f}", value),
         "figure": lambda value: _formatted(

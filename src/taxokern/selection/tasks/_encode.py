@@ -9,22 +9,22 @@ from taxokern.exceptions import InputError
 from taxokern.selection._labels import label_array
 from taxokern.selection.tasks._multiclass import MULTICLASS
 from taxokern.selection.tasks._multilabel import MULTILABEL
-from taxokern.selection.tasks._survival import SURVIVAL, survival_columns
+from taxokern.selection.tasks._survival import SURVIVAL, holds_survival
 from taxokern.selection.tasks._task import Targets, Task
 
 
 def encode_targets(y: Any, task: Task | None = None) -> Targets:
     """Check and encode `y` for `task`.
 
-    Without one, `y` is one label per row, an (n, k) matrix of 0, 1 and NaN, or survival times.
+    Without one, `y` is one label per row, or an (n, k) matrix of 0, 1 and NaN.
     """
     if y is None:
         raise InputError("Fitting requires y to be passed, but the target y is None.")
     values = label_array(y)
     if len(values) == 0:
         raise InputError("y is empty. Give one label for each row of X.")
-    if task is None and survival_columns(y):
-        task = SURVIVAL
+    if task is not SURVIVAL and holds_survival(y):
+        raise InputError("y holds survival times, with an event. Use MKLSurvivalCV.")
     return (task or (MULTILABEL if _is_multilabel(y, values) else MULTICLASS)).encode(y, values)
 
 

@@ -47,7 +47,6 @@ from taxokern.taxonomy._internal import (
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # In fewer rows than this, numbers can all differ without being measurements.
 _ROWS_TO_JUDGE_UNIQUENESS = 21
-_MOST_ODD_CODES = 20  # With more classes, negative numbers and decimals are measurements.
 _USE_REGRESSION = "To predict a number, use MKLRegressorCV, or --task regression."
 _SLIGHT_TILT = 0.05  # the change in a class's share that is not worth undoing
 
@@ -355,10 +354,9 @@ def _encode_classes(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _looks_measured(classes: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether the labels are numbers, even as text, that mostly occur once, or are no codes."""
+    """Whether the labels are numbers, even as text, that mostly occur once or count down."""
     rows, numbers = sizes.sum(), pd.to_numeric(pd.Series(classes), errors="coerce")
     if rows < _ROWS_TO_JUDGE_UNIQUENESS or numbers.isna().any():
         return False
-    if len(classes) > _MOST_ODD_CODES and (numbers.min() < -1 or (numbers % 1).any()):
-        return True
-    return bool(2 * len(classes) > rows and np.median(sizes) <= 1)
+    mostly_unique = 2 * len(classes) > rows and np.median(sizes) <= 1
+    return bool(mostly_unique) or _labels.count_down(numbers.to_numpy(float), sizes)

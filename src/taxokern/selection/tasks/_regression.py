@@ -118,7 +118,8 @@ class Regression(OutcomeTask):
             if lacking := [name for name in names if name not in y]:
                 warn(f"y has no column {listed(lacking)}: left out of the scores.")
             y = y.reindex(columns=names)
-        truth = as_numbers(label_array(y), "y").reshape(len(y), -1)
+        values = label_array(y)
+        truth = as_numbers(values, "y").reshape(len(values), -1)
         if truth.shape[1] != len(names):
             raise InputError(
                 f"y has {truth.shape[1]} columns, but the model predicts {listed(names)}."

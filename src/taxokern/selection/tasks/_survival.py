@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from taxokern._messages import warn
-from taxokern.exceptions import InputError
+from taxokern._messages import count, warn
+from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.selection._forecasts import BaselineHazard
 from taxokern.selection._labels import as_numbers
 from taxokern.selection._learner import Assessment, Predictions, Summary
@@ -24,6 +24,8 @@ from taxokern.selection.scores._scored import Scored
 from taxokern.selection.tasks._outcomes import OutcomeTask
 from taxokern.selection.tasks._task import HeldOutScores, Readout, Targets, Task
 
+_FEW_EVENTS = 10
+
 
 class Survival(OutcomeTask):
     name = "survival"
@@ -33,7 +35,7 @@ class Survival(OutcomeTask):
     score_name = "Harrell's C"
 
     def encode(self, y: Any, values: np.ndarray) -> Targets:
-        if (columns := survival_columns(y)) is None:
+        if (columns := _columns(y)) is None:
             raise InputError(
                 "y must be a DataFrame with the columns `time` and `event`, or scikit-survival's "
                 "structured array."
@@ -146,8 +148,26 @@ class Survival(OutcomeTask):
 SURVIVAL = Survival()
 
 
-def survival_columns(y: Any) -> tuple[str, str] | None:
-    """Return the names of the time and the event, if `y` holds survival times.
+def warn_of_few_events(targets: Targets) -> None:
+    """What survival times can tell depends on the number of events, however many rows there are."""
+    if targets.task is SURVIVAL and 0 < (n_events := int(targets.matrix.sum())) < _FEW_EVENTS:
+        warn(
+            f"There {'is' if n_events == 1 else 'are'} only {count(n_events, 'event')} in "
+            f"{len(targets.matrix):,} rows. With so few, the scores, the importances and the "
+            "choice of settings are largely chance.",
+            ReliabilityWarning,
+        )
+
+
+def holds_survival(y: Any) -> bool:
+    """Whether `y` has times and events, rather than 0/1 labels that happen to have those names."""
+    if _columns(y) is None:
+        return False
+    return not (isinstance(y, pd.DataFrame) and y["time"].dropna().isin((0, 1)).all())
+
+
+def _columns(y: Any) -> tuple[str, str] | None:
+    """Return the names of the time and the event, if `y` has both.
 
     scikit-survival's array has any two names. The event comes first, and is boolean.
     """
