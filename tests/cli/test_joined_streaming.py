@@ -183,7 +183,7 @@ def test_the_features_are_not_held_in_memory(models, n_tables):
     for n in 50, 3000:  # The first run pays for imports.
         numbers, vectors, _ = tables(n)
         numbers.drop(columns="label").to_parquet("numbers.parquet")
-        vectors[::-1].to_parquet("vectors.parquet", data_page_size=4096, use_dictionary=False)
+        vectors[::-1].to_parquet("vectors.parquet", data_page_size=2**15, use_dictionary=False)
         options = _predict.options_of(**_predict._arguments_for(model, ReadingOptions(), False))
         files, held = ["vectors.parquet", "numbers.parquet"][:n_tables], pa.total_allocated_bytes()
         tracemalloc.start()
