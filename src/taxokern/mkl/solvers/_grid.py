@@ -14,11 +14,13 @@ import numpy as np
 from taxokern._threads import thread_map
 from taxokern.mkl.solvers import _weights
 from taxokern.mkl.solvers._point import Point, solve_point, solve_svm
-from taxokern.mkl.solvers._smo import times_sparse
-from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores
+from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores, sum_rows
 
 _NEAR_MARGIN = 0.15  # rows outside the margin that are kept, per support vector
+_ROUGH_TOL = 0.1  # of an SVM that only selects the working set
 _SAFETY = 0.9  # of tol, so that a gap recomputed in float64 is within it too
+
+Cell = tuple[int, int]  # a position in the grid of p and C
 
 
 @dataclass
@@ -90,11 +92,8 @@ class GridSolver:
         Grid points outside the mask `wanted` get a gap of 0, no coefficients and NaN scores.
         `start` solves the problem at one similar grid point, perhaps on other rows or kernels.
         """
-        problem = _Problem(self, np.where(labels == 1, 1.0, -1.0), row_costs, wanted)
-        if len(np.unique(problem.signs[row_costs > 0])) < 2:
-            problem.solve_one_sided()
-        else:
-            problem.solve(start)
+        problem = _Problem(self, labels, row_costs, wanted)
+        problem.solve(start)
         return problem.solution()
 
     def loosened(self, tol: float) -> "GridSolver":
@@ -118,7 +117,7 @@ class GridSolver:
         """
         by_subset = copy(self)
         by_subset.Cs = self.Cs * (n_varying / kept.sum(axis=1)) ** (1 - 1 / self.ps[0])
-        problem = _Subsets(by_subset, np.where(labels == 1, 1.0, -1.0), row_costs)
+        problem = _Subsets(by_subset, labels, row_costs)
         problem.solve_from(coef, weights, kept)
         return problem.solution().scores[0]
 
@@ -139,161 +138,176 @@ class GridSolver:
 
 
 class _Problem:
+    """The wanted grid points of one problem, each with its scores on all rows."""
+
     def __init__(
         self,
         solver: GridSolver,
-        signs: np.ndarray,
+        labels: np.ndarray,
         row_costs: np.ndarray,
         wanted: np.ndarray | None = None,
     ) -> None:
         self.solver = solver
-        self.wanted = np.ones(solver.Cs.shape, bool) if wanted is None else wanted
-        self.signs = signs
+        self.signs = np.where(labels == 1, 1.0, -1.0)
         self.row_costs = row_costs
+        self.wanted = np.ones(solver.Cs.shape, bool) if wanted is None else wanted
         self.tol = _SAFETY * solver.tol
         self.n_kernels = solver.stack.shape[2]
-        self.points: dict[tuple[int, int], Point] = {}
-        self.scores = np.zeros((*solver.Cs.shape, len(signs)), solver.dtype)
+        self.points: dict[Cell, Point] = {}
+        self.scores = np.zeros((*solver.Cs.shape, len(labels)), solver.dtype)  # less the intercept
+
+    def solve(self, start: GridSolution | None) -> None:
+        signs = self.signs[self.row_costs > 0]
+        if np.all(signs == signs[:1]):  # without positives or negatives, the optimum is a constant
+            for i, j in np.argwhere(self.wanted):
+                self.points[i, j] = self._constant(i, 1.0 if signs.sum() > 0 else -1.0)
+            return
+
+        ps = self.solver.ps
+        by_p = np.argsort(-ps, kind="stable").tolist()
+        by_C = np.argsort(self.solver.Cs[0], kind="stable").tolist()
+        cells = [(i, j) for i in by_p for j in by_C if self.wanted[i, j]]
+        learned = [(i, j) for i, j in cells if ps[i] < np.inf and self.n_kernels > 1]
+        coef = np.zeros(len(self.signs))
+        if start is not None and len(start.rows):
+            coef[start.rows] = start.coef[0, 0] * start.weights.mean()
+        # In each column, equal weights are the answer or a start at the largest p.
+        firsts = {j: (i, j) for i, j in reversed(cells)}
+        for cell in [(i, j) for j in by_C for i in by_p if (i, j) in cells]:
+            if cell not in learned or cell in firsts.values():
+                coef = self._solve_uniform(cell, coef, _ROUGH_TOL if cell in learned else self.tol)
+        if learned:
+            self._solve_learned(learned, list(firsts.values()))
 
     def _uniform(self, i: int) -> np.ndarray:
         return np.full(self.n_kernels, self.n_kernels ** (-1 / self.solver.ps[i]))
 
-    def _costs(self, cell: tuple[int, int]) -> np.ndarray:
+    def _constant(self, i: int, score: float) -> Point:
+        coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
+        return Point(self._uniform(i), coef, norms, score, gap=0.0)
+
+    def _costs(self, cell: Cell) -> np.ndarray:
         return self.solver.Cs[cell] * self.row_costs
 
-    def solve_one_sided(self) -> None:
-        """Without positives or without negatives, the optimum is a constant."""
-        side = 1.0 if self.signs @ self.row_costs > 0 else -1.0
-        for i, j in np.ndindex(*self.solver.Cs.shape):
-            coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
-            self.points[i, j] = Point(self._uniform(i), coef, norms, side, gap=0.0)
+    def _solve_uniform(self, cell: Cell, coef: np.ndarray, tol: float) -> np.ndarray:
+        """Solve with equal weights. Takes and returns coefficients on the sum of the kernels."""
+        total, weights = self.solver.total, self._uniform(cell[0])
+        costs = self._costs(cell) * weights[0]
+        coef, intercept = solve_svm(total, self.signs, costs, coef, tol)
+        scores = self.scores[cell] = sum_rows(total, coef)
+        on_sum = Point(np.ones(1), coef, np.array([max(coef @ scores, 0)]), intercept)
+        gap = on_sum.relative_gap(1, self.signs, costs, scores)
+        unknown = np.zeros(self.n_kernels)
+        self.points[cell] = Point(weights, coef / weights[0], unknown, intercept, gap, n_iter=0)
+        return coef
 
-    def solve(self, start: GridSolution | None) -> None:
-        ps = self.solver.ps
-        by_p = np.argsort(-ps, kind="stable").tolist()
-        by_C = [j for j in np.argsort(self.solver.Cs[0], kind="stable") if self.wanted[:, j].any()]
-        learned = [i for i in by_p if ps[i] < np.inf and self.n_kernels > 1]
-        known = np.zeros(len(self.signs))
-        if start is not None and len(start.rows):
-            known[start.rows] = start.coef[0, 0] * start.weights.sum() / self.n_kernels
-        for i in {by_p[0]} | (set(by_p) - set(learned)):
-            self._solve_uniform(i, [j for j in by_C if i == by_p[0] or self.wanted[i, j]], known)
-
-        rows = self._near_margin([(by_p[0], j) for j in by_C])
-        pending = [(i, j) for i in learned for j in by_C if self.wanted[i, j]]
-        larger_p = {j: self.points[by_p[0], j] for j in by_C}
-        first_pass = True
-        while pending:
-            kernels = WorkingSet(self.solver.stack, rows, self.solver.dtype)
-            for last, (i, j) in zip([None, *pending], pending, strict=False):
-                # Only a neighbour solved on these very rows can be taken over.
-                before = self.points[last] if last and last[0] == i else None
-                if last and before is not None and self._is_hard_margin(last):
-                    self.points[i, j] = larger_p[j] = replace(before)
-                    continue
-                if first_pass:
-                    first = self._warm_start(i, larger_p[j], before)
-                else:
-                    first = self.points[i, j].weights, self.points[i, j].coef
-                self.points[i, j] = larger_p[j] = self._solve_cell(kernels, rows, (i, j), *first)
-            del kernels
-            pending = self._check(pending, rows)
-            grown = np.union1d(rows, self._near_margin(pending))
-            if len(grown) == len(rows):
+    def _solve_learned(self, pending: list[Cell], guides: list[Cell]) -> None:
+        """Solve `pending` on the rows near the margins of `guides`, and on more until they hold."""
+        chosen, is_first = self._near_margin(guides), True
+        while True:
+            known = guides if is_first else pending
+            supports = np.any([self.points[cell].coef for cell in known], axis=0)
+            rows = np.r_[np.flatnonzero(supports), np.flatnonzero(chosen & ~supports)]
+            self._sweep(WorkingSet(self.solver.stack, rows, self.solver.dtype), pending, is_first)
+            pending = self._check(pending)
+            more = self._near_margin(pending) & ~chosen
+            if not more.any():
                 return
-            rows, first_pass = grown, False
+            chosen, is_first = chosen | more, False
 
-    def _solve_uniform(self, i: int, by_C: list[int], coef: np.ndarray) -> None:
-        """Solve with equal weights: the answer at p = infinity, and a start for any other p."""
-        total, weights = self.solver.total, self._uniform(i)
-        for j in by_C:
-            costs = self._costs((i, j)) * weights[0]
-            coef, intercept = solve_svm(total, self.signs, costs, coef, self.tol)
-            scores = self.scores[i, j] = times_sparse(total, coef)
-            norm = np.array([max(coef @ scores, 0)])
-            gap = Point(np.ones(1), coef, norm, intercept).relative_gap(
-                1, self.signs, costs, scores
-            )
-            unknown = np.ones(self.n_kernels)
-            self.points[i, j] = Point(weights, coef / weights[0], unknown, intercept, gap)
+    def _sweep(self, kernels: WorkingSet, cells: list[Cell], is_first: bool) -> None:
+        """Solve `cells` on the working set, by falling p and then by rising C."""
+        for last, cell in zip([None, *cells], cells, strict=False):
+            smaller_C = last if last and last[0] == cell[0] else None
+            if smaller_C and self._is_hard_margin(smaller_C):
+                self.points[cell] = replace(self.points[smaller_C])
+            elif is_first:
+                self._solve_cell(kernels, cell, *self._warm_start(kernels, cell, smaller_C))
+            else:
+                self._solve_cell(kernels, cell, self.points[cell].weights, self.points[cell].coef)
 
-    def _is_hard_margin(self, cell: tuple[int, int]) -> bool:
+    def _is_hard_margin(self, cell: Cell) -> bool:
         """Whether no row is at its bound, so that a larger C changes nothing."""
         coef = self.points[cell].coef
         return not np.any((np.abs(coef) >= self._costs(cell)) & (coef != 0))
 
     def _warm_start(
-        self, i: int, larger_p: Point, smaller_C: Point | None
+        self, kernels: WorkingSet, cell: Cell, smaller_C: Cell | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        p = self.solver.ps[i]
-        if smaller_C is not None:
-            weights = smaller_C.weights
+        """Return weights and coefficients from the neighbours that are already solved."""
+        ps, p = self.solver.ps, self.solver.ps[cell[0]]
+        in_column = [known for known in self.points if known[1] == cell[1]]
+        near = self.points[min(in_column, key=lambda known: ps[known[0]])]
+        if smaller_C:
+            weights = self.points[smaller_C].weights
         else:
-            weights = _weights.scalar_step(larger_p.weights, larger_p.norms, p, 0.5)
-        return weights, larger_p.coef * larger_p.weights.sum() / weights.sum()
+            norms, coef = near.norms, near.coef[kernels.rows]
+            if not norms.any():
+                norms = kernels.support_scores(coef) @ coef
+            weights = _weights.scalar_step(near.weights, norms, p, 0.5)
+        return weights, near.coef * near.weights.sum() / weights.sum()
 
     def _solve_cell(
-        self,
-        kernels: WorkingSet,
-        rows: np.ndarray,
-        cell: tuple[int, int],
-        weights: np.ndarray,
-        coef: np.ndarray,
-    ) -> Point:
-        p, costs = self.solver.ps[cell[0]], self._costs(cell)[rows]
-        point = solve_point(
-            kernels, self.signs[rows], costs, p, weights, coef[rows], self.tol, self.solver.max_iter
-        )
+        self, kernels: WorkingSet, cell: Cell, weights: np.ndarray, coef: np.ndarray
+    ) -> None:
+        rows, p = kernels.rows, self.solver.ps[cell[0]]
+        problem = kernels, self.signs[rows], self._costs(cell)[rows], p
+        point = solve_point(*problem, weights, coef[rows], self.tol, self.solver.max_iter)
         on_rows, point.coef = point.coef, np.zeros(len(self.signs))
         point.coef[rows] = on_rows
         if cell in self.points:
             point.n_iter += self.points[cell].n_iter
-        return point
+        self.points[cell] = point
 
-    def _check(self, cells: list[tuple[int, int]], rows: np.ndarray) -> list[tuple[int, int]]:
+    def _check(self, cells: list[Cell]) -> list[Cell]:
         """Score `cells` on all rows, and return those whose gap is too wide there."""
-        dtype = self.solver.dtype
-        coef = np.array([self.points[cell].coef[rows] for cell in cells], dtype)
-        for cell, scores in zip(cells, kernel_scores(self.solver.stack, rows, coef), strict=True):
+        # Hard margins share their coefficients.
+        distinct = {id(self.points[cell].coef): self.points[cell].coef for cell in cells}
+        by_kernel = dict(zip(distinct, self._kernel_scores(*distinct.values()), strict=True))
+        for cell in cells:
             point, p = self.points[cell], self.solver.ps[cell[0]]
-            self.scores[cell] = scores @ point.weights.astype(dtype)
+            self.scores[cell] = by_kernel[id(point.coef)] @ point.weights.astype(self.solver.dtype)
             point.gap = point.relative_gap(p, self.signs, self._costs(cell), self.scores[cell])
         allowed = (self.tol + self.solver.tol) / 2
         return [cell for cell in cells if self.points[cell].gap > allowed]
 
-    def _near_margin(self, cells: list[tuple[int, int]]) -> np.ndarray:
-        """Return the rows on or inside any of these margins, and the nearest rows outside."""
+    def _kernel_scores(self, *coefs: np.ndarray) -> np.ndarray:
+        rows = np.arange(len(self.signs))
+        return kernel_scores(self.solver.stack, rows, np.array(coefs, self.solver.dtype))
+
+    def _near_margin(self, cells: list[Cell]) -> np.ndarray:
+        """Return a mask of the rows on or inside any of these margins, and the nearest outside."""
         chosen = np.zeros(len(self.signs), bool)
         for cell in cells:
             point = self.points[cell]
             margins = self.signs * (self.scores[cell] + point.intercept)
             margins[point.coef != 0] = -np.inf
             margins[self.row_costs == 0] = np.inf
-            count = int(np.sum(margins < 1) * (1 + _NEAR_MARGIN)) + 16
-            chosen[np.argsort(margins)[:count]] = True
-        return np.flatnonzero(chosen & (self.row_costs > 0))
+            count = min(int(np.sum(margins < 1) * (1 + _NEAR_MARGIN)) + 16, len(margins))
+            chosen[np.argpartition(margins, count - 1)[:count]] = True
+        return chosen & (self.row_costs > 0)
 
     def solution(self) -> GridSolution:
-        for i, j in np.argwhere(~self.wanted):
-            coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
-            self.points[i, j] = Point(self._uniform(i), coef, norms, gap=0.0, n_iter=0)
-        self.scores[~self.wanted] = np.nan
+        shape = self.wanted.shape
+        points = [
+            self.points[cell] if self.wanted[cell] else self._constant(cell[0], 0.0)
+            for cell in np.ndindex(*shape)
+        ]
 
         def gathered(field: str) -> np.ndarray:
-            values = np.array([getattr(self.points[cell], field) for cell in sorted(self.points)])
-            return values.reshape(self.solver.Cs.shape + values.shape[1:])
+            values = np.array([getattr(point, field) for point in points])
+            return values.reshape(shape + values.shape[1:])
 
         coef, intercept = gathered("coef"), gathered("intercept")
         rows = np.flatnonzero(coef.any(axis=(0, 1)))
-        scores = self.scores + intercept[..., None]
         return GridSolution(
             rows=rows,
             coef=coef[..., rows],
             weights=gathered("weights"),
             intercept=intercept,
             gap=gathered("gap"),
-            n_iter=gathered("n_iter"),
-            scores=scores,
+            n_iter=np.maximum(gathered("n_iter"), 1),
+            scores=self.scores + np.where(self.wanted, intercept, np.nan)[..., None],
         )
 
 
@@ -301,28 +315,22 @@ class _Subsets(_Problem):
     """A problem at one p, in which subsets of the kernels take the place of the values of C."""
 
     def solve_from(self, coef: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> None:
-        solver, p, pending = self.solver, self.solver.ps[0], [(0, j) for j in range(len(kept))]
-        for cell, views in zip(pending, kept, strict=True):
+        self.kept, cells = kept, [(0, j) for j in range(len(kept))]
+        (by_kernel,) = self._kernel_scores(coef)
+        for cell, views in zip(cells, kept, strict=True):
             start = weights * views if weights @ views > 0 else views * 1.0
-            start /= _weights.p_norm(start, p)
-            self.points[cell] = Point(start, coef * weights.sum() / start.sum(), 0 * start)
-        support = np.flatnonzero(coef)
-        self._check(pending, support)
-        for cell, point in self.points.items():  # support vectors lie near their margins
-            point.intercept = float(np.median((self.signs - self.scores[cell])[support]))
-        rows = self._near_margin(pending)
-        while pending:
-            kernels = WorkingSet(solver.stack, rows, solver.dtype)
-            for cell in pending:
-                point, views = self.points[cell], kept[cell[1]]
-                start = point.weights[views], point.coef
-                point = self._solve_cell(kernels.only(views), rows, cell, *start)
-                padded = np.zeros((2, self.n_kernels))
-                padded[:, views] = point.weights, point.norms
-                self.points[cell] = replace(point, weights=padded[0], norms=padded[1])
-            del kernels
-            pending = self._check(pending, rows)
-            grown = np.union1d(rows, self._near_margin(pending))
-            if len(grown) == len(rows):
-                return
-            rows = grown
+            start /= _weights.p_norm(start, self.solver.ps[0])
+            scale = weights.sum() / start.sum()
+            self.scores[cell] = by_kernel @ (scale * start)
+            # Support vectors lie near their margins.
+            intercept = float(np.median((self.signs - self.scores[cell])[coef != 0]))
+            self.points[cell] = Point(start, scale * coef, 0 * start, intercept)
+        self._solve_learned(cells, cells)
+
+    def _sweep(self, kernels: WorkingSet, cells: list[Cell], is_first: bool) -> None:
+        for cell in cells:
+            start, views = self.points[cell], self.kept[cell[1]]
+            self._solve_cell(kernels.only(views), cell, start.weights[views], start.coef)
+            point, padded = self.points[cell], np.zeros((2, self.n_kernels))
+            padded[:, views] = point.weights, point.norms
+            point.weights, point.norms = padded

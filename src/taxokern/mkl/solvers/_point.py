@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from taxokern.mkl.solvers import _weights
-from taxokern.mkl.solvers._smo import minimise_quadratic, times_sparse
-from taxokern.mkl.solvers._stack import WorkingSet
+from taxokern.mkl.solvers._smo import minimise_quadratic
+from taxokern.mkl.solvers._stack import WorkingSet, sum_rows
 
 _SECANT_STEPS = 6  # these are cheap and nearly always enough; Newton steps follow
 _NEAR_OPTIMUM = 0.1  # a gap; at wider ones, a kink can make the slopes misleading
@@ -76,7 +76,7 @@ def solve_point(
         coef, intercept = solve_svm(kernel, signs, costs, coef, svm_tol)
         scores = kernels.support_scores(coef)
         point = Point(weights, coef, np.maximum(scores @ coef, 0), intercept, n_iter=count + 1)
-        point.gap = point.relative_gap(p, signs, costs, times_sparse(kernel, coef))
+        point.gap = point.relative_gap(p, signs, costs, sum_rows(kernel, coef))
         # At p = 1 a dense start can be within tol, yet only a Newton step gives zeros.
         if point.gap <= tol and (count or p > 1 or not weights.all()):
             return point
@@ -103,7 +103,7 @@ def solve_point(
         if objective <= lowest * (1 + max(tol / 10, rounding)):
             lowest, anchor, damping = min(objective, lowest), point, max(damping / 3, 1e-9)
             free = np.flatnonzero((coef != 0) & (np.abs(coef) < costs))
-            hessian = _weights.objective_hessian(kernel[free][:, free], scores[:, free], tol)
+            hessian = _weights.objective_hessian(kernel, scores, free, tol)
         else:
             damping = max(10 * damping, 1e-2)
         weights = _weights.newton_step(anchor.weights, anchor.norms, hessian, p, damping)

@@ -4,6 +4,7 @@ import numpy as np
 
 from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
+from taxokern.mkl.solvers._stack import sum_rows
 
 _AT_BOUND = 1e30
 _STEPS_PER_CALL = 20_000  # compiled code cannot be interrupted, so it returns now and then
@@ -28,7 +29,7 @@ def minimise_quadratic(
     diagonal = hessian.diagonal().copy()
     for _ in range(_MAX_CALLS):
         stop_if_cancelled()
-        residual = linear.astype(hessian.dtype) - times_sparse(hessian, x)
+        residual = linear.astype(hessian.dtype) - sum_rows(hessian, x)
         if _descend(hessian, diagonal, residual, lower, upper, x, 2 * tol):
             break
     ends = [
@@ -37,18 +38,6 @@ def minimise_quadratic(
     ]
     finite = [float(end) for end in ends if np.isfinite(end)] or [0.0]
     return x, sum(finite) / len(finite)
-
-
-@compiled(fastmath=True)
-def times_sparse(symmetric: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """``symmetric @ x``, reading only the rows where x is not 0."""
-    product = np.zeros(len(x), symmetric.dtype)
-    for i in range(len(x)):
-        factor, row = symmetric.dtype.type(x[i]), symmetric[i]
-        if factor:
-            for j in range(len(x)):
-                product[j] += factor * row[j]
-    return product
 
 
 @compiled(inline="always")

@@ -9,125 +9,142 @@ from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
 
 _LANES = 32  # rows are padded to whole unrolled vector loops
-_TILE_BYTES = 2**21
+_TILE, _CHUNK = 8192, 512  # columns that stay in the second and in the first cache
+_FEW_VECTORS = 16  # for more, BLAS is worth the copy of the rows that it needs
 
 
 class WorkingSet:
-    """The kernels among some rows, packed as lower triangles T with K = T + T'."""
+    """The kernels among some rows, packed as lower triangles T with K = T + T'.
+
+    Products are fastest if the rows with coefficients come first, as those rows are the shortest.
+    """
 
     def __init__(self, stack: np.ndarray, rows: np.ndarray, dtype: np.dtype) -> None:
-        self._size = len(rows)
-        self._n_kernels = stack.shape[2]
-        lengths = (np.arange(self._size) // _LANES + 1) * _LANES
+        self.rows = rows
+        lengths = (np.arange(len(rows)) // _LANES + 1) * _LANES
         self._padded = int(lengths[-1])
-        self._starts = np.concatenate([[0], np.cumsum(lengths * self._n_kernels)])
-        self._triangles = np.empty(self._starts[-1], dtype)
-        read_only = stack.view()
-        read_only.flags.writeable = False  # one compiled version for writeable stacks too
-        _pack(read_only, rows, self._triangles, self._starts)
-        self._lower = np.empty(self._padded, dtype)
-        self._used: slice | np.ndarray = slice(None)
+        self._starts = np.concatenate([[0], np.cumsum(lengths)])
+        self._triangles = np.empty((stack.shape[2], self._starts[-1]), dtype)
+        _pack(_read_only(stack), rows, self._triangles, self._starts)
+        self._used = np.arange(stack.shape[2])
 
     def only(self, kernels: np.ndarray) -> Self:
         """Return the working set of the kernels in this mask. It shares their values."""
         narrowed = copy(self)
-        narrowed._used = kernels
+        narrowed._used = self._used[kernels]
         return narrowed
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
         """Return the weighted sum of the kernels, (size, size)."""
-        kernel = np.empty((self._size, self._size), self._triangles.dtype)
-        of_all = np.zeros(self._n_kernels, kernel.dtype)
+        of_all = np.zeros(len(self._triangles))
         of_all[self._used] = weights
-        _combine(self._triangles, self._starts, of_all, self._lower, kernel)
-        return kernel
+        return _unpack(sum_rows(self._triangles, of_all), self._starts)
 
     def support_scores(self, coef: np.ndarray) -> np.ndarray:
         """``K_m @ coef`` for each kernel, (n_kernels, size). Only valid where coef is not 0."""
         padded = np.zeros(self._padded, self._triangles.dtype)
-        padded[: self._size] = coef
-        scores = np.zeros((self._n_kernels, self._padded), padded.dtype)
-        _multiply(self._triangles, self._starts, padded, scores)
-        return scores[self._used, : self._size]
+        padded[: len(coef)] = coef
+        return _multiply(self._triangles, self._starts, self._used, padded)[:, : len(coef)]
+
+
+def sum_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """``factors @ matrix`` in the matrix's precision, reading only rows whose factor is not 0."""
+    rows = factors.nonzero()[0]
+    return _sum_rows(_read_only(matrix), rows, factors[None, rows].astype(matrix.dtype))[0]
 
 
 def kernel_scores(stack: np.ndarray, rows: np.ndarray, coef: np.ndarray) -> np.ndarray:
     """``K_m @ c`` on all n rows for each c in `coef`, (P, len(rows)). Returns (P, n, M)."""
     used = coef.any(axis=0)
-    rows, coef = rows[used], coef[:, used]
-    _, n, n_kernels = stack.shape
-    scores = np.zeros((len(coef), n * n_kernels), coef.dtype)
+    rows, coef = rows[used], coef.compress(used, axis=1)
     flat = stack.reshape(len(stack), -1)
-    depth = 64
-    width = _TILE_BYTES // (depth * stack.itemsize)
-    for start in range(0, flat.shape[1], width):
-        columns = slice(start, start + width)
-        for first in range(0, len(rows), depth):
+    if len(coef) <= _FEW_VECTORS:
+        stop_if_cancelled()
+        return _sum_rows(_read_only(flat), rows, coef).reshape(len(coef), *stack.shape[1:])
+    scores = np.zeros((len(coef), flat.shape[1]), coef.dtype)
+    for start in range(0, flat.shape[1], _TILE):
+        columns = slice(start, start + _TILE)
+        for first in range(0, len(rows), 64):
             stop_if_cancelled()
-            some = slice(first, first + depth)
+            some = slice(first, first + 64)
             scores[:, columns] += coef[:, some] @ flat[rows[some], columns]
-    return scores.reshape(len(coef), n, n_kernels)
+    return scores.reshape(len(coef), *stack.shape[1:])
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Return a view, so that one compiled version serves writeable arrays and others."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@compiled(fastmath=True)
+def _sum_rows(A: np.ndarray, rows: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """``factors @ A[rows]``. Memory serves eight rows at once nearly twice as fast as one."""
+    width = A.shape[1]
+    sums = np.zeros((len(factors), width), factors.dtype)
+    # Numba does not check unsigned indices for being negative, so their loops are vectorised.
+    group, scales = np.zeros(8, np.uint64), np.zeros((len(factors), 8), factors.dtype)
+    for tile in range(0, width, _TILE):
+        for first in range(0, len(rows), 8):
+            for k in range(8):
+                group[k] = rows[min(first + k, len(rows) - 1)]
+                for p in range(len(factors)):
+                    scales[p, k] = factors[p, first + k] if first + k < len(rows) else 0
+            i0, i1, i2, i3, i4, i5, i6, i7 = group
+            for chunk in range(tile, min(tile + _TILE, width), _CHUNK):
+                for p in range(len(factors)):
+                    c0, c1, c2, c3, c4, c5, c6, c7 = scales[p]
+                    for t in range(np.uint64(chunk), np.uint64(min(chunk + _CHUNK, width))):
+                        low = c0 * A[i0, t] + c1 * A[i1, t] + c2 * A[i2, t] + c3 * A[i3, t]
+                        high = c4 * A[i4, t] + c5 * A[i5, t] + c6 * A[i6, t] + c7 * A[i7, t]
+                        sums[p, t] += low + high
+    return sums
 
 
 @compiled()
 def _pack(stack: np.ndarray, rows: np.ndarray, triangles: np.ndarray, starts: np.ndarray) -> None:
-    n_kernels = stack.shape[2]
     for i in range(len(rows)):
-        packed = triangles[starts[i] : starts[i + 1]].reshape(n_kernels, -1)
         source = stack[rows[i]]
-        for j in range(i + 1):
-            pair = source[rows[j]]
-            for m in range(n_kernels):
-                packed[m, j] = pair[m]
-        for m in range(n_kernels):
-            packed[m, i] /= 2
-            for j in range(i + 1, packed.shape[1]):
-                packed[m, j] = 0
+        for m in range(len(triangles)):
+            packed = triangles[m, starts[i] : starts[i + 1]]
+            for j in range(i + 1):
+                packed[j] = source[np.uint64(rows[j]), m]
+            packed[i] /= 2
+            for j in range(i + 1, len(packed)):
+                packed[j] = 0
 
 
-@compiled(fastmath=True)
-def _combine(
-    triangles: np.ndarray,
-    starts: np.ndarray,
-    weights: np.ndarray,
-    total: np.ndarray,
-    kernel: np.ndarray,
-) -> None:
-    size = len(kernel)
-    for i in range(size):
-        packed = triangles[starts[i] : starts[i + 1]].reshape(len(weights), -1)
-        length = packed.shape[1]
-        for j in range(length):
-            total[j] = 0
-        for m in range(len(weights)):
-            weight, row = weights[m], packed[m]
-            if weight:
-                for j in range(length):
-                    total[j] += weight * row[j]
-        out = kernel[i]
-        for j in range(i):
-            out[j] = total[j]
-        out[i] = 2 * total[i]
-    for first in range(0, size, 16):
+@compiled()
+def _unpack(triangle: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    size = len(starts) - 1
+    kernel = np.empty((size, size), triangle.dtype)
+    for first in range(0, size, 16):  # so that the mirror image is written in whole cache lines
         last = min(first + 16, size)
+        for i in range(first, last):
+            packed = triangle[starts[i] :]
+            for j in range(i):
+                kernel[i, j] = packed[j]
+            kernel[i, i] = 2 * packed[i]
         for j in range(last):
-            for i in range(max(first, j + 1), last):
+            for i in range(np.uint64(max(first, j + 1)), np.uint64(last)):
                 kernel[j, i] = kernel[i, j]
+    return kernel
 
 
 @compiled(fastmath=True)
 def _multiply(
-    triangles: np.ndarray, starts: np.ndarray, coef: np.ndarray, scores: np.ndarray
-) -> None:
-    for i in range(len(starts) - 1):
-        own = coef[i]
-        if not own:
-            continue
-        packed = triangles[starts[i] : starts[i + 1]].reshape(len(scores), -1)
-        for m in range(len(scores)):
-            row, out = packed[m], scores[m]
-            total = coef.dtype.type(0)
-            for j in range(len(row)):
-                total += row[j] * coef[j]
-                out[j] += row[j] * own
-            out[i] += total
+    triangles: np.ndarray, starts: np.ndarray, used: np.ndarray, coef: np.ndarray
+) -> np.ndarray:
+    scores = np.zeros((len(used), len(coef)), coef.dtype)
+    for m in range(len(used)):
+        out = scores[m]
+        for i in range(len(starts) - 1):
+            own, total = coef[i], coef.dtype.type(0)
+            if own:
+                row = triangles[used[m]][starts[i] : starts[i + 1]]
+                for j in range(len(row)):
+                    total += row[j] * coef[j]
+                    out[j] += row[j] * own
+                out[i] += total
+    return scores

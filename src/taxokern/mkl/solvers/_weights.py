@@ -9,6 +9,7 @@ et al., which is always safe and often ten times too short.
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from taxokern._compiled import compiled
 from taxokern.mkl.solvers._smo import minimise_quadratic
 
 SAFE_RESPONSE = 2.0
@@ -55,26 +56,37 @@ def secant_response(
     return float(np.clip(response, 0.1, SAFE_RESPONSE))
 
 
-def objective_hessian(free_kernel: np.ndarray, free_scores: np.ndarray, tol: float) -> np.ndarray:
-    """Return the Hessian of J from the kernel (f, f) and scores (M, f) of rows on the margin."""
-    n_kernels, n_free = free_scores.shape
-    if n_free < 2:
-        return np.zeros((n_kernels, n_kernels))
+def objective_hessian(
+    kernel: np.ndarray, scores: np.ndarray, free: np.ndarray, tol: float
+) -> np.ndarray:
+    """Return the Hessian of J from the kernel, its parts' scores, and the rows on the margin."""
+    unknown = np.zeros((len(scores), len(scores)))  # damping alone then sets the step
+    if len(free) < 2:
+        return unknown
     # A low-rank kernel makes the block singular and J kinked. The ridge rounds the kink off, so
     # that steps stay long enough for an SVM solved to `tol` to respond to them.
-    rounding = 10 * np.finfo(free_kernel.dtype).eps * np.sqrt(n_free)
-    ridge = max(tol, rounding) * np.abs(free_kernel).max()
-    block = free_kernel.astype(np.float64)
-    block.flat[:: n_free + 1] += ridge
+    rounding = 10 * np.finfo(kernel.dtype).eps * np.sqrt(len(free))
+    ridge = max(tol, float(rounding)) * float(np.abs(kernel.diagonal()[free]).max())
     try:
-        factor = np.linalg.cholesky(block)
+        factor = _cholesky_among(kernel, free, ridge)
     except np.linalg.LinAlgError:
-        return np.zeros((n_kernels, n_kernels))  # damping alone then sets the step
-    columns = np.vstack([free_scores, np.ones(n_free)]).T
-    whitened = solve_triangular(factor, columns, lower=True, check_finite=False)
+        return unknown
+    columns = np.vstack([scores[:, free], np.ones(len(free), scores.dtype)]).T
+    whitened = solve_triangular(factor, columns, lower=True, check_finite=False).astype(np.float64)
     scores, ones = whitened[:, :-1], whitened[:, -1]
     scores -= np.outer(ones, ones @ scores / (ones @ ones))  # the intercept absorbs constants
     return scores.T @ scores
+
+
+@compiled()
+def _cholesky_among(kernel: np.ndarray, rows: np.ndarray, ridge: float) -> np.ndarray:
+    block = np.empty((len(rows), len(rows)), kernel.dtype)
+    for i in range(len(rows)):
+        source = kernel[rows[i]]
+        for j in range(len(rows)):
+            block[i, j] = source[np.uint64(rows[j])]
+        block[i, i] += ridge
+    return np.linalg.cholesky(block.T)
 
 
 def newton_step(
