@@ -11,6 +11,7 @@ QUICK = ("-p", 2, "-C", 3, "--metric", "none")
 FILES = ("genes.csv", "--labels", "outcomes.csv")
 REGRESSION = ("--task", "regression", "--label-column", "size")
 SURVIVAL = ("--time", "months", "--event", "status=Dead")
+OUTPUTS = "-o", "m.tk", "--report", "m.html"
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +36,8 @@ def csv(result):
 
 
 def test_regression_with_covariates_from_both_files(run):
-    fitted = run("fit", *FILES, *REGRESSION, "--adjust", "age,sex", *QUICK, "-o", "m.tk")
+    fitted = run("fit", *FILES, *REGRESSION, "--adjust", "age,sex", *QUICK, *OUTPUTS)
+    assert "with 2 covariates" in Path("m.html").read_text(encoding="utf-8")
     assert fitted.out.startswith("90 rows, 1 target\n  size: from")
     coef = load("m.tk").learner_.covariate_coef_.loc["size"]
     assert coef["age"] == pytest.approx(1, abs=0.2)

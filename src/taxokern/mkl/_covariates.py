@@ -92,9 +92,9 @@ class Covariates:
             coef[:, columns] -= coef[:, [columns[self.means[columns].argmax()]]]
         return coef
 
-    def _categories(self) -> list[list[int]]:
+    def _categories(self) -> list[np.ndarray]:
         """Return the 0/1 columns of each text column. Only their coefficients' gaps are known."""
-        found = ([*levels.values()] for levels in levels_of(self.names).values())
+        found = (np.array([*levels.values()]) for levels in levels_of(self.names).values())
         return [columns for columns in found if np.isclose(self.means[columns].sum(), 1)]
 
 

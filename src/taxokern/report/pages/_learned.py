@@ -9,6 +9,7 @@ from taxokern.report.pages._tables import Table, heat_map, needs_table, table, w
 from taxokern.report.pages._view_names import explain_names
 from taxokern.selection._internal import Summary
 from taxokern.taxonomy._internal import node_text
+from taxokern.views._internal import source_column
 
 
 def learned_values(
@@ -30,7 +31,7 @@ def learned_values(
     }
     if (covariates := summary.covariate_table()) is not None:
         values["covariates"] = _covariates(covariates)
-        values["n_covariates"] = covariates["covariate"].nunique()
+        values["n_covariates"] = covariates["covariate"].map(source_column).nunique()
     features = [] if summary.feature_weights is None else list(summary.feature_weights)
     if summary.has_feature_importances:
         values["feature_charts"] = feature_bars(model.feature_importances())
