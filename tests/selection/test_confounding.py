@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from taxokern import Views
-from taxokern.selection._internal import REGRESSION, encode_targets, warn_of_confounding
+from taxokern.selection._internal import REGRESSION, SURVIVAL, encode_targets, warn_of_confounding
 
 SITES = np.repeat(np.arange(8), 15)
 
@@ -76,4 +76,4 @@ def test_measurements_and_times():
     weight = pd.Series(np.exp(3 * age + 0.5 * noise), name="weight")
     assert "'age' nearly determines the target 'weight'" in said(weight, None, REGRESSION, age=age)
     assert not said(age + noise, SITES, REGRESSION, age=age)
-    assert "the event" in said(pd.DataFrame({"time": weight, "event": SITES % 2}), SITES)
+    assert "the event" in said(pd.DataFrame({"time": weight, "event": SITES % 2}), SITES, SURVIVAL)
