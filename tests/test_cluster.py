@@ -180,7 +180,7 @@ def test_probabilities_equal_those_of_one_machine(cluster, rows, spread, landmar
         assert_array_equal(probabilities(rows, landmarks=landmarks, metric=metric), expected)
     assert {"_solve_batch", "ViewKernels.stacks_of"} <= set(spread)
     # Choosing a metric needs the exact kernel of a sample.
-    assert ("fill_symmetric" in spread) == (landmarks is None or metric == "auto")
+    assert ("fill_lower" in spread) == (landmarks is None or metric == "auto")
 
 
 def test_a_tree_of_metrics_equals_that_of_one_machine(cluster, rows, spread):

@@ -231,6 +231,7 @@ def test_auto_normalises_histograms_of_uneven_size():
 def test_later_changes_to_the_training_data_do_not_reach_the_model():
     blocks = {"a": sparse.csr_array(COUNTS), "b": REAL.copy()}
     kernels, stack = fit(blocks, kernel={"a": "chi2"})
+    kernels.keep(np.arange(N))
     blocks["a"].data[:] = 1
     blocks["b"][:] = 1
     np.testing.assert_allclose(predict(kernels, {"a": COUNTS, "b": REAL}), stack, atol=1e-5)
@@ -248,7 +249,7 @@ def test_auto_samples_by_content_not_by_position_or_format():
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("width", [None, 3.0])
 def test_a_new_kernel_is_one_entry_in_the_table(monkeypatch, form, width):
-    laplace = _kernel_types.KernelType(histograms=False, distance=True, transform=np.sqrt)
+    laplace = _kernel_types.KernelType(histograms=False, distance=True, root=True)
     monkeypatch.setitem(_kernel_types.KERNEL_TYPES, "laplace", laplace)
     monkeypatch.setattr(_kernel_types, "KERNELS", (*_kernel_types.KERNELS, "laplace"))
     X = Views({"a": form(REAL)}, kernels={"a": "laplace"})

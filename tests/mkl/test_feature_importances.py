@@ -28,7 +28,7 @@ def check_gradients(X, new, metrics=None, **options):
         stack = next(kernels.stacks_of(moved, np.zeros((1, 6), bool)))
         return np.vecdot(stack[:, :, 0].astype(float), coef)
 
-    found = view_gradients(kernels, 0, new, coef)
+    found = view_gradients(kernels, 0, new, np.eye(6), coef)
     for block, rows in new.items():
         steps = 3e-3 * np.eye(rows.shape[1])
         expected = np.transpose([scores(block, s) - scores(block, -s) for s in steps]) / 6e-3

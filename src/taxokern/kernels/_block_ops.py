@@ -1,11 +1,26 @@
 """Small operations that read a block the same way whether it is dense or sparse."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from taxokern.views._internal import Block
+
+_PIECE_VALUES, _SMALL_VALUES = 2**18, 2**23
+
+
+def pieces(block: Block) -> list[slice]:
+    """Return slices of rows that are few enough to copy, and at least one. Sparse rows are one."""
+    n_rows, n_columns = block.shape
+    size = n_rows if sparse.issparse(block) else _PIECE_VALUES // max(n_columns, 1)
+    return [slice(start, start + (size or 1)) for start in range(0, n_rows or 1, size or 1)]
+
+
+def is_wide(block: Any) -> bool:
+    """Return whether a copy of a dense block would be large, and larger than its kernel."""
+    return isinstance(block, np.ndarray) and block.size > max(_SMALL_VALUES, len(block) ** 2)
 
 
 def stored(block: Block) -> np.ndarray:
@@ -25,9 +40,10 @@ def computable(block: Block) -> Block:
 def locate(block: Block, test: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, ...]:
     """Return the rows and columns of the stored values that pass `test`."""
     if isinstance(block, np.ndarray):
-        return np.nonzero(test(block))
-    found = np.flatnonzero(test(block.data))
-    return np.searchsorted(block.indptr, found, side="right") - 1, block.indices[found]
+        found = [np.flatnonzero(test(block[p])) + p.start * block.shape[1] for p in pieces(block)]
+        return np.divmod(np.concatenate(found), block.shape[1])
+    at = np.flatnonzero(test(block.data))
+    return np.searchsorted(block.indptr, at, side="right") - 1, block.indices[at]
 
 
 def has_negatives(block: Block) -> bool:
@@ -56,16 +72,22 @@ def row_sums(block: Block) -> np.ndarray:
     return with_values(block, block.data.astype(np.float64, copy=False)) @ np.ones(block.shape[1])
 
 
+def by_rows(function: Callable[[Block], np.ndarray], block: Block) -> np.ndarray:
+    """Return `function(block)`, which has an entry per row, from a few rows at a time."""
+    if len(parts := pieces(block)) == 1:
+        return function(block)
+    return np.concatenate([function(block[rows]) for rows in parts])
+
+
 def squared_norms(block: Block) -> np.ndarray:
     """Return the sum of squares of each row, in float64."""
-    return row_sums(with_values(block, np.square(stored(block), dtype=np.float64)))
+    return by_rows(lambda b: row_sums(with_values(b, np.square(stored(b), dtype=float))), block)
 
 
 def row_factors(block: Block, scale: str) -> np.ndarray:
     """Return the factor of each row under `scale`. An all-zero row gets 1."""
     if scale == "l1":
-        signed = has_negatives(block)
-        norms = row_sums(abs(block.astype(np.float64)) if signed else block)
+        norms = by_rows(lambda b: row_sums(abs(b.astype(float)) if has_negatives(b) else b), block)
     elif scale == "l2":
         norms = np.sqrt(squared_norms(block))
     else:
@@ -95,15 +117,25 @@ def times_columns(block: Block, factors: np.ndarray) -> Block:
     return with_values(block, block.data * factors[block.indices])
 
 
-def column_moments(block: Block, row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(
+    block: Block, row_weights: np.ndarray, factors: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's mean and variance, for row weights that sum to 1.
 
-    A variance that is only rounding comes back as 0.
+    Rows are first multiplied by their `factors`. A variance that is only rounding comes back as 0.
     """
-    mean = row_weights @ block
+
+    def average(function: Callable[[Block], Block]) -> np.ndarray:
+        total = np.zeros(block.shape[1])
+        for rows in pieces(block):
+            piece = block[rows] if factors is None else times_rows(block[rows], factors[rows])
+            total += row_weights[rows] @ function(piece)
+        return total
+
+    mean = average(lambda piece: piece)
     if isinstance(block, np.ndarray):
-        variance, rounding = row_weights @ np.square(block - mean), 1e-24
+        variance, rounding = average(lambda piece: np.square(piece - mean)), 1e-24
     else:
-        squares = with_values(block, np.square(block.data, dtype=np.float64))
-        variance, rounding = row_weights @ squares - mean**2, 1e-12
+        squares = average(lambda piece: with_values(piece, np.square(piece.data, dtype=float)))
+        variance, rounding = squares - mean**2, 1e-12
     return mean, np.where(variance > rounding * mean**2, variance, 0)

@@ -1,6 +1,7 @@
 """A learned metric: what a block's rows pass through before their kernel is computed."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,12 @@ class Metric:
 
         They are mapped in strips, which bounds the memory, and rounds alike on a cluster.
         """
-        parts = map_strips(lambda rows: self._map(block[rows]), block.shape[0], n_jobs)
+
+        def of_strip(rows: slice) -> list[Block]:
+            strip = block[rows]
+            return [self._map(strip[some]) for some in ops.pieces(strip)]
+
+        parts = [*chain.from_iterable(map_strips(of_strip, block.shape[0], n_jobs))]
         return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
 
     def backward(self, rows: np.ndarray, gradients: np.ndarray) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""Building kernel matrices in strips of rows, on all cores or on a cluster."""
+"""Building kernel matrices in strips of rows, on all cores or on a cluster.
+
+A training kernel is symmetric, so all work is done on its lower triangle, and it is mirrored last.
+The kernels of a stack are built as planes (n, M, n), where their rows are contiguous.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -7,6 +11,7 @@ import numpy as np
 
 from taxokern._cluster import cluster_map, on_cluster
 from taxokern._threads import thread_map
+from taxokern.kernels import _loops
 
 T = TypeVar("T")
 # Gives the values between a slice of some rows and the first so many training rows.
@@ -39,51 +44,56 @@ def worth_sending(n_rows: int) -> bool:
     return n_rows > _LOCAL_ROWS and on_cluster()
 
 
-def fill_symmetric(
-    out: np.ndarray, values: Pairs, n_jobs: int | None, *, local: bool = False
-) -> None:
-    """Fill square `out` from `values(rows, n_columns)`, asking for the lower triangle only."""
+def lower(matrix: np.ndarray, rows: slice) -> np.ndarray:
+    """Return the columns of a strip that hold its part of the lower triangle."""
+    return matrix[rows, : rows.stop]
+
+
+def fill_lower(out: np.ndarray, values: Pairs, n_jobs: int | None, *, local: bool = False) -> None:
+    """Fill the lower triangle of square `out` from `values(rows, n_columns)`."""
     dtype = out.dtype
 
     def compute(rows: slice) -> np.ndarray:
         return values(rows, rows.stop).astype(dtype, copy=False)
 
-    def write(rows: slice, strip: np.ndarray) -> None:
-        out[rows, : rows.start] = strip[:, : rows.start]
-        out[: rows.start, rows] = strip[:, : rows.start].T
-        out[rows, rows] = np.tril(strip[:, rows]) + np.tril(strip[:, rows], -1).T
-
     if local or not worth_sending(len(out)):
-        map_strips(lambda rows: write(rows, compute(rows)), len(out), n_jobs)
+        map_strips(lambda rows: np.copyto(lower(out, rows), compute(rows)), len(out), n_jobs)
         return
     longest_first = strips(len(out))[::-1]
     for rows, strip in zip(longest_first, cluster_map(compute, longest_first), strict=True):
-        write(rows, strip)
+        lower(out, rows)[:] = strip
 
 
 def row_means(matrix: np.ndarray, row_weights: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Return ``matrix @ row_weights`` in float64, without a float64 copy of the matrix."""
-    parts = map_strips(
-        lambda rows: np.einsum("ij,j", matrix[rows], row_weights), len(matrix), n_jobs
+    """Return ``matrix @ row_weights`` in float64, from the lower triangle of a symmetric matrix."""
+    sums = map_strips(
+        lambda r: _loops.lower_sums(lower(matrix, r), row_weights), len(matrix), n_jobs
     )
-    return np.concatenate(parts)
+    return np.sum(sums, axis=0)
 
 
-def interleave(planes: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """Turn (n, M, n_train) into (n, n_train, M) in the same memory.
+def mirror(matrix: np.ndarray, n_jobs: int | None) -> None:
+    """Copy the lower triangle of a contiguous matrix or stack to the upper one."""
+    stack = matrix.reshape(len(matrix), len(matrix), *matrix.shape[2:] or [1])
+    map_strips(lambda rows: _loops.mirror(stack, rows.start, rows.stop), len(stack), n_jobs)
 
-    Kernels are built where their rows are contiguous, so the stack is strided over only once.
-    """
+
+def interleave(
+    planes: np.ndarray, factors: np.ndarray, n_jobs: int | None, *, symmetric: bool = False
+) -> np.ndarray:
+    """Turn (n, M, n_train) into (n, n_train, M) in the same memory, times a factor per kernel."""
     n_rows, n_kernels, n_train = planes.shape
-    stack = planes.reshape(n_rows, n_train, n_kernels)
+    stack, factors = planes.reshape(n_rows, n_train, n_kernels), factors.astype(np.float32)
 
-    def transpose(rows: slice) -> None:
-        for row in range(rows.start, rows.stop):
-            stack[row] = planes[row].T.copy()
+    def turn(rows: slice) -> None:
+        _loops.interleave(planes[rows], factors, rows.stop if symmetric else n_train)
 
-    if min(n_kernels, n_train) > 1:
-        map_strips(transpose, n_rows, n_jobs)
+    map_strips(turn, n_rows, n_jobs)
+    if symmetric:
+        mirror(stack, n_jobs)
     return stack
 
 
-separate = interleave  # Swapping the last two axes is its own inverse.
+def separate(stack: np.ndarray, n_jobs: int | None) -> None:
+    """Turn a symmetric stack back into the lower triangles of planes, in the same memory."""
+    map_strips(lambda rows: _loops.separate(stack[rows], rows.stop), len(stack), n_jobs)

@@ -91,11 +91,10 @@ class Slopes:
         is_used = ~self.kernels.constant_ & self.kernel_weights.any(axis=0)
         for view in np.flatnonzero(is_used).tolist():
             dual = self.dual_coef if self.dual_coef.ndim == 2 else self.dual_coef[:, :, view]
-            weighted = (mixtures * self.kernel_weights[:, view]).astype(np.float32)
-            coef = np.zeros((len(mixtures), self.kernels.n_kept_), np.float32)
-            coef[:, self.columns] = weighted @ dual.astype(np.float32)
-            coef[rows.absent[:, view]] = 0
-            by_view = view_gradients(self.kernels, view, rows.blocks, coef)
+            coef = np.zeros((len(dual), self.kernels.n_kept_), np.float32)
+            coef[:, self.columns] = dual
+            weighted = mixtures * self.kernel_weights[:, view] * ~rows.absent[:, [view]]
+            by_view = view_gradients(self.kernels, view, rows.blocks, weighted, coef)
             for block, gradients in by_view.items():
                 by_block[block] += gradients
         return found

@@ -1,9 +1,6 @@
 """The table of kernels. It is here, below the package `kernels`, because `Views` checks names."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
@@ -20,8 +17,8 @@ class KernelType:
         intersection. Otherwise they are compared by squared Euclidean distance or inner product.
     distance : bool
         Whether the kernel is ``exp(-distance / width)``. Otherwise it is the product itself.
-    transform : callable, optional
-        Applied to the distances or products first. A square root gives the Laplace kernel.
+    root : bool
+        Whether it takes the square root of the distance first, as the Laplace kernel does.
     width : float
         The default width, as a multiple of the mean distance between training rows.
     automatic : bool
@@ -30,7 +27,7 @@ class KernelType:
 
     histograms: bool
     distance: bool
-    transform: Callable[[np.ndarray], np.ndarray] | None = None
+    root: bool = False
     width: float = 1
     automatic: bool = False
 
@@ -39,7 +36,7 @@ KERNEL_TYPES = {
     "gaussian": KernelType(histograms=False, distance=True, automatic=True),
     "chi2": KernelType(histograms=True, distance=True, automatic=True),
     "linear": KernelType(histograms=False, distance=False),
-    "laplace": KernelType(histograms=False, distance=True, transform=np.sqrt, width=2),
+    "laplace": KernelType(histograms=False, distance=True, root=True, width=2),
     "intersection": KernelType(histograms=True, distance=False),
 }
 KERNELS = ("auto", *KERNEL_TYPES)

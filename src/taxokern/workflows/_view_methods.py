@@ -105,7 +105,7 @@ def _block_words(kernels: ViewKernels, block: str, factor: BlockKernel) -> str:
         kernel += f" of width {factor.width:.3g}"
     elif factor.kind.distance:
         multiple = factor.kind.width * factor.relative_width
-        squared = not (factor.kind.histograms or factor.kind.transform)
+        squared = not (factor.kind.histograms or factor.kind.root)
         mean = f"the mean {'squared ' * squared}distance"
         kernel += f" (width: {f'{multiple:g} times ' * (multiple != 1)}{mean})"
     return joined([*steps, kernel])

@@ -9,7 +9,7 @@ from scipy import sparse
 from taxokern.exceptions import InputError
 from taxokern.kernels._block_ops import computable, has_negatives, locate, row_sums
 from taxokern.kernels._distances import loops
-from taxokern.kernels._strips import fill_symmetric, map_strips
+from taxokern.kernels._strips import fill_lower, map_strips, mirror
 from taxokern.views._internal import Block, as_block
 
 _TILE_CELLS = 2**23
@@ -59,14 +59,17 @@ class Histograms:
     def to_sparse(self) -> sparse.csr_array:
         """Return the rows that these stand for."""
         values = self.values * np.repeat(self.factors, np.diff(self.starts))
-        return sparse.csr_array((values, self.bins(), self.starts), (len(self), self.n_bins))
+        return sparse.csr_array((values, self.bins(), self.starts), self.shape)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.n_bins
 
     def __len__(self) -> int:
         return len(self.factors)
 
     def __getitem__(self, rows: np.ndarray) -> "Histograms":
-        shape = (len(self), self.n_bins)
-        block = sparse.csr_array((self.values, self.bins(), self.starts), shape=shape)
+        block = sparse.csr_array((self.values, self.bins(), self.starts), self.shape)
         return Histograms.pack(block[rows], self.factors[rows], self.masses[rows])
 
 
@@ -166,7 +169,8 @@ def chi2_distances(X: Any, Y: Any = None, *, n_jobs: int | None = -1) -> np.ndar
     pairs = HistogramPairs(left, right, chi2=True)
     distances = np.empty((len(left), len(right)))
     if right is left:
-        fill_symmetric(distances, pairs, n_jobs)
+        fill_lower(distances, pairs, n_jobs)
+        mirror(distances, n_jobs)
     else:
         map_strips(lambda r: np.copyto(distances[r], pairs(r, len(right))), len(left), n_jobs)
     return distances

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from taxokern.kernels import _block_ops as ops
-from taxokern.kernels._distances.euclidean import euclidean_pairs
+from taxokern.kernels import _loops
+from taxokern.kernels._distances.euclidean import DensePairs, Points, SparsePairs
 from taxokern.kernels._distances.histograms import HistogramPairs, Histograms
-from taxokern.kernels._strips import Pairs, fill_symmetric, map_strips, row_means
+from taxokern.kernels._strips import Pairs, fill_lower, lower, map_strips, mirror, row_means
 from taxokern.views._internal import KERNEL_TYPES, Block, KernelType, needs_histograms
 
 _SAMPLE_ROWS = 384
@@ -35,7 +37,7 @@ class BlockKernel:
     magnitude: float = 1.0
     column_factors: np.ndarray | None = None
     centre: np.ndarray | None = None
-    rows: Any = None  # the training rows: Histograms, or a block
+    rows: Any = None  # the training rows: Histograms, or the block itself
     relative_width: float = 1  # multiplies the default width
 
     _local: ClassVar[bool] = False  # whether its values are too cheap to send to a cluster
@@ -50,23 +52,35 @@ class BlockKernel:
         """The factor that turns the computed values into those of the kernel's definition."""
         return 1.0 if self.kind.distance else self.magnitude
 
+    @property
+    def base_magnitude(self) -> float:
+        """The typical size of a distance or product, before any root is taken."""
+        return self.magnitude**2 if self.kind.root else self.magnitude
+
+    @property
+    def rate(self) -> np.float32:
+        """How fast the kernel falls with the distance over `magnitude`."""
+        assert self.width is not None
+        return np.float32(min(self.magnitude / self.width, 1e20))
+
     def fit(
         self, block: Block, row_weights: np.ndarray, out: np.ndarray, n_jobs: int | None
     ) -> bool:
-        """Write the training kernel to `out`, and return whether the rows differ at all.
+        """Write the training kernel's lower triangle to `out`, and return whether rows differ.
 
         `row_weights` sum to 1. If the rows are all alike, `out` is meaningless.
         """
         self._fit_scaling(block, row_weights)
         if self.magnitude == 0:
             return False
-        if self.kind.transform:
-            self.magnitude = float(self.kind.transform(np.array(self.magnitude)))
-        fill_symmetric(out, self._relative_pairs(self.rows), n_jobs, local=self._local)
+        if self.kind.root:
+            self.magnitude **= 0.5
+        pairs = self.pairs(self.rows, single=True)
+        fill_lower(out, lambda rows, n: self.rooted(pairs(rows, n)), n_jobs, local=self._local)
         if not self.kind.distance:
             return True
-        np.fill_diagonal(out, 0)  # Rounding leaves Euclidean distances a little off.
-        if self.kind.histograms or self.kind.transform:
+        np.fill_diagonal(out, 0)  # Rounding leaves sparse rows a little apart from themselves.
+        if self.kind.histograms or self.kind.root:
             mean = row_weights @ row_means(out, row_weights, n_jobs)
         else:
             mean = 2.0  # The mean squared distance is twice the total variance.
@@ -74,17 +88,25 @@ class BlockKernel:
             return False
         if self.width is None:
             self.width = float(self.relative_width * self.kind.width * mean * self.magnitude)
-        map_strips(lambda rows: self._to_kernel(out[rows]), len(out), n_jobs)
+        map_strips(lambda rows: _loops.decay(lower(out, rows), self.rate), len(out), n_jobs)
         return True
 
-    def against_training(self, block: Block) -> Pairs:
+    def against_training(self, block: Block, *, single: bool = False) -> Pairs:
         """Return the float32 kernel between the rows of `block` and the training rows."""
-        pairs = self._relative_pairs(self.packed(block) if self.kind.histograms else block)
-        return lambda rows, n: self._to_kernel(pairs(rows, n).astype(np.float32, copy=False))
+        pairs = self.pairs(self.packed(block) if self.kind.histograms else block, single=single)
+
+        def kernel(rows: slice, n_columns: int) -> np.ndarray:
+            values = pairs(rows, n_columns)
+            if self.kind.distance:
+                _loops.decay(self.rooted(values), self.rate)
+            return values
+
+        return kernel
 
     def among(self, rows: np.ndarray) -> "BlockKernel":
         """Return the kernel with only some of the training rows."""
-        return replace(self, rows=self.rows[rows])
+        is_all = np.array_equal(rows, np.arange(self.rows.shape[0]))
+        return self if is_all else replace(self, rows=self.rows[rows])
 
     def packed(self, block: Block) -> Histograms:
         """Return the scaled rows of `block` as histograms."""
@@ -93,71 +115,68 @@ class BlockKernel:
         factors = ops.row_factors(block, self.scale)
         return Histograms.pack(block, factors, factors * ops.row_sums(block))
 
+    def points(self, block: Block) -> Points:
+        """Return the rows of `block` scaled and centred, over the training rows' spread."""
+        assert self.centre is not None
+        factors = ops.row_factors(block, self.scale), self.column_factors
+        return Points(block, *factors, self.centre, self.base_magnitude**0.5)
+
+    def pairs(self, left: Any, *, single: bool = False) -> Pairs:
+        """Return the float32 distances or products with the training rows, over `base_magnitude`.
+
+        `single` is that of `DensePairs`. It is for training, and never for an answer.
+        """
+        if not self.kind.histograms:
+            return self.euclidean_pairs(self.points(left), single=single)
+        pairs, magnitude = self._histogram_pairs(left), self.base_magnitude
+        return lambda rows, n: (pairs(rows, n) / magnitude).astype(np.float32, copy=False)
+
+    def euclidean_pairs(self, left: Points, *, single: bool) -> DensePairs | SparsePairs:
+        right = left if left.block is self.rows else self.points(self.rows)
+        if sparse.issparse(self.rows):
+            return SparsePairs(left, right, distance=self.kind.distance)
+        return DensePairs(left, right, distance=self.kind.distance, single=single)
+
+    def rooted(self, distances: np.ndarray) -> np.ndarray:
+        """Take the root in place, if the kernel has one."""
+        return np.sqrt(distances, out=distances) if self.kind.root else distances
+
+    def _histogram_pairs(self, left: Histograms) -> Pairs:
+        return HistogramPairs(left, self.rows, chi2=self.kind.distance)
+
     def _fit_scaling(self, block: Block, row_weights: np.ndarray) -> None:
+        if self.scale == "standard" or not self.kind.histograms:
+            by_row = ops.row_factors(block, self.scale) if self.scale in ("l1", "l2") else None
+            means, variances = ops.column_moments(block, row_weights, by_row)
         if self.scale == "standard":
-            deviations = np.sqrt(ops.column_moments(block, row_weights)[1])
-            self.column_factors = 1 / np.where(deviations > 0, deviations, np.inf)
+            self.column_factors = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
+            means, variances = means * self.column_factors, variances > 0
         if self.kind.histograms:
             self.rows = self.packed(block)
             self.magnitude = float(row_weights @ self.rows.masses)
         else:
-            self.rows = block.copy()
-            self.centre, variances = ops.column_moments(self.scaled(block), row_weights)
-            self.magnitude = float(variances.sum())
-
-    def scaled(self, block: Block) -> Block:
-        """Return a copy with its columns or rows scaled as in training."""
-        if self.column_factors is not None:
-            return ops.times_columns(block, self.column_factors)
-        return ops.times_rows(block, ops.row_factors(block, self.scale))
-
-    def _relative_pairs(self, left: Any) -> Pairs:
-        """Return the distances or products with the training rows, divided by `magnitude`."""
-        pairs, kind, magnitude = self.pairs(left), self.kind, self.magnitude
-
-        def relative(rows: slice, n_columns: int) -> np.ndarray:
-            values = pairs(rows, n_columns)
-            if kind.transform:  # Rounding can make a distance negative.
-                values = kind.transform(values.clip(0) if kind.distance else values)
-            return values / magnitude
-
-        return relative
-
-    def pairs(self, left: Any) -> Pairs:
-        """Return the base distances or products with the training rows."""
-        if self.kind.histograms:
-            return HistogramPairs(left, self.rows, chi2=self.kind.distance)
-        assert self.centre is not None
-        right = self.scaled(self.rows)
-        left = right if left is self.rows else self.scaled(left)
-        return euclidean_pairs(left, right, self.centre, distance=self.kind.distance)
-
-    def _to_kernel(self, values: np.ndarray) -> np.ndarray:
-        """Turn relative distances into kernel values, in place. Products stay as they are."""
-        if self.kind.distance:
-            assert self.width is not None
-            values *= np.float32(-min(self.magnitude / self.width, 1e20))
-            # Smaller results would be subnormal, which slows every later product.
-            np.exp(np.clip(values, -50, 0, out=values), out=values)
-        return values
+            self.rows, self.centre, self.magnitude = block, means, float(variances.sum())
 
 
 def choose_kernel(
     requested: BlockKernel, block: Block, targets: np.ndarray, row_weights: np.ndarray
 ) -> BlockKernel:
     """Return `requested` with every "auto" replaced. `row_weights` sum to 1."""
-    counted = np.flatnonzero(row_weights)
-    signed = ops.has_negatives(block) and ops.has_negatives(block[counted])
+    signed = any(ops.has_negatives(block[p][row_weights[p] > 0]) for p in ops.pieces(block))
     options = _candidates(requested.kernel, requested.scale, signed, block.shape[1])
     best = options[0]
     if len(options) > 1:
         rows, sample_weights, means = _sample(block, _centred(targets, row_weights), row_weights)
-        sample, ideal = block[rows], _centred_pairs(means @ means.T, sample_weights)
+        order = np.argsort(rows)  # A sample of all rows is then the block, and needs no copy.
+        sample_weights, means = sample_weights[order], means[order]
+        sample = block if len(rows) == len(row_weights) else block[rows[order]]
+        ideal = _centred_pairs(means @ means.T, sample_weights)
         matrix = np.empty(ideal.shape, np.float32)
         to_beat = -np.inf
         mixed_units = _has_mixed_units(sample, sample_weights)
         for option in options:
             if BlockKernel(*option, requested.width).fit(sample, sample_weights, matrix, n_jobs=1):
+                mirror(matrix, n_jobs=1)
                 alignment = _cosine(_centred_pairs(matrix, sample_weights), ideal)
                 if mixed_units and option[1] == "standard":
                     alignment *= _STANDARD_BONUS
@@ -218,11 +237,15 @@ def _sample(
 
 def _checksums(block: Block) -> np.ndarray:
     """Return one number per row, equal for equal rows whatever their dtype or sparsity."""
-    # The last digits are rounded away, because imputed values may differ there.
-    bits = (ops.stored(block).astype(np.float64).view(np.uint64) + 2**23) >> 24
-    bits[ops.stored(block) == 0] = 0
     keys = np.random.default_rng(0).integers(2**64, size=block.shape[1], dtype=np.uint64)
-    return ops.with_values(block, bits) @ keys
+
+    def of_piece(piece: Block) -> np.ndarray:
+        # The last digits are rounded away, because imputed values may differ there.
+        bits = (ops.stored(piece).astype(np.float64).view(np.uint64) + 2**23) >> 24
+        bits[ops.stored(piece) == 0] = 0
+        return ops.with_values(piece, bits) @ keys
+
+    return ops.by_rows(of_piece, block)
 
 
 def _centred_pairs(matrix: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from taxokern.kernels._block_ops import has_negatives, stored
 from taxokern.kernels._distances.histograms import HistogramPairs
 from taxokern.kernels._from_views.block import BlockKernel
-from taxokern.kernels._strips import Pairs, fill_symmetric
+from taxokern.kernels._strips import Pairs, fill_lower, mirror
 from taxokern.kernels._validation import can_have_wild_cells, make_validators
 from taxokern.kernels._wild_cells import Bounds
 from taxokern.views import Views
@@ -59,7 +59,7 @@ class DistanceCache:
         """Return a kernel equal to `factor` that looks its values up, or else `factor` itself."""
         pairwise = factor.kind.histograms and factor.scale != "standard"
         # The tables are in a unit of their own, which must not show in the kernel.
-        unitless = self.settings.normalize and factor.width is None and not factor.kind.transform
+        unitless = self.settings.normalize and factor.width is None and not factor.kind.root
         if not (pairwise and unitless and name in self._unaltered):
             return factor
         key, n_rows = (name, factor.kernel, factor.scale), len(self.X)
@@ -69,7 +69,8 @@ class DistanceCache:
             rows = factor.packed(self._validators[name].read(self.X)[0])
             unit, values = rows.masses.mean() or 1, np.empty((n_rows, n_rows), np.float32)
             pairs = HistogramPairs(rows, rows, chi2=factor.kind.distance)
-            fill_symmetric(values, lambda strip, n: pairs(strip, n) / unit, self.settings.n_jobs)
+            fill_lower(values, lambda strip, n: pairs(strip, n) / unit, self.settings.n_jobs)
+            mirror(values, self.settings.n_jobs)
             self.tables[key] = values, rows.masses / unit
         values, masses = self.tables[key]
         return LookupKernel(factor.kernel, factor.scale, values=values, masses=masses)
@@ -95,5 +96,5 @@ class LookupKernel(BlockKernel):
     def _fit_scaling(self, block: Block, row_weights: np.ndarray) -> None:
         self.rows, self.magnitude = block, float(row_weights @ self.masses[block])
 
-    def pairs(self, left: Any) -> Pairs:
+    def _histogram_pairs(self, left: Any) -> Pairs:
         return lambda rows, n: self.values[left[rows]].take(self.rows[:n], axis=1)

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from taxokern.kernels import _strips
-from taxokern.kernels._block_ops import squared_norms
 from taxokern.kernels._from_views.block import BlockKernel
 from taxokern.kernels._from_views.stack import ViewKernels
 from taxokern.views._internal import Block
@@ -93,13 +91,8 @@ def _between(
 
 def _diagonal(factor: BlockKernel, n_rows: int) -> np.ndarray:
     """Return the kernel of each row of `factor` with itself."""
-    kind, centre = factor.kind, np.asarray(factor.centre)
-    if kind.distance:
+    if factor.kind.distance:
         return np.ones(n_rows)
-    if kind.histograms:
-        values = factor.rows.masses
-    elif sparse.issparse(rows := factor.scaled(factor.rows)):
-        values = squared_norms(rows) - 2 * (rows @ centre) + np.sum(centre * centre)
-    else:
-        values = squared_norms(rows - centre)
-    return (kind.transform(values) if kind.transform else values) / factor.magnitude
+    if factor.kind.histograms:
+        return factor.rows.masses / factor.magnitude
+    return factor.points(factor.rows).squared_norms()

@@ -47,13 +47,13 @@ class ViewKernel:
     def fit(
         self, blocks: Mapping[str, Block], out: np.ndarray, normalize: bool, n_jobs: int | None
     ) -> None:
-        """Write the (n, n) training kernel to `out`."""
+        """Write the lower triangle of the training kernel to `out`, before the multiplier."""
         varying: dict[str, BlockKernel] = {}
         for name, factor in self.factors.items():
             target = np.empty(out.shape, np.float32) if varying else out
             if factor.fit(blocks[name], self.row_weights, target, n_jobs):
-                if varying:
-                    out *= target
+                for rows in _strips.strips(len(out)) if varying else ():
+                    _strips.lower(out, rows)[:] *= _strips.lower(target, rows)
                 varying[name] = factor
         self.factors = varying
         if self.factors:
@@ -70,28 +70,31 @@ class ViewKernel:
         out[:, self.absent] = self.means[:, None]
         units = [factor.unit for factor in self.factors.values()]
         self.multiplier = float(1 / (diagonal - mean) if normalize else np.prod(units))
-        multiplier = np.float32(self.multiplier)
-        _strips.map_strips(
-            lambda rows: np.multiply(out[rows], multiplier, out[rows]), len(out), n_jobs
-        )
 
     def keep(self, rows: np.ndarray) -> None:
-        """Keep only `rows`. The others stay stored if a kept absent row needs their mean."""
+        """Keep copies of `rows`. The others stay stored if a kept absent row needs their mean."""
         if not self.factors:
             return
         self.columns, self.absent = self.columns[rows], self.absent[rows]
         self.means = self.means[rows]
+        stored = np.arange(len(self.row_weights))
         if not self.absent.any():
-            for factor in self.factors.values():
-                factor.rows = factor.rows[self.columns]
-            self.row_weights = self.row_weights[self.columns]
-            self.columns = np.arange(len(self.columns))
+            stored, self.columns = self.columns, np.arange(len(self.columns))
+        for factor in self.factors.values():
+            factor.rows = factor.rows[stored]
+        self.row_weights = self.row_weights[stored]
 
     def against_training(
-        self, blocks: Mapping[str, Block], absent: np.ndarray
+        self, blocks: Mapping[str, Block], absent: np.ndarray, single: bool
     ) -> Callable[[slice], np.ndarray]:
-        """Return a function from a slice of these rows to their kernel with the kept rows."""
-        first, *others = [f.against_training(blocks[name]) for name, f in self.factors.items()]
+        """Return a function from a slice of these rows to their kernel with the kept rows.
+
+        It is still to be multiplied by `multiplier`.
+        """
+        first, *others = [
+            factor.against_training(blocks[name], single=single)
+            for name, factor in self.factors.items()
+        ]
 
         def kernel(rows: slice) -> np.ndarray:
             values = first(rows, len(self.row_weights))
@@ -102,7 +105,7 @@ class ViewKernel:
                 values = values[:, self.columns]
                 values[:, self.absent] = with_mean[:, None]
             values[absent[rows]] = self.means
-            return values * np.float32(self.multiplier)
+            return values
 
         return kernel
 
@@ -178,6 +181,7 @@ class ViewKernels:
         """Return the stack of `rows`, with the blocks that have one under their metric.
 
         With `cached`, from a `DistanceCache`, distances are looked up, here and in `stacks`.
+        The kernels refer to the blocks of `rows`, until `keep` copies what they need.
         """
         self.metrics_, self.n_kept_ = dict(metrics), len(rows.weights)
         choose = partial(self._choose, rows)
@@ -189,7 +193,7 @@ class ViewKernels:
         self.constant_ = np.array([not view.factors for view in self.views_])
         if is_first:
             _validation.warn_of_constant(self.names_, self.constant_)
-        return _strips.interleave(planes, self.n_jobs)
+        return _strips.interleave(planes, self._multipliers(), self.n_jobs, symmetric=True)
 
     def change_metrics(
         self,
@@ -200,13 +204,19 @@ class ViewKernels:
     ) -> None:
         """Turn the `stack` of `rows` into that under other metrics, in place."""
         earlier, self.metrics_ = self.metrics_, dict(metrics)
-        planes = _strips.separate(stack, self.n_jobs)
-        for index, blocks in enumerate(self.view_blocks_):
-            if any(earlier.get(name) is not metrics.get(name) for name in blocks):
-                self.views_[index] = self._choose(rows, index)
-                self._fit_view(self.views_[index], rows, planes[:, index], cached)
+        changed = [
+            any(earlier.get(name) is not metrics.get(name) for name in blocks)
+            for blocks in self.view_blocks_
+        ]
+        if not all(changed):
+            _strips.separate(stack, self.n_jobs)
+        planes = stack.reshape(len(stack), -1, len(stack))
+        for index in np.flatnonzero(changed).tolist():
+            self.views_[index] = self._choose(rows, index)
+            self._fit_view(self.views_[index], rows, planes[:, index], cached)
         self.constant_ = np.array([not view.factors for view in self.views_])
-        _strips.interleave(planes, self.n_jobs)
+        factors = np.where(changed, self._multipliers(), 1)
+        _strips.interleave(planes, factors, self.n_jobs, symmetric=True)
 
     def describe(self) -> dict[str, str]:
         """Return each view's metric and kernel, in words."""
@@ -232,12 +242,17 @@ class ViewKernels:
 
     def stacks(self, X: Views, cached: CachedRows | None = None) -> Iterator[np.ndarray]:
         """Yield (n_chunk, n_kept, n_kernels) float32 stacks for the rows of `X`, in order."""
-        yield from self.stacks_of(*self.read(X), cached)
+        yield from self.stacks_of(*self.read(X), cached, single=False)
 
     def stacks_of(
-        self, blocks: Mapping[str, Block], absent: np.ndarray, cached: CachedRows | None = None
+        self,
+        blocks: Mapping[str, Block],
+        absent: np.ndarray,
+        cached: CachedRows | None = None,
+        *,
+        single: bool = True,
     ) -> Iterator[np.ndarray]:
-        """Like `stacks`, for rows that are already checked."""
+        """Like `stacks`, for checked rows to train on. Last digits may depend on the batch."""
         inputs, n_rows = (
             [self.inputs(v.factors, blocks, cached) for v in self.views_],
             len(absent.T),
@@ -250,7 +265,7 @@ class ViewKernels:
             return some, absent[:, rows]
 
         if cached or not _strips.worth_sending(n_rows):
-            yield from (self._stack(*cut(rows), self.n_jobs) for rows in _tracked(parts))
+            yield from (self._stack(*cut(rows), single, self.n_jobs) for rows in _tracked(parts))
             return
         # The same strips and chunks as on one machine, so that sums are rounded alike.
         tiles = [
@@ -258,8 +273,12 @@ class ViewKernels:
             for p in parts
         ]
         pieces = (cut(rows) for part in tiles for rows in part)
-        with closing(cluster_map(lambda tile: self._stack(tile[0], tile[1], 1), pieces)) as stacked:
+        stacked = cluster_map(lambda tile: self._stack(tile[0], tile[1], single, 1), pieces)
+        with closing(stacked):
             yield from (np.concatenate([next(stacked) for _ in part]) for part in _tracked(tiles))
+
+    def _multipliers(self) -> np.ndarray:
+        return np.array([view.multiplier for view in self.views_])
 
     def _choose(self, rows: TrainingRows, view: int) -> ViewKernel:
         """Return a view's unfitted kernel."""
@@ -291,7 +310,7 @@ class ViewKernels:
         }
 
     def _stack(
-        self, inputs: list[dict[str, Block]], absent: np.ndarray, n_jobs: int | None
+        self, inputs: list[dict[str, Block]], absent: np.ndarray, single: bool, n_jobs: int | None
     ) -> np.ndarray:
         n_rows = absent.shape[1]
         planes = np.zeros((n_rows, len(self.views_), self.n_kept_), np.float32)
@@ -299,7 +318,7 @@ class ViewKernels:
         def tasks() -> Iterator[tuple[Callable[[slice], np.ndarray], slice, int]]:
             for index in np.flatnonzero(~self.constant_).tolist():
                 measured = self.measured(inputs[index], n_jobs)
-                kernel = self.views_[index].against_training(measured, absent[index])
+                kernel = self.views_[index].against_training(measured, absent[index], single)
                 yield from ((kernel, rows, index) for rows in _strips.strips(n_rows))
 
         def fill(task: tuple[Callable[[slice], np.ndarray], slice, int]) -> None:
@@ -307,7 +326,7 @@ class ViewKernels:
             planes[rows, index] = kernel(rows)
 
         list(thread_map(fill, tasks(), n_jobs))
-        return _strips.interleave(planes, n_jobs)
+        return _strips.interleave(planes, self._multipliers(), n_jobs)
 
     def inputs(
         self,

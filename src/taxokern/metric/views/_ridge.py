@@ -27,7 +27,7 @@ class RowPairs:
         kind = KERNEL_TYPES[name]
         if not kind.distance:
             return self.products.copy()
-        distances = kind.transform(self.distances) if kind.transform else self.distances
+        distances = np.sqrt(self.distances) if kind.root else self.distances
         mean = distances[: distances.shape[1]].mean() or 1
         values = distances * np.float32(-1 / (width * kind.width * mean))
         return np.exp(values.clip(-50, out=values), out=values)
