@@ -105,8 +105,6 @@ def separate(stack: np.ndarray, length: int) -> None:
 def mirror(stack: np.ndarray, start: int, stop: int) -> None:
     """Copy these rows of the lower triangle of an (n, n, M) stack to the upper one."""
     for j in range(stop):
-        first = max(start, j + 1)
-        for m in range(stack.shape[2]):
-            column, row = stack[first:stop, j, m], stack[j, first:stop, m]
-            for i in range(len(column)):
-                row[i] = column[i]
+        for i in range(np.uintp(max(start, j + 1)), np.uintp(stop)):  # unsigned indices are faster
+            for m in range(np.uintp(stack.shape[2])):
+                stack[j, i, m] = stack[i, j, m]

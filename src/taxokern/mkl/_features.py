@@ -11,7 +11,7 @@ from taxokern.kernels._internal import ViewKernels, view_gradients
 from taxokern.mkl._rows import Rows
 from taxokern.views._internal import levels_of, source_column
 
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES, _CHUNK_ROWS = 2**21, 1024
 _PATH_STEPS = 24
 
 
@@ -80,8 +80,8 @@ class Slopes:
 
     def chunks(self, n_scores: int) -> Iterator[slice]:
         """Yield parts of `n_scores` whose gradients take a bounded amount of memory."""
-        widest = max(len(self.features.feature_of), self.kernels.n_kept_, len(self.dual_coef))
-        size = max(_CHUNK_VALUES // widest, 1)
+        widest = max(len(self.features.feature_of), len(self.dual_coef))
+        size = max(min(_CHUNK_VALUES // widest, _CHUNK_ROWS), 1)
         return (slice(start, start + size) for start in range(0, n_scores, size))
 
     def at(self, rows: Rows, mixtures: np.ndarray) -> np.ndarray:
@@ -104,7 +104,8 @@ class Slopes:
 
         These are integrated gradients (Sundararajan, Taly and Yan, 2017).
         """
-        changes = rows.table() - means
+        changes = rows.table()
+        changes -= means
         fractions = (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS
         totals = np.zeros(changes.shape)
         owners, steps = np.divmod(np.arange(len(changes) * _PATH_STEPS), _PATH_STEPS)
@@ -113,4 +114,5 @@ class Slopes:
             points = self.features.split(means + fractions[steps[part], None] * changes[own])
             gradients = self.at(Rows(points, rows.absent[own]), mixtures[own])
             np.add.at(totals, own, gradients)
-        return self.features.summed(totals * changes / _PATH_STEPS)
+        totals *= changes
+        return self.features.summed(totals) / _PATH_STEPS

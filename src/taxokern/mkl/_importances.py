@@ -119,14 +119,12 @@ class ImportanceLearner:
 
         def measure(part: slice) -> tuple[np.ndarray, ...]:
             own, along = contrast_of[part], fractions[part]
-            first, last = self.rows.take(test[starts[part]]), self.rows.take(test[ends[part]])
-            changes = last.table() - (start := first.table())
-            points = Rows(self.features.split(start + along * changes), first.absent | last.absent)
+            points, changes = self._between(test[starts[part]], test[ends[part]], along)
             between = (1 - along) * log_odds[starts[part]] + along * log_odds[ends[part]]
-            effects = self.features.summed(
-                slopes.at(points, self._mixtures(own, between)) * changes
-            )
-            of_rises = effects[:, self.features.feature_of] * np.sign(changes)
+            effects = slopes.at(points, self._mixtures(own, between))
+            effects = self.features.summed(np.multiply(effects, changes, out=effects))
+            of_rises = np.sign(changes, out=changes)
+            of_rises *= effects[:, self.features.feature_of]
             present, groups = np.unique(own, return_inverse=True)
             averaging = sparse.csr_array((shares[part], (groups, np.arange(len(own)))))
             sizes, gains = averaging @ np.abs(effects), averaging @ effects
@@ -230,6 +228,16 @@ class ImportanceLearner:
                 ends, starts = (position_of[np.resize(s, self.n_pairs)] for s in sides)
                 drawn.append(np.array(np.broadcast_arrays(number, starts, ends)))
         return np.hstack(drawn)
+
+    def _between(
+        self, starts: np.ndarray, ends: np.ndarray, along: np.ndarray
+    ) -> tuple[Rows, np.ndarray]:
+        """Return the points this far `along` from one row to another, and the whole changes."""
+        points, changes = self.rows.take(starts).table(), self.rows.take(ends).table()
+        changes -= points
+        points += along * changes
+        absent = self.rows.absent[starts] | self.rows.absent[ends]
+        return Rows(self.features.split(points), absent), changes
 
     def _slopes(self, fold: int, train: np.ndarray) -> Slopes:
         coef = dual_coefficients(self.held_out.by_fold.of_fold(fold), len(self.problems.matrix))

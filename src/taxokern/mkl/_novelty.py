@@ -244,10 +244,11 @@ def _deviations(block: Block, means: np.ndarray, factors: np.ndarray) -> np.ndar
         return np.array([np.minimum(z, _CLIPPED) ** 2, np.log(np.maximum(z / _WILD, 1))])
 
     if isinstance(block, np.ndarray):
-        squares, excess = measures((block - means) * factors).sum(axis=2)
+        sums = ops.by_rows(lambda piece: measures((piece - means) * factors).sum(axis=2).T, block)
+        squares, excess = sums.T
     else:  # what a row of zeros has, corrected at the stored values
         of_zeros, at = measures(means * factors), block.indices
         changes = measures((block.data - means[at]) * factors[at]) - of_zeros[:, at]
-        sums = [ops.row_sums(ops.with_values(block, change)) for change in changes]
+        sums = np.array([ops.row_sums(ops.with_values(block, change)) for change in changes])
         squares, excess = sums + of_zeros.sum(axis=1, keepdims=True)
     return np.array([np.sqrt(squares.clip(0) / max(np.count_nonzero(factors), 1)), excess])

@@ -39,8 +39,10 @@ def stand_in_groups(
     parts = []
     for name, (shares, means, factors) in moments.items():
         weighted = chosen.T * shares
-        covariances = weighted @ rows.blocks[name] - np.outer(weighted.sum(axis=1), means)
-        parts.append(np.abs(covariances * factors) >= _LEAST_CORRELATION)
+        correlations = weighted @ rows.blocks[name]
+        correlations -= np.outer(weighted.sum(axis=1), means)
+        correlations *= factors
+        parts.append(np.abs(correlations, out=correlations) >= _LEAST_CORRELATION)
     for leader, is_alike in zip(leaders, np.hstack(parts)[:, column_of], strict=True):
         members = is_alike & is_number & (groups < 0)
         if members[leader] and members.sum() > 1:

@@ -66,10 +66,18 @@ class BlockKernel:
     def fit(
         self, block: Block, row_weights: np.ndarray, out: np.ndarray, n_jobs: int | None
     ) -> bool:
-        """Write the training kernel's lower triangle to `out`, and return whether rows differ.
+        """Write the training kernel to `out`, and return whether the rows differ at all.
 
         `row_weights` sum to 1. If the rows are all alike, `out` is meaningless.
         """
+        if varies := self.fit_lower(block, row_weights, out, n_jobs):
+            mirror(out, n_jobs)
+        return varies
+
+    def fit_lower(
+        self, block: Block, row_weights: np.ndarray, out: np.ndarray, n_jobs: int | None
+    ) -> bool:
+        """Like `fit`, for the lower triangle only."""
         self._fit_scaling(block, row_weights)
         if self.magnitude == 0:
             return False
@@ -176,7 +184,6 @@ def choose_kernel(
         mixed_units = _has_mixed_units(sample, sample_weights)
         for option in options:
             if BlockKernel(*option, requested.width).fit(sample, sample_weights, matrix, n_jobs=1):
-                mirror(matrix, n_jobs=1)
                 alignment = _cosine(_centred_pairs(matrix, sample_weights), ideal)
                 if mixed_units and option[1] == "standard":
                     alignment *= _STANDARD_BONUS

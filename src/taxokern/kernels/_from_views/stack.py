@@ -51,7 +51,7 @@ class ViewKernel:
         varying: dict[str, BlockKernel] = {}
         for name, factor in self.factors.items():
             target = np.empty(out.shape, np.float32) if varying else out
-            if factor.fit(blocks[name], self.row_weights, target, n_jobs):
+            if factor.fit_lower(blocks[name], self.row_weights, target, n_jobs):
                 for rows in _strips.strips(len(out)) if varying else ():
                     _strips.lower(out, rows)[:] *= _strips.lower(target, rows)
                 varying[name] = factor
