@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from importlib import import_module
 from itertools import count, islice
 from pathlib import Path
@@ -18,6 +19,7 @@ from distributed import Client
 from distributed.comm.tcp import TCP
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from numpy.testing import assert_array_equal
+from onnx import TensorProto, helper
 from PIL import Image
 from scipy import sparse
 
@@ -29,6 +31,9 @@ from taxokern._progress import shown_by
 from taxokern._threads import thread_count
 from taxokern.cli import main
 from taxokern.features import FeatureSpec
+from taxokern.features._backbones import architectures, onnx_network
+from taxokern.features._backbones.catalogue import NAMED
+from taxokern.features._backbones.transformer import Graph
 from taxokern.features._images import UnreadableImageWarning
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -36,14 +41,18 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """Its working folder is not the tests', so it cannot follow their relative paths."""
+    """Its working folder is not the tests', so it cannot follow their relative paths.
+
+    It has neither their caches nor the Hub.
+    """
     folder = tmp_path_factory.mktemp("cluster")
     common = [*LOOPBACK, "--scheduler-file", "scheduler.json"]
+    env = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": "hub", "TAXOKERN_CACHE": "cache"}
     with ExitStack() as stack:
 
         def start(program, *options):
             command = [sys.executable, "-m", f"distributed.cli.dask_{program}", *common, *options]
-            process = stack.enter_context(subprocess.Popen(command, cwd=folder))
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder, env=env))
             stack.callback(process.kill)
             return process
 
@@ -211,6 +220,25 @@ def test_workers_need_no_files_and_the_cache_stays_here(cluster, photos, spread)
         assert extracted("cache") == expected
     assert spread == ["map_batches"] * 2  # the codebooks' sample, and the images
     assert len(list(Path("cache").iterdir())) == 1
+
+
+def test_workers_get_the_backbone_from_here(cluster, photos, spread, monkeypatch):
+    graph = Graph(384, "Gelu", int8=False)
+    pixels = graph.apply("Cast", "pixels", to=TensorProto.FLOAT)
+    tokens = graph.apply("Slice", graph.apply("Reshape", pixels, [1, -1, 384]), [0], [16], [1])
+    outputs = dict.fromkeys(["patches", "class", "earlier"], tokens)
+    given = helper.make_tensor_value_info("pixels", TensorProto.UINT8, (224, 224, 3))
+    monkeypatch.setattr(architectures, "dinov2", lambda *_, **__: graph.finished(given, outputs))
+    monkeypatch.setattr(onnx_network, "download", lambda *_: Path("weights"))
+    monkeypatch.setitem(NAMED, "dinov2", replace(NAMED["dinov2"], revision="made up"))
+
+    features = ImageFeatures("dinov2", cache=False).fit(photos)
+    with cluster.active():
+        found = features.transform(photos)
+    assert "map_batches" in spread
+    for name, expected in features.transform(photos).blocks.items():
+        assert expected.any()
+        assert_array_equal(found[name], expected)
 
 
 def test_workers_read_images_with_the_pixel_range(cluster, tmp_path):

@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -259,6 +260,23 @@ def test_weights_in_the_cache_serve_offline_in_either_format(tmp_path, monkeypat
     (snapshot := tmp_path / "models--some--model" / "snapshots" / ("1" * 40)).mkdir(parents=True)
     (snapshot / "pytorch_model.bin").touch()
     download_weights("some/model", "1" * 40)
+
+
+@pytest.mark.parametrize("shard_size", ["1GB", "10KB"])
+def test_a_worker_needs_no_folder(save, tmp_path, monkeypatch, shard_size):
+    model, folder = save(), tmp_path / "tiny"
+    (folder / "model.safetensors").unlink()
+    model.save_pretrained(folder, max_shard_size=shard_size)
+    backbone = fitted(folder)
+    expected = backbone.network("cpu").embed(IMAGES, backbone.preprocessing)
+
+    monkeypatch.setattr("taxokern.features._backbones.extractor.on_cluster", lambda: True)
+    monkeypatch.setattr("taxokern.features._backbones.parcel._networks", {})
+    sent = pickle.dumps(backbone._loader("cpu"))
+    shutil.rmtree(folder)
+    network = pickle.loads(sent)()
+    np.testing.assert_equal(network.embed(IMAGES, backbone.preprocessing), expected)
+    assert pickle.loads(sent)() is network
 
 
 def test_a_row_depends_on_neither_batch_nor_threads(folder, torch):

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Final, TypeVar
 
 import numpy as np
 
-from taxokern._cluster import cluster_map
+from taxokern._cluster import cluster_map, on_cluster
 from taxokern._messages import warn
 from taxokern.exceptions import FallbackWarning, InputError
 from taxokern.features._backbones.catalogue import NAMED, Named
@@ -16,9 +17,13 @@ from taxokern.features._backbones.model_files import (
     current_revision,
     read_preprocessing,
     require_revision,
-    require_revision_once,
 )
-from taxokern.features._backbones.onnx_network import GraphFile, OnnxNetwork
+from taxokern.features._backbones.onnx_network import (
+    GraphFile,
+    OnnxNetwork,
+    graph_parcel,
+    open_session,
+)
 from taxokern.features._batches import map_batches
 from taxokern.features._cache import Record
 from taxokern.features._protocol import FitOptions, Results
@@ -118,10 +123,11 @@ class Backbone:
             message = f"{self.family} was fitted in int8, so it runs on the CPU, not on {device}."
             warn(message, FallbackWarning)
         step, serial = self._ask(device, lambda network: (network.batch_size, network.serial))
+        network = self._loader(device)
 
         def embed(pixels: list[np.ndarray], _: list[int]) -> list[Record]:
             with serial():  # once more, for a worker of a cluster
-                return self.network(device).embed(pixels, self.preprocessing)
+                return network().embed(pixels, self.preprocessing)
 
         # The whole image is stretched: the usual centre crop would lose objects at the edges.
         size = self.preprocessing["width"], self.preprocessing["height"]
@@ -148,13 +154,23 @@ class Backbone:
         """Return the `OnnxNetwork` or the `Network` on torch. Each is loaded once per process."""
         if graph := self._graph(device):
             with _loading:
-                return OnnxNetwork(graph)
+                return OnnxNetwork(open_session(graph))
         _require_extra()
         from taxokern.features._backbones.torch_network import load_network
 
         with _loading:
-            require_revision_once(self.name, self.revision, self.is_folder)
             return load_network(self.name, self.revision, device, "pooled" in self.widths)
+
+    def _loader(self, device: str) -> Callable[[], Any]:
+        """Return a function that gives the network. For a cluster, it brings the files along."""
+        if not on_cluster():
+            return partial(self.network, device)
+        if graph := self._graph(device):
+            return graph_parcel(graph).network
+        _require_extra()
+        from taxokern.features._backbones.torch_network import network_parcel
+
+        return network_parcel(self.name, self.revision, device, "pooled" in self.widths).network
 
     def _graph(self, device: str) -> GraphFile | None:
         if self.named is None or (device != "cpu" and self.precision == "float32"):
@@ -163,7 +179,8 @@ class Backbone:
 
     def _ask(self, device: str, question: Callable[[Any], T]) -> T:
         """Query the network where it runs: with a cluster, this machine need not have `device`."""
-        [answer] = cluster_map(lambda _: question(self.network(device)), [None], n_jobs=1)
+        network = self._loader(device)
+        [answer] = cluster_map(lambda _: question(network()), [None], n_jobs=1)
         return answer
 
 

@@ -4,6 +4,7 @@ huggingface_hub resumes a download whose connection is cut, checks its size, and
 it into its cache. This adds progress, an early end without a network, and messages.
 """
 
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -15,6 +16,10 @@ from taxokern.exceptions import InputError
 from taxokern.features._backbones.catalogue import NAMED
 
 _WEIGHTS, _TOKENIZER = "model.safetensors", "tokenizer.json"
+# A model's weights, or the index of their shards, in transformers' order of preference.
+WEIGHT_FILES = [
+    file + end for file in (_WEIGHTS, "pytorch_model.bin") for end in ("", ".index.json")
+]
 _MEGABYTE = 10**6
 
 
@@ -42,24 +47,29 @@ def download(name: str, file: str, revision: str | None) -> Path:
 
 
 def download_weights(name: str, revision: str) -> None:
-    """Fetch the file that transformers prefers, which it would do without showing progress."""
+    """Fetch the files that transformers prefers, which it would do without showing progress."""
     failures = []
-    for file in (
-        _WEIGHTS,
-        f"{_WEIGHTS}.index.json",
-        "pytorch_model.bin",
-        "pytorch_model.bin.index.json",
-    ):
+    for file in WEIGHT_FILES:
         try:
-            download(name, file, revision)
+            path = download(name, file, revision)
         except NoSuchFileError:
             continue
         except OSError as error:  # offline, a later choice may be in the cache
             failures.append(error)
         else:
+            for shard in shards(path):
+                download(name, shard, revision)
             return
     if failures:
         raise failures[0]
+
+
+def shards(weights: Path) -> list[str]:
+    """Return the names of the files that `weights` lists, if it is an index."""
+    if weights.suffix == ".json":
+        with suppress(KeyError, ValueError):  # loading a damaged index names the cause
+            return sorted({*json.loads(weights.read_bytes())["weight_map"].values()})
+    return []
 
 
 def _fetch(name: str, file: str, revision: str | None, again: bool) -> Path:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from PIL import Image
 
 from taxokern._messages import warn
 from taxokern.exceptions import FallbackWarning, InputError
-from taxokern.features._backbones.hub import download
+from taxokern.features._backbones.hub import WEIGHT_FILES, download, download_weights, shards
 
 _CONFIG = "config.json"
 _PREPROCESSOR = "preprocessor_config.json"
@@ -51,8 +50,16 @@ def require_revision(name: str, revision: str, is_folder: bool) -> None:
         )
 
 
-# A worker of a cluster has its own copy of the model, which must be the same.
-require_revision_once = cache(require_revision)
+def network_files(name: str, revision: str, is_folder: bool) -> list[Path]:
+    """Return the files from which transformers loads the network: its settings and its weights."""
+    if is_folder:
+        folder = Path(name)
+    else:
+        download_weights(name, revision)
+        folder = download(name, _CONFIG, revision).parent
+    weights = next((file for file in WEIGHT_FILES if (folder / file).is_file()), None)
+    files = [weights, *shards(folder / weights)] if weights else []
+    return [folder / file for file in (_CONFIG, *files)]
 
 
 def read_preprocessing(name: str, revision: str, is_folder: bool) -> dict[str, Any]:

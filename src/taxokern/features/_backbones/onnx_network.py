@@ -16,11 +16,14 @@ from taxokern._progress import track
 from taxokern.exceptions import FallbackWarning
 from taxokern.features._backbones.catalogue import Named
 from taxokern.features._backbones.hub import download
+from taxokern.features._backbones.parcel import Parcel
 from taxokern.features._cache import Record, networks_folder
 from taxokern.files._internal import atomic_write
 
 _GRAPH_VERSION = 1  # raise it whenever a graph is built in another way
 _REGIONS_PER_SIDE = 4
+
+Session = Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -71,18 +74,35 @@ class GraphFile:
 
 
 @lru_cache(maxsize=3)
-def open_session(graph: GraphFile) -> Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]:
+def open_session(graph: GraphFile) -> Session:
     """Return a function from the graph's inputs to its outputs. Threads may call it at once."""
+    return _opened(graph)[0]
+
+
+@lru_cache(maxsize=3)
+def graph_parcel(graph: GraphFile) -> Parcel:
+    """Return the graph for the workers of a cluster, having checked here that it opens."""
+    _, source = _opened(graph)
+    content = np.frombuffer(source.read_bytes() if isinstance(source, Path) else source, np.uint8)
+    return Parcel(graph, {"graph": content}, lambda at: OnnxNetwork(_session(at / "graph")))
+
+
+def _opened(graph: GraphFile) -> tuple[Session, Path | bytes]:
+    """Return a session, and the file or the bytes that it came from."""
+    try:
+        return _session(graph.path), graph.path
+    except Exception:  # absent, unreadable or damaged: its errors have no other common base
+        content = graph.build()
+        return _session(content), content
+
+
+def _session(source: Path | bytes) -> Session:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # a photo on each core is faster than all cores on one
     options.log_severity_level = 4
-    providers = ["CPUExecutionProvider"]
-    try:
-        session = onnxruntime.InferenceSession(graph.path, options, providers)
-    except Exception:  # absent, unreadable or damaged: its errors have no other common base
-        session = onnxruntime.InferenceSession(graph.build(), options, providers)
+    session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
@@ -92,8 +112,8 @@ class OnnxNetwork:
 
     batch_size = None  # Each photo is run alone, so that its 8-bit scales are its own.
 
-    def __init__(self, graph: GraphFile) -> None:
-        self.run = open_session(graph)
+    def __init__(self, session: Session) -> None:
+        self.run = session
 
     @staticmethod
     @contextmanager

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from transformers.utils import logging
 
 from taxokern.exceptions import InputError
 from taxokern.features._backbones.hub import download_weights
+from taxokern.features._backbones.model_files import network_files
+from taxokern.features._backbones.parcel import Parcel
 
 _CPU_BATCH = 4
 _GPU_BATCH = 16
@@ -171,14 +173,29 @@ def agrees(processor: Any, preprocessing: dict[str, Any]) -> bool:
 
 @lru_cache(maxsize=4)
 def load_network(name: str, revision: str, device: str, pooled: bool = False) -> Network:
-    """Load the model at `revision`, once per process. Code that comes with it is never run."""
-    target = _find_device(device)
+    """Load the model at `revision`, once per process."""
+    _find_device(device)  # before a long download
     if not Path(name).is_absolute():
         download_weights(name, revision)
+    return _load(name, revision, device, pooled, name)
+
+
+@lru_cache(maxsize=4)
+def network_parcel(name: str, revision: str, device: str, pooled: bool) -> Parcel:
+    """Return the model's files for the workers of a cluster. Only they need to have `device`."""
+    paths = network_files(name, revision, Path(name).is_absolute())
+    files = {path.name: np.fromfile(path, np.uint8) for path in paths}
+    key = name, revision, device, pooled
+    return Parcel(key, files, partial(_load, *key))
+
+
+def _load(name: str, revision: str, device: str, pooled: bool, source: str | Path) -> Network:
+    """Load the model from a folder or the Hub. Code that comes with it is never run."""
+    target = _find_device(device)
     try:
         with _quiet(), _without_conversion():
             model, report = AutoModel.from_pretrained(
-                name,
+                source,
                 revision=revision,
                 dtype=torch.float32,
                 trust_remote_code=False,
