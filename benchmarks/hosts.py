@@ -139,7 +139,7 @@ class Cluster(ExitStack):
         assert client.wait() == status, log.read_text()
         signal.alarm(0)
         assert at is None or tasks[at[0]] >= at[1]
-        assert "Traceback" not in log.read_text(), log.read_text()
+        assert status == 1 or "Traceback" not in log.read_text(), log.read_text()
         return tasks, time.monotonic() - since
 
 
@@ -178,6 +178,9 @@ def try_all(cluster, features, trials):
     def cut(_):
         cluster.cut("worker2")
 
+    def cut_client(_):
+        cluster.cut("client")
+
     def interrupt(client):
         client.send_signal(signal.SIGINT)
 
@@ -201,6 +204,11 @@ def try_all(cluster, features, trials):
         _, seconds = cluster.run(*fit, "cluster.tk", at=at, action=cut)
         check(f"A link cut halfway through the {at[0]}", seconds)
         repair()
+    if "cut" in trials:
+        _, seconds = cluster.run(*fit, "cluster.tk", status=1, at=halfway[0], action=cut_client)
+        assert "scheduler is lost" in (cluster.folder / "client.log").read_text()
+        print(f"The client's own link cut: an error after {seconds:.1f} s", flush=True)
+        cluster.plug("client")
     if "ctrl-c" in trials:
         for at in halfway:
             _, seconds = cluster.run(*fit, "cluster.tk", status=130, at=at, action=interrupt)

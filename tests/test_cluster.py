@@ -12,10 +12,12 @@ from importlib import import_module
 from itertools import count, islice
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from distributed import Client
+from distributed.comm import CommClosedError
 from distributed.comm.tcp import TCP
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from numpy.testing import assert_array_equal
@@ -303,6 +305,12 @@ def test_a_worker_with_another_installation_is_named(cluster, capsys, module, fo
     finally:
         cluster.client.run(restore, workers=[worker])
     assert f"{worker} has {found}, but this machine has taxokern {taxokern.__version__}" in message
+
+
+def test_a_link_to_the_scheduler_that_times_out_is_named(cluster, monkeypatch):
+    monkeypatch.setattr(cluster.client, "nthreads", Mock(side_effect=CommClosedError("timed out")))
+    with cluster.active(), pytest.raises(ConnectionError, match="scheduler is lost"):
+        list(cluster_map(abs, [1]))
 
 
 def test_a_fit_outlives_one_worker_and_says_when_the_last_is_gone(cluster, rows):

@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+import time
 from dataclasses import fields
 
 import pytest
@@ -114,3 +115,18 @@ def test_a_terminal_gets_progress_bars(monkeypatch, capsys):
     assert "[/outer]" in terminal.getvalue()
     assert "0/2" in terminal.getvalue()
     assert not capsys.readouterr().out
+
+
+def test_ctrl_c_in_a_destructor_still_stops_the_command(monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work(_):
+        Interrupted()
+        for _ in range(500):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("taxokern.features.FeatureCache.size", work)
+    with pytest.raises(SystemExit, match=r"^130$"):
+        main(["cache"])

@@ -23,6 +23,7 @@ from typing import Any, TypeAlias
 import cloudpickle
 import numpy as np
 from distributed import Client, Future, KilledWorker
+from distributed.comm import CommClosedError
 
 from taxokern import __version__
 from taxokern._threads import serial_blas
@@ -32,6 +33,10 @@ _REFRESH_SECONDS = 1.0
 _TASKS_AHEAD = 4  # per thread
 _MAX_LOSSES = 3
 _LARGE_BYTES = 2**18
+_SCHEDULER_LOST = (
+    "The connection to the Dask scheduler is lost. Check that it runs and that this machine can "
+    "reach it, and repeat the run."
+)
 
 # The copies of one value, by client and worker. Dask frees a copy when its future is dropped.
 Copies: TypeAlias = dict[tuple[str, str], Future]
@@ -70,11 +75,12 @@ class Workers:
 
     def _refresh(self) -> None:
         if self.client.status != "running":
-            raise ConnectionError(
-                "The connection to the Dask scheduler is lost. Start it again and repeat the run."
-            )
-        listed = self.client.nthreads()
-        silent = self._check([address for address in listed if address not in self._threads])
+            raise ConnectionError(_SCHEDULER_LOST)
+        try:
+            listed = self.client.nthreads()
+            silent = self._check([address for address in listed if address not in self._threads])
+        except OSError as error:
+            raise ConnectionError(_SCHEDULER_LOST) from error
         self._threads = {address: n for address, n in listed.items() if address not in silent}
         self._refreshed = time.monotonic()
 
@@ -135,7 +141,7 @@ class Dispatch:
                     continue
                 try:
                     result = pickle.loads(first.future.result())
-                except (CancelledError, KilledWorker):
+                except (CancelledError, CommClosedError, KilledWorker):
                     self._requeue(first)
                 else:
                     pending.popleft()

@@ -1,7 +1,10 @@
 """Gather the commands, and turn an exception into a message and an exit status."""
 
+import _thread
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -61,13 +64,31 @@ def _options(version: Annotated[bool, _VERSION] = False, debug: Debug = False) -
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, by default on `sys.argv`, and exit with its status."""
     try:
-        with reporting():
+        with reporting(), _insisting_on_ctrl_c():
             app(arguments, prog_name="taxokern")
     except Exception as error:
         if "--debug" in (sys.argv if arguments is None else arguments):
             raise
         notify(f"Error: {_explain(error)}")
         raise SystemExit(1) from None
+
+
+@contextmanager
+def _insisting_on_ctrl_c() -> Iterator[None]:
+    """Repeat a Ctrl-C that lands in a destructor, as of a Dask future, where Python drops it."""
+    usual = sys.unraisablehook
+
+    def repeat(dropped: "sys.UnraisableHookArgs") -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.1, _thread.interrupt_main).start()  # once this hook has returned
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = repeat
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
 
 
 def _explain(error: Exception) -> str:
