@@ -203,17 +203,17 @@ class _Problem:
 
     def _solve_learned(self, pending: list[Cell], guides: list[Cell]) -> None:
         """Solve `pending` on the rows near the margins of `guides`, and on more until they hold."""
-        chosen, is_first = self._near_margin(guides), True
-        while True:
-            known = guides if is_first else pending
-            supports = np.any([self.points[cell].coef for cell in known], axis=0)
-            rows = np.r_[np.flatnonzero(supports), np.flatnonzero(chosen & ~supports)]
-            self._sweep(WorkingSet(self.solver.stack, rows, self.solver.dtype), pending, is_first)
-            pending = self._check(pending)
-            more = self._near_margin(pending) & ~chosen
-            if not more.any():
+        supports = np.any([self.points[cell].coef for cell in guides], axis=0)
+        others = self._near_margin(guides) & ~supports
+        rows = np.concatenate([np.flatnonzero(supports), np.flatnonzero(others)])
+        kernels = WorkingSet(self.solver.stack, rows, self.solver.dtype)
+        self._sweep(kernels, pending, is_first=True)
+        while pending := self._check(pending):
+            more = np.setdiff1d(np.flatnonzero(self._near_margin(pending)), kernels.rows, True)
+            if not len(more):
                 return
-            chosen, is_first = chosen | more, False
+            kernels.add(more)
+            self._sweep(kernels, pending, is_first=False)
 
     def _sweep(self, kernels: WorkingSet, cells: list[Cell], is_first: bool) -> None:
         """Solve `cells` on the working set, by falling p and then by rising C."""

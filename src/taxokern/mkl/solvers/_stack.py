@@ -1,7 +1,7 @@
 """The solver's passes over a kernel stack. Memory bandwidth limits them, so each reads little."""
 
 from copy import copy
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,14 @@ _TILE, _CHUNK = 8192, 512  # columns that stay in the second and in the first ca
 _FEW_VECTORS = 16  # for more, BLAS is worth the copy of the rows that it needs
 
 
+class _Band(NamedTuple):
+    """Consecutive rows of the triangles."""
+
+    first: int
+    starts: np.ndarray  # where each row starts in `values`, and where the last one ends
+    values: np.ndarray  # (M, starts[-1])
+
+
 class WorkingSet:
     """The kernels among some rows, packed as lower triangles T with K = T + T'.
 
@@ -20,13 +28,19 @@ class WorkingSet:
     """
 
     def __init__(self, stack: np.ndarray, rows: np.ndarray, dtype: np.dtype) -> None:
-        self.rows = rows
-        lengths = (np.arange(len(rows)) // _LANES + 1) * _LANES
-        self._padded = int(lengths[-1])
-        self._starts = np.concatenate([[0], np.cumsum(lengths)])
-        self._triangles = np.empty((stack.shape[2], self._starts[-1]), dtype)
-        _pack(_read_only(stack), rows, self._triangles, self._starts)
+        self._stack, self._dtype = _read_only(stack), dtype
         self._used = np.arange(stack.shape[2])
+        self.rows = rows[:0]
+        self._bands: list[_Band] = []
+        self.add(rows)
+
+    def add(self, rows: np.ndarray) -> None:
+        """Append rows. They add a band at the foot of each triangle, and the rest stays."""
+        first, self.rows = len(self.rows), np.concatenate([self.rows, rows])
+        starts = np.append(0, _padded_length(np.arange(first, len(self.rows))).cumsum())
+        band = _Band(first, starts, np.empty((self._stack.shape[2], starts[-1]), self._dtype))
+        _pack(self._stack, self.rows, *band)
+        self._bands.append(band)
 
     def only(self, kernels: np.ndarray) -> Self:
         """Return the working set of the kernels in this mask. It shares their values."""
@@ -36,15 +50,21 @@ class WorkingSet:
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
         """Return the weighted sum of the kernels, (size, size)."""
-        of_all = np.zeros(len(self._triangles))
+        of_all = np.zeros(self._stack.shape[2])
         of_all[self._used] = weights
-        return _unpack(sum_rows(self._triangles, of_all), self._starts)
+        kernel = np.empty((len(self.rows), len(self.rows)), self._dtype)
+        for first, starts, values in self._bands:
+            _unpack(first, starts, sum_rows(values, of_all), kernel)
+        return kernel
 
     def support_scores(self, coef: np.ndarray) -> np.ndarray:
         """``K_m @ coef`` for each kernel, (n_kernels, size). Only valid where coef is not 0."""
-        padded = np.zeros(self._padded, self._triangles.dtype)
+        padded = np.zeros(_padded_length(len(coef)), self._dtype)
         padded[: len(coef)] = coef
-        return _multiply(self._triangles, self._starts, self._used, padded)[:, : len(coef)]
+        scores = np.zeros((len(self._used), len(padded)), self._dtype)
+        for band in self._bands:
+            _multiply(*band, self._used, padded, scores)
+        return scores[:, : len(coef)]
 
 
 def sum_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -69,6 +89,10 @@ def kernel_scores(stack: np.ndarray, rows: np.ndarray, coef: np.ndarray) -> np.n
             some = slice(first, first + 64)
             scores[:, columns] += coef[:, some] @ flat[rows[some], columns]
     return scores.reshape(len(coef), *stack.shape[1:])
+
+
+def _padded_length(row: Any) -> Any:
+    return (row // _LANES + 1) * _LANES
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:
@@ -103,11 +127,13 @@ def _sum_rows(A: np.ndarray, rows: np.ndarray, factors: np.ndarray) -> np.ndarra
 
 
 @compiled()
-def _pack(stack: np.ndarray, rows: np.ndarray, triangles: np.ndarray, starts: np.ndarray) -> None:
-    for i in range(len(rows)):
+def _pack(
+    stack: np.ndarray, rows: np.ndarray, first: int, starts: np.ndarray, values: np.ndarray
+) -> None:
+    for i in range(first, len(rows)):
         source = stack[rows[i]]
-        for m in range(len(triangles)):
-            packed = triangles[m, starts[i] : starts[i + 1]]
+        for m in range(len(values)):
+            packed = values[m, starts[i - first] : starts[i - first + 1]]
             for j in range(i + 1):
                 packed[j] = source[np.uint64(rows[j]), m]
             packed[i] /= 2
@@ -116,35 +142,36 @@ def _pack(stack: np.ndarray, rows: np.ndarray, triangles: np.ndarray, starts: np
 
 
 @compiled()
-def _unpack(triangle: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    size = len(starts) - 1
-    kernel = np.empty((size, size), triangle.dtype)
-    for first in range(0, size, 16):  # so that the mirror image is written in whole cache lines
-        last = min(first + 16, size)
-        for i in range(first, last):
-            packed = triangle[starts[i] :]
+def _unpack(first: int, starts: np.ndarray, values: np.ndarray, kernel: np.ndarray) -> None:
+    end = first + len(starts) - 1
+    for top in range(first, end, 16):  # so that the mirror image is written in whole cache lines
+        bottom = min(top + 16, end)
+        for i in range(top, bottom):
+            packed = values[starts[i - first] :]
             for j in range(i):
                 kernel[i, j] = packed[j]
             kernel[i, i] = 2 * packed[i]
-        for j in range(last):
-            for i in range(np.uint64(max(first, j + 1)), np.uint64(last)):
+        for j in range(bottom):
+            for i in range(np.uint64(max(top, j + 1)), np.uint64(bottom)):
                 kernel[j, i] = kernel[i, j]
-    return kernel
 
 
 @compiled(fastmath=True)
 def _multiply(
-    triangles: np.ndarray, starts: np.ndarray, used: np.ndarray, coef: np.ndarray
-) -> np.ndarray:
-    scores = np.zeros((len(used), len(coef)), coef.dtype)
+    first: int,
+    starts: np.ndarray,
+    values: np.ndarray,
+    used: np.ndarray,
+    coef: np.ndarray,
+    scores: np.ndarray,
+) -> None:
     for m in range(len(used)):
-        out = scores[m]
-        for i in range(len(starts) - 1):
+        band, out = values[used[m]], scores[m]
+        for i in range(first, first + len(starts) - 1):
             own, total = coef[i], coef.dtype.type(0)
             if own:
-                row = triangles[used[m]][starts[i] : starts[i + 1]]
+                row = band[starts[i - first] : starts[i - first + 1]]
                 for j in range(len(row)):
                     total += row[j] * coef[j]
                     out[j] += row[j] * own
                 out[i] += total
-    return scores
