@@ -1,7 +1,8 @@
 """Fitting the folds' models again without a view or a family, to see whether it is needed.
 
 Each refit keeps its fold's metrics, p and C, starts from the fold's solution, and stops early. The
-number of refits is tied to the size of the grid, so that they stay a small part of any fit.
+number of refits is tied to the size of the grid, and a large fit refits its first folds only, so
+that they stay a small part of any fit.
 """
 
 from collections.abc import Sequence
@@ -18,8 +19,9 @@ from taxokern.selection import _internal as selection
 
 _TOL, _SMOOTH_TOL = 0.02, 1e-3
 _FEWEST_REFITS, _MOST_REFITS = 4, 10
+_ENOUGH_TEST_ROWS, _ENOUGH_SCORES = 1000, 10_000  # with fewer scores, more folds cost little
 # Landmarks solve the grid on a sample only, so the refits get a sample too.
-_TRAIN_ROWS, _TEST_ROWS, _ENOUGH_TEST_ROWS, _MOST_PROBLEMS = 2000, 2000, 500, 64
+_TRAIN_ROWS, _TEST_ROWS, _MOST_PROBLEMS = 2000, 2000, 64
 
 
 class NeedsLearner:
@@ -34,12 +36,14 @@ class NeedsLearner:
         self.scores: list[np.ndarray] = []  # by fold, (len(kept), t, len(columns))
 
     def hold_out(self, train: np.ndarray, test: np.ndarray) -> None:
-        """Refit the next fold."""
+        """Refit the next fold, unless enough rows have been held out."""
         if not self.folds:
             self._choose_refits()
+        n_tested = sum(len(rows) for _, rows in self.folds)
+        is_costly = self.samples or n_tested * len(self.columns) >= _ENOUGH_SCORES
+        if is_costly and n_tested >= _ENOUGH_TEST_ROWS and len(self.names) > 1:
+            return
         if self.samples and len(self.names) > 1:
-            if sum(len(rows) for _, rows in self.folds) >= _ENOUGH_TEST_ROWS:
-                return
             train, test = selection.thinned(train, _TRAIN_ROWS), selection.thinned(test, _TEST_ROWS)
         self.scores.append(self._refit(len(self.folds), train, test))
         self.folds.append((train, test))
@@ -57,15 +61,16 @@ class NeedsLearner:
             problems = problems.take_classes(self.columns)
 
         def measure(by_fold: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
-            losses, blind = problems.task.losses(
-                selection.HeldOutScores(problems, rows, fold_of, np.concatenate(by_fold))
-            )
-            return min(losses, blind, key=np.sum), blind  # one can always guess instead
+            scores = selection.HeldOutScores(problems, rows, fold_of, np.concatenate(by_fold))
+            return problems.task.losses(scores)
 
-        (whole, blind), *refits = map(measure, zip(*self.scores, strict=True))
+        measured, (blind, *_) = zip(*map(measure, zip(*self.scores, strict=True)), strict=True)
+        n_models = 1 + len(self.chosen)
+        fallbacks = blind, *measured[n_models:]  # one can always guess, or use the covariates alone
+        whole, *refits = (min(losses, *fallbacks, key=np.sum) for losses in measured[:n_models])
         n_tested, rises = len(np.unique(rows)), np.full((len(self.names), 3), np.nan)
         without = dict.fromkeys(np.flatnonzero(self.unused), whole)
-        without |= {name: losses for name, (losses, _) in zip(self.chosen, refits, strict=True)}
+        without |= dict(zip(self.chosen, refits, strict=True))
         for name, losses in without.items():
             rises[name] = selection.rise_in_loss(
                 losses - whole, blind, group_of[rows], n_tested / n_trained
@@ -115,12 +120,17 @@ class NeedsLearner:
         return len(train) < len(self.held_out.by_fold.folds[fold][0])
 
     def _refit(self, fold: int, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        """Return the scores of `test` with all views, and then without each of `chosen`."""
+        """Return the scores of `test` with all views, and then without each of `chosen`.
+
+        If there are covariates, the last scores are theirs alone.
+        """
         by_fold, problems = self.held_out.by_fold, self.training.problems
         all_train, all_test = by_fold.folds[fold]
         solver, starts = self.training.bound_solver(all_train), by_fold.of_fold(fold)
         varying = self.training.kernels(all_train).varying
         kept = np.vstack([varying, varying & ~self.members[self.chosen]])
+        if problems.covariates is not None:
+            kept = np.vstack([kept, np.zeros_like(varying)])
         rows, scored = np.arange(len(problems.matrix)), test
         copies = np.bincount(train, minlength=len(rows))
         if self.samples and len(self.names) > 1:

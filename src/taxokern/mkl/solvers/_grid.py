@@ -18,6 +18,7 @@ from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores, sum_rows
 
 _NEAR_MARGIN = 0.15  # rows outside the margin that are kept, per support vector
 _ROUGH_TOL = 0.1  # of an SVM that only selects the working set
+_SUBSET_LENIENCY = 5  # a few rows inside the margin widen the gap, but hardly move the scores
 _SAFETY = 0.9  # of tol, so that a gap recomputed in float64 is within it too
 
 Cell = tuple[int, int]  # a position in the grid of p and C
@@ -114,6 +115,7 @@ class GridSolver:
         """Solve the only grid point on each subset of the kernels, and return (S, n) scores.
 
         `kept` is an (S, M) mask. `coef` and `weights` are the solution on all `n_varying` kernels.
+        The gap is within `tol` on the working set, and within five times `tol` on all rows.
         """
         by_subset = copy(self)
         by_subset.Cs = self.Cs * (n_varying / kept.sum(axis=1)) ** (1 - 1 / self.ps[0])
@@ -151,7 +153,8 @@ class _Problem:
         self.signs = np.where(labels == 1, 1.0, -1.0)
         self.row_costs = row_costs
         self.wanted = np.ones(solver.Cs.shape, bool) if wanted is None else wanted
-        self.tol = _SAFETY * solver.tol
+        self.tol = _SAFETY * solver.tol  # on the working set
+        self.allowed_gap = (self.tol + solver.tol) / 2  # on all rows
         self.n_kernels = solver.stack.shape[2]
         self.points: dict[Cell, Point] = {}
         self.scores = np.zeros((*solver.Cs.shape, len(labels)), solver.dtype)  # less the intercept
@@ -222,18 +225,16 @@ class _Problem:
             if smaller_C and self._is_hard_margin(smaller_C):
                 self.points[cell] = replace(self.points[smaller_C])
             elif is_first:
-                self._solve_cell(kernels, cell, *self._warm_start(kernels, cell, smaller_C))
+                self._solve_cell(kernels, cell, self._warm_start(kernels, cell, smaller_C))
             else:
-                self._solve_cell(kernels, cell, self.points[cell].weights, self.points[cell].coef)
+                self._solve_cell(kernels, cell, self.points[cell])
 
     def _is_hard_margin(self, cell: Cell) -> bool:
         """Whether no row is at its bound, so that a larger C changes nothing."""
         coef = self.points[cell].coef
         return not np.any((np.abs(coef) >= self._costs(cell)) & (coef != 0))
 
-    def _warm_start(
-        self, kernels: WorkingSet, cell: Cell, smaller_C: Cell | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _warm_start(self, kernels: WorkingSet, cell: Cell, smaller_C: Cell | None) -> Point:
         """Return weights and coefficients from the neighbours that are already solved."""
         ps, p = self.solver.ps, self.solver.ps[cell[0]]
         in_column = [known for known in self.points if known[1] == cell[1]]
@@ -245,14 +246,13 @@ class _Problem:
             if not norms.any():
                 norms = kernels.support_scores(coef) @ coef
             weights = _weights.scalar_step(near.weights, norms, p, 0.5)
-        return weights, near.coef * near.weights.sum() / weights.sum()
+        return Point(weights, near.coef * near.weights.sum() / weights.sum(), near.norms)
 
-    def _solve_cell(
-        self, kernels: WorkingSet, cell: Cell, weights: np.ndarray, coef: np.ndarray
-    ) -> None:
-        rows, p = kernels.rows, self.solver.ps[cell[0]]
-        problem = kernels, self.signs[rows], self._costs(cell)[rows], p
-        point = solve_point(*problem, weights, coef[rows], self.tol, self.solver.max_iter)
+    def _solve_cell(self, kernels: WorkingSet, cell: Cell, start: Point) -> None:
+        rows, p, max_iter = kernels.rows, self.solver.ps[cell[0]], self.solver.max_iter
+        signs, costs = self.signs[rows], self._costs(cell)[rows]
+        start = replace(start, coef=start.coef[rows])
+        point = solve_point(kernels, signs, costs, p, start, self.tol, max_iter)
         on_rows, point.coef = point.coef, np.zeros(len(self.signs))
         point.coef[rows] = on_rows
         if cell in self.points:
@@ -268,8 +268,7 @@ class _Problem:
             point, p = self.points[cell], self.solver.ps[cell[0]]
             self.scores[cell] = by_kernel[id(point.coef)] @ point.weights.astype(self.solver.dtype)
             point.gap = point.relative_gap(p, self.signs, self._costs(cell), self.scores[cell])
-        allowed = (self.tol + self.solver.tol) / 2
-        return [cell for cell in cells if self.points[cell].gap > allowed]
+        return [cell for cell in cells if self.points[cell].gap > self.allowed_gap]
 
     def _kernel_scores(self, *coefs: np.ndarray) -> np.ndarray:
         rows = np.arange(len(self.signs))
@@ -316,12 +315,14 @@ class _Subsets(_Problem):
 
     def solve_from(self, coef: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> None:
         self.kept, cells = kept, [(0, j) for j in range(len(kept))]
+        self.allowed_gap *= _SUBSET_LENIENCY
         (by_kernel,) = self._kernel_scores(coef)
         for cell, views in zip(cells, kept, strict=True):
             start = weights * views if weights @ views > 0 else views * 1.0
             start /= _weights.p_norm(start, self.solver.ps[0])
             scale = weights.sum() / start.sum()
-            self.scores[cell] = by_kernel @ (scale * start)
+            # The refit makes up for most of what the missing kernels gave.
+            self.scores[cell] = by_kernel @ (0.7 * weights + 0.3 * scale * start)
             # Support vectors lie near their margins.
             intercept = float(np.median((self.signs - self.scores[cell])[coef != 0]))
             self.points[cell] = Point(start, scale * coef, 0 * start, intercept)
@@ -330,7 +331,9 @@ class _Subsets(_Problem):
     def _sweep(self, kernels: WorkingSet, cells: list[Cell], is_first: bool) -> None:
         for cell in cells:
             start, views = self.points[cell], self.kept[cell[1]]
-            self._solve_cell(kernels.only(views), cell, start.weights[views], start.coef)
+            self._solve_cell(
+                kernels.only(views), cell, replace(start, weights=start.weights[views])
+            )
             point, padded = self.points[cell], np.zeros((2, self.n_kernels))
             padded[:, views] = point.weights, point.norms
             point.weights, point.norms = padded

@@ -62,12 +62,12 @@ def solve_point(
     signs: np.ndarray,
     costs: np.ndarray,
     p: float,
-    weights: np.ndarray,
-    coef: np.ndarray,
+    start: Point,
     tol: float,
     max_iter: int,
 ) -> Point:
-    """Solve from the given `weights` and `coef`. Returns the point with the smallest gap."""
+    """Return the first point within `tol`, or else the one with the smallest gap."""
+    weights, coef = start.weights, start.coef
     visited: list[Point] = []
     lowest, damping, svm_tol = np.inf, 1e-3, tol
     stepped_from: Point | None = None
