@@ -245,7 +245,7 @@ class _Problem:
             norms, coef = near.norms, near.coef[kernels.rows]
             if not norms.any():
                 norms = kernels.support_scores(coef) @ coef
-            weights = _weights.scalar_step(near.weights, norms, p, 0.5)
+            weights = _weights.scalar_step(near.weights, norms, p, _weights.USUAL_RESPONSE)
         return Point(weights, near.coef * near.weights.sum() / weights.sum(), near.norms)
 
     def _solve_cell(self, kernels: WorkingSet, cell: Cell, start: Point) -> None:

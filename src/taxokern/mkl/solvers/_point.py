@@ -84,7 +84,7 @@ def solve_point(
         visited.append(point)
 
         if p > 1 and count < _SECANT_STEPS:
-            response = 0.5
+            response = _weights.USUAL_RESPONSE
             if count:
                 last = visited[-2]
                 response = _weights.secant_response(weights, point.norms, last.weights, last.norms)

@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 from taxokern._compiled import compiled
 from taxokern.mkl.solvers._smo import minimise_quadratic
 
-SAFE_RESPONSE = 2.0
+SAFE_RESPONSE, USUAL_RESPONSE = 2.0, 0.3
 _SMALLEST = 1e-12  # keeps logarithms finite, and float32 products clear of slow subnormals
 
 
