@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import t as student
 from sklearn.metrics import log_loss
 
-from taxokern import InputError, MKLClassifierCV, Views
+from taxokern import InputError, MKLClassifierCV, MKLRegressorCV, Views
 from taxokern.kernels._internal import Nystrom
 from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection._internal import HeldOutScores, encode_targets, rise_in_loss
@@ -123,6 +123,26 @@ def test_landmarks_refit_a_sample(monkeypatch):
     model = fit(*twins(), landmarks=40)
     assert model._summarize().view_needs.limits[-1] == "120 training rows and 300 held-out rows"
     assert set(model.view_needs().index[:2]) == {"twins", "own"}
+
+
+def test_a_large_fit_refits_its_first_folds(monkeypatch):
+    assert not fit(*twins())._view_needs.limits
+    monkeypatch.setattr("taxokern.mkl.engine._needed._ENOUGH_TEST_ROWS", 150)
+    monkeypatch.setattr("taxokern.mkl.engine._needed._ENOUGH_SCORES", 150)
+    model = fit(*twins())
+    assert model._view_needs.limits == ["200 training rows and 200 held-out rows"]
+    assert set(model.view_needs().query("verdict == 'needed'").index) == {"twins", "own"}
+
+
+def test_a_view_gets_no_credit_for_the_covariates():
+    # At this C, a refit on the noise alone does worse than a blind guess.
+    rng = np.random.default_rng(0)
+    age, gene, noise = rng.normal(size=(3, 150, 1))
+    X = Views({"age": age, "gene": gene, "noise": rng.normal(size=(150, 3))})
+    y = (age + gene + 0.01 * noise)[:, 0]
+    model = MKLRegressorCV([1], Cs=[1e4], metric="none", adjust="age", n_jobs=1).fit(X, y)
+    left_by_age = 1 - np.corrcoef(age[:, 0], y)[0, 1] ** 2
+    assert model.view_needs().loc["gene", "needed"] == pytest.approx(left_by_age, abs=0.05)
 
 
 def test_without_the_only_view_one_can_only_guess():

@@ -61,10 +61,11 @@ class WorkingSet:
         """``K_m @ coef`` for each kernel, (n_kernels, size). Only valid where coef is not 0."""
         padded = np.zeros(_padded_length(len(coef)), self._dtype)
         padded[: len(coef)] = coef
-        scores = np.zeros((len(self._used), len(padded)), self._dtype)
+        in_fours = self._used.take(np.arange(-(-len(self._used) // 4) * 4), mode="clip")
+        scores = np.zeros((len(in_fours), len(padded)), self._dtype)
         for band in self._bands:
-            _multiply(*band, self._used, padded, scores)
-        return scores[:, : len(coef)]
+            _multiply(*band, in_fours, padded, scores)
+        return scores[: len(self._used), : len(coef)]
 
 
 def sum_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
@@ -165,13 +166,21 @@ def _multiply(
     coef: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    for m in range(len(used)):
-        band, out = values[used[m]], scores[m]
+    """Add a band's part to `scores`, reading four kernels at once."""
+    for m in range(0, len(used), 4):
+        a, b, c, d = values[used[m]], values[used[m + 1]], values[used[m + 2]], values[used[m + 3]]
         for i in range(first, first + len(starts) - 1):
-            own, total = coef[i], coef.dtype.type(0)
-            if own:
-                row = band[starts[i - first] : starts[i - first + 1]]
-                for j in range(len(row)):
-                    total += row[j] * coef[j]
-                    out[j] += row[j] * own
-                out[i] += total
+            own, start = coef[i], np.uint64(starts[i - first])
+            if not own:
+                continue
+            sum_a = sum_b = sum_c = sum_d = coef.dtype.type(0)
+            for j in range(np.uint64(starts[i - first + 1]) - start):
+                x, y, z, w = a[start + j], b[start + j], c[start + j], d[start + j]
+                sum_a, sum_b = sum_a + x * coef[j], sum_b + y * coef[j]
+                sum_c, sum_d = sum_c + z * coef[j], sum_d + w * coef[j]
+                scores[m, j] += x * own
+                scores[m + 1, j] += y * own
+                scores[m + 2, j] += z * own
+                scores[m + 3, j] += w * own
+            for k, total in enumerate((sum_a, sum_b, sum_c, sum_d)):
+                scores[m + k, i] += total
