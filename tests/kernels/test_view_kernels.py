@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,10 +11,11 @@ from sklearn.preprocessing import normalize
 
 from taxokern import Views
 from taxokern.exceptions import InputError
-from taxokern.kernels import _strips
+from taxokern.kernels import _block_ops, _loops, _strips
+from taxokern.kernels._distances import euclidean
 from taxokern.kernels._from_views.block import _SAMPLE_ROWS, _sample
 from taxokern.kernels._from_views.stack import ViewKernels
-from taxokern.kernels._internal import DistanceCache
+from taxokern.kernels._internal import DistanceCache, Metric
 from taxokern.views import _kernel_types
 
 N = 140
@@ -112,6 +115,84 @@ def test_a_row_does_not_depend_on_its_batch(kernel, monkeypatch):
     monkeypatch.setattr(_strips, "_CHUNK_BYTES", 50_000)
     assert max(chunk.nbytes for chunk in kernels.stacks(X)) <= 50_000
     np.testing.assert_array_equal(predict(kernels, X), together)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "laplace"])
+@pytest.mark.parametrize("width", [None, 1e-3])
+def test_single_precision_does_not_show_between_close_rows_or_far_ones(kernel, width):
+    rng = np.random.default_rng(0)
+    block = 1e3 + rng.normal(size=(300, 64))
+    block[150:] = block[:150] + np.logspace(-9, 0, 150)[:, None] * rng.normal(size=(150, 64))
+    block[299] = block[0]
+    X, options = Views({"a": block}), {"scale": "none", "width": width, "normalize": False}
+    kernels, stack = fit(X, np.arange(300.0)[:, None] % 2, kernel=kernel, **options)
+    distances = cdist(block, block, "euclidean" if kernel == "laplace" else "sqeuclidean")
+    mean = distances.mean() * (2 if kernel == "laplace" else 1)
+    expected, tolerance = np.exp(-distances / (width or mean)), 3e-4 if width else 2e-6
+    np.testing.assert_allclose(stack[..., 0], expected, atol=tolerance)
+    np.testing.assert_array_equal(stack, stack.transpose(1, 0, 2))
+
+    rows = {"a": np.vstack([block, np.full(64, 1e100), np.full(64, -1e25)])}
+    found = next(kernels.stacks_of(rows, np.zeros((1, 302), bool)))[..., 0]
+    np.testing.assert_allclose(found, np.vstack([expected, np.zeros((2, 300))]), atol=tolerance)
+
+
+def test_single_precision_rounds_alike_for_any_threads_layout_or_split_into_strips():
+    block = np.random.default_rng(0).normal(size=(300, 40)).astype(np.float32)
+    y, present = np.arange(300.0)[:, None] % 2, np.zeros((1, 300), bool)
+    kernels, stack = fit({"a": block}, y, kernel="laplace", n_jobs=1)
+    np.testing.assert_array_equal(fit({"a": block}, y, kernel="laplace", n_jobs=2)[1], stack)
+    whole = next(kernels.stacks_of({"a": np.asfortranarray(block)}, present))
+    for rows in _strips.strips(300):  # as a cluster sends them
+        strip = next(kernels.stacks_of({"a": block[rows]}, present[:, rows]))
+        np.testing.assert_array_equal(strip, whole[rows])
+
+
+def test_a_distance_decays_as_numpy_has_it():
+    distances = np.linspace(0, 50, 100_001, dtype=np.float32)[None]
+    expected = np.exp(-distances.astype(float))
+    _loops.decay(distances, np.float32(1))
+    np.testing.assert_allclose(distances, expected, rtol=2e-7)
+    assert distances[0, 0] == 1
+
+
+@pytest.mark.parametrize("scale", ["standard", "l2"])
+@pytest.mark.parametrize("kernel", ["gaussian", "linear"])
+def test_pieces_and_tiles_change_nothing(kernel, scale, monkeypatch):
+    _, expected = fit({"a": COUNTS}, kernel=kernel, scale=scale)
+    monkeypatch.setattr(_block_ops, "_PIECE_VALUES", 100)
+    monkeypatch.setattr(euclidean, "_TILE_ROWS", 50)
+    monkeypatch.setattr(euclidean, "_TILE_COLUMNS", 5)
+    kernels, stack = fit({"a": COUNTS}, kernel=kernel, scale=scale)
+    np.testing.assert_allclose(stack, expected, atol=1e-6)
+    np.testing.assert_allclose(predict(kernels, {"a": COUNTS[:9]}), expected[:9], atol=1e-6)
+
+
+def test_a_wide_block_is_never_copied_whole(monkeypatch):
+    monkeypatch.setattr(_block_ops, "_PIECE_VALUES", 2**14)
+    monkeypatch.setattr(_block_ops, "_SMALL_VALUES", 2**14)
+    block = np.random.default_rng(0).normal(size=(N, 12_000))
+    X = Views({"a": block})
+    predict(fit(X[:9], scale="standard")[0], X[:2])  # loads the compiled code
+    kernels = ViewKernels(n_jobs=1)
+    rows = kernels.read_training(X, Y)
+    tracemalloc.start()
+    kernels.fit_rows(rows, {})
+    predict(kernels, X[:1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < block.nbytes / 2
+
+
+@pytest.mark.parametrize("changed", ["b", "abc"])
+def test_changing_metrics_gives_the_stack_of_a_new_fit(changed):
+    kernels = ViewKernels(missing="impute")
+    X = Views({"a": COUNTS, "b": REAL, "c": REAL**2}, absent={"b": np.arange(N) % 9 == 0})
+    rows = kernels.read_training(X, Y)
+    metrics = {name: Metric("tanh", "laplace", [np.tanh]) for name in changed}
+    stack = kernels.fit_rows(rows, {})
+    kernels.change_metrics(stack, rows, metrics)
+    np.testing.assert_array_equal(stack, kernels.fit_rows(rows, metrics))
 
 
 @pytest.mark.parametrize("unit", [1e-60, 1e60])

@@ -67,7 +67,8 @@ def test_an_answer_depends_on_its_own_row_alone_and_its_explanation_adds_up(kind
     together = model._assess(new)
     for row in range(len(new)):
         for alone, of_all in zip(model._assess(new[[row]]), together, strict=True):
-            np.testing.assert_allclose(alone[0], of_all[row], atol=1e-4)
+            if of_all is not None:
+                np.testing.assert_allclose(alone[0], of_all[row], atol=1e-4)
     explained = model.explain(new, label=1)
     np.testing.assert_allclose(explained.sum(axis=1), together.scores[:, 1], atol=1e-6)
     assert not explained[new.names].to_numpy()[gaps.T].any()

@@ -7,6 +7,7 @@ from scipy import sparse
 from taxokern import InputError, MKLClassifierCV, Taxonomy, Views, load, save
 from taxokern.kernels._internal import Metric, ViewKernels, view_gradients
 from taxokern.metric.views._recipes import RECIPES, Sample
+from taxokern.mkl import _importances
 
 RNG = np.random.default_rng(0)
 POSITIVE = RNG.uniform(0.5, 3, (36, 9))
@@ -92,6 +93,25 @@ def test_the_importance_of_a_linear_model_is_its_coefficient_times_the_gap_in_me
     found = table[table["class"].astype(bool)].sort_values("feature")
     assert_allclose(found.importance, expected, atol=0.25)
     assert_allclose(found.direction[:2], [1, -1], atol=1e-3)
+
+
+def test_half_the_pairs_give_a_linear_model_the_importances_of_all(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    model = quick(metric="none", kernel="linear", scale="standard")
+    monkeypatch.setattr(_importances, "_PAIRS", (3000, 3000))
+    monkeypatch.setattr(_importances, "_MANY_PAIRS", 10_000)
+    expected = model.fit(X, X[:, 0] > X[:, 1]).feature_importances().sort_values("feature")
+    monkeypatch.setattr(_importances, "_PAIRS", (40, 40))
+    monkeypatch.setattr(_importances, "_MANY_PAIRS", 0)
+    monkeypatch.setattr(_importances, "_MANY_PAIRS_IN_ALL", 0)
+    found = model.fit(X, X[:, 0] > X[:, 1]).feature_importances().sort_values("feature")
+    assert_allclose(found.importance, expected.importance, atol=0.003 * expected.importance.max())
+
+
+def test_a_wild_row_that_was_not_drawn_hardly_moves_an_importance():
+    changes = np.random.default_rng(0).normal(size=(400, 1))
+    gain = _importances._towards_gaps(3 * changes, changes, np.array([[1e9]]))
+    assert_allclose(gain, 2 * 3 / np.sqrt(400), rtol=0.05)
 
 
 def test_with_shuffled_labels_nothing_matters():

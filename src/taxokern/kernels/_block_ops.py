@@ -19,8 +19,8 @@ def pieces(block: Block) -> list[slice]:
 
 
 def is_wide(block: Any) -> bool:
-    """Return whether a copy of a dense block would be large, and larger than its kernel."""
-    return isinstance(block, np.ndarray) and block.size > max(_SMALL_VALUES, len(block) ** 2)
+    """Return whether a copy of a block, or of histograms, would be large and exceed its kernel."""
+    return block.size > max(_SMALL_VALUES, block.shape[0] ** 2)
 
 
 def stored(block: Block) -> np.ndarray:

@@ -16,5 +16,6 @@ from taxokern.kernels._from_views.stack import TrainingRows, ViewKernel, ViewKer
 from taxokern.kernels._metric import Metric
 from taxokern.kernels._nystrom import Nystrom
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
+from taxokern.kernels._strips import strips
 from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks
 from taxokern.kernels._wild_cells import Bounds

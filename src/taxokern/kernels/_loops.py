@@ -17,7 +17,7 @@ _COINCIDENT = np.float32(1e-3)
 # The first part of log 2 has so few digits that its multiples are exact.
 _LOG_2 = np.float32(355 / 512), np.float32(math.log(2) - 355 / 512)
 _TAYLOR = tuple(np.float32(1 / math.factorial(order)) for order in range(7, -1, -1))
-_RUN = 128  # this many columns of all kernels stay in the first cache
+_RUN, _MIRRORED = 128, 32  # this many columns of a row, and of a strip, stay in cache
 
 _fused = compiled(error_model="numpy", fastmath={"contract"})
 
@@ -104,7 +104,9 @@ def separate(stack: np.ndarray, length: int) -> None:
 @compiled()
 def mirror(stack: np.ndarray, start: int, stop: int) -> None:
     """Copy these rows of the lower triangle of an (n, n, M) stack to the upper one."""
-    for j in range(stop):
-        for i in range(np.uintp(max(start, j + 1)), np.uintp(stop)):  # unsigned indices are faster
-            for m in range(np.uintp(stack.shape[2])):
-                stack[j, i, m] = stack[i, j, m]
+    for first in range(0, stop, _MIRRORED):
+        for i in range(start, stop):
+            # Unsigned indices are faster, as numba does not check them for being negative.
+            for j in range(np.uintp(first), np.uintp(min(first + _MIRRORED, i))):
+                for m in range(np.uintp(stack.shape[2])):
+                    stack[j, np.uintp(i), m] = stack[np.uintp(i), j, m]

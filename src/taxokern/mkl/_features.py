@@ -1,17 +1,16 @@
 """The columns of a model's views as users know them, and the slopes of its scores along them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy import sparse
 
-from taxokern.kernels._internal import ViewKernels, view_gradients
+from taxokern.kernels._internal import ViewKernels, strips, view_gradients
 from taxokern.mkl._rows import Rows
 from taxokern.views._internal import levels_of, source_column
 
-_CHUNK_VALUES, _CHUNK_ROWS = 2**21, 1024
+_BATCH_VALUES, _BATCH_ROWS = 2**21, 1024
 _PATH_STEPS = 24
 
 
@@ -48,6 +47,11 @@ class Features:
             starts[block], start = start, start + validator.n_outputs
         return cls(views, names, starts, np.concatenate(parts), levels)
 
+    def batch_size(self, n_problems: int) -> int:
+        """Return the number of rows whose gradients take a bounded amount of memory."""
+        widest = max(len(self.feature_of), n_problems)
+        return max(min(_BATCH_VALUES // widest, _BATCH_ROWS), 1)
+
     def summed(self, values: np.ndarray) -> np.ndarray:
         """Add (n, d) values up by feature."""
         d = len(self.feature_of)
@@ -78,12 +82,6 @@ class Slopes:
     dual_coef: np.ndarray
     kernel_weights: np.ndarray
 
-    def chunks(self, n_scores: int) -> Iterator[slice]:
-        """Yield parts of `n_scores` whose gradients take a bounded amount of memory."""
-        widest = max(len(self.features.feature_of), len(self.dual_coef))
-        size = max(min(_CHUNK_VALUES // widest, _CHUNK_ROWS), 1)
-        return (slice(start, start + size) for start in range(0, n_scores, size))
-
     def at(self, rows: Rows, mixtures: np.ndarray) -> np.ndarray:
         """Return the (p, d) gradients of ``mixtures[i] @ scores`` at each row i."""
         found = np.zeros((len(mixtures), len(self.features.feature_of)))
@@ -109,7 +107,7 @@ class Slopes:
         fractions = (np.arange(_PATH_STEPS) + 0.5) / _PATH_STEPS
         totals = np.zeros(changes.shape)
         owners, steps = np.divmod(np.arange(len(changes) * _PATH_STEPS), _PATH_STEPS)
-        for part in self.chunks(len(owners)):
+        for part in strips(len(owners), self.features.batch_size(len(self.dual_coef))):
             own = owners[part]
             points = self.features.split(means + fractions[steps[part], None] * changes[own])
             gradients = self.at(Rows(points, rows.absent[own]), mixtures[own])

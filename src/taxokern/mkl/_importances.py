@@ -8,7 +8,7 @@ measurement or a risk, the two sides are the rows above and below the mean.
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,17 +17,19 @@ from scipy.special import softmax
 
 from taxokern._progress import track
 from taxokern._threads import thread_map
-from taxokern.kernels._internal import Nystrom, ViewKernels
+from taxokern.kernels._internal import Nystrom, ViewKernels, strips
+from taxokern.mkl._contrasts import contrasts_of
 from taxokern.mkl._features import Features, Slopes
 from taxokern.mkl._rows import Rows
 from taxokern.mkl._stand_ins import stand_in_groups
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._training import dual_coefficients
 from taxokern.selection import _internal as selection
-from taxokern.taxonomy._internal import lineage
 
 TOP = 20  # features per class that count for stability and overlap, or a quarter of all
 _PAIRS, _SAMPLED_ROWS = (16, 300), 500  # per contrast and fold; for correlations
+# Of this many pairs, per contrast and in all, half are drawn. `_towards_gaps` makes up for it.
+_MANY_PAIRS, _MANY_PAIRS_IN_ALL = 64, 3000
 _MOST_LINES, _FEWEST_LINES_PER_CLASS = 2**20, 100
 
 
@@ -80,15 +82,6 @@ class FeatureImportances:
         return names
 
 
-class Contrast(NamedTuple):
-    """The log-odds of some classes against others, listed under `node`."""
-
-    node: int
-    child: int
-    ours: np.ndarray
-    rivals: np.ndarray  # none for multi-label data
-
-
 class ImportanceLearner:
     """Measures each fold's held-out rows while its kernels are in memory."""
 
@@ -99,10 +92,18 @@ class ImportanceLearner:
         self.rows = Rows(source.rows.blocks, source.rows.absent.T)
         self.features = Features.of(source.kernels)
         self.view_of = {b: v for v, bs in enumerate(source.kernels.view_blocks_) for b in bs}
-        self.nodes, self.contrasts = _contrasts(self.problems)
+        self.nodes, self.contrasts = contrasts_of(self.problems)
         self.is_level = np.isin(np.arange(len(self.features.feature_of)), [*self.features.levels])
         self.counted = np.flatnonzero(self.problems.costs.any(axis=1))
         self.n_pairs = int(np.clip(len(self.counted) / max(len(self.contrasts), 3), *_PAIRS))
+        self.batch = self.features.batch_size(len(self.problems.names))
+        self.is_halved = (
+            _MANY_PAIRS <= self.n_pairs <= 2 * self.batch
+            and self.n_pairs * len(self.contrasts) >= _MANY_PAIRS_IN_ALL
+        )
+        if self.is_halved:
+            self.n_pairs //= 2
+            self.batch -= self.batch % self.n_pairs  # so that a batch holds whole contrasts
         self.is_binary = len(self.contrasts) == 2 and self.problems.codes is not None
         self.gains: list[np.ndarray] = []  # by fold, (n_contrasts, f)
         # For the direction: the summed effects of raising each column, and their summed sizes.
@@ -116,22 +117,26 @@ class ImportanceLearner:
         contrast_of, starts, ends = self._pairs(test)
         shares, slopes = 1 / np.bincount(contrast_of)[contrast_of], self._slopes(fold, train)
         fractions = np.random.default_rng(fold).random((len(starts), 1))
+        gaps = self._gaps(test) if self.is_halved else None
 
         def measure(part: slice) -> tuple[np.ndarray, ...]:
             own, along = contrast_of[part], fractions[part]
             points, changes = self._between(test[starts[part]], test[ends[part]], along)
             between = (1 - along) * log_odds[starts[part]] + along * log_odds[ends[part]]
             effects = slopes.at(points, self._mixtures(own, between))
-            effects = self.features.summed(np.multiply(effects, changes, out=effects))
-            of_rises = np.sign(changes, out=changes)
-            of_rises *= effects[:, self.features.feature_of]
+            effects *= changes
             present, groups = np.unique(own, return_inverse=True)
             averaging = sparse.csr_array((shares[part], (groups, np.arange(len(own)))))
-            sizes, gains = averaging @ np.abs(effects), averaging @ effects
-            return present, averaging @ of_rises, sizes, gains
+            gains = averaging @ effects
+            if gaps is not None:
+                gains += _towards_gaps(effects, changes, gaps[present])
+            effects, gains = map(self.features.summed, (effects, gains))
+            of_rises = np.sign(changes, out=changes)
+            of_rises *= effects[:, self.features.feature_of]
+            return present, averaging @ of_rises, averaging @ np.abs(effects), gains
 
         total = np.zeros(self.sizes.shape, np.float32)
-        parts = [*slopes.chunks(len(starts))]
+        parts = strips(len(starts), self.batch)
         results = thread_map(measure, parts, self.training.n_jobs)
         measured = track(results, "Measuring features", len(parts), minor=True)
         for present, of_rises, sizes, gains in measured:
@@ -209,14 +214,6 @@ class ImportanceLearner:
             }
         )
 
-    def _sides(self, contrast: Contrast, rows: np.ndarray) -> list[np.ndarray]:
-        """Return those of `rows` that are of the contrast's own classes, and of its rivals."""
-        if len(contrast.rivals):
-            codes = self.problems.class_codes()[rows]
-            return [rows[np.isin(codes, side)] for side in (contrast.ours, contrast.rivals)]
-        labels = self.problems.matrix[rows, contrast.ours[0]]
-        return [rows[labels > 0.5], rows[labels <= 0.5]]
-
     def _pairs(self, test: np.ndarray) -> np.ndarray:
         """Return contrasts, with the positions in `test` of a rival and of an own row, (3, p)."""
         rng, drawn = np.random.default_rng(0), [np.empty((3, 0), int)]
@@ -224,10 +221,20 @@ class ImportanceLearner:
         position_of = np.zeros(len(self.problems.matrix), int)
         position_of[test] = np.arange(len(test))
         for number, contrast in [*enumerate(self.contrasts)][self.is_binary :]:
-            if all(map(len, sides := self._sides(contrast, rows))):
-                ends, starts = (position_of[np.resize(s, self.n_pairs)] for s in sides)
+            if (sides := contrast.sides(self.problems, rows)).any(axis=1).all():
+                ends, starts = (position_of[np.resize(rows[s], self.n_pairs)] for s in sides)
                 drawn.append(np.array(np.broadcast_arrays(number, starts, ends)))
         return np.hstack(drawn)
+
+    def _gaps(self, test: np.ndarray) -> np.ndarray:
+        """Return the mean of each contrast's own held-out rows less its rivals', (c, d)."""
+        rows, gaps = np.intersect1d(test, self.counted), np.zeros(self.of_rises.shape)
+        sides = np.array([contrast.sides(self.problems, rows) for contrast in self.contrasts])
+        shares = [1, -1] / np.maximum(sides.sum(axis=2), 1)
+        for part in strips(len(rows), self.batch):
+            weights = np.einsum("cs,csn->cn", shares, sides[:, :, part])
+            gaps += weights @ self.rows.take(rows[part]).table()
+        return gaps
 
     def _between(
         self, starts: np.ndarray, ends: np.ndarray, along: np.ndarray
@@ -271,21 +278,14 @@ class ImportanceLearner:
         return np.concatenate(parts)
 
 
-def _contrasts(problems: selection.Problems) -> tuple[list[Any], list[Contrast]]:
-    """Return each class against all others, and then each node's children against each other."""
-    if problems.codes is None:
-        own = np.arange(len(problems.names))
-        return list(problems.names), [Contrast(k, -1, own[[k]], own[:0]) for k in range(len(own))]
-    tree, classes = problems.tree, np.arange(len(problems.classes))
-    contrasts = [
-        Contrast(node, -1, classes[[code]], np.delete(classes, code))
-        for code, node in enumerate(problems.class_nodes.tolist())
-    ]
-    if len(tree.nodes) > len(classes) + 1:
-        below = lineage(tree.parents)[problems.class_nodes].T.toarray() > 0
-        for child in np.argsort(tree.parents, kind="stable")[1:].tolist():
-            node = int(tree.parents[child])
-            rivals = below[node] & ~below[child]
-            if rivals.any():
-                contrasts.append(Contrast(node, child, classes[below[child]], classes[rivals]))
-    return list(tree.nodes), contrasts
+def _towards_gaps(effects: np.ndarray, changes: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+    """Return what the mean effects would gain if the pairs' mean changes were the true `gaps`.
+
+    This is the regression estimator of survey sampling. Each of the c contrasts has as many pairs,
+    and `gaps` is (c, d). It reaches two standard errors at most, so a wild row cannot sway it.
+    """
+    effects, changes = (a.reshape(len(gaps), -1, a.shape[1]) for a in (effects, changes))
+    squares = np.einsum("cpd,cpd->cd", changes, changes)
+    slopes = np.einsum("cpd,cpd->cd", effects, changes) / np.where(squares > 0, squares, np.inf)
+    reach = 2 * np.sqrt(squares) / changes.shape[1]
+    return slopes * np.clip(gaps - changes.mean(axis=1), -reach, reach)

@@ -48,7 +48,8 @@ class Reference:
         stack = stack.take(self.columns, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
             claimed = ((stack @ self.view_weights.astype(np.float32)) @ self.coef).max(axis=1)
-        nearest = stack.max(axis=1, where=self.known[:, None], initial=0).astype(float)
+        by_view = stack.transpose(0, 2, 1).compress(self.known, axis=2)
+        nearest = by_view.max(axis=2, initial=0).astype(float)
         by_block = {name: _deviations(rows.blocks[name], *m) for name, m in self.moments.items()}
         distance, wildness = np.zeros((2, *nearest.shape))
         for view, names in enumerate(self.view_blocks):
@@ -171,8 +172,8 @@ class NoveltyLearner:
             ceilings = _WILD * np.abs(values.diagonal()).max(axis=1)
 
         def combined(some: np.ndarray) -> np.ndarray:
-            stacks = self._stacks(kernels, some)
-            return np.concatenate([stack[:, columns] @ self.view_weights for _, stack in stacks])
+            stacks = (stack.take(columns, axis=1) for _, stack in self._stacks(kernels, some))
+            return np.concatenate([np.tensordot(s, self.view_weights, 1) for s in stacks])
 
         gram, projection = combined(rows), None
         if isinstance(values, Nystrom):

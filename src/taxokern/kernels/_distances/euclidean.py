@@ -36,12 +36,12 @@ class Points:
         return replace(self, block=self.block[rows], row_factors=self.row_factors[rows])
 
     def piece(self, rows: slice, columns: slice, dtype: type = np.float64) -> np.ndarray:
-        """Return some of the values, dense."""
+        """Return some of the values, dense. One layout makes products round alike everywhere."""
         by_column = self.column_factors
         factors = self.row_factors[rows, None] if by_column is None else by_column[columns]
         values = to_dense(self.block[rows, columns]) * (factors / self.unit)
         values -= self.centre[columns] / self.unit
-        return values.astype(dtype, copy=False)
+        return values.astype(dtype, order="C", copy=False)
 
     def uncentred(self) -> sparse.csr_array:
         """Return all rows without subtracting the centre, so that they stay sparse."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from taxokern.exceptions import InputError
-from taxokern.kernels._block_ops import computable, has_negatives, locate, row_sums
+from taxokern.kernels._block_ops import computable, has_negatives, locate, pieces, row_sums
 from taxokern.kernels._distances import loops
 from taxokern.kernels._strips import fill_lower, map_strips, mirror
 from taxokern.views._internal import Block, as_block
@@ -36,7 +36,7 @@ class Histograms:
         """Copy `block`, whose rows sum to `masses` once multiplied by `factors`."""
         bin_type: type = np.uint16 if block.shape[1] <= 2**16 else np.uint32
         if isinstance(block, np.ndarray):
-            size = np.count_nonzero(block != 0)
+            size = sum(np.count_nonzero(block[rows] != 0) for rows in pieces(block))
             starts = np.zeros(len(block) + 1, np.int64)
             bins: np.ndarray = np.empty(size + 1, bin_type)
             values = np.empty(size + 1, block.dtype)
@@ -45,10 +45,7 @@ class Histograms:
         else:
             starts, values = block.indptr.astype(np.int64), block.data.copy()
             bins = block.indices.astype(bin_type)
-        # Unsigned steps wrap round at a row's start, and their running sum wraps back.
-        steps = bins.copy()
-        steps[1:] -= bins[:-1]
-        return cls(block.shape[1], starts, steps, values, factors, masses)
+        return cls(block.shape[1], starts, _steps(bins), values, factors, masses)
 
     def bins(self) -> np.ndarray:
         """Return the bin of each value."""
@@ -65,12 +62,29 @@ class Histograms:
     def shape(self) -> tuple[int, int]:
         return len(self), self.n_bins
 
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
     def __len__(self) -> int:
         return len(self.factors)
 
     def __getitem__(self, rows: np.ndarray) -> "Histograms":
-        block = sparse.csr_array((self.values, self.bins(), self.starts), self.shape)
-        return Histograms.pack(block[rows], self.factors[rows], self.masses[rows])
+        firsts, lasts = self.starts[rows], self.starts[1:][rows]
+
+        def taken(of_values: np.ndarray) -> np.ndarray:
+            runs = (of_values[first:last] for first, last in zip(firsts, lasts, strict=True))
+            return np.concatenate([of_values[:0], *runs])
+
+        parts = np.r_[0, np.cumsum(lasts - firsts)], _steps(taken(self.bins())), taken(self.values)
+        return Histograms(self.n_bins, *parts, self.factors[rows], self.masses[rows])
+
+
+def _steps(bins: np.ndarray) -> np.ndarray:
+    """Unsigned steps wrap round at a row's start, and their running sum wraps back."""
+    steps = bins.copy()
+    steps[1:] -= bins[:-1]
+    return steps
 
 
 class HistogramPairs:
@@ -104,6 +118,15 @@ class HistogramPairs:
         close_rows, close_columns = np.nonzero(close)
         distances[close_rows, close_columns] = self._exact(close_rows + rows.start, close_columns)
         return distances
+
+    def gradients(self, rows: slice, weights: np.ndarray) -> np.ndarray:
+        """Return the gradients, by these left rows, of their values summed with `weights`."""
+        left, right = self._left, self._right
+        tile = left[np.arange(rows.start, rows.stop)].to_sparse().T.toarray(order="C")
+        sums = np.zeros(tile.shape)
+        others = right.starts, self._right_entries[0], right.values, right.factors
+        loops.add_slopes(tile, others, weights.T.copy(), self._chi2, sums)
+        return sums.T + self._chi2 * weights.sum(axis=1, dtype=float)[:, None]
 
     def _entries(self, side: Histograms) -> tuple[np.ndarray, np.ndarray]:
         terms = np.empty(len(side.values), np.float32)

@@ -102,6 +102,24 @@ def sweep(
                     partial[lane] = 0
 
 
+@_fused
+def add_slopes(
+    tile: np.ndarray, right: tuple, weights: np.ndarray, chi2: bool, sums: np.ndarray
+) -> None:
+    """Add weights[row, lane] times each term's slope by x, which is in `tile`, to sums[bin, lane].
+
+    (x - z)² / (x + z) has the slope 1 - (2z / (x + z))², whose 1 is left out. min(x, z) has x < z.
+    """
+    starts, bins, values, factors = right
+    for row in range(len(factors)):
+        for at in range(starts[row], starts[row + 1]):
+            i, z = bins[at], values[at] * factors[row]
+            for lane in range(tile.shape[1]):
+                x = tile[i, lane]
+                slope = -((2 * z / max(x + z, 1e-300)) ** 2) if chi2 else (x < z) + (x == z) / 2
+                sums[i, lane] += weights[row, lane] * slope
+
+
 @compiled(error_model="numpy")
 def exact_chi2(
     left: tuple, right: tuple, rows: np.ndarray, columns: np.ndarray, distances: np.ndarray

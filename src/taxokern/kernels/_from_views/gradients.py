@@ -6,6 +6,7 @@ import numpy as np
 
 from taxokern.kernels import _block_ops as ops
 from taxokern.kernels import _loops
+from taxokern.kernels._distances.histograms import HistogramPairs
 from taxokern.kernels._from_views.block import BlockKernel
 from taxokern.kernels._from_views.stack import ViewKernels
 from taxokern.kernels._strips import strips
@@ -76,23 +77,13 @@ def _euclidean_gradients(factor: BlockKernel, block: np.ndarray) -> Gradients:
 
 
 def _histogram_gradients(factor: BlockKernel, block: np.ndarray) -> Gradients:
-    """By x, (x - z)² / (x + z) has the slope 1 - (2z / (x + z))², and min(x, z) has x < z."""
-    packed, terms, chi2 = factor.packed(block), factor.rows.to_sparse(), factor.kind.distance
-    scaled, z, bins = packed.to_sparse().toarray(), terms.data.copy(), terms.indices
-    pairs = factor.pairs(packed)
+    pairs = HistogramPairs(factor.packed(block), factor.rows, chi2=factor.kind.distance)
 
     def gradients(rows: slice, weights: np.ndarray) -> np.ndarray:
-        if chi2:
-            _times_slopes(factor, weights, pairs(rows, weights.shape[1]))
-        sums = np.empty((len(weights), block.shape[1]))
-        for number, row in enumerate(scaled[rows]):
-            x = row[bins]
-            if chi2:
-                terms.data[:] = -np.square(2 * z / np.maximum(x + z, 1e-300))
-            else:
-                terms.data[:] = (x < z) + (x == z) / 2
-            sums[number] = terms.T @ weights[number]
-        return (sums + chi2 * weights.sum(axis=1, dtype=float)[:, None]) / factor.base_magnitude
+        if factor.kind.distance:
+            distances = pairs(rows, weights.shape[1]) / factor.base_magnitude
+            _times_slopes(factor, weights, distances.astype(np.float32))
+        return pairs.gradients(rows, weights) / factor.base_magnitude
 
     return gradients
 

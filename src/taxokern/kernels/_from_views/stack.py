@@ -81,7 +81,10 @@ class ViewKernel:
         if not self.absent.any():
             stored, self.columns = self.columns, np.arange(len(self.columns))
         for factor in self.factors.values():
-            factor.rows = factor.rows[stored]
+            # Histograms are a copy already.
+            factor.rows = (
+                factor.among(stored).rows if factor.kind.histograms else factor.rows[stored]
+            )
         self.row_weights = self.row_weights[stored]
 
     def against_training(
