@@ -3,13 +3,13 @@
 import hashlib
 import io
 import json
+import math
 import os
 import zlib
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -19,7 +19,14 @@ from sklearn.utils.validation import check_is_fitted
 import taxokern
 from taxokern._memory import size_text
 from taxokern.exceptions import InputError
-from taxokern.files._internal import DAMAGE, TooLargeError, atomic_write, read_array, unpacked_size
+from taxokern.files._internal import (
+    DAMAGE,
+    TooLargeError,
+    atomic_write,
+    read_array,
+    read_header,
+    unpacked_size,
+)
 from taxokern.model.format._schema import UnknownContentError
 from taxokern.model.format._values import FORMAT_VERSION, decode, encode
 from taxokern.taxonomy import Taxonomy
@@ -29,7 +36,7 @@ FORMAT = "taxokern-model"
 _MANIFEST = "manifest.json"
 _CHECKSUM = "sha256"
 _ARRAY = "arrays/{}.npy"
-_PROBE_BYTES = 1 << 16
+_PROBE_BYTES, _CHUNK_BYTES, _HEADER_BYTES = 1 << 16, 1 << 20, 1 << 14
 # Real models compress by a small factor. A large file that compresses this much is not one.
 _LARGE_BYTES, _MOST_EXPANSION = 10**9, 200
 # What zipfile, json, numpy and `decode` raise on bytes that `save` did not write.
@@ -64,11 +71,12 @@ def save(estimator: BaseEstimator | Taxonomy, path: str | os.PathLike[str]) -> N
         "estimator": content,
     }
     checksum = hashlib.sha256()
-    with atomic_write(Path(path)) as file, ZipFile(file, "w") as archive:
-        for name, data in _members(manifest, arrays):
-            checksum.update(data)
-            _write_member(archive, name, data)
-        _write_member(archive, _CHECKSUM, checksum.hexdigest().encode())
+    with atomic_write(Path(path)) as file, ZipFile(file, "w", compresslevel=3) as archive:
+        for name, parts in _members(manifest, arrays):
+            _write_member(archive, name, parts)
+            for part in parts:
+                checksum.update(part)
+        _write_member(archive, _CHECKSUM, [checksum.hexdigest().encode()])
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -120,21 +128,26 @@ def _check_fitted(estimator: Any) -> None:
         check_is_fitted(estimator, msg="This %(name)s is not fitted. Call fit before save.")
 
 
-def _members(manifest: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[tuple[str, bytes]]:
-    yield _MANIFEST, json.dumps(manifest, allow_nan=False).encode()
+def _members(manifest: dict[str, Any], arrays: list[np.ndarray]) -> Iterator[tuple[str, list[Any]]]:
+    """Yield each member's name and bytes. A contiguous array is not copied."""
+    yield _MANIFEST, [json.dumps(manifest, allow_nan=False).encode()]
     for position, array in enumerate(arrays):
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        yield _ARRAY.format(position), buffer.getvalue()
+        header, fields = io.BytesIO(), np.lib.format.header_data_from_array_1_0(array)
+        np.lib.format.write_array_header_1_0(header, fields)
+        values = array.ravel("F" if fields["fortran_order"] else "C")
+        yield _ARRAY.format(position), [header.getvalue(), values.view(np.uint8).data]
 
 
-def _write_member(archive: ZipFile, name: str, data: bytes) -> None:
+def _write_member(archive: ZipFile, name: str, parts: list[Any]) -> None:
     # Counts and indices compress well. Dense floats do not, and would only load more slowly.
-    probe = memoryview(data)[len(data) // 2 :][:_PROBE_BYTES]
+    probe = parts[-1][len(parts[-1]) // 2 :][:_PROBE_BYTES]
     compresses = len(zlib.compress(probe, 1)) < 0.8 * len(probe)
-    # ZipInfo's date is fixed, so that equal models give equal files.
-    method = ZIP_DEFLATED if compresses else ZIP_STORED
-    archive.writestr(ZipInfo(name), data, method, compresslevel=3)
+    archive.compression = ZIP_DEFLATED if compresses else ZIP_STORED
+    # The member's date is fixed, so that equal models give equal files.
+    with archive.open(name, "w", force_zip64=len(parts[-1]) > _LARGE_BYTES) as member:
+        for part in parts:
+            for start in range(0, len(part), _CHUNK_BYTES):
+                member.write(part[start : start + _CHUNK_BYTES])
 
 
 def _check_size(archive: ZipFile, path: str | os.PathLike[str], packed: int) -> None:
@@ -146,35 +159,46 @@ def _check_size(archive: ZipFile, path: str | os.PathLike[str], packed: int) -> 
         )
 
 
-def _read_member(archive: ZipFile, name: str) -> bytes:
+def _read_member(archive: ZipFile, name: str) -> np.ndarray:
     """Read a member, but no more than its declared size, which `ZipFile.read` could exceed."""
     info = archive.getinfo(name)
     if info.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise InputError(f"{name} is neither stored nor deflated")
+    data, size = np.empty(info.file_size, np.uint8), 0
     with archive.open(info) as member:
-        return member.read(info.file_size)
+        while chunk := member.read(min(_CHUNK_BYTES, len(data) - size)):
+            data.data[size : size + len(chunk)] = chunk
+            size += len(chunk)
+    return data[:size]
+
+
+def _as_array(data: np.ndarray) -> np.ndarray:
+    """Return the .npy array in these bytes, without copying it. Pickled objects are refused."""
+    start = io.BytesIO(data[:_HEADER_BYTES].tobytes())
+    shape, by_column, dtype = read_header(start)
+    if dtype.hasobject or math.prod(shape) * max(dtype.itemsize, 1) > len(data):
+        return read_array(io.BytesIO(data.tobytes()), len(data))  # It says what is wrong.
+    values = np.frombuffer(data.data, dtype, math.prod(shape), start.tell())
+    return values.reshape(shape, order="F" if by_column else "C")
 
 
 def _read(archive: ZipFile) -> BaseEstimator | Taxonomy | None:
     """Return what a model file holds, or None for a zip of another kind."""
     if _MANIFEST not in archive.namelist():
         return None
-    text = _read_member(archive, _MANIFEST)
+    text = _read_member(archive, _MANIFEST).tobytes()
     manifest = json.loads(text)
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         return None
     if manifest["format_version"] > FORMAT_VERSION:
         raise UnknownContentError(f"has format version {manifest['format_version']}")
     checksum = hashlib.sha256(text)
-    members = deque(_read_member(archive, _ARRAY.format(i)) for i in range(manifest["arrays"]))
+    members = [_read_member(archive, _ARRAY.format(i)) for i in range(manifest["arrays"])]
     for data in members:
-        checksum.update(data)
-    if _read_member(archive, _CHECKSUM) != checksum.hexdigest().encode():
+        checksum.update(data.data)
+    if _read_member(archive, _CHECKSUM).tobytes() != checksum.hexdigest().encode():
         raise InputError("its checksum does not match")
-    arrays = []
-    while members:  # frees each member's bytes as its array appears
-        data = members.popleft()
-        arrays.append(read_array(io.BytesIO(data), len(data)))
+    arrays = list(map(_as_array, members))
     estimator = decode(manifest["estimator"], arrays, manifest["format_version"])
     if not isinstance(estimator, BaseEstimator | Taxonomy):
         raise InputError("it holds no estimator")
