@@ -82,7 +82,7 @@ def room_for_arrays(budget: int) -> int:
 def budget_for(size: float) -> str:
     """Return the smallest budget with room for `size` bytes, rounded up to two digits."""
     size += _reserved()
-    needed = max(size + min(_INTERPRETER, size / 2), 10)
+    needed = max(size + min(_INTERPRETER, size / 2), 1000)
     step = 10 ** (int(math.log10(needed)) - 1)
     return size_text(math.ceil(needed / step) * step)
 
@@ -119,10 +119,25 @@ def require_memory(size: float, step: str, remedy: str = "use fewer rows or colu
         )
 
 
+def threads_within(threads: int, each: float, share: float = 1 / 8) -> int:
+    """Return how many of `threads` can have `each` bytes in a `share` of the room; at least 1."""
+    return max(int(min(threads, share * available_memory() / max(each, 1))), 1)
+
+
 def reserve_memory(size: float) -> None:
-    """Take `size` bytes from the budget of all later steps. A negative size gives them back."""
+    """Take `size` bytes from the budget of all later steps."""
     if (budget := _budget.get()) is not None:
         budget.reserved += int(size)
+
+
+@contextmanager
+def holding(size: float) -> Iterator[None]:
+    """Take `size` bytes from the budget of the steps inside, which do not know of them."""
+    reserve_memory(size)
+    try:
+        yield
+    finally:
+        reserve_memory(-size)
 
 
 def _reserved() -> int:

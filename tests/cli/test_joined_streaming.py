@@ -178,7 +178,8 @@ def test_a_late_embedding_of_another_length_is_refused(run, models):
 
 
 @pytest.mark.parametrize("n_tables", [1, 2])
-def test_the_features_are_not_held_in_memory(models, n_tables):
+def test_the_features_are_not_held_in_memory(models, n_tables, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     model, peaks = _predict.load(models / "joined.tk"), []
     for n in 50, 3000:  # The first run pays for imports.
         numbers, vectors, _ = tables(n)

@@ -73,7 +73,7 @@ def test_wordnet_stops_early_and_never_replaces_an_edited_table(run, pets):
     [
         (["--method", "tom", "-p", "2"], "-p applies only to --method mkl"),
         (["--method", "tom", "--scale", "l2"], "--scale applies only to --method mkl"),
-        (["--method", "tom", "--memory", "4GB"], "--memory applies only to --method mkl or forest"),
+        (["--method", "tom", "--landmarks", "40"], "only to --method mkl or forest"),
         (["--rule", "paper"], "--rule applies only to --method tom"),
         (["--unmatched", "root"], "--unmatched applies only"),
         (["--taxonomy", "wordnet", "--ranks", "a,b"], "--ranks applies only"),

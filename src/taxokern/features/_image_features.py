@@ -1,5 +1,6 @@
 """The transformer from images to views."""
 
+import math
 import os
 import warnings
 from contextlib import closing
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern._memory import available_memory, require_memory
 from taxokern._messages import require_choice
 from taxokern._progress import track
 from taxokern.exceptions import InputError
@@ -20,9 +22,12 @@ from taxokern.features._extractors import extractors_for
 from taxokern.features._pixel_range import check_new_images, fit_pixel_range, with_pixel_range
 from taxokern.features._protocol import Extractor, FitOptions
 from taxokern.views import Views
+from taxokern.views._internal import views_in_bytes
 
 PRECISIONS = ("auto", "int8", "float32")
 _ON_ERROR = ("raise", "absent")
+_PILOT_IMAGES = 16
+_BYTES_PER_ARRAY, _BYTES_PER_IMAGE = 200, 1000  # of Python's objects, hashes and keys
 
 
 @dataclass(eq=False, repr=False)
@@ -138,6 +143,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             else:
                 hashes[row] = content
         with Store(self.cache) as store:
+            self._require_memory(images, hashes, store)
             records = []
             for extractor in self.extractors_:
                 records.append(self._records(extractor, images, hashes, store, errors))
@@ -157,6 +163,21 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             views.absent = dict.fromkeys(views.names, absent)
         views.fingerprint = self.fingerprint_
         return views
+
+    def _require_memory(self, images: list[Any], hashes: dict[int, bytes], store: Store) -> None:
+        """Check the budget, if there is one, by the size of a few images' features."""
+        if math.isinf(available_memory()) or len(hashes) < 2 * _PILOT_IMAGES:
+            return
+        some = dict(list(hashes.items())[:: len(hashes) // _PILOT_IMAGES])
+        per_image = float(_BYTES_PER_IMAGE)
+        for extractor in self.extractors_:
+            if records := list(self._records(extractor, images, some, store, []).values()):
+                arrays = (array for record in records for array in record.values())
+                size = sum(array.nbytes + _BYTES_PER_ARRAY for array in arrays)
+                # The views are made from the records, and copied if an image is unreadable.
+                per_image += (size + 2 * views_in_bytes(extractor.views(records))) / len(records)
+        step = f"Extracting the features of {len(images):,} images"
+        require_memory(per_image * len(images), step, "use fewer images or features")
 
     def _records(
         self,

@@ -6,12 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, sparse
 
+from taxokern._memory import require_memory
 from taxokern._progress import track
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import block_ops as ops
 from taxokern.kernels._internal import make_validators, read_blocks
 from taxokern.views import Views
-from taxokern.views._internal import Block, needs_histograms, to_dense
+from taxokern.views._internal import (
+    Block,
+    needs_histograms,
+    size_in_bytes,
+    to_dense,
+    views_in_bytes,
+)
 
 # A wide view's components come from this many rows, which bounds time and memory.
 _SAMPLE_ROWS = 4000
@@ -94,6 +101,7 @@ class ViewReducer:
         self.histograms_ = [
             name for name in X.names if needs_histograms(X.kernels.get(name, "auto"))
         ]
+        require_memory(self._peak(X), f"Reducing the views of {len(X):,} rows")
         blocks, absent = self._read(X, np.ones(len(X)), targets)
         self.projections_ = {
             view: self._learn(view, blocks, absent[view], X.scales)
@@ -104,6 +112,22 @@ class ViewReducer:
     def transform(self, X: Views) -> Views:
         """Return one dense float64 block per view, with named columns."""
         return self._reduce(*self._read(X))
+
+    def _peak(self, X: Views) -> float:
+        """Return the bytes of the views, their checked copies, the output, and one view's work."""
+        outputs, work = 0, 0.0
+        for names in self.view_blocks_.values():
+            width = sum(X[name].shape[1] for name in names)
+            # A float64 copy of a sparse block has its indices too.
+            copy = sum(8 * ops.stored(X[name]).size + size_in_bytes(X[name]) / 4 for name in names)
+            if width > self.max_width and not self.keep_columns:
+                axes = 24 * width * (self.n_components + _EXTRA_DIRECTIONS)
+                work = max(work, 3.5 * copy * min(1, _SAMPLE_ROWS / len(X)) + axes)
+                outputs += 8 * self.n_components * (len(X) + width)
+            else:
+                work, outputs = max(work, 3 * copy), outputs + 16 * len(X) * width
+            work = max(work, 3 * min(copy, 8 * _CHUNK_VALUES))
+        return 2 * views_in_bytes(X) + outputs + work
 
     def _read(
         self, X: Views, weights: np.ndarray | None = None, targets: np.ndarray | None = None

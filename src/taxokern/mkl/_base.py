@@ -9,8 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern._memory import holding, memory_budget
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import PrecomputedKernels, ViewKernels
+from taxokern.mkl._importances import importance_memory
 from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit
 from taxokern.mkl.engine._refit import Expansion, contributions, relative_weights
 from taxokern.mkl.engine._source import KernelSource
@@ -103,7 +105,8 @@ class BaseMKL(BaseEstimator):
         weights = selection.check_sample_weight(sample_weight, n_rows)
         X, problems = self._fit_covariates(X, problems, weights)
         sizes = Sizes.of(X, problems, solver.shape, n_folds, self.n_jobs)
-        plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
+        with memory_budget(self.max_memory), holding(importance_memory(X, problems, n_folds)):
+            plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
         kernels = self._make_kernels()
         source = KernelSource(X, problems, kernels, weights, plan.landmarks, self.random_state)
         return Training(source, solver, self.n_jobs), plan

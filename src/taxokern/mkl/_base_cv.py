@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from taxokern._memory import budget_bytes
+from taxokern._memory import budget_bytes, memory_budget
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import ViewKernels
@@ -181,7 +181,8 @@ class BaseMKLCV(BaseMKL):
         training, features = held_out.training, None
         needs = NeedsLearner(held_out, cells)
         if explain and has_features:
-            features = ImportanceLearner(held_out, self.readout_)
+            with memory_budget(self.max_memory):
+                features = ImportanceLearner(held_out, self.readout_)
             visitors = (*visitors, features.hold_out)
         imputes = self.missing == "impute" and not self._precomputed
         view_scores = []
@@ -370,5 +371,7 @@ class BaseMKLCV(BaseMKL):
             budget_bytes(self.max_memory),
             as_seed(self.random_state),
             self.n_jobs,
-        ).choose(self.metric, folds)
+        )
+        with memory_budget(self.max_memory):
+            learner.choose(self.metric, folds)
         return lambda train: learner(train) | (more(train) if more else {})

@@ -15,8 +15,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
+from taxokern._memory import threads_within
 from taxokern._progress import track
-from taxokern._threads import thread_map
+from taxokern._threads import thread_count, thread_map
 from taxokern.kernels._internal import Nystrom, ViewKernels, strips
 from taxokern.mkl._contrasts import contrasts_of
 from taxokern.mkl._features import Features, Slopes
@@ -25,12 +26,15 @@ from taxokern.mkl._stand_ins import stand_in_groups
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._training import dual_coefficients
 from taxokern.selection import _internal as selection
+from taxokern.views import Views
+from taxokern.views._internal import count_columns
 
 TOP = 20  # features per class that count for stability and overlap, or a quarter of all
 _PAIRS, _SAMPLED_ROWS = (16, 300), 500  # per contrast and fold; for correlations
 # Of this many pairs, per contrast and in all, half are drawn. `_towards_gaps` makes up for it.
 _MANY_PAIRS, _MANY_PAIRS_IN_ALL = 64, 3000
 _MOST_LINES, _FEWEST_LINES_PER_CLASS = 2**20, 100
+_BYTES_PER_THREAD, _BYTES_PER_COLUMN, _BYTES_PER_LINE = 10**8, 400, 100
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,17 @@ class FeatureImportances:
         return names
 
 
+def importance_memory(X: Any, problems: selection.Problems, n_folds: int) -> int:
+    """Return the bytes of the tables that `ImportanceLearner` fills, if `X` gets one."""
+    if not (n_folds and isinstance(X, Views)) or X.fingerprint:
+        return 0
+    columns = count_columns(X)
+    has_tree = len(problems.names) > len(problems.classes)  # A class is then in two contrasts.
+    cells = columns * (len(problems.names) + has_tree * len(problems.classes))
+    by_fold = cells * (20 + 4 * n_folds)
+    return by_fold + _BYTES_PER_COLUMN * columns + _BYTES_PER_LINE * min(cells, _MOST_LINES)
+
+
 class ImportanceLearner:
     """Measures each fold's held-out rows while its kernels are in memory."""
 
@@ -105,6 +120,7 @@ class ImportanceLearner:
             self.n_pairs //= 2
             self.batch -= self.batch % self.n_pairs  # so that a batch holds whole contrasts
         self.is_binary = len(self.contrasts) == 2 and self.problems.codes is not None
+        self.threads = threads_within(thread_count(self.training.n_jobs), _BYTES_PER_THREAD)
         self.gains: list[np.ndarray] = []  # by fold, (n_contrasts, f)
         # For the direction: the summed effects of raising each column, and their summed sizes.
         self.of_rises = np.zeros((len(self.contrasts), len(self.is_level)))
@@ -137,7 +153,7 @@ class ImportanceLearner:
 
         total = np.zeros(self.sizes.shape, np.float32)
         parts = strips(len(starts), self.batch)
-        results = thread_map(measure, parts, self.training.n_jobs)
+        results = thread_map(measure, parts, self.threads)
         measured = track(results, "Measuring features", len(parts), minor=True)
         for present, of_rises, sizes, gains in measured:
             self.of_rises[present] += of_rises

@@ -7,15 +7,16 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from taxokern._memory import available_memory
 from taxokern.exceptions import InputWarning
 from taxokern.kernels._internal import RowDistances
 from taxokern.mkl._novelty import evenly_by_class
 from taxokern.mkl.engine._refit import relative_weights
 from taxokern.views import Views
-from taxokern.views._internal import Block, size_in_bytes
+from taxokern.views._internal import Block, size_in_bytes, views_in_bytes
 
 EXTRA_BYTES = 128_000_000
-_SAMPLE_ROWS, _CHUNK_VALUES = 128, 2**22
+_SAMPLE_ROWS, _CHUNK_VALUES, _COPIES = 128, 2**22, 4
 
 
 @dataclass(frozen=True)
@@ -30,14 +31,23 @@ class ExtraRows:
     def of(cls, learner: Any, X: Views, codes: np.ndarray) -> Self | None:
         """Take the rows of `X` that the fitted `learner` dropped, or None if there are none.
 
-        If they exceed `EXTRA_BYTES`, they are drawn in turn from the classes in `codes`.
+        If they exceed `EXTRA_BYTES`, or what the memory budget leaves, they are drawn in turn from
+        the classes in `codes`.
         """
         rows = np.setdiff1d(np.arange(len(X)), held_rows(learner)[0])
         if not len(rows):
             return None
-        sample = cls._read(learner, X, evenly_by_class(rows, codes, _SAMPLE_ROWS))
+        # Beside `X` and the learner's own rows, each row is copied a few times while it is read.
+        row_bytes = views_in_bytes(X) / len(X)
+        left = available_memory() - row_bytes * (2 * len(X) - len(rows))
+        most = int(np.clip(left / (_COPIES * row_bytes), 0, len(rows)))
+        if not most:
+            return None
+        sampled = min(_SAMPLE_ROWS, most, int(EXTRA_BYTES / row_bytes) + 1)
+        sample = cls._read(learner, X, evenly_by_class(rows, codes, sampled))
         room = EXTRA_BYTES * len(sample.rows) // sum(map(size_in_bytes, sample.blocks.values()))
-        if len(sample.rows) == min(room, len(rows)):
+        room = min(room, most)
+        if len(sample.rows) == room:
             return sample
         return cls._read(learner, X, evenly_by_class(rows, codes, room)) if room else None
 

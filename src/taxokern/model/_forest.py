@@ -11,9 +11,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from taxokern._memory import holding, memory_budget, require_memory
 from taxokern.features._internal import ViewReducer
 from taxokern.metric import TreeOfMetrics
-from taxokern.metric._internal import NodeMetrics, Whitening, encode_classes, node_view_families
+from taxokern.metric._internal import (
+    NodeMetrics,
+    Whitening,
+    encode_classes,
+    node_view_families,
+    tree_memory,
+)
 from taxokern.mkl import MKLClassifierCV
 from taxokern.mkl._internal import DEFAULT_CS, DEFAULT_PS, SolverSettings
 from taxokern.model._taxonomies import as_list
@@ -21,7 +28,7 @@ from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
-from taxokern.views._internal import estimator_views
+from taxokern.views._internal import estimator_views, views_in_bytes
 
 
 @dataclass(eq=False, repr=False)
@@ -71,6 +78,10 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, *, groups: Any = None) -> Self:
         """Fit to `Views` or a table, and one label per row. Rows of one group stay together."""
+        with memory_budget(self.max_memory):
+            return self._fit(X, y, groups)
+
+    def _fit(self, X: Any, y: Any, groups: Any) -> Self:
         self.__dict__.pop("learner_", None)
         X = estimator_views(self, X, self.views, reset=True)
         labels, codes = encode_classes(X, y)
@@ -83,15 +94,21 @@ class KernelForest(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
         rows = [np.flatnonzero(known[codes]) for known in self._known_labels(taxonomies, labels)]
         reducer = ViewReducer(missing=self.missing, random_state=self.random_state)
         table = reducer.fit_transform(X, selection.encode_targets(codes).matrix).to_table()
+        # The trees' own tables, and the copies and eigenvectors of a whitening.
+        copies = (4 + len(taxonomies)) * table.nbytes + 32 * table.shape[1] * min(table.shape)
+        require_memory(views_in_bytes(X) + table.nbytes + copies, "Whitening the forest's table")
         whitening = Whitening.within_classes(table, codes)
         self.sphering_ = Sphering(reducer, whitening)
-        self.trees_ = [
-            TreeOfMetrics(taxonomy, **shared).fit(whitening(table[own]), labels[codes[own]])
-            for taxonomy, own in zip(taxonomies, rows, strict=True)
-        ]
+        with holding(views_in_bytes(X) + (1 + len(taxonomies)) * table.nbytes):
+            self.trees_ = [
+                TreeOfMetrics(taxonomy, **shared).fit(whitening(table[own]), labels[codes[own]])
+                for taxonomy, own in zip(taxonomies, rows, strict=True)
+            ]
         metrics = NodeMetrics(table, codes, whitening, self.trees_, rows)
         inputs = self._with_node_views(X, table)
-        learner._fit(inputs, labels[codes], None, groups, more_metrics=metrics)
+        # Each fold learns the metrics again.
+        with holding(max(copies, *(tree_memory(tree, table.shape, 0) for tree in self.trees_))):
+            learner._fit(inputs, labels[codes], None, groups, more_metrics=metrics)
         self.classes_, self.taxonomy_ = learner.classes_, learner.taxonomy_
         self.decider_, self.learner_ = learner.decider_, learner
         return self

@@ -14,6 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_obje
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, has_fit_parameter
 
+from taxokern._memory import memory_budget
 from taxokern._messages import listed, warn
 from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures, ImageFeatures
@@ -146,7 +147,19 @@ class Model(ClassifierMixin, BaseEstimator):
         """
         row_params |= {"sample_weight": sample_weight, "groups": groups}
         row_params = {name: value for name, value in row_params.items() if value is not None}
+        with memory_budget(_budget_of(self._learner())):
+            return self._fit(X, y, items, unlabelled, row_params)
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        items: Sequence[str] | None,
+        unlabelled: Any,
+        row_params: dict[str, Any],
+    ) -> Self:
         check_consistent_length(X, y, items, *row_params.values())
+        groups = row_params.get("groups")
         if (self.features is None) != isinstance(X, Views):
             raise InputError(
                 "Fit Model(features=ImageFeatures()) on images, and Model() on Views. "
@@ -183,7 +196,7 @@ class Model(ClassifierMixin, BaseEstimator):
                 X, y, names, hashes = X[rows], take_rows(y, rows), names[rows], hashes[rows]
                 row_params = {name: take_rows(value, rows) for name, value in row_params.items()}
                 images = [images[row] for row in rows]
-            groups = groups_of_copies(hashes, names, row_params.get("groups"))
+            groups = groups_of_copies(hashes, names, groups)
             if has_backbone(features):
                 groups = groups_of_near_duplicates(X, images, names.tolist(), groups, features)
                 sketches = sketch(X)
@@ -360,6 +373,12 @@ class Model(ClassifierMixin, BaseEstimator):
         if summary.taxonomy is None and self.taxonomy_ is not None:
             return replace(summary, taxonomy=fit_labels(self.taxonomy_, self.classes_)[0])
         return summary
+
+
+def _budget_of(learner: Any) -> float | str | None:
+    """Return the `max_memory` of `learner`, or of an estimator inside it."""
+    parameters = learner.get_params() if isinstance(learner, BaseEstimator) else {}
+    return next((v for k, v in parameters.items() if k.endswith("max_memory") and v), None)
 
 
 def _requests_of(learner: Any, method: str, names: list[str]) -> dict[str, bool | str]:

@@ -10,7 +10,14 @@ from scipy import sparse
 
 from taxokern._messages import listed
 from taxokern.exceptions import InputError
-from taxokern.views._blocks import Block, as_block, match_columns, require_same_names, to_dense
+from taxokern.views._blocks import (
+    Block,
+    as_block,
+    match_columns,
+    require_same_names,
+    size_in_bytes,
+    to_dense,
+)
 from taxokern.views._kernel_types import check_kernel_and_scale
 
 # The arguments of Views that are keyed by block, and those keyed by view.
@@ -317,6 +324,11 @@ class Views:
 def count_columns(X: Views) -> int:
     """Return the number of columns in all blocks together."""
     return sum(block.shape[1] for block in X.blocks.values())
+
+
+def views_in_bytes(X: Views) -> int:
+    """Return the memory of all blocks together."""
+    return sum(map(size_in_bytes, X.blocks.values()))
 
 
 def _is_square_kernel(block: Block) -> bool:

@@ -49,7 +49,7 @@ METHODS = {
         multilabel=True,
         precomputed=True,
     ),
-    Method.tom: MethodSpec(TreeOfMetricsCV, ("metric", "rule")),
+    Method.tom: MethodSpec(TreeOfMetricsCV, ("metric", "rule", "memory")),
     Method.forest: MethodSpec(KernelForest, _SVM, several_taxonomies=True),
 }
 _OUTCOME_LEARNERS: dict[str, Any] = {"regression": MKLRegressorCV, "survival": MKLSurvivalCV}

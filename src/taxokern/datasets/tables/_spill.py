@@ -25,8 +25,8 @@ class SpilledBlock:
 
     def append(self, block: Block) -> None:
         if isinstance(block, np.ndarray):
-            values = np.ascontiguousarray(block, self._type)
-            ends = self._width * np.arange(1, len(block) + 1)
+            values: np.ndarray = np.ascontiguousarray(block, self._type)
+            ends: np.ndarray = self._width * np.arange(1, len(block) + 1)
         else:
             values, ends = np.empty(block.nnz, self._type), block.indptr[1:].astype(np.int64)
             values["column"], values["value"] = block.indices, block.data
@@ -40,7 +40,8 @@ class SpilledBlock:
             self._file.seek(self._starts[row])
             data += self._file.read(self._starts[row + 1] - self._starts[row])
             ends.append(len(data) // self._type.itemsize)
-        values, shape = np.frombuffer(data, self._type), (len(rows), self._width)
+        values: np.ndarray = np.frombuffer(data, self._type)
+        shape = len(rows), self._width
         if self._is_sparse:
             return sparse.csr_array((values["value"].copy(), values["column"].copy(), ends), shape)
         return values.reshape(shape)

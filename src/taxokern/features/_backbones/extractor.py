@@ -1,5 +1,6 @@
 """Views from a pretrained image model, pinned by its files. Only `torch_network` imports torch."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,11 +11,14 @@ from typing import Any, Final, TypeVar
 import numpy as np
 
 from taxokern._cluster import cluster_map, on_cluster
+from taxokern._memory import available_memory, reserve_memory
 from taxokern._messages import warn
 from taxokern.exceptions import FallbackWarning, InputError
+from taxokern.features._backbones import footprint
 from taxokern.features._backbones.catalogue import NAMED, Named
 from taxokern.features._backbones.model_files import (
     current_revision,
+    network_files,
     read_preprocessing,
     require_revision,
 )
@@ -95,13 +99,18 @@ class Backbone:
             self.revision, self.widths = named.revision, named.widths
             self.preprocessing = named.preprocessing
             if graph := self._graph(options.device):
+                reserve_memory(footprint.graph_memory(graph, options.n_jobs))
                 graph.require()
             else:
+                footprint.reserve_for_torch(self.name)
+                self._reserve_for_weights(options)
                 self._ask(options.device, lambda _: None)
             return
         _require_extra()
+        footprint.reserve_for_torch(self.name)
         self.revision = current_revision(self.name, self.is_folder)
         self.preprocessing = read_preprocessing(self.name, self.revision, self.is_folder)
+        self._reserve_for_weights(options)
         self.widths = self._ask(options.device, lambda network: network.widths(self.preprocessing))
 
     def fingerprint(self) -> str:
@@ -171,6 +180,12 @@ class Backbone:
         from taxokern.features._backbones.torch_network import network_parcel
 
         return network_parcel(self.name, self.revision, device, "pooled" in self.widths).network
+
+    def _reserve_for_weights(self, options: FitOptions) -> None:
+        if math.isfinite(available_memory()):
+            files = network_files(self.name, self.revision, self.is_folder)
+            size = sum(file.stat().st_size for file in files if file.is_file())
+            footprint.reserve_for_weights(self.name, size, options.n_jobs, options.device)
 
     def _graph(self, device: str) -> GraphFile | None:
         if self.named is None or (device != "cpu" and self.precision == "float32"):

@@ -12,8 +12,9 @@ import numpy as np
 from scipy import sparse
 
 from taxokern._compiled import compiled
+from taxokern._memory import require_memory
 from taxokern._progress import track
-from taxokern._threads import thread_map
+from taxokern._threads import thread_count, thread_map
 from taxokern.exceptions import InputError
 from taxokern.features import _images
 from taxokern.features._batches import map_batches
@@ -30,6 +31,8 @@ Sample = dict[str, list[np.ndarray]]
 _VERSION = 3  # raise it whenever the same specs give other counts, so that caches miss
 _SAMPLED_IMAGES = 240
 _SAMPLED_DESCRIPTORS = 120_000
+_IMAGE_BYTES = 60 * 10**6  # the descriptors of one image at its working size
+_REMEDY = "use fewer threads or a backbone"
 
 
 class Handcrafted:
@@ -51,6 +54,7 @@ class Handcrafted:
 
     def fit(self, images: Sequence[Any], y: Any, options: FitOptions) -> None:
         """Fit the codebooks on a sample, or take those that the cache has for the same sample."""
+        require_memory(thread_count(options.n_jobs) * _IMAGE_BYTES, "Describing images", _REMEDY)
         rows, labels = self.sample(len(images), y, options.seed)
 
         def current_key() -> bytes:
@@ -172,27 +176,34 @@ class Handcrafted:
         """Fit the codebooks on the images of `rows`, and return the rows that were unreadable."""
         if not (bags := self._bags):
             return []
-        samples = self._sample_descriptors(images, rows, options)
+        require_memory(self._codebook_memory(options.n_jobs), "Fitting the codebooks", _REMEDY)
+        samples, sizes = self._sample_descriptors(images, rows, options)
 
         def cluster(spec: FeatureSpec) -> Codebook | ClusteringForest:
-            parts = [sample.pop(spec.stem) for sample in samples.values()]
-            sizes = [len(part[0]) for part in parts]
-            channels = [np.concatenate(channel) for channel in zip(*parts, strict=True)]
+            own = sizes[spec.stem]
+            channels = [channel[: sum(own.values())] for channel in samples.pop(spec.stem)]
             rng = np.random.default_rng([options.seed, spec.seed])
             if spec.codebook == "kmeans":
                 return fit_codebook(channels, spec.n_words, spec._n_dimensions, rng, spec.exact)
-            descriptor_labels = np.asarray(labels)[list(samples)].repeat(sizes)
+            descriptor_labels = np.asarray(labels)[[*own]].repeat([*own.values()])
             return fit_forest(channels, descriptor_labels, spec.n_words, rng)
 
         with closing(thread_map(cluster, bags, options.n_jobs)) as results:
             codebooks = track(results, "Fitting codebooks", len(bags))
             self.codebooks = dict(zip((spec.stem for spec in bags), codebooks, strict=True))
-        return [row for place, row in enumerate(rows) if place not in samples]
+        return [row for place, row in enumerate(rows) if place not in sizes[bags[0].stem]]
+
+    def _codebook_memory(self, n_jobs: int | None) -> int:
+        """Return the bytes of the sampled descriptors, and of clustering some kinds at once."""
+        threads, sampled = thread_count(n_jobs), 4 * _SAMPLED_DESCRIPTORS
+        work = sorted(sampled * (spec._length + 2 * spec._n_dimensions) for spec in self._bags)
+        samples = sampled * sum(spec._length for spec in self._bags)
+        return samples + max(sum(work[-threads:]), threads * _IMAGE_BYTES)
 
     def _sample_descriptors(
         self, images: Sequence[Any], rows: list[int], options: FitOptions
-    ) -> dict[int, Sample]:
-        """Return some descriptors of each readable image, by its place in `rows` and by spec."""
+    ) -> tuple[Sample, dict[str, dict[int, int]]]:
+        """Return by spec some descriptors, and how many each readable place in `rows` gave."""
         # `sample` may be sent to a cluster, so it must not refer to the cache in `options`.
         per_image, seed = _SAMPLED_DESCRIPTORS // len(rows), options.seed
 
@@ -204,17 +215,25 @@ class Handcrafted:
                 chosen[spec.stem] = [descriptors[kept] for descriptors in channels]
             return chosen
 
-        samples = {}
+        # Unlike many small arrays, a large one goes back to the system when it is freed.
+        samples: Sample = {}
+        sizes: dict[str, dict[int, int]] = {spec.stem: {} for spec in self._bags}
         errors: list[_images.UnreadableImageError] = []
         with closing(map_batches(partial(map, sample), images, rows, options.n_jobs)) as results:
             for place, result in enumerate(track(results, "Sampling descriptors", len(rows))):
                 if isinstance(result, _images.UnreadableImageError):
                     _images.note_unreadable(result, errors, options.on_error)
-                else:
-                    samples[place] = result
+                    continue
+                for stem, channels in result.items():
+                    if stem not in samples:
+                        shape = _SAMPLED_DESCRIPTORS, channels[0].shape[1]
+                        samples[stem] = [np.empty(shape, part.dtype) for part in channels]
+                    start, sizes[stem][place] = sum(sizes[stem].values()), len(channels[0])
+                    for gathered, part in zip(samples[stem], channels, strict=True):
+                        gathered[start : start + len(part)] = part
         if not samples:
             raise InputError(f"None of the {len(rows)} images tried is readable. {errors[0]}")
-        return samples
+        return samples, sizes
 
 
 def _unpack_block(

@@ -12,19 +12,21 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from taxokern._memory import require_memory
 from taxokern._messages import check_number, listed, require_choice, warn
 from taxokern.exceptions import InputError
 from taxokern.features._internal import ViewReducer
 from taxokern.metric._inputs import centre_and_scale, encode_classes, rescale
 from taxokern.metric._neighbours import nearest, project
 from taxokern.metric.solver._solve import default_rank, warn_unless_converged
+from taxokern.metric.tree._footprint import tree_memory
 from taxokern.metric.tree._learner import NodePenalty, TreeLearner
 from taxokern.metric.tree._nodes import NeighbourVote, Node, as_matrix, diagonal, inner_nodes
 from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, node_text, warn_of_matches, warn_of_merges
 from taxokern.views import Views
-from taxokern.views._internal import count_columns
+from taxokern.views._internal import count_columns, views_in_bytes
 
 _MAX_KEPT_VALUES = 10**8  # a tree holds its rows as one dense table
 _CHOICES = {
@@ -56,6 +58,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
     missing: str = "error"
     tol: float = 1e-3
     max_iter: int = 1000
+    max_memory: float | str | None = None
     random_state: Any = 0
     n_jobs: int | None = -1
 
@@ -168,8 +171,8 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             node_accuracy=self.node_accuracy,
         )
 
-    def _prepare(self, X: Any, y: Any) -> int:
-        """Check the input, store the rescaled rows, and return a seed for the triplets."""
+    def _prepare(self, X: Any, y: Any, n_queries: int = 0) -> int:
+        """Check the input and the budget, store the rescaled rows, and return a seed."""
         self._check_parameters()
         self.__dict__.pop("node_metrics_", None)
         self.reducer_ = self._reducer_for(X) if isinstance(X, Views) else None
@@ -192,6 +195,9 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             self.taxonomy_, self.class_nodes_, self.row_nodes_
         )
 
+        given = views_in_bytes(X) if isinstance(X, Views) else table.nbytes
+        step = f"A tree of metrics on {len(table):,} rows of {table.shape[1]:,} columns"
+        require_memory(given + tree_memory(self, table.shape, n_queries), step)
         known = np.isfinite(table)
         means = np.sum(table, axis=0, where=known) / known.sum(axis=0).clip(1)
         self.centre_, self.unit_ = centre_and_scale(np.where(known, table, means))

@@ -8,6 +8,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
+from taxokern._memory import memory_budget
 from taxokern._messages import check_number
 from taxokern.exceptions import InputError
 from taxokern.metric.solver._solve import Solution
@@ -71,6 +72,8 @@ class TreeOfMetrics(BaseTree):
     tol : float, default=1e-3
         Stop when the objective falls by less than this fraction in five iterations.
     max_iter : int, default=1000
+    max_memory : str, int or None
+        A fit that would need more, as bytes or "4GB", is refused before it starts.
     random_state : int, RandomState or None, default=0
         The seed for sampling triplets.
     n_jobs : int, default=-1
@@ -103,7 +106,8 @@ class TreeOfMetrics(BaseTree):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn a metric at every inner node, from one label per row."""
-        seed = self._prepare(X, y)
+        with memory_budget(self.max_memory):
+            seed = self._prepare(X, y)
         return self._fit_metrics(self._penalties(), seed)
 
     def _penalties(self) -> dict[int, NodePenalty]:
@@ -174,7 +178,7 @@ class TreeOfMetricsCV(BaseTree):
     cv : int, splitter or iterable of (train, test), default=4
         Its first split gives the validation rows, unless `fit` is given `X_val`.
     metric, rank, rule, n_neighbors, optimization, n_triplets, n_candidates, pull, ridge, \
-missing, tol, max_iter, random_state, n_jobs
+missing, tol, max_iter, max_memory, random_state, n_jobs
         As in `TreeOfMetrics`.
 
     Attributes
@@ -198,7 +202,8 @@ missing, tol, max_iter, random_state, n_jobs
             raise InputError("Give both X_val and y_val, or neither.")
         sparsities = _largest_first(self.sparsities, "sparsities")
         disjoints = _largest_first(self.disjoints, "disjoints")
-        seed = self._prepare(X, y)
+        with memory_budget(self.max_memory):
+            seed = self._prepare(X, y, self._count_validation_rows(y, y_val))
         train, queries, truth, group_of = self._split(groups, X_val, y_val)
         learner = self._learner(self.X_[train], self.row_nodes_[train], seed)
         vote = self._vote(train)
@@ -238,6 +243,12 @@ missing, tol, max_iter, random_state, n_jobs
 
     def _summarize(self) -> Summary:
         return replace(super()._summarize(), performance=self._performance)
+
+    def _count_validation_rows(self, y: Any, y_val: Any) -> int:
+        """Return a guess, from before the rows are split."""
+        if y_val is not None:
+            return np.asarray(y_val).size
+        return np.asarray(y).size // max(self.cv if isinstance(self.cv, int) else 2, 2)
 
     def _split(self, groups: Any, X_val: Any, y_val: Any) -> tuple[np.ndarray, ...]:
         """Return the training rows' indices, and the validation rows with nodes and groups."""

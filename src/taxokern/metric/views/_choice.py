@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from taxokern._memory import threads_within
 from taxokern._messages import require_choice
 from taxokern._progress import track
-from taxokern._threads import thread_map
+from taxokern._threads import thread_count, thread_map
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import BlockKernel, Metric, TrainingRows, choose_kernel
 from taxokern.kernels._internal import block_ops as ops
-from taxokern.metric.views._recipes import RECIPES, Sample
+from taxokern.metric.views._recipes import RECIPES, Sample, is_screened
 from taxokern.metric.views._trial import Candidate, Trial
 from taxokern.selection._internal import Fold, Problems
 from taxokern.views._internal import Block, needs_histograms, require_known
@@ -26,6 +27,8 @@ _FEWEST_DIFFERENT = 20  # rows. Any kernel can give each of so few its own value
 _MOST_VALUES = 2**24  # that one view's sample may hold, unless that leaves very few rows
 # Bytes of the budget. A sample and its kernels are copied a few times, and must leave the fit room.
 _BUDGET_PER_VALUE, _BUDGET_PER_PAIR = 250, 100
+# What one thread holds for each value of its sample, in a trial and later, and for each pair.
+_TRIAL_BYTES, _LEARNING_BYTES, _PAIR_BYTES = 80, 25, 36
 
 
 @dataclass(eq=False)
@@ -65,7 +68,10 @@ class MetricLearner:
     def choose(self, metric: Any, folds: list[Fold]) -> Self:
         """Choose within what `metric` allows, which is one of `METRICS` or a dict by view."""
         kinds = {view: kind for view, kind in self._kinds(metric).items() if kind != "none"}
-        outer, inner = (self.n_jobs, 1) if len(kinds) > 1 else (1, self.n_jobs)
+        # No kernel is in memory yet during the trials.
+        threads = self._threads(_TRIAL_ROWS, _TRIAL_BYTES, share=1 / 2)
+        self.n_jobs = self._threads(_LEARNING_ROWS, _LEARNING_BYTES, share=1 / 8)
+        outer, inner = (threads, 1) if len(kinds) > 1 else (1, threads)
 
         def choose_one(view: str) -> Candidate:
             return self._choose(view, kinds[view], folds, len(kinds), inner)
@@ -88,6 +94,16 @@ class MetricLearner:
         metrics = thread_map(learn, self.chosen, self.n_jobs)
         learned = track(metrics, "Learning metrics", len(self.chosen), minor=True)
         return dict(zip(self.chosen, learned, strict=True))
+
+    def _threads(self, most_rows: int, bytes_per_value: int, share: float) -> int:
+        """Return how many samples of the largest view the budget allows at once."""
+        n_rows, blocks = len(self._labels), self.rows.blocks
+        values = (
+            self._room(name, min(most_rows, n_rows)) * ops.stored(block).size / n_rows
+            for name, block in blocks.items()
+        )
+        each = bytes_per_value * max(values) + _PAIR_BYTES * min(n_rows, _TRIAL_ROWS) ** 2
+        return threads_within(thread_count(self.n_jobs), each, share)
 
     def _kinds(self, metric: Any) -> dict[str, str]:
         by_view = metric if isinstance(metric, Mapping) else {}
@@ -120,14 +136,7 @@ class MetricLearner:
         sample, labels = self._sample(view, rows, columns), self._labels[np.ix_(rows, columns)]
         candidates, plain_kernel = self._candidates(view, kind, sample), None
         if kind == "auto":
-            if sample.is_measured and _count_different(sample.block) < _FEWEST_DIFFERENT:
-                return Candidate(None)
-            shares = sample.weights / len(rows)
-            plain = choose_kernel(self.rows.requested[view], sample.block, labels, shares)
-            plain_kernel = np.empty((len(rows), len(rows)), np.float32)
-            if _is_histogram(plain, sample.block) or not plain.fit(
-                sample.block, shares, plain_kernel, 1
-            ):
+            if (plain_kernel := self._plain_kernel(view, sample, labels)) is None:
                 return Candidate(None)
             candidates.insert(0, Candidate(None))
 
@@ -141,8 +150,20 @@ class MetricLearner:
             lambda positions: self._sample(view, rows[positions], columns),
             plain_kernel,
             sample.is_measured,
+            sample.rows,
         )
         return trial.winner(candidates, n_views, n_jobs)
+
+    def _plain_kernel(self, view: str, sample: Sample, labels: np.ndarray) -> np.ndarray | None:
+        """Return the sample's kernel without a metric, or None if no metric should be tried."""
+        block = sample.block if sample.rows is None else sample.block[sample.rows]
+        if sample.is_measured and _count_different(block) < _FEWEST_DIFFERENT:
+            return None
+        shares, kernel = sample.weights / len(labels), np.empty((len(labels),) * 2, np.float32)
+        plain = choose_kernel(self.rows.requested[view], block, labels, shares)
+        if _is_histogram(plain, block) or not plain.fit(block, shares, kernel, 1):
+            return None
+        return kernel
 
     def _candidates(self, view: str, kind: str, sample: Sample) -> list[Candidate]:
         """A kernel that the user asked for is kept. The hint "gaussian" rules out only chi2."""
@@ -185,8 +206,9 @@ class MetricLearner:
             present = np.flatnonzero(~absent[self._positions[view]])
             drawn = np.random.default_rng(self.seed).permutation(present)
             more = blocks[view][drawn[: self._room(view, _LEARNING_ROWS)]]
+        block = self.rows.blocks[view]
         return Sample(
-            self.rows.blocks[view][rows],
+            block if is_screened(block) else block[rows],
             targets.astype(np.float32),
             None if self.problems.codes is None else self.problems.codes[rows],
             weights,
@@ -194,17 +216,19 @@ class MetricLearner:
             self.rows.requested[view].scale,
             self.seed,
             self.problems.residuals is not None,
+            rows if is_screened(block) else None,
         )
 
 
 def _count_different(block: Block) -> int:
     keys = np.asarray(np.random.default_rng(0).random(block.shape[1]))
-    return len(np.unique(ops.row_sums(ops.times_columns(block, keys))))
+    marks = ops.by_rows(lambda piece: ops.row_sums(ops.times_columns(piece, keys)), block)
+    return len(np.unique(marks))
 
 
 def _is_histogram(plain: BlockKernel, block: Block) -> bool:
     """Return whether the rows got chi2, and are shares that sum to 1."""
     if not needs_histograms(plain.kernel):
         return False
-    is_dummies = np.isin(ops.stored(block), (0, 1)).all()
+    is_dummies = all(np.isin(ops.stored(block[p]), (0, 1)).all() for p in ops.pieces(block))
     return not is_dummies and np.allclose(ops.row_sums(block), 1, atol=0.01)

@@ -1,7 +1,7 @@
 """The candidate metrics, and how each is learned from one view's training rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -38,6 +38,8 @@ class Sample:
     unlabelled : (m, d) more rows, or None
     scale : the view's own. Columns are standardised if it is "auto" or "standard".
     is_measured : whether the targets are numbers, and not classes
+    rows : (n,) or None
+        A view that `is_screened` is not copied. `block` is then all of it, and these are the rows.
     """
 
     block: Block
@@ -48,6 +50,7 @@ class Sample:
     scale: str
     seed: int
     is_measured: bool = False
+    rows: np.ndarray | None = None
 
     def standardized(self) -> Steps:
         return [*self._row_scaling, self._all_columns]
@@ -116,8 +119,27 @@ class Sample:
     def _all_rows(self) -> Block:
         if self.unlabelled is None:
             return self._rows
-        parts = [self._rows, self._scaled(self.unlabelled)]
-        return sparse.vstack(parts, "csr") if any(map(sparse.issparse, parts)) else np.vstack(parts)
+        return _stacked([self._rows, self._scaled(self.unlabelled)])
+
+    def _of_rows(self, columns: slice | np.ndarray) -> Block:
+        """Return some columns of `_rows`."""
+        if self.rows is None:
+            return self._rows[:, columns]
+        part = self.block[self.rows if isinstance(columns, slice) else self.rows[:, None], columns]
+        if not self._row_scaling:
+            return part
+        return ops.times_rows(part, self._row_factors).astype(np.result_type(part, np.float32))
+
+    def _of_all_rows(self, columns: np.ndarray) -> Block:
+        if self.unlabelled is None:
+            return self._of_rows(columns)
+        more = (self._scaled(self.unlabelled[piece]) for piece in ops.pieces(self.unlabelled))
+        return _stacked([self._of_rows(columns), *(part[:, columns] for part in more)])
+
+    @cached_property
+    def _row_factors(self) -> np.ndarray:
+        assert self.rows is not None
+        return np.concatenate([ops.row_factors(self.block[[i]], self.scale) for i in self.rows])
 
     def _scaled(self, block: Block) -> Block:
         if not self._row_scaling:
@@ -129,7 +151,7 @@ class Sample:
         return self._standardizing(None)
 
     def _standardizing(self, columns: np.ndarray | None) -> Standardize:
-        rows = self._all_rows if columns is None else self._all_rows[:, columns]
+        rows = self._all_rows if columns is None else self._of_all_rows(columns)
         weights = np.r_[self.weights, np.ones(rows.shape[0] - len(self.weights))]
         centre, variances = ops.column_moments(rows, weights / weights.sum())
         if self.scale in ("auto", "standard"):
@@ -143,13 +165,18 @@ class Sample:
         """The steps that give the table which supervised metrics learn from."""
         if self.block.shape[1] <= _SCREENED_COLUMNS:
             return self.standardized()
-        told = _association(self._rows, self.targets, self.weights)
+        step = _MOST_COLUMNS if self.rows is None else _SCREENED_COLUMNS
+        parts = (self._of_rows(slice(at, at + step)) for at in range(0, self.block.shape[1], step))
+        told = np.concatenate([_association(part, self.targets, self.weights) for part in parts])
         columns = np.sort(np.argsort(-told, kind="stable")[:_SCREENED_COLUMNS])
         return [*self._row_scaling, self._standardizing(columns)]
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return self._screening[-1](self._rows).astype(np.float32)
+        last = self._screening[-1]
+        assert isinstance(last, Standardize)
+        taken = self._rows if last.columns is None else self._of_rows(last.columns)
+        return replace(last, columns=None)(taken).astype(np.float32)
 
     @cached_property
     def _importances(self) -> np.ndarray:
@@ -174,14 +201,15 @@ class Sample:
 
 def _association(block: Block, targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Return each column's squared covariance with the targets, over its variance."""
-    shares, told = weights / weights.sum(), []
-    for start in range(0, block.shape[1], _MOST_COLUMNS):
-        part = block[:, start : start + _MOST_COLUMNS]
-        centre, variances = ops.column_moments(part, shares)
-        weighted = shares[:, None] * targets
-        covariances = part.T @ weighted - np.outer(centre, weighted.sum(axis=0))
-        told.append(np.square(covariances).sum(axis=1) / np.where(variances > 0, variances, np.inf))
-    return np.concatenate(told)
+    shares = weights / weights.sum()
+    centre, variances = ops.column_moments(block, shares)
+    weighted = shares[:, None] * targets
+    covariances = block.T @ weighted - np.outer(centre, weighted.sum(axis=0))
+    return np.square(covariances).sum(axis=1) / np.where(variances > 0, variances, np.inf)
+
+
+def _stacked(parts: list[Block]) -> Block:
+    return sparse.vstack(parts, "csr") if any(map(sparse.issparse, parts)) else np.vstack(parts)
 
 
 def _not_negligible(weights: np.ndarray) -> np.ndarray:
@@ -211,6 +239,11 @@ class Recipe:
     learn: Callable[[Sample], Steps]
     kernels: tuple[tuple[str, float], ...]
     suits: Callable[[Sample], bool] = lambda _: True
+
+
+def is_screened(block: Block) -> bool:
+    """Return whether a dense view has so many columns that metrics only see a few of them."""
+    return not sparse.issparse(block) and block.shape[1] > _MOST_COLUMNS
 
 
 def _fits_as_a_table(sample: Sample) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +43,7 @@ class Trial:
     folds : positions among the n rows
     sample : from such positions to the `Sample` that metrics learn from
     plain_kernel : (n, n), the kernel of the candidate without a recipe
+    rows : as in `Sample`
     """
 
     block: Block
@@ -53,6 +54,7 @@ class Trial:
     sample: Callable[[np.ndarray], Sample]
     plain_kernel: np.ndarray | None
     is_measured: bool = False
+    rows: np.ndarray | None = None
 
     def winner(
         self, candidates: Sequence[Candidate], n_views: int, n_jobs: int | None
@@ -112,11 +114,14 @@ class Trial:
 
     def _predict_fold(self, entries: list[tuple[Candidate, float]], fold: Fold) -> np.ndarray:
         train, rows = fold[0], np.concatenate(fold)
-        sample, block = self.sample(train), self.block[rows]
+        sample = self.sample(train)
 
         @cache
         def mapped(steps: tuple) -> Block:
-            return steps[-1](mapped(steps[:-1])) if steps else block.astype(np.float64)
+            if self.rows is not None:  # The steps leave a few columns of each row.
+                single = (self.block[[row]].astype(np.float64) for row in self.rows[rows])
+                return np.vstack([reduce(lambda x, step: step(x), steps, row) for row in single])
+            return steps[-1](mapped(steps[:-1])) if steps else self.block[rows].astype(np.float64)
 
         found, pairs, paired = [], None, None
         for candidate in dict.fromkeys(candidate for candidate, _ in entries):

@@ -68,7 +68,7 @@ _CV_ATTRIBUTES = f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ readou
 _LMNN_PARAMETERS = "n_neighbors n_components regularization n_impostors ridge tol max_iter n_jobs"
 _LMNN_ATTRIBUTES = "n_features_in_ feature_names_in_ n_iter_ components_"
 _TREE_PARAMETERS = """taxonomy metric rank rule n_neighbors optimization n_triplets n_candidates
-    pull ridge missing tol max_iter random_state n_jobs"""
+    pull ridge missing tol max_iter max_memory random_state n_jobs"""
 _TREE_ATTRIBUTES = """n_features_in_ feature_names_in_ reducer_ feature_names_ feature_views_
     taxonomy_ classes_ class_nodes_ y_ row_nodes_ decider_ centre_ unit_ X_ n_iter_ node_metrics_"""
 _K_FOLD = "n_splits shuffle random_state"
