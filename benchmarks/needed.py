@@ -1,6 +1,7 @@
 """Check `view_needs` against models that were really fitted without each view and family.
 
     python benchmarks/needed.py DATA [--sets demo mfeat rosmap] [--rows 400] [--seeds 0 1]
+    python benchmarks/needed.py DATA --sets awa --rows 4000
 
 A model is fitted on a stratified sample of at most `--rows` rows, and at most half of them. Each
 real refit chooses its metrics, p and C again. All are scored on the other rows. "Cost" is the CPU
@@ -46,6 +47,13 @@ def rosmap(data):
     return Views(blocks), y.to_numpy(str)
 
 
+def awa(data):
+    arrays = np.load(data / "awa" / "views.npz")
+    rows = np.random.default_rng(0).permutation(len(arrays["label"]))[:10_000]
+    blocks = {name: arrays[name][rows] for name in arrays if arrays[name].ndim == 2}
+    return Views({name: b.astype(np.float32) for name, b in blocks.items()}), arrays["label"][rows]
+
+
 def fit_and_cost(model, X, y):
     """Fit, and return the fraction of the CPU time that went into `view_needs`."""
     spent = []
@@ -82,7 +90,8 @@ def check(X, y, n_rows, seed):
     for name, kind in table["kind"].items():
         owners = model.view_names_ if kind == "view" else model.view_families_
         rest = X.select([v for v, of in zip(model.view_names_, owners, strict=True) if of != name])
-        real.append(loss(MKLClassifierCV(n_jobs=1).fit(rest[train], y[train]), rest) - whole)
+        refit = MKLClassifierCV(n_jobs=1)._fit_to_predict(rest[train], y[train], None)
+        real.append(loss(refit, rest) - whole)
     table["real"] = real
     table["within"] = table["real"].between(table["low"], table["high"])
     print(f"{size} training rows, {len(test)} other rows, p = {model.p_[0]:.3g}, cost {cost:.0%}")
@@ -91,10 +100,10 @@ def check(X, y, n_rows, seed):
 
 
 def main():
-    sets = {read.__name__: read for read in (demo, mfeat, rosmap)}
+    sets = {read.__name__: read for read in (demo, mfeat, rosmap, awa)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--sets", nargs="+", choices=sets, default=list(sets))
+    parser.add_argument("--sets", nargs="+", choices=sets, default=list(sets)[:3])
     parser.add_argument("--rows", type=int, default=400)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     arguments, tables = parser.parse_args(), []

@@ -161,6 +161,14 @@ def test_p_one_converges_where_the_best_kernel_has_low_rank():
         assert mkl_path(K, y, ps=[1], Cs=[0.1, 1]).gap.max() <= 1e-3
 
 
+def test_float32_reaches_tol_where_large_coefficients_cancel():
+    x, y = np.random.default_rng(0).normal(size=(200, 1)), np.arange(200) % 8 == 0
+    K = np.exp(-cdist(x, x, "sqeuclidean") / 2)[..., None].astype(np.float32)
+    path = mkl_path(K, y, ps=[np.inf], Cs=[900])
+    primal, dual = objectives(K, y, np.inf, 900, *at(path, 0, 0, 0))
+    assert primal - dual <= 1e-3 * primal
+
+
 def test_hard_margins_hold_on_rows_outside_the_first_working_set():
     for seed in range(12):
         K, y = make_problem(seed, n=400, strengths=(6, 5, 3, 0), columns=10)

@@ -19,6 +19,7 @@ from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores, sum_rows
 _NEAR_MARGIN = 0.15  # rows outside the margin that are kept, per support vector
 _ROUGH_TOL = 0.1  # of an SVM that only selects the working set
 _SUBSET_LENIENCY = 5  # a few rows inside the margin widen the gap, but hardly move the scores
+_FLOAT32_RANGE = 1e6  # of tol; larger terms of a score are rounded too coarsely
 _SAFETY = 0.9  # of tol, so that a gap recomputed in float64 is within it too
 
 Cell = tuple[int, int]  # a position in the grid of p and C
@@ -56,6 +57,7 @@ class GridSolver:
 
     def __post_init__(self) -> None:
         stack = self.stack
+        self.diagonals = np.abs(stack.diagonal()).max(axis=1).astype(np.float64)
         self.dtype = self._precision()
         self.total = np.empty(stack.shape[:2], self.dtype)
         ones = np.ones(stack.shape[2], self.dtype)
@@ -67,12 +69,11 @@ class GridSolver:
 
     def _precision(self) -> np.dtype:
         """Return float32, unless its rounding of the scores would matter at `tol`."""
-        diagonals = np.abs(self.stack.diagonal()).max(axis=1).astype(np.float64)
         largest_score = max(
-            Cs.max() * _weights.p_norm(diagonals, _weights.conjugate(p))
+            Cs.max() * _weights.p_norm(self.diagonals, _weights.conjugate(p))
             for p, Cs in zip(self.ps, self.Cs, strict=True)
         )
-        enough = self.tol >= 5e-4 and largest_score <= 1e6 * self.tol
+        enough = self.tol >= 5e-4 and largest_score <= _FLOAT32_RANGE * self.tol
         return self.stack.dtype if enough else np.dtype(np.float64)
 
     def at(self, i: int, j: int) -> "GridSolver":
@@ -157,7 +158,7 @@ class _Problem:
         self.allowed_gap = (self.tol + solver.tol) / 2  # on all rows
         self.n_kernels = solver.stack.shape[2]
         self.points: dict[Cell, Point] = {}
-        self.scores = np.zeros((*solver.Cs.shape, len(labels)), solver.dtype)  # less the intercept
+        self.scores = np.zeros((*solver.Cs.shape, len(labels)))  # less the intercept
 
     def solve(self, start: GridSolution | None) -> None:
         signs = self.signs[self.row_costs > 0]
@@ -174,7 +175,7 @@ class _Problem:
         coef = np.zeros(len(self.signs))
         if start is not None and len(start.rows):
             coef[start.rows] = start.coef[0, 0] * start.weights.mean()
-        # In each column, equal weights are the answer or a start at the largest p.
+        # Equal weights are the answer where none are learned, and the start of each column.
         firsts = {j: (i, j) for i, j in reversed(cells)}
         for cell in [(i, j) for j in by_C for i in by_p if (i, j) in cells]:
             if cell not in learned or cell in firsts.values():
@@ -261,18 +262,21 @@ class _Problem:
 
     def _check(self, cells: list[Cell]) -> list[Cell]:
         """Score `cells` on all rows, and return those whose gap is too wide there."""
-        # Hard margins share their coefficients.
-        distinct = {id(self.points[cell].coef): self.points[cell].coef for cell in cells}
-        by_kernel = dict(zip(distinct, self._kernel_scores(*distinct.values()), strict=True))
-        for cell in cells:
+        by_kernel = self._kernel_scores([self.points[cell] for cell in cells])
+        for cell, scores in zip(cells, by_kernel, strict=True):
             point, p = self.points[cell], self.solver.ps[cell[0]]
-            self.scores[cell] = by_kernel[id(point.coef)] @ point.weights.astype(self.solver.dtype)
+            self.scores[cell] = scores @ point.weights.astype(scores.dtype)
             point.gap = point.relative_gap(p, self.signs, self._costs(cell), self.scores[cell])
         return [cell for cell in cells if self.points[cell].gap > self.allowed_gap]
 
-    def _kernel_scores(self, *coefs: np.ndarray) -> np.ndarray:
-        rows = np.arange(len(self.signs))
-        return kernel_scores(self.solver.stack, rows, np.array(coefs, self.solver.dtype))
+    def _kernel_scores(self, points: list[Point]) -> list[np.ndarray]:
+        """Return each kernel's scores of all rows, (n, M) for each point, from one pass."""
+        solver, rows = self.solver, np.arange(len(self.signs))
+        terms = max(np.linalg.norm(at.coef) * (at.weights @ solver.diagonals) for at in points)
+        dtype = solver.dtype if terms <= _FLOAT32_RANGE * solver.tol else np.float64
+        distinct = {id(point.coef): point.coef for point in points}  # hard margins share theirs
+        scores = kernel_scores(solver.stack, rows, np.array(list(distinct.values()), dtype))
+        return [scores[list(distinct).index(id(point.coef))] for point in points]
 
     def _near_margin(self, cells: list[Cell]) -> np.ndarray:
         """Return a mask of the rows on or inside any of these margins, and the nearest outside."""
@@ -316,7 +320,7 @@ class _Subsets(_Problem):
     def solve_from(self, coef: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> None:
         self.kept, cells = kept, [(0, j) for j in range(len(kept))]
         self.allowed_gap *= _SUBSET_LENIENCY
-        (by_kernel,) = self._kernel_scores(coef)
+        (by_kernel,) = self._kernel_scores([Point(weights, coef, 0 * weights)])
         for cell, views in zip(cells, kept, strict=True):
             start = weights * views if weights @ views > 0 else views * 1.0
             start /= _weights.p_norm(start, self.solver.ps[0])
@@ -329,11 +333,11 @@ class _Subsets(_Problem):
         self._solve_learned(cells, cells)
 
     def _sweep(self, kernels: WorkingSet, cells: list[Cell], is_first: bool) -> None:
+        """Solve each subset from its own last point."""
         for cell in cells:
             start, views = self.points[cell], self.kept[cell[1]]
-            self._solve_cell(
-                kernels.only(views), cell, replace(start, weights=start.weights[views])
-            )
+            start = replace(start, weights=start.weights[views])
+            self._solve_cell(kernels.only(views), cell, start)
             point, padded = self.points[cell], np.zeros((2, self.n_kernels))
             padded[:, views] = point.weights, point.norms
             point.weights, point.norms = padded

@@ -29,7 +29,8 @@ def minimise_quadratic(
     diagonal = hessian.diagonal().copy()
     for _ in range(_MAX_CALLS):
         stop_if_cancelled()
-        residual = linear.astype(hessian.dtype) - sum_rows(hessian, x)
+        # Large terms cancel in this sum, so it needs the float64 of x. The updates do not.
+        residual = (linear - sum_rows(hessian, x)).astype(hessian.dtype)
         if _descend(hessian, diagonal, residual, lower, upper, x, 2 * tol):
             break
     ends = [

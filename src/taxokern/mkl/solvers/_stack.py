@@ -50,7 +50,7 @@ class WorkingSet:
 
     def combined(self, weights: np.ndarray) -> np.ndarray:
         """Return the weighted sum of the kernels, (size, size)."""
-        of_all = np.zeros(self._stack.shape[2])
+        of_all = np.zeros(self._stack.shape[2], self._dtype)
         of_all[self._used] = weights
         kernel = np.empty((len(self.rows), len(self.rows)), self._dtype)
         for first, starts, values in self._bands:
@@ -69,9 +69,9 @@ class WorkingSet:
 
 
 def sum_rows(matrix: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """``factors @ matrix`` in the matrix's precision, reading only rows whose factor is not 0."""
+    """``factors @ matrix`` in the factors' precision, reading only rows whose factor is not 0."""
     rows = factors.nonzero()[0]
-    return _sum_rows(_read_only(matrix), rows, factors[None, rows].astype(matrix.dtype))[0]
+    return _sum_rows(_read_only(matrix), rows, factors[rows][None])[0]
 
 
 def kernel_scores(stack: np.ndarray, rows: np.ndarray, coef: np.ndarray) -> np.ndarray:
