@@ -163,8 +163,9 @@ class _Problem:
     def solve(self, start: GridSolution | None) -> None:
         signs = self.signs[self.row_costs > 0]
         if np.all(signs == signs[:1]):  # without positives or negatives, the optimum is a constant
+            side, norms = 1.0 if signs.sum() > 0 else -1.0, np.zeros(self.n_kernels)
             for i, j in np.argwhere(self.wanted):
-                self.points[i, j] = self._constant(i, 1.0 if signs.sum() > 0 else -1.0)
+                self.points[i, j] = Point(self._uniform(i), 0 * self.row_costs, norms, side, gap=0)
             return
 
         ps = self.solver.ps
@@ -185,10 +186,6 @@ class _Problem:
 
     def _uniform(self, i: int) -> np.ndarray:
         return np.full(self.n_kernels, self.n_kernels ** (-1 / self.solver.ps[i]))
-
-    def _constant(self, i: int, score: float) -> Point:
-        coef, norms = np.zeros(len(self.signs)), np.zeros(self.n_kernels)
-        return Point(self._uniform(i), coef, norms, score, gap=0.0)
 
     def _costs(self, cell: Cell) -> np.ndarray:
         return self.solver.Cs[cell] * self.row_costs
@@ -213,10 +210,11 @@ class _Problem:
         kernels = WorkingSet(self.solver.stack, rows, self.solver.dtype)
         self._sweep(kernels, pending, is_first=True)
         while pending := self._check(pending):
-            more = np.setdiff1d(np.flatnonzero(self._near_margin(pending)), kernels.rows, True)
-            if not len(more):
+            more = self._near_margin(pending)
+            more[kernels.rows] = False
+            if not more.any():
                 return
-            kernels.add(more)
+            kernels.add(np.flatnonzero(more))
             self._sweep(kernels, pending, is_first=False)
 
     def _sweep(self, kernels: WorkingSet, cells: list[Cell], is_first: bool) -> None:
@@ -291,26 +289,25 @@ class _Problem:
         return chosen & (self.row_costs > 0)
 
     def solution(self) -> GridSolution:
-        shape = self.wanted.shape
-        points = [
-            self.points[cell] if self.wanted[cell] else self._constant(cell[0], 0.0)
-            for cell in np.ndindex(*shape)
-        ]
+        points = [self.points[i, j] for i, j in np.argwhere(self.wanted)]
+        rows = np.flatnonzero(np.any([point.coef for point in points], axis=0))
 
-        def gathered(field: str) -> np.ndarray:
-            values = np.array([getattr(point, field) for point in points])
-            return values.reshape(shape + values.shape[1:])
+        def on_grid(values: list, *shape: int) -> np.ndarray:
+            grid = np.zeros((*self.wanted.shape, *shape))
+            grid[self.wanted] = np.reshape(values, (len(points), *shape))
+            return grid
 
-        coef, intercept = gathered("coef"), gathered("intercept")
-        rows = np.flatnonzero(coef.any(axis=(0, 1)))
+        intercept = on_grid([point.intercept for point in points])
+        self.scores[self.wanted] += intercept[self.wanted, None]
+        self.scores[~self.wanted] = np.nan
         return GridSolution(
             rows=rows,
-            coef=coef[..., rows],
-            weights=gathered("weights"),
+            coef=on_grid([point.coef[rows] for point in points], len(rows)),
+            weights=on_grid([point.weights for point in points], self.n_kernels),
             intercept=intercept,
-            gap=gathered("gap"),
-            n_iter=np.maximum(gathered("n_iter"), 1),
-            scores=self.scores + np.where(self.wanted, intercept, np.nan)[..., None],
+            gap=on_grid([point.gap for point in points]),
+            n_iter=on_grid([max(point.n_iter, 1) for point in points]).astype(int),
+            scores=self.scores,
         )
 
 
