@@ -10,6 +10,11 @@ BY_HOME = Taxonomy.from_paths(["pet > cat", "pet > dog", "wild > lion", "wild > 
 QUICK = {"ps": (2,), "Cs": (1,), "n_jobs": 1}
 
 
+def whitened(forest, X):
+    """Return the table that the forest's trees read."""
+    return forest.sphering_.matrix(forest.sphering_.reducer.transform(X).to_table())
+
+
 def make_animals(n=120, seed=0, noise=1):
     codes = np.arange(n) % 4
     table = np.random.default_rng(seed).normal(size=(n, 2 + noise))
@@ -30,7 +35,7 @@ def test_held_out_scores_of_random_labels_are_at_chance(landmarks):
     X, y = make_animals(60, noise=40)
     y = np.random.default_rng(0).permutation(y)
     forest = KernelForest(BY_KIND, landmarks=landmarks, **QUICK).fit(X, y)
-    assert forest.trees_[0].score(forest.sphering_(X), y) > 0.9
+    assert forest.trees_[0].score(whitened(forest, X), y) > 0.9
     held_out = forest._summarize().performance
     assert held_out.n_rows == 60
     assert held_out.score[0] < 0.42  # chance and 3 standard errors
@@ -112,7 +117,7 @@ def test_wild_cells_reach_no_metric():
     with pytest.warns(UserWarning, match="far outside") as caught:
         forest = KernelForest(BY_KIND, **QUICK).fit(X, y)
     assert all("View 'looks'" in str(warning.message) for warning in caught)
-    assert forest.trees_[0].score(forest.sphering_(make_animals(seed=1)[0]), y) > 0.9
+    assert forest.trees_[0].score(whitened(forest, make_animals(seed=1)[0]), y) > 0.9
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -4,7 +4,7 @@ from taxokern.features._attributes import attributes_of
 from taxokern.features._backbones.extractor import Backbone
 from taxokern.features._backbones.text import embed_texts
 from taxokern.features._cache import networks_folder, turned_off
-from taxokern.features._capture import Capture, read_capture
+from taxokern.features._capture import read_capture
 from taxokern.features._classical.codebook import Codebook
 from taxokern.features._classical.extractor import Handcrafted
 from taxokern.features._classical.forest import ClusteringForest

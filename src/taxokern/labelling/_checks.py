@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.stats import binomtest
 
 from taxokern.labelling._checklist import Checklist
@@ -13,6 +11,7 @@ from taxokern.labelling._pile import Pile
 from taxokern.labelling._quick_model import QuickModel
 from taxokern.labelling._sheet import RANDOM, Answer
 from taxokern.model._internal import near_duplicates
+from taxokern.selection._internal import merge_groups
 
 _DOUBTFUL = 0.1  # a label's probability, relative to the best class's, that is worth a second look
 _FEWEST = 3  # photos of a class, so that it is still known when one is held out
@@ -52,8 +51,7 @@ def doubtful_rows(model: QuickModel, answers: Mapping[int, Answer]) -> list[int]
 
 def duplicate_groups(pile: Pile, paths: Sequence[Path]) -> list[list[int]]:
     """Return the groups of photos that are copies of each other, the surest first."""
-    pairs, n = near_duplicates(pile.views, [paths[p] for p in pile.photos]), len(pile.photos)
-    links = sparse.coo_array((np.ones(len(pairs)), (pairs["row"], pairs["other"])), shape=(n, n))
-    _, group_of = connected_components(links, directed=False)
-    groups = dict.fromkeys(group_of[pairs["row"].to_numpy(int)])
-    return [pile.photos[group_of == group].tolist() for group in groups]
+    pairs = near_duplicates(pile.views, [paths[p] for p in pile.photos])
+    rows, others = pairs[["row", "other"]].to_numpy(int).T
+    group_of = merge_groups(np.arange(len(pile.photos)), rows, others)
+    return [pile.photos[group_of == group].tolist() for group in dict.fromkeys(group_of[rows])]

@@ -9,5 +9,5 @@ from taxokern.metric.tree._footprint import tree_memory
 from taxokern.metric.tree._learner import SCREENED_ABOVE
 from taxokern.metric.tree._nodes import as_matrix
 from taxokern.metric.tree._provider import NodeMetrics, node_view_families
-from taxokern.metric.views._choice import METRICS, MetricLearner
+from taxokern.metric.views._choice import MetricLearner
 from taxokern.metric.views._steps import LinearMap, ScaleRows, Standardize

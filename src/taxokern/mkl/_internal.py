@@ -10,6 +10,6 @@ from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit
 from taxokern.mkl.engine._refit import Expansion, refit, relative_weights
 from taxokern.mkl.engine._search import Search, search
-from taxokern.mkl.engine._source import KernelSource, MetricProvider, as_seed
+from taxokern.mkl.engine._source import KernelSource, as_seed
 from taxokern.mkl.engine._training import Cell, Training
 from taxokern.mkl.solvers._settings import DEFAULT_CS, DEFAULT_PS, SolverSettings

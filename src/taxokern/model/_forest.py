@@ -190,7 +190,3 @@ class Sphering:
 
     reducer: ViewReducer
     matrix: Whitening | np.ndarray  # an array in files of format 1
-
-    def __call__(self, X: Views) -> np.ndarray:
-        table = self.reducer.transform(X).to_table()
-        return self.matrix(table) if callable(self.matrix) else table @ self.matrix

@@ -25,7 +25,7 @@ from taxokern.selection._learner import (
     direction_in_words,
     stand_ins,
 )
-from taxokern.selection._losses import CoxLoss, Loss, LossTerms
+from taxokern.selection._losses import CoxLoss, Loss
 from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._needs import ViewNeeds, rise_in_loss
 from taxokern.selection._performance import Performance
@@ -42,8 +42,7 @@ from taxokern.selection._splits import (
 from taxokern.selection._suspects import Suspects
 from taxokern.selection.scores._accuracy import Truth
 from taxokern.selection.scores._average_precision import DEFINITIONS
-from taxokern.selection.scores._censored import KaplanMeier, concordance, scored_times
-from taxokern.selection.scores._intervals import Estimate
+from taxokern.selection.scores._censored import KaplanMeier, scored_times
 from taxokern.selection.scores._named import SCORES, Score, find_score, scores_for
 from taxokern.selection.scores._scored import Scored, positive_class
 from taxokern.selection.scores._words import score_texts

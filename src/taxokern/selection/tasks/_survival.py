@@ -16,9 +16,7 @@ from taxokern.selection._learner import Assessment, Predictions, Summary
 from taxokern.selection._losses import CoxLoss
 from taxokern.selection._policy import Policy
 from taxokern.selection.scores._censored import KaplanMeier, scored_times
-from taxokern.selection.scores._intervals import (
-    as_json,
-)
+from taxokern.selection.scores._intervals import as_json
 from taxokern.selection.scores._named import SCORES, estimate_all
 from taxokern.selection.scores._scored import Scored
 from taxokern.selection.tasks._outcomes import OutcomeTask
