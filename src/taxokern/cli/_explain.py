@@ -153,22 +153,24 @@ def _by_class(model: "Model", table: "pd.DataFrame") -> list[tuple[str, "pd.Data
 
 def _leading(lines: "pd.DataFrame", top: int) -> "pd.DataFrame":
     """Return the first `top` lines that matter at all, with one line for each group."""
-    is_first = lines["group"].isna() | ~lines["group"].duplicated()
-    return lines[is_first & (lines["importance"] >= _LEAST_IMPORTANCE)].head(top)
+    from taxokern.selection._internal import one_line_per_group
+
+    leaders = one_line_per_group(lines)
+    return leaders[leaders["importance"] >= _LEAST_IMPORTANCE].head(top)
 
 
 def _show_features(lines: "pd.DataFrame", top: int) -> None:
-    from taxokern.selection._internal import stand_ins
+    from taxokern.selection._internal import direction_in_words, others_in_group
 
     rows = []
     for line in _leading(lines, top).itertuples():
-        alike = stand_ins(lines, line)
+        alike = others_in_group(lines, line)
         rows.append(
             {
                 "feature": line.feature,
                 "view": line.view if lines["view"].nunique() > 1 else "",
                 "importance": f"{decimal(line.importance)} ± {decimal(line.spread)}",
-                "direction": _direction(line),
+                "direction": direction_in_words(line),
                 "stability": f"{line.stability:.0%}",
                 "also at": line.shared_with if isinstance(line.shared_with, str) else "",
                 "can stand in": listed(alike, 3) if alike else "",
@@ -182,14 +184,10 @@ def _show_features(lines: "pd.DataFrame", top: int) -> None:
     show_table(header, [[row[title] for title in header] for row in rows], align)
 
 
-def _direction(line: Any) -> str:
+def _with_arrow(line: Any) -> str:
     from taxokern.selection._internal import direction_in_words
 
-    return direction_in_words(line.direction, line.level, line.child)
-
-
-def _with_arrow(line: Any) -> str:
-    words = _direction(line)
+    words = direction_in_words(line)
     return f"{line.feature} " + {"higher": "+", "lower": "-", "mixed": "~"}.get(words, f"({words})")
 
 

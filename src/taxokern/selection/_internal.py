@@ -6,6 +6,11 @@ from taxokern.selection._counts import MAX_COUNTED_CLASSES, estimate_counts
 from taxokern.selection._decisions import Decider
 from taxokern.selection._forecasts import BaselineHazard, Intervals
 from taxokern.selection._held_out import HeldOutSample
+from taxokern.selection._importance_lines import (
+    direction_in_words,
+    one_line_per_group,
+    others_in_group,
+)
 from taxokern.selection._labels import (
     background_of,
     balancing_factors,
@@ -17,14 +22,7 @@ from taxokern.selection._labels import (
     lie_close,
     node_index,
 )
-from taxokern.selection._learner import (
-    Assessment,
-    DecidingMixin,
-    Predictions,
-    Summary,
-    direction_in_words,
-    stand_ins,
-)
+from taxokern.selection._learner import Assessment, DecidingMixin, Predictions, Summary
 from taxokern.selection._losses import CoxLoss, Loss
 from taxokern.selection._multilabel_decisions import MultilabelDecider
 from taxokern.selection._needs import ViewNeeds, rise_in_loss

@@ -152,19 +152,6 @@ class Summary:
         return self.decider.settle(policy) if self.decides and self.decider else policy
 
 
-def direction_in_words(direction: float, level: Any, child: Any) -> str:
-    """Describe a line of `feature_importances`, as in "lower", or "higher in cats"."""
-    words = "higher" if direction > 0.5 else "lower" if direction < -0.5 else "mixed"
-    words = words if pd.isna(level) else f"more often {level}"
-    return words if pd.isna(child) else f"{words} in {node_text(child)}"
-
-
-def stand_ins(lines: pd.DataFrame, line: Any) -> list[str]:
-    """Return the other names in the group of `line`, one of a class's `feature_importances`."""
-    members = lines["feature"][lines["group"] == line.group]
-    return [name for name in dict.fromkeys(members) if name != line.feature]
-
-
 @dataclass(frozen=True)
 class Predictions:
     """A learner's output for the n items that could be read."""

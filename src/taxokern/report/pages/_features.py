@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from taxokern.report.pages._tables import MAX_CLASSES
-from taxokern.selection._internal import direction_in_words, stand_ins
+from taxokern.selection._internal import direction_in_words, one_line_per_group, others_in_group
 from taxokern.taxonomy._internal import node_text
 
 _BARS, _STAND_INS = 15, 5
@@ -16,8 +16,8 @@ def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Return a chart for each of the first classes and nodes of `feature_importances`."""
     charts = []
     for name, lines in table.groupby(table["class"].map(node_text), sort=False):
-        is_first = lines["group"].isna() | ~lines["group"].duplicated()
-        shown = lines[is_first & (lines["importance"] > 0)].head(_BARS)
+        shown = one_line_per_group(lines)
+        shown = shown[shown["importance"] > 0].head(_BARS)
         longest = (shown["importance"] + shown["spread"]).max()
         bars = []
         for line in shown.itertuples():
@@ -28,8 +28,8 @@ def feature_bars(table: pd.DataFrame) -> list[dict[str, Any]]:
                         max(line.importance + sign * line.spread, 0) / longest
                         for sign in (-1, 0, 1)
                     ],
-                    "direction": direction_in_words(line.direction, line.level, line.child),
-                    "stand_ins": stand_ins(lines, line)[:_STAND_INS],
+                    "direction": direction_in_words(line),
+                    "stand_ins": others_in_group(lines, line)[:_STAND_INS],
                     "shared_with": "" if pd.isna(line.shared_with) else node_text(line.shared_with),
                 }
             )
