@@ -14,6 +14,7 @@ _DATA = typer.Argument(metavar="DATA", help="Feature tables as [VIEW=]FILE, or .
 _FDR = flags.option(
     "--fdr", "FRACTION", "The share of false selections to accept.", min=0.001, max=1
 )
+_NOT_OFFERED = "ignore_folder precomputed scheduler"
 _NAMES_SHOWN = 20
 
 
@@ -22,7 +23,7 @@ def select(
     *,
     fdr: Annotated[float, _FDR] = 0.1,
     output: flags.TableOutput = None,
-    options: Annotated[Options, flags.offer("reading run", without="precomputed scheduler")],
+    options: Annotated[Options, flags.offer("reading run", without=_NOT_OFFERED)],
 ) -> None:
     """List the columns that matter, at a false discovery rate."""
     from taxokern.workflows._internal import select_features

@@ -207,7 +207,6 @@ def compare(
         fit_method=FIT if FIT in names or not table.choices else fixed_fit_method(targets),
         n_rows=len(used),
         n_groups=len(np.unique(group_of[used])),
-        given_folds=bool(named),
         shared=shared,
         verdicts=[],
         **tables,

@@ -28,8 +28,6 @@ class Comparison:
         "MKL". If that did not run, the method of ``MKLClassifierCV(metric="none")``.
     n_rows, n_groups : int
         Of the rows that were used. Without groups, the two are equal.
-    given_folds : bool
-        Whether the splits are those of `folds`.
     margins : DataFrame indexed by baseline
         MKL against each: lead, lead_low, lead_high, p_value, verdict, and the number of splits
         that it `wins` and of its `losses`. A positive lead and "better" speak for MKL.
@@ -84,7 +82,6 @@ class Comparison:
     positive: str | None = None
     n_rows: int = 0
     n_groups: int = 0
-    given_folds: bool = False
     margins: pd.DataFrame = field(default_factory=pd.DataFrame)
     predictions: pd.DataFrame = field(default_factory=pd.DataFrame)
     permutation_p_value: float | None = None

@@ -50,9 +50,8 @@ def p_text(p_value: float) -> str:
 
 def describe_splits(result: Comparison, noun: str = "row") -> str:
     """Say what was scored on what, as in "R² on 5 given folds of 150 rows in 53 groups"."""
-    splits = count(
-        result.scores["split"].nunique(), "given fold" if result.given_folds else "random split"
-    )
+    kind = "given fold" if "fold" in result.predictions else "random split"
+    splits = count(result.scores["split"].nunique(), kind)
     groups = f" in {count(result.n_groups, 'group')}" * (result.n_groups < result.n_rows)
     one_sided = result.positive is not None and result.score_name in (
         "f1",

@@ -65,10 +65,6 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         It is NaN for a covariate.
     task_ : str
         The task that `y` was taken for.
-    view_widths_ : dict of str to int
-        The number of columns in each block of `X`, in order. A table is one block, "all".
-    view_columns_ : dict of str to list of str
-        The column names of the blocks that have them.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if `X` is a DataFrame with text as its column names.
@@ -114,15 +110,15 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         if len(targets.matrix) != len(views):
             raise InputError(f"X has {len(views)} rows, but y has {len(targets.matrix)}.")
         self.task_ = targets.task.name
-        self.view_widths_ = {name: block.shape[1] for name, block in views.blocks.items()}
-        self.view_columns_ = dict(views.columns)
+        self._view_widths = {name: block.shape[1] for name, block in views.blocks.items()}
+        self._view_columns = dict(views.columns)
         feature_of = self._columns().groupby(["view", "feature"], sort=False).ngroup().to_numpy()
         masks = covariate_masks(views, self.adjust)
         covariates = views.select(list(masks), columns=masks) if masks else None
         warn_of_confounding(targets, groups, covariates)
         terms = _terms(covariates, len(views))
         adjusted = np.concatenate(
-            [masks.get(name, np.zeros(width, bool)) for name, width in self.view_widths_.items()]
+            [masks.get(name, np.zeros(width, bool)) for name, width in self._view_widths.items()]
         )
 
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
@@ -155,16 +151,16 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(X, Views):
             return super().transform(X)
-        require_same_names("views", X.names, list(self.view_widths_))
+        require_same_names("views", X.names, list(self._view_widths))
         blocks = {}
-        for name, width in self.view_widths_.items():
-            expected = self.view_columns_.get(name)
+        for name, width in self._view_widths.items():
+            expected = self._view_columns.get(name)
             blocks[name] = match_columns(name, X[name], X.columns.get(name), expected)
             if (found := blocks[name].shape[1]) != width:
                 fault = f"has {found} features, but had {width} in training"
                 raise view_error(name, f"{fault}. Pass the same columns.")
-        X = X._replace(blocks=blocks, columns=X.columns | self.view_columns_)
-        masks = np.split(self.get_support(), np.cumsum(list(self.view_widths_.values()))[:-1])
+        X = X._replace(blocks=blocks, columns=X.columns | self._view_columns)
+        masks = np.split(self.get_support(), np.cumsum(list(self._view_widths.values()))[:-1])
         kept = {name: mask for name, mask in zip(blocks, masks, strict=True) if mask.any()}
         if not kept:
             raise InputError(
@@ -183,7 +179,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         check_is_fitted(self)
         if input_features is None and not hasattr(self, "feature_names_in_"):
             columns = self._columns()
-            several = list(self.view_widths_) != ["all"]
+            several = list(self._view_widths) != ["all"]
             input_features = (
                 columns["view"] + "__" + columns["name"] if several else columns["name"]
             )
@@ -199,8 +195,8 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         """Return each column's view and name, and the feature that it is or comes from."""
         rows = [
             (view, name, source_column(name))
-            for view, width in self.view_widths_.items()
-            for name in self.view_columns_.get(view) or [f"x{j}" for j in range(width)]
+            for view, width in self._view_widths.items()
+            for name in self._view_columns.get(view) or [f"x{j}" for j in range(width)]
         ]
         return pd.DataFrame(rows, columns=["view", "name", "feature"])
 

@@ -219,7 +219,8 @@ SCHEMAS = [
         "FeatureSelector",
         FeatureSelector,
         parameters="fdr task adjust random_state n_jobs",
-        attributes="n_features_in_ feature_names_in_ scores_ task_ view_widths_ view_columns_",
+        attributes="""n_features_in_ feature_names_in_ scores_ task_ view_widths->_view_widths
+            view_columns->_view_columns""",
     ),
     Schema("LMNN", LMNN, _LMNN_PARAMETERS, attributes=_LMNN_ATTRIBUTES),
     Schema(
