@@ -15,6 +15,7 @@ from taxokern.kernels._wild_cells import Bounds
 from taxokern.views import Views
 from taxokern.views._internal import (
     Block,
+    default_column_names,
     match_columns,
     needs_histograms,
     require_same_names,
@@ -54,7 +55,7 @@ class BlockValidator:
     @property
     def column_names(self) -> list[str]:
         """The names of the input's columns, or x0, x1 and so on if it had none."""
-        return self.columns or [f"x{index}" for index in range(self.n_columns)]
+        return self.columns or default_column_names(self.n_columns)
 
     @property
     def n_outputs(self) -> int:

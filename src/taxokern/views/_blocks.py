@@ -100,6 +100,11 @@ def size_in_bytes(block: Block) -> int:
     return block.data.nbytes + block.indices.nbytes + block.indptr.nbytes
 
 
+def default_column_names(n_columns: int) -> list[str]:
+    """Return x0, x1 and so on, as scikit-learn calls columns that have no names."""
+    return [f"x{column}" for column in range(n_columns)]
+
+
 def level_name(column: str, level: str) -> str:
     return f"{column}{_MARK}{level}"
 

@@ -3,6 +3,7 @@
 from taxokern.views._blocks import (
     Block,
     as_block,
+    default_column_names,
     level_name,
     levels_of,
     match_columns,

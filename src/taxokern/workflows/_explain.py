@@ -15,7 +15,7 @@ from taxokern.model._internal import NamedClassifier, learns_outcomes
 from taxokern.selection._internal import REGRESSION, summary_of
 from taxokern.taxonomy._internal import node_text
 from taxokern.views import Views
-from taxokern.views._internal import levels_of, to_dense
+from taxokern.views._internal import default_column_names, levels_of, to_dense
 
 _VALUES_PER_BATCH = 2**20
 
@@ -101,7 +101,7 @@ class _ValueFinder:
             # Columns are matched by name if both sides have names, and otherwise by position.
             trained = validators[view].columns
             names = (X.columns.get(view) or trained) if trained else None
-            names = names or [f"x{j}" for j in range(X[view].shape[1])]
+            names = names or default_column_names(X[view].shape[1])
             self.positions[view] = {name: j for j, name in enumerate(names)}
             self.levels[view] = levels_of(names)
 

@@ -23,6 +23,7 @@ from taxokern.selection._internal import group_codes, warn_of_confounding
 from taxokern.views import Views
 from taxokern.views._internal import (
     covariate_masks,
+    default_column_names,
     estimator_views,
     match_columns,
     require_same_names,
@@ -196,7 +197,7 @@ class FeatureSelector(SelectorMixin, BaseEstimator):
         rows = [
             (view, name, source_column(name))
             for view, width in self._view_widths.items()
-            for name in self._view_columns.get(view) or [f"x{j}" for j in range(width)]
+            for name in self._view_columns.get(view) or default_column_names(width)
         ]
         return pd.DataFrame(rows, columns=["view", "name", "feature"])
 

@@ -26,7 +26,7 @@ from taxokern.selection import _internal as selection
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, node_text, warn_of_matches, warn_of_merges
 from taxokern.views import Views
-from taxokern.views._internal import count_columns, views_in_bytes
+from taxokern.views._internal import count_columns, default_column_names, views_in_bytes
 
 _MAX_KEPT_VALUES = 10**8  # a tree holds its rows as one dense table
 _CHOICES = {
@@ -268,7 +268,7 @@ class BaseTree(selection.DecidingMixin, ClassifierMixin, BaseEstimator):
             finite = "allow-nan" if self.missing == "impute" else True
             table = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite=finite)
             if reset:
-                unnamed = [f"x{column}" for column in range(table.shape[1])]
+                unnamed = default_column_names(table.shape[1])
                 self.feature_names_ = list(getattr(self, "feature_names_in_", unnamed))
                 self.feature_views_ = ["all"] * table.shape[1]
             return table
