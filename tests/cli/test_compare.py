@@ -51,6 +51,7 @@ def test_own_folds_covariates_and_predictions(run, table, outcome, column):
     assert sorted(held["item"]) == sorted(days.index[days.reset_index().index % 3 > 0])
     assert held[column].tolist() == pytest.approx(days[held["item"]].tolist())
     assert "covariates alone" in pd.read_csv("out/margins.csv")["baseline"].tolist()
+    assert all(len(pd.read_csv(path)) for path in Path("out").glob("*.csv"))
 
 
 def test_json_is_strict(run, tables):

@@ -101,12 +101,13 @@ def show_reading(dataset: "Dataset") -> None:
 
 def show_model(model: "Model", path: Path, taxonomies: list[str], verbose: bool = False) -> None:
     """Print what the model saved in `path` has learned, and how well."""
+    from taxokern._memory import size_text
     from taxokern.model._internal import NamedClassifier, as_list
     from taxokern.workflows._internal import describe_backbones
 
     for line in describe_backbones(model.features_):
         say(line + "\n")
-    notify(f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB).")
+    notify(f"Wrote {path} ({size_text(path.stat().st_size)}).")
     if "learn" in taxonomies:
         tree = as_list(model.learner_.taxonomy)[taxonomies.index("learn")]
         is_shown = verbose or len(model.classes_) <= _MOST_CLASSES

@@ -66,7 +66,9 @@ def compare(
     if folder:
         folder.mkdir(exist_ok=True)
         for name, table in result.tables().items():
-            write_table([table], folder / f"{name}.csv")
+            # Scripts may rely on finding every table of classes, even an empty one.
+            if len(table) or study.dataset._task == "classification":
+                write_table([table], folder / f"{name}.csv")
     if predictions:
         write_table([result.predictions], predictions)
     write_page(result, report, f"Methods compared on {data_name(data, options)}")
