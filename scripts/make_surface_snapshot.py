@@ -38,11 +38,15 @@ def examples():
         *(tk.MKLClassifier(), tk.MKLClassifierCV(**grid), tk.model.KernelForest(**grid)),
         *(tk.LMNN(), tk.MultiMetricLMNN(), tk.TreeOfMetrics()),
         tk.TreeOfMetricsCV(sparsities=[0], disjoints=[0]),
+        tk.FeatureSelector(fdr=1),
         tk.AttributeFeatures(pd.DataFrame(np.eye(3), columns=list("xyz"))),
     ]
+    survival = pd.DataFrame({"time": np.exp(table["a"]), "event": 1})
     images = rng.integers(256, size=(2, 24, 24, 3), dtype=np.uint8)
     objects = [
         *(estimator.fit(table, codes) for estimator in estimators),
+        tk.MKLRegressorCV(metric="none", **grid).fit(table, table["a"]),
+        tk.MKLSurvivalCV(metric="none", **grid).fit(table, survival),
         tk.model.Model(tk.MKLClassifier()).fit(views, codes),
         tk.ImageFeatures([tk.features.FeatureSpec("HoG")], cache=False).fit(images),
         *(views, tk.features.FeatureCache(), tk.selection.MultilabelKFold()),
