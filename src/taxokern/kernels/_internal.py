@@ -14,7 +14,7 @@ from taxokern.kernels._from_views.gradients import view_gradients
 from taxokern.kernels._from_views.row_distances import RowDistances
 from taxokern.kernels._from_views.stack import TrainingRows, ViewKernel, ViewKernels
 from taxokern.kernels._metric import Metric
-from taxokern.kernels._nystrom import Nystrom
+from taxokern.kernels._nystrom import Nystrom, as_float
 from taxokern.kernels._precomputed import PrecomputedKernels, as_coordinates
 from taxokern.kernels._strips import strips
 from taxokern.kernels._validation import BlockValidator, make_validators, read_blocks

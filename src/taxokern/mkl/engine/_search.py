@@ -41,9 +41,7 @@ class Search:
             return self.race.cv_scores[:, :, : self.race.n_Cs]
         if not self.folds or solver.shape == (1, 1):
             return np.full((len(self.training.problems.names), *solver.shape), np.nan)
-        train, test = self._pilot_fold
-        fold = np.arange(len(train)), len(train) + np.arange(len(test))
-        return self._pilot(self._pilot_solver.on(np.r_[train, test]), np.r_[train, test], fold)
+        return self._pilot(self._pilot_solver, *self._pilot_fold)
 
     def best_cells(self, among: Sequence[int] | None = None) -> list[Cell]:
         """Return each problem's best grid point, of all or of the values of p at `among`."""
@@ -87,8 +85,7 @@ class Search:
             return np.ones(len(cells))
         bound, factors = self._pilot_solver, np.r_[1, BEYOND[:2]] ** direction
         further = replace(bound, ps=bound.ps[[i]], Cs=bound.Cs[i, j] * factors[None])
-        rows = np.arange(len(self.training.problems.matrix))
-        scores = self._pilot(further, rows, (train, selection.thinned(test, PILOT_ROWS)))
+        scores = self._pilot(further, train, selection.thinned(test, PILOT_ROWS))
         best = _first_best(np.nan_to_num(scores).mean(axis=0))[0]
         return np.array([factors[best] if cell[1] == j else 1 for cell in cells])
 
@@ -105,8 +102,7 @@ class Search:
             return 0
         bound = self._pilot_solver
         larger = replace(bound, ps=bound.ps[[i]], Cs=bound.Cs[np.ix_([i], tried)])
-        rows = np.arange(len(self.training.problems.matrix))
-        cv_scores = self._pilot(larger, rows, (train, selection.thinned(test, PILOT_ROWS)))
+        cv_scores = self._pilot(larger, train, selection.thinned(test, PILOT_ROWS))
         return int(np.nansum(cv_scores, axis=0).argmax())
 
     @property
@@ -122,12 +118,13 @@ class Search:
         return replace(bound, tol=max(bound.tol, _PILOT_TOL))
 
     def _pilot(
-        self, solver: LinearSolver | NewtonSolver, rows: np.ndarray, fold: selection.Fold
+        self, solver: LinearSolver | NewtonSolver, train: np.ndarray, test: np.ndarray
     ) -> np.ndarray:
-        """Return `cv_scores` from the largest classes. `solver` and `fold` know only of `rows`."""
-        problems = self.training.problems
+        """Return `cv_scores` from the largest classes."""
+        problems, rows = self.training.problems, np.r_[train, test]
+        solver, fold = solver.on(rows), (np.arange(len(train)), np.arange(len(train), len(rows)))
         columns = problems.largest_classes(_PILOT_PROBLEMS)
-        sample, jobs = problems.take_classes(columns).take(rows), fold_jobs(len(columns), [fold])
+        sample, jobs = problems.take(rows).take_classes(columns), fold_jobs(len(columns), [fold])
         solutions = solve_jobs(solver, sample, jobs, "Choosing p and C", self.training.n_jobs)
         found = FoldSolutions.of(sample, [fold], solutions).cv_scores(solver.Cs.shape)
         cv_scores = np.full((len(problems.names), *solver.Cs.shape), np.nan)

@@ -159,9 +159,18 @@ def _positions_by(keys: list) -> list[list[int]]:
 
 def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> list[GridSolution]:
     columns, cell = [job.problem for job in jobs], jobs[0].cell
-    labels = problems.task.responses(problems).swapaxes(0, 1)[columns]
-    costs = problems.costs.T[columns]
-    copies = [np.bincount(job.train, minlength=labels.shape[1]) for job in jobs]
+    rows: Any = slice(None)
+    copies = np.array([np.bincount(job.train, minlength=len(problems.matrix)) for job in jobs])
+    tests = [job.test for job in jobs]
+    if isinstance(solver, LinearSolver):  # Its passes need only the rows of these folds.
+        is_used = copies.any(axis=0)
+        is_used[np.concatenate(tests)] = True
+        if not is_used.all():
+            rows = np.flatnonzero(is_used).astype(np.int32)
+            solver, tests = solver.on(rows.astype(int)), [np.searchsorted(rows, t) for t in tests]
+    labels = np.array([problems.task.responses(problems)[rows, k] for k in columns])
+    costs = np.array([problems.costs[rows, k] for k in columns]) * copies[:, rows]
+    del copies
     # Only the solvers on exact kernels are given these.
     hints: dict[str, Any] = {}
     if jobs[0].wanted is not None:
@@ -169,8 +178,12 @@ def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> li
     if any(job.start for job in jobs):
         hints["starts"] = [job.start for job in jobs]
     solver = solver if cell is None else solver.at(*cell)
-    solutions = solver.solve_batch(labels, costs * copies, **hints)
+    solutions = solver.solve_batch(labels, costs, **hints)
     return [
-        replace(solution, scores=solution.scores[..., job.test].astype(np.float32))
-        for solution, job in zip(solutions, jobs, strict=True)
+        replace(
+            solution,
+            rows=solution.rows if isinstance(rows, slice) else rows[solution.rows],
+            scores=solution.scores[..., test].astype(np.float32),
+        )
+        for solution, test in zip(solutions, tests, strict=True)
     ]

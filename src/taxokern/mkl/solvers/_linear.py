@@ -14,14 +14,19 @@ import numpy as np
 
 from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
-from taxokern.kernels._internal import Nystrom
+from taxokern.kernels._internal import Nystrom, as_float
 from taxokern.mkl.solvers import _weights
 from taxokern.mkl.solvers._grid import GridSolution
 
-LARGEST_BATCH = 48
+_LARGEST_BATCH, _BATCH_ROWS = 48, 2**21  # problems, and their rows in all
 _FIRST_ROWS = 256
 _EPOCHS_PER_ROUND = 50
 _DROPPED_BELOW = 1e-3  # of the largest weight, at p = 1
+
+
+def batch_size(n_problems: int, n_rows: int) -> int:
+    """Return how many problems to solve together. They share their passes over all rows."""
+    return int(np.clip(min(n_problems // 8, _BATCH_ROWS // n_rows), 1, _LARGEST_BATCH))
 
 
 @dataclass(frozen=True)
@@ -36,34 +41,32 @@ class LinearSolver:
     max_iter: int
 
     def on(self, rows: np.ndarray) -> Self:
-        """Return a solver for a copy of these rows."""
-        nystrom = replace(self.nystrom, features=self.nystrom.features[rows])
-        return replace(self, nystrom=nystrom, norms=self.norms[rows])
+        """Return a solver for these rows."""
+        return replace(self, nystrom=self.nystrom.take(rows), norms=self.norms[rows])
 
     def at(self, i: int, j: int) -> Self:
         """Return a solver for the single grid point (i, j)."""
         return replace(self, ps=self.ps[i : i + 1], Cs=self.Cs[i : i + 1, j : j + 1])
 
     def batch_size(self, n_problems: int) -> int:
-        """Problems that are solved together share their passes over all rows."""
-        return int(np.clip(n_problems // 8, 1, LARGEST_BATCH))
+        return batch_size(n_problems, len(self.norms))
 
     def solve_batch(self, labels: np.ndarray, row_costs: np.ndarray) -> list[GridSolution]:
         """Return a solution for each row of 0/1 `labels` and `row_costs`, both (batch, n)."""
-        features, signs = self.nystrom.features, np.where(labels == 1, 1.0, -1.0)
-        descents = [Descent(features, self.norms, row) for row in signs]
+        descents = [Descent(self.nystrom, self.norms, row) for row in labels]
+        has_several_views = self.norms.shape[1] > 1
         solutions = [self._blank() for _ in descents]
         by_C = np.argsort(self.Cs[0], kind="stable").tolist()
         by_p = np.argsort(-self.ps, kind="stable").tolist()
         # With one view every p is the same. Going back and forth keeps each start close.
-        for turn, i in enumerate(by_p if features.shape[1] > 1 else by_p[:1]):
+        for turn, i in enumerate(by_p if has_several_views else by_p[:1]):
             for j in by_C[:: (-1) ** turn]:
                 for descent, costs in zip(descents, row_costs, strict=True):
                     descent.set_problem(self.ps[i], self.Cs[i, j] * costs)
-                cell = (i, j) if features.shape[1] > 1 else (slice(None), j)
+                cell = (i, j) if has_several_views else (slice(None), j)
                 self._converge(descents, solutions, cell)
         for solution in solutions:
-            solution.rows = np.flatnonzero(solution.coef.any(axis=(0, 1)))
+            solution.rows = np.flatnonzero(solution.coef.any(axis=(0, 1))).astype(np.int32)
             solution.coef = solution.coef[..., solution.rows]
         return solutions
 
@@ -81,9 +84,8 @@ class LinearSolver:
         n_varying: int,
     ) -> np.ndarray:
         """As `GridSolver.solve_subsets`."""
-        features, signs, p = self.nystrom.features, np.where(labels == 1, 1.0, -1.0), self.ps[0]
-        directions = np.tensordot(coef.astype(np.float32), features, 1)
-        descents = [Descent(features, self.norms, signs) for _ in kept]
+        (directions,), p = self.nystrom.directions(coef[None]), self.ps[0]
+        descents = [Descent(self.nystrom, self.norms, labels) for _ in kept]
         for descent, views in zip(descents, kept, strict=True):
             descent.alpha[:], descent.directions[:] = np.abs(coef), directions
             descent.weights, descent.kept = weights, views
@@ -96,7 +98,7 @@ class LinearSolver:
     def _blank(self) -> GridSolution:
         grid, (n_rows, n_views) = self.Cs.shape, self.norms.shape
         return GridSolution(
-            rows=np.arange(n_rows),
+            rows=np.arange(0),
             coef=np.zeros((*grid, n_rows), np.float32),
             weights=np.zeros((*grid, n_views)),
             intercept=np.zeros(grid),
@@ -111,15 +113,14 @@ class LinearSolver:
         solutions: list[GridSolution],
         cell: tuple[int | slice, int],
     ) -> None:
-        flat = self.nystrom.features.reshape(len(self.norms), -1)
         pending = list(zip(descents, solutions, strict=True))
         while pending:
             stop_if_cancelled()
             hyperplanes = np.array([descent.hyperplane for descent, _ in pending])
-            products = (flat @ hyperplanes.T).T if hyperplanes.any() else hyperplanes[:, :1]
+            products = self.nystrom.scores(hyperplanes) if hyperplanes.any() else hyperplanes[:, :1]
             unfinished = []
             for (descent, solution), product in zip(pending, products, strict=True):
-                scores = np.broadcast_to(product + descent.intercept, len(flat))
+                scores = np.full(len(self.norms), descent.intercept) + product
                 gap = descent.relative_gap(scores)
                 if gap > self.tol and descent.n_iter < self.max_iter:
                     descent.n_iter += 1
@@ -135,10 +136,11 @@ class LinearSolver:
 class Descent:
     """The state of one binary problem. It carries over from one p and C to the next."""
 
-    def __init__(self, features: np.ndarray, norms: np.ndarray, signs: np.ndarray) -> None:
-        """`features` is (n, M, L), and `norms` (n, M) their squared lengths."""
-        self.features, self.row_norms, self.signs = features, norms, signs
-        self.alpha = np.zeros(len(signs))
+    def __init__(self, nystrom: Nystrom, norms: np.ndarray, labels: np.ndarray) -> None:
+        """`norms`, (n, M), are the squared lengths of the features."""
+        self.nystrom, self.row_norms, features = nystrom, norms, nystrom.features
+        self.signs = np.where(labels == 1, np.int8(1), np.int8(-1))
+        self.alpha = np.zeros(len(labels))
         self.directions = np.zeros(features.shape[1:], np.float32)  # w_m / b_m
         self.weights = np.ones(features.shape[1])
         self.kept = np.ones(features.shape[1], bool)  # the other views stay at weight 0
@@ -170,23 +172,22 @@ class Descent:
 
     def relative_gap(self, scores: np.ndarray) -> float:
         """Return (primal - dual) / primal, from the scores of all rows."""
-        rows = self.costs > 0
-        slack, alpha, costs = 1 - (self.signs * scores)[rows], self.alpha[rows], self.costs[rows]
-        gap = costs @ np.maximum(slack, 0) ** 2 + alpha @ (alpha / (4 * costs) - slack)
-        gap += self._weight_gap()
+        gap = _gap_of_rows(scores, self.signs, self.costs, self.alpha) + self._weight_gap()
         return float(gap / (gap + self._dual(np.flatnonzero(self.alpha > 0)))) if gap > 0 else 0.0
 
     def improve(self, scores: np.ndarray, gap: float, tol: float) -> None:
         """Narrow the relative `gap`, on the support vectors and the worst other rows."""
-        slack = np.where((self.costs > 0) & (self.alpha == 0), 1 - self.signs * scores, 0)
-        rows, violating = np.flatnonzero(self.alpha > 0), np.flatnonzero(slack > 0)
-        violating = self.rng.permutation(violating)  # at the start, all of one side are tied
-        violating = violating[np.argsort(-slack[violating], kind="stable")]
-        room = max(len(rows), _FIRST_ROWS, len(slack) // 64)
-        sides = [violating[self.signs[violating] == side][:room] for side in (1, -1)]
-        rows = np.concatenate([rows, *sides])
+        margins, rows = self.signs * scores, np.flatnonzero(self.alpha > 0)
+        violates = (margins < 1) & (self.costs > 0) & (self.alpha == 0)
+        room = max(len(rows), _FIRST_ROWS, len(scores) // 64)
+        for side in 1, -1:
+            worst = np.flatnonzero(violates & (self.signs == side))
+            if len(worst) > room:
+                self.rng.shuffle(worst)  # at the start, all of one side are tied
+                worst = worst[margins[worst] <= np.partition(margins[worst], room)[room]][:room]
+            rows = np.r_[rows, worst]
         # Epochs on few rows are cheap beside the pass over all rows that follows them.
-        tol = max(tol / 2, gap * min(0.1, len(rows) / len(slack)))
+        tol = max(tol / 2, gap * min(0.1, len(rows) / len(scores)))
         for epoch in range(_EPOCHS_PER_ROUND):
             stop_if_cancelled()
             self.rng.shuffle(rows)
@@ -195,7 +196,8 @@ class Descent:
                 self.alpha[rows] @ self.signs[rows]
             )
             state = self.alpha, self.directions, self.weights, intercept, self.intercept_variance
-            gap = _epoch(self.features, rows, self.signs, self.costs, curvatures, *state)
+            stored = self.nystrom.features, self.nystrom.places(rows)
+            gap = _epoch(*stored, rows, self.signs, self.costs, curvatures, *state)
             weight_gap = self._weight_gap()
             if gap + weight_gap <= tol * self._dual(rows):
                 return
@@ -232,8 +234,21 @@ class Descent:
 
 
 @compiled(fastmath=True)
+def _gap_of_rows(
+    scores: np.ndarray, signs: np.ndarray, costs: np.ndarray, alpha: np.ndarray
+) -> float:
+    gap = 0.0
+    for i in range(len(scores)):
+        if costs[i] > 0:
+            slack = 1 - signs[i] * scores[i]
+            gap += costs[i] * max(slack, 0.0) ** 2 + alpha[i] * (alpha[i] / (4 * costs[i]) - slack)
+    return gap
+
+
+@compiled(fastmath=True)
 def _epoch(
     features: np.ndarray,
+    places: np.ndarray,
     rows: np.ndarray,
     signs: np.ndarray,
     costs: np.ndarray,
@@ -246,22 +261,22 @@ def _epoch(
 ) -> float:
     """Take one exact step on each of `rows`, and return the sum of their gaps before it."""
     gap = 0.0
-    for place, i in enumerate(rows):
+    for turn, i in enumerate(rows):
         score = intercept
         for m in range(len(weights)):
-            row, direction, product = features[i, m], directions[m], np.float32(0)
+            row, direction, product = features[places[turn], m], directions[m], np.float32(0)
             for j in range(len(row)):
-                product += row[j] * direction[j]
+                product += as_float(row[j]) * direction[j]
             score += weights[m] * product
         slack, softness = 1 - signs[i] * score, 0.5 / costs[i]
         gap += costs[i] * max(slack, 0.0) ** 2 + alpha[i] * (alpha[i] * softness / 2 - slack)
-        step = max((slack - softness * alpha[i]) / (curvatures[place] + softness), -alpha[i])
+        step = max((slack - softness * alpha[i]) / (curvatures[turn] + softness), -alpha[i])
         if step:
             alpha[i] += step
             intercept += intercept_variance * step * signs[i]
             factor = np.float32(step * signs[i])
             for m in range(len(weights)):
-                row, direction = features[i, m], directions[m]
+                row, direction = features[places[turn], m], directions[m]
                 for j in range(len(row)):
-                    direction[j] += factor * row[j]
+                    direction[j] += factor * as_float(row[j])
     return gap

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from taxokern._compiled import compiled
 from taxokern._threads import stop_if_cancelled
-from taxokern.kernels._internal import Nystrom
+from taxokern.kernels._internal import Nystrom, as_float
 from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores
 
 Map = Callable[[np.ndarray], np.ndarray]
@@ -88,7 +88,7 @@ class NystromOperator:
         return self.nystrom.features.shape[1]
 
     def on(self, rows: np.ndarray) -> Self:
-        return replace(self, nystrom=replace(self.nystrom, features=self.nystrom.features[rows]))
+        return replace(self, nystrom=self.nystrom.take(rows))
 
     def among(self, rows: np.ndarray) -> Among:
         def products(coef: np.ndarray) -> np.ndarray:
@@ -102,29 +102,26 @@ class NystromOperator:
         return Among(products, combined)
 
     def scores(self, rows: np.ndarray, coef: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        everything, ones = np.arange(len(self.nystrom.features)), np.ones(self.n_kernels)
+        everything, ones = np.arange(len(self.nystrom)), np.ones(self.n_kernels)
         directions = self._factor(rows, ones).project(coef) * weights[:, :, None]
         return self._factor(everything, ones).expand(directions)
 
     def view_scores(self, coef: np.ndarray, train: np.ndarray, test: np.ndarray) -> np.ndarray:
-        features, coef = self.nystrom.features, coef.astype(np.float32, copy=False)
-        row_weights = (np.bincount(train, minlength=len(features)) / len(train)).astype(np.float32)
-        scores = np.empty((len(coef), len(test), features.shape[1]), np.float32)
-        for view in range(features.shape[1]):
-            on_all = (coef @ features[:, view]) @ features[:, view].T
-            scores[:, :, view] = on_all[:, test] - (on_all @ row_weights)[:, None]
+        by_view = self.nystrom.directions(coef).swapaxes(0, 1)
+        mean = self.nystrom.directions(np.bincount(train)[None] / len(train))
+        scores = np.empty((len(coef), len(test), self.n_kernels), np.float32)
+        for part, values in self.nystrom.strips(test):
+            scores[:, part] = (by_view @ (values - mean).transpose(1, 2, 0)).transpose(1, 2, 0)
         return scores
 
     def expansion(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the landmarks, their coefficients (k, L, M), and their mean kernel (L, M)."""
-        features, whitening = self.nystrom.features, self.nystrom.whitening
-        coef = coef.astype(np.float32, copy=False)
-        by_view = [(coef @ features[:, view]) @ root.T for view, root in enumerate(whitening)]
+        directions, whitening = self.nystrom.directions(coef), self.nystrom.whitening
+        by_view = [directions[:, view] @ root.T for view, root in enumerate(whitening)]
         return self.nystrom.landmarks, np.stack(by_view, axis=2), self.nystrom.mean_kernel
 
     def _factor(self, rows: np.ndarray, weights: np.ndarray) -> "_Factor":
-        features = self.nystrom.features
-        return _Factor(features, rows, np.sqrt(weights), features.shape[2])
+        return _Factor(self.nystrom, rows, np.sqrt(weights), self.nystrom.features.shape[2])
 
 
 Operator = ExactOperator | NystromOperator
@@ -138,18 +135,22 @@ def operator_of(kernels: np.ndarray | Nystrom) -> Operator:
 class _Factor:
     """The matrix F of K = F F': each view's first `rank` features on `rows`, times its `scales`."""
 
-    features: np.ndarray
+    nystrom: Nystrom
     rows: np.ndarray
     scales: np.ndarray
     rank: int
 
+    @property
+    def stored(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.nystrom.features, self.nystrom.places(self.rows)
+
     def project(self, vectors: np.ndarray) -> np.ndarray:
         stop_if_cancelled()
         vectors = np.ascontiguousarray(vectors)
-        return _project(self.features, self.rows, self.scales, vectors, self.rank)
+        return _project(*self.stored, self.scales, vectors, self.rank)
 
     def expand(self, directions: np.ndarray) -> np.ndarray:
-        return _expand(self.features, self.rows, self.scales, np.ascontiguousarray(directions))
+        return _expand(*self.stored, self.scales, np.ascontiguousarray(directions))
 
     def inverse(self, roots: np.ndarray) -> Map:
         """Use conjugate gradients, preconditioned by the first features.
@@ -162,7 +163,7 @@ class _Factor:
         gram = np.eye(used.sum() * head.rank)
         for first in range(0, len(self.rows), _CHUNK_ROWS):
             some = slice(first, first + _CHUNK_ROWS)
-            part = self.features[self.rows[some], :, : head.rank][:, used] * self.scales[used, None]
+            part = self.nystrom.values(self.rows[some], head.rank)[:, used] * self.scales[used, None]
             part = part.reshape(len(part), -1) * roots[some, None]
             gram += part.T @ part
         if not gram.size:
@@ -231,7 +232,7 @@ def _project(
             for q in range(len(vectors) if scales[m] else 0):
                 factor, row, out = vectors[q, i] * scales[m], features[rows[i], m], directions[q, m]
                 for j in range(rank):
-                    out[j] += factor * row[j]
+                    out[j] += factor * as_float(row[j])
     return directions
 
 
@@ -245,6 +246,6 @@ def _expand(
             for q in range(len(directions) if scales[m] else 0):
                 row, direction, total = features[rows[i], m], directions[q, m], 0.0
                 for j in range(len(direction)):
-                    total += row[j] * direction[j]
+                    total += as_float(row[j]) * direction[j]
                 vectors[q, i] += scales[m] * total
     return vectors

@@ -77,7 +77,7 @@ class SolverSettings:
             settings = self.ps, Cs, self.tol, self.max_iter
             return NewtonSolver(operator_of(kernels), problems.task.loss, covariates, *settings)
         if isinstance(kernels, Nystrom):
-            norms = np.vecdot(kernels.features, kernels.features)
+            norms = kernels.squared_norms()
             return LinearSolver(kernels, norms, self.ps, Cs, self.tol, self.max_iter)
         return GridSolver(kernels, self.ps, Cs, tol=self.tol, max_iter=self.max_iter, n_jobs=n_jobs)
 

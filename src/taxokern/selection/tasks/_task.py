@@ -92,7 +92,9 @@ class Problems(Targets):
         return self.outcomes is not None or self.covariates is not None
 
     def take(self, rows: np.ndarray) -> Self:
-        return replace(super().take(rows), **self._parts(rows, "costs residuals covariates"))
+        costs = self.costs if self.costs.strides[1] else self.costs[:, :1]  # if it is broadcast
+        taken = replace(super().take(rows), **self._parts(rows, "residuals covariates"))
+        return replace(taken, costs=np.broadcast_to(costs[rows], taken.matrix.shape))
 
     def largest_classes(self, count: int) -> np.ndarray:
         """Return the sorted positions of the problems of at most `count` classes."""
@@ -101,6 +103,8 @@ class Problems(Targets):
 
     def take_classes(self, columns: np.ndarray) -> Self:
         """Return only the problems of the classes at these sorted positions."""
+        if len(columns) == len(self.names):
+            return self
         codes = self.codes
         if self.compete:
             codes = self.class_codes()
