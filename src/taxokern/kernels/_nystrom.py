@@ -41,7 +41,6 @@ class Nystrom:
         stacks: Iterable[np.ndarray],
         n_rows: int,
         n_jobs: int | None,
-        *,
         halved: bool = False,
     ) -> "Nystrom":
         """Build from the landmarks' stack `among`, (L, L, M), and all rows' `stacks` with them."""
@@ -81,6 +80,12 @@ class Nystrom:
     def take(self, rows: np.ndarray) -> Self:
         """Return the features of these rows, without a copy."""
         return replace(self, taken=self.places(rows))
+
+    def only(self, view: int) -> Self:
+        """Return the features of one view."""
+        one = slice(view, view + 1)
+        parts = np.ascontiguousarray(self.features[:, one]), self.whitening[one]
+        return type(self)(self.landmarks, *parts, self.mean_kernel[:, one], self.taken)
 
     def places(self, rows: np.ndarray) -> np.ndarray:
         """Return where `rows` are in `features`."""

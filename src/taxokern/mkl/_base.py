@@ -1,6 +1,6 @@
 """What all MKL estimators share: their inputs, their final fit and their predictions."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from taxokern._memory import holding, memory_budget
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import PrecomputedKernels, ViewKernels
 from taxokern.mkl._importances import importance_memory
-from taxokern.mkl.engine._plan import Plan, Sizes, plan_fit
+from taxokern.mkl.engine._plan import Plan, Sizes, are_many, plan_fit
 from taxokern.mkl.engine._refit import Expansion, contributions, relative_weights
 from taxokern.mkl.engine._source import KernelSource
 from taxokern.mkl.engine._training import Training
@@ -105,11 +105,13 @@ class BaseMKL(BaseEstimator):
         weights = selection.check_sample_weight(sample_weight, n_rows)
         X, problems = self._fit_covariates(X, problems, weights)
         sizes = Sizes.of(X, problems, solver.shape, n_folds, self.n_jobs)
+        source = KernelSource(X, problems, self._make_kernels(), weights, None, self.random_state)
         with memory_budget(self.max_memory), holding(importance_memory(X, problems, n_folds)):
+            if are_many(n_rows) and not self._precomputed:
+                sizes = replace(sizes, data=sizes.data + source.copied_bytes())
             plan = plan_fit(sizes, self.max_memory, self.landmarks, not self._precomputed)
-        kernels = self._make_kernels()
-        source = KernelSource(X, problems, kernels, weights, plan.landmarks, self.random_state)
-        return Training(source, solver, self.n_jobs), plan
+        source.landmarks = plan.landmarks
+        return Training(source, solver, plan.threads or self.n_jobs), plan
 
     def _fit_covariates(
         self, X: Any, problems: selection.Problems, weights: np.ndarray

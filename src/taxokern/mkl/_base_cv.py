@@ -24,9 +24,11 @@ from taxokern.mkl._covariates import (
 )
 from taxokern.mkl._features import Features, Slopes
 from taxokern.mkl._importances import FeatureImportances, ImportanceLearner
+from taxokern.mkl._many_rows import fix_metrics, sample_folds, spare_rows
 from taxokern.mkl._rows import Rows, counted_elsewhere, patterns_of
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._needed import NeedsLearner
+from taxokern.mkl.engine._plan import are_many
 from taxokern.mkl.engine._refit import Expansion, contributions, refit
 from taxokern.mkl.engine._search import search
 from taxokern.mkl.engine._source import MetricProvider, as_seed
@@ -43,6 +45,8 @@ class Chosen(NamedTuple):
     held_out: CrossValidated
     group_of: np.ndarray
     has_features: bool  # whether the columns mean anything to users
+    final: Expansion | None  # the fit on all rows, which is made early if they are many
+    spare_rows: np.ndarray  # of many rows, those that no fold holds out
 
 
 class Scored(NamedTuple):
@@ -157,7 +161,13 @@ class BaseMKLCV(BaseMKL):
         del targets  # with many classes, its matrix is large
         solver = SolverSettings.of(self.ps, self.Cs, self.tol, self.max_iter)
         training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
-        training.source.metrics = self._metric_provider(training, folds, unlabelled, more_metrics)
+        learner = self._choose_metrics(training, folds, unlabelled, more_metrics)
+        group_of, spare = selection.group_codes(groups, len(problems.matrix)), np.arange(0)
+        if folds and plan.landmarks and are_many(len(group_of)):
+            assert learner is not None
+            folds = sample_folds(folds, training.problems, plan.held_out_rows)
+            spare = spare_rows(folds, group_of)
+            fix_metrics(training, learner, folds[0], spare, fewer=self.landmarks is None)
 
         # Without metrics, the classifier keeps to the grid of the first release.
         extend = np.array_equal(solver.Cs, type(self).Cs) and (
@@ -170,14 +180,14 @@ class BaseMKLCV(BaseMKL):
         self.p_, self.C_ = training.solver.values_at(cells)
         # The columns of kernels, of image features and of a forest's nodes mean nothing to users.
         has_features = not (self._precomputed or training.source.X.fingerprint or more_metrics)
-        group_of = selection.group_codes(groups, len(problems.matrix))
-        return Chosen(cells, held_out, group_of, has_features)
+        final = refit(training, cells)[0] if len(spare) else None
+        return Chosen(cells, held_out, group_of, has_features, final, spare)
 
     def _measure_and_refit(
         self, chosen: Chosen, *visitors: Callable[[np.ndarray, np.ndarray], None], explain: bool
     ) -> Expansion:
         """Measure the folds' models, and fit on all rows. `visitors` get each fold's rows."""
-        cells, held_out, group_of, has_features = chosen
+        cells, held_out, group_of, has_features, final, _ = chosen
         training, features = held_out.training, None
         needs = NeedsLearner(held_out, cells)
         if explain and has_features:
@@ -195,7 +205,7 @@ class BaseMKLCV(BaseMKL):
             task = training.problems.task
             self._performance = task.performance(held_out.scores, self.readout_, group_of)
             self._view_needs = needs.finish(group_of)
-        (expansion,) = refit(training, cells)
+        expansion = final or refit(training, cells)[0]
         if imputes:
             self.held_out_views_ = HeldOutViews.of(held_out, view_scores, expansion)
         return expansion
@@ -338,14 +348,14 @@ class BaseMKLCV(BaseMKL):
             recalibrated = np.asarray(rows.absent.any(axis=1) & (sample is not None))
             yield Scored(terms, table, outputs, recalibrated, spread, stack, rows)
 
-    def _metric_provider(
+    def _choose_metrics(
         self,
         training: Training,
         folds: list[selection.Fold],
         unlabelled: Any,
         more: MetricProvider | None,
-    ) -> MetricProvider | None:
-        """Choose each view's metric, and return what learns them from a fold's training rows."""
+    ) -> MetricLearner | None:
+        """Choose each view's metric, and give `training` what learns them from a fold's rows."""
         source, kernels = training.source, training.source.kernels
         if not isinstance(kernels, ViewKernels):
             if self.metric not in ("auto", "none") or unlabelled is not None:
@@ -374,4 +384,5 @@ class BaseMKLCV(BaseMKL):
         )
         with memory_budget(self.max_memory):
             learner.choose(self.metric, folds)
-        return lambda train: learner(train) | (more(train) if more else {})
+        source.metrics = lambda train: learner(train) | (more(train) if more else {})
+        return learner

@@ -12,6 +12,7 @@ from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.mkl._base import BaseMKLClassifier
 from taxokern.mkl._base_cv import BaseMKLCV
+from taxokern.mkl._many_rows import mixed_readout
 from taxokern.mkl._novelty import NoveltyLearner
 from taxokern.mkl.engine._source import MetricProvider
 from taxokern.selection import _internal as selection
@@ -171,6 +172,8 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
         task = training.problems.task
         assert isinstance(task, selection.ClassTask)
         self.readout_, self.blend_ = task.calibrate(held_out.scores, self.n_jobs)
+        if chosen.final is not None:
+            self.readout_ = mixed_readout(self.readout_, held_out, chosen.final, chosen.spare_rows)
         self.decider_, self.suspects_ = task.fit_decider(held_out.scores, self.readout_)
         self.taxonomy_ = training.problems.tree
         novelty = NoveltyLearner(training, held_out.kernel_weights)

@@ -68,6 +68,7 @@ class MetricLearner:
     def choose(self, metric: Any, folds: list[Fold]) -> Self:
         """Choose within what `metric` allows, which is one of `METRICS` or a dict by view."""
         kinds = {view: kind for view, kind in self._kinds(metric).items() if kind != "none"}
+        self._automatic = [view for view, kind in kinds.items() if kind == "auto"]
         # No kernel is in memory yet during the trials.
         threads = self._threads(_TRIAL_ROWS, _TRIAL_BYTES, share=1 / 2)
         self.n_jobs = self._threads(_LEARNING_ROWS, _LEARNING_BYTES, share=1 / 8)
@@ -94,6 +95,16 @@ class MetricLearner:
         metrics = thread_map(learn, self.chosen, self.n_jobs)
         learned = track(metrics, "Learning metrics", len(self.chosen), minor=True)
         return dict(zip(self.chosen, learned, strict=True))
+
+    def linear(self, train: np.ndarray, n_landmarks: int) -> dict[str, Metric]:
+        """Return a linear kernel's metric for each view that may have one with so few landmarks."""
+        metrics = {}
+        for view in filter(self._is_open, self._automatic):
+            rows = self._drawn(view, train, _LEARNING_ROWS)
+            if self.rows.blocks[view].shape[1] < min(n_landmarks, len(rows)):
+                steps = self._sample(view, rows).fully_whitened()
+                metrics[view] = Metric("whitening", "linear", steps)
+        return metrics
 
     def _threads(self, most_rows: int, bytes_per_value: int, share: float) -> int:
         """Return how many samples of the largest view the budget allows at once."""
@@ -165,10 +176,13 @@ class MetricLearner:
             return None
         return kernel
 
-    def _candidates(self, view: str, kind: str, sample: Sample) -> list[Candidate]:
+    def _is_open(self, view: str) -> bool:
         """A kernel that the user asked for is kept. The hint "gaussian" rules out only chi2."""
         asked = self.rows.requested[view].kernel
-        is_open = asked == "auto" or (asked == "gaussian" and view in self.rows.hinted)
+        return asked == "auto" or (asked == "gaussian" and view in self.rows.hinted)
+
+    def _candidates(self, view: str, kind: str, sample: Sample) -> list[Candidate]:
+        asked, is_open = self.rows.requested[view].kernel, self._is_open(view)
         return [
             Candidate(recipe, *kernel)
             for recipe in RECIPES

@@ -21,6 +21,7 @@ _CLIP = 8  # standard deviations
 _SCREENED_COLUMNS = 2048  # of a wider view, supervised metrics see the ones that tell most alone
 _MOST_COLUMNS = 2**14  # a wider view is never standardised or whitened as a whole
 _FULL_COLUMNS, _WHITENING_RANK = 200, 512
+_LEAST_RIDGE = 1e-3
 _GRADIENT_ROWS, _GRADIENT_TARGETS, _GRADIENT_ROUNDS = 1500, 8, 2
 _NEGLIGIBLE = 1e-4  # of the summed squares of the columns' weights
 
@@ -98,6 +99,11 @@ class Sample:
         table = self._all_columns(self._all_rows).astype(np.float32)
         whitening = Whitening.of(table, 1.0, max_rank=_WHITENING_RANK)
         return [*self.standardized(), whitening, ScaleRows("l2")]
+
+    def fully_whitened(self) -> Steps:
+        """Let even the faintest directions count, as they can with very many rows."""
+        table = self._all_columns(self._all_rows).astype(np.float32)
+        return [*self.standardized(), Whitening.of(table, _LEAST_RIDGE)]
 
     def whitened_within_classes(self) -> Steps:
         assert self.codes is not None

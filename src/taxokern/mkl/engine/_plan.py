@@ -4,25 +4,35 @@ The estimates are in bytes, and count what is alive at the peak of a fit.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 
-from taxokern._memory import budget_bytes, room_for_arrays, size_text
+from taxokern._memory import budget_bytes, budget_for, room_for_arrays, size_text
 from taxokern._messages import check_number, warn
 from taxokern._threads import thread_count
 from taxokern.exceptions import FallbackWarning, InputError
-from taxokern.mkl.solvers._linear import LARGEST_BATCH
+from taxokern.mkl.solvers._linear import batch_size
 from taxokern.selection._internal import Problems
 from taxokern.views import Views
 from taxokern.views._internal import size_in_bytes
 
 PILOT_ROWS = 6000
+# With many rows, each fold trains on a sample, and all folds together hold one out.
+_MANY_ROWS, FOLD_ROWS = 60_000, 100_000
+_HELD_OUT_ROWS, _HELD_OUT_PER_PROBLEM = 30_000, 50
+_SOLVER_SHARE = 1 / 12  # of the room. More threads than fit in it would crowd out the landmarks.
+_BYTES_PER_NAME = 100  # a row's id and label, as text
 _FEWEST_LANDMARKS = 32
 # More landmarks than these cost time and gain little.
 _MOST_LANDMARKS, _MOST_FEATURES, _LANDMARKS_OF_MANY_VIEWS = 2048, 10240, 256
+
+
+def are_many(n_rows: int) -> bool:
+    """Return whether a fit with landmarks samples its folds, and stores features in 16 bits."""
+    return n_rows > _MANY_ROWS
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,7 @@ class Sizes:
     grid: int
     threads: int
     data: int  # bytes
+    costs: int  # bytes. One cost per row is stored once for all problems.
 
     @classmethod
     def of(
@@ -61,24 +72,39 @@ class Sizes:
         # Two folds at once take about as much as all rows do.
         supports = np.sort(np.repeat(supports, max(n_folds // 2, 1)))[-thread_count(n_jobs) :]
         support, threads = int(np.sqrt(np.mean(supports**2.0))), len(supports)
-        return cls(n_rows, n_kernels, n_problems, support, grid * n_folds, grid, threads, data)
+        costs = problems.costs.nbytes // (1 if problems.costs.strides[1] else n_problems)
+        cells = grid * n_folds
+        return cls(n_rows, n_kernels, n_problems, support, cells, grid, threads, data, costs)
 
     def exact(self) -> float:
         stack = 4 * self.rows**2 * (self.kernels + 1)
         # The packed kernels, their sum, and its factors in a Newton step.
         working_set = (2 * self.kernels + 32) * self.support**2
-        working_set *= self.kernels > 1 or self.support > self.rows
+        working_set *= self.kernels > 1 or self.is_smooth
         grids = self.problems * 8 * (self.grid * self.rows + self.cells * self.support / 2)
         held_out = self.held_out(self.rows)
         return 2 * self.data + self.labels() + stack + self.threads * working_set + grids + held_out
 
     def approximate(self, landmarks: int) -> float:
         """Leaves out the held-out rows, of which there will be as many as fit."""
-        pilot = min(self.rows, PILOT_ROWS) if self.cells else 0
-        rows = self.rows + max(pilot, 2 * landmarks) + landmarks + 3 * self.problems
-        batches = self.threads * min(LARGEST_BATCH, self.problems) * 64 * self.rows
+        rows = self.rows / (2 if are_many(self.rows) else 1) + 3 * (landmarks + self.problems)
         features = 4 * self.kernels * landmarks * rows + 16 * landmarks**2
-        return self.data + self.labels() + features + batches + 8 * self.rows * self.problems
+        per_problem = 16 if self.is_smooth else 4
+        in_folds = min(self.rows, FOLD_ROWS) * self.cells / self.grid
+        matrix, solutions = 4 * self.rows, per_problem * self.rows + 2 * per_problem * in_folds
+        # The solutions are gathered in one more matrix once the solver's threads have ended.
+        work = max(self.threads * self.solver(), per_problem * self.rows * self.problems)
+        kept = self.data + self.costs + _BYTES_PER_NAME * self.rows + features
+        return kept + self.problems * (matrix + solutions) + work
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.support > self.rows
+
+    def solver(self) -> float:
+        """Return what one thread of a solver on Nystrom features holds."""
+        batch = batch_size(self.problems * max(self.cells // self.grid, 1), self.rows)
+        return self.rows * (400 if self.is_smooth else 44 * batch + 48)
 
     def labels(self) -> float:
         return 12 * self.rows * self.problems
@@ -92,6 +118,7 @@ class Plan:
     landmarks: int | None  # None for the exact kernels
     held_out_rows: int
     spare: float = 0  # bytes of the budget that the exact kernels leave
+    threads: int | None = None  # for the solver, if it must have fewer than were asked for
 
 
 def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: bool) -> Plan:
@@ -116,7 +143,14 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
             option="max_memory",
         )
 
-    spare = room - min(sizes.held_out(sizes.rows), room / 3)
+    wanted, threads, many = sizes.rows, None, are_many(sizes.rows)
+    if many:
+        wanted = min(max(_HELD_OUT_ROWS, _HELD_OUT_PER_PROBLEM * sizes.problems), sizes.rows // 2)
+        if (most_threads := max(int(_SOLVER_SHARE * room / sizes.solver()), 1)) < sizes.threads:
+            sizes, threads = replace(sizes, threads=most_threads), most_threads
+    # Many rows' held-out scores take the place of the final solutions, which are gone by then.
+    freed = many * 4 * sizes.rows * sizes.problems
+    spare = room - np.clip(sizes.held_out(wanted) - freed, 0, room / 3)
     if landmarks is None:
         most = np.clip(_MOST_FEATURES // sizes.kernels, _LANDMARKS_OF_MANY_VIEWS, _MOST_LANDMARKS)
         options = range(int(most), _FEWEST_LANDMARKS, -8)
@@ -126,8 +160,10 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
         count = int(landmarks)
     count = min(count, sizes.rows)
     if sizes.approximate(count) > spare:
-        # At least 4/9 of a budget is spare. A little more makes up for rounding the text.
-        advice = f"Raise it (max_memory, --memory) to {size_text(2.3 * sizes.approximate(count))}"
+        size = sizes.approximate(count)
+        size += np.clip(sizes.held_out(wanted) - freed, 0, size / 2)
+        size *= 1 + many * _SOLVER_SHARE  # A larger budget lets more threads run.
+        advice = f"Raise it (max_memory, --memory) to {budget_for(size)}"
         if landmarks is None:
             raise InputError(
                 f"{need}. Even {count} landmarks do not fit in it. {advice}, or use fewer rows.",
@@ -139,6 +175,7 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
             option="landmarks",
         )
     if landmarks is None:
-        warn(f"{need}. They are approximated from {count:,} landmark rows.", FallbackWarning)
-    fitting = (room - sizes.approximate(count)) / max(sizes.held_out(1), 1)
-    return Plan(count, int(min(fitting, sizes.rows)))
+        how = "up to {:,} landmark rows, and kept in 16 bits" if many else "{:,} landmark rows"
+        warn(f"{need}. They are approximated from {how.format(count)}.", FallbackWarning)
+    fitting = (room + freed - sizes.approximate(count)) / max(sizes.held_out(1), 1)
+    return Plan(count, int(min(fitting, wanted)), threads=threads)

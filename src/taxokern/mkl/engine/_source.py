@@ -19,9 +19,11 @@ from taxokern.kernels._internal import (
     TrainingRows,
     ViewKernels,
 )
+from taxokern.mkl.engine._plan import are_many
 from taxokern.mkl.solvers._operators import Operator, operator_of
 from taxokern.selection._internal import Problems, thinned
 from taxokern.views import Views
+from taxokern.views._internal import size_in_bytes
 
 MetricProvider = Callable[[np.ndarray], dict[str, Metric]]
 
@@ -50,12 +52,7 @@ class TrainingKernels:
         """Return a copy of one kernel."""
         values, one = self.values, slice(view, view + 1)
         if isinstance(values, Nystrom):
-            parts = (
-                values.features[:, one].copy(),
-                values.whitening[one],
-                values.mean_kernel[:, one],
-            )
-            return replace(self, values=Nystrom(values.landmarks, *parts), views=self.views[one])
+            return replace(self, values=values.only(view), views=self.views[one])
         return replace(self, values=values[:, :, one].copy(), views=self.views[one])
 
 
@@ -90,6 +87,7 @@ class KernelSource:
 
     def __post_init__(self) -> None:
         self.kernels = copy(self.kernels)
+        self._landmark_rows: np.ndarray | None = None
 
     @cached_property
     def rows(self) -> TrainingRows:
@@ -109,9 +107,7 @@ class KernelSource:
         if isinstance(kernels, PrecomputedKernels):
             values = kernels.fit_stack(self.X, self.problems.matrix, self.row_weights)
         elif self.landmarks is not None:
-            among = kernels.fit_rows(self.rows.take(self._landmark_rows), metrics)
-            stacks = kernels.stacks_of(self.rows.blocks, self.rows.absent)
-            values = Nystrom.of(self._landmark_rows, among, stacks, len(self.X), n_jobs)
+            values = self.features(metrics, n_jobs)
         elif earlier is None:
             values = kernels.fit_rows(self.rows, metrics, self.cached)
         else:
@@ -119,11 +115,24 @@ class KernelSource:
             values = earlier
         return TrainingKernels(kernels, values, np.arange(len(kernels.names_)))
 
-    @cached_property
-    def _landmark_rows(self) -> np.ndarray:
+    def features(
+        self, metrics: Mapping[str, Metric], n_jobs: int | None, rows: np.ndarray | None = None
+    ) -> Nystrom:
+        """Return the Nystrom features of `rows`, or of all. This too outdates the last result."""
+        assert isinstance(self.kernels, ViewKernels)
         assert self.landmarks is not None
-        usable = self.rows.weights.nonzero()[0]
-        return _choose_landmarks(self.X, usable, self.landmarks, as_seed(self.random_state))
+        if self._landmark_rows is None or len(self._landmark_rows) > self.landmarks:
+            usable, seed = self.rows.weights.nonzero()[0], as_seed(self.random_state)
+            self._landmark_rows = _choose_landmarks(self.X, usable, self.landmarks, seed)
+        among = self.kernels.fit_rows(self.rows.take(self._landmark_rows), metrics)
+        some = self.rows if rows is None else self.rows.take(rows)
+        stacks, halved = self.kernels.stacks_of(some.blocks, some.absent), are_many(len(self.X))
+        return Nystrom.of(self._landmark_rows, among, stacks, len(some.weights), n_jobs, halved)
+
+    def copied_bytes(self) -> int:
+        """Return the size of the blocks that had to be copied to be checked, as for their gaps."""
+        blocks = self.rows.blocks.items()
+        return sum(size_in_bytes(block) for name, block in blocks if block is not self.X[name])
 
 
 def as_seed(random_state: Any) -> int:

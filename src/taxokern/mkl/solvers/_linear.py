@@ -8,6 +8,7 @@ w = 0 for a rare class. The descent is that of Hsieh et al. (2008), with steps o
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,12 @@ _DROPPED_BELOW = 1e-3  # of the largest weight, at p = 1
 def batch_size(n_problems: int, n_rows: int) -> int:
     """Return how many problems to solve together. They share their passes over all rows."""
     return int(np.clip(min(n_problems // 8, _BATCH_ROWS // n_rows), 1, _LARGEST_BATCH))
+
+
+@lru_cache(maxsize=1)
+def _all_rows(n_rows: int) -> np.ndarray:
+    """Return the rows' numbers, in one array for all solutions."""
+    return np.arange(n_rows, dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -66,8 +73,9 @@ class LinearSolver:
                 cell = (i, j) if has_several_views else (slice(None), j)
                 self._converge(descents, solutions, cell)
         for solution in solutions:
-            solution.rows = np.flatnonzero(solution.coef.any(axis=(0, 1))).astype(np.int32)
-            solution.coef = solution.coef[..., solution.rows]
+            support = np.flatnonzero(solution.coef.any(axis=(0, 1))).astype(np.int32)
+            if 2 * len(support) < len(self.norms):  # Otherwise their numbers take more than zeros.
+                solution.rows, solution.coef = support, solution.coef[..., support]
         return solutions
 
     def loosened(self, tol: float) -> Self:
@@ -98,7 +106,7 @@ class LinearSolver:
     def _blank(self) -> GridSolution:
         grid, (n_rows, n_views) = self.Cs.shape, self.norms.shape
         return GridSolution(
-            rows=np.arange(0),
+            rows=_all_rows(n_rows),
             coef=np.zeros((*grid, n_rows), np.float32),
             weights=np.zeros((*grid, n_views)),
             intercept=np.zeros(grid),

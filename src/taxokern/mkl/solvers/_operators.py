@@ -163,7 +163,9 @@ class _Factor:
         gram = np.eye(used.sum() * head.rank)
         for first in range(0, len(self.rows), _CHUNK_ROWS):
             some = slice(first, first + _CHUNK_ROWS)
-            part = self.nystrom.values(self.rows[some], head.rank)[:, used] * self.scales[used, None]
+            part = (
+                self.nystrom.values(self.rows[some], head.rank)[:, used] * self.scales[used, None]
+            )
             part = part.reshape(len(part), -1) * roots[some, None]
             gram += part.T @ part
         if not gram.size:
