@@ -8,9 +8,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from taxokern._memory import require_memory
 from taxokern.exceptions import InputError, InputWarning
 from taxokern.files._internal import Table
 from taxokern.views import Views
+from taxokern.views._internal import size_in_bytes
 
 Labels: TypeAlias = np.ndarray | pd.DataFrame
 
@@ -70,6 +72,9 @@ class Dataset:
         kept = np.arange(len(self))[rows if isinstance(rows, slice | np.ndarray) else list(rows)]
         if np.array_equal(kept, np.arange(len(self))):  # spares a copy of every feature
             return replace(self)
+        if isinstance(self.X, Views):
+            size = sum(map(size_in_bytes, self.X.blocks.values()))
+            require_memory(size * (1 + len(kept) / len(self)), "Leaving out rows")
         return replace(
             self,
             items=[self.items[i] for i in kept],

@@ -19,6 +19,7 @@ from taxokern.files._output import (
     write_jsonl,
     write_parts,
 )
+from taxokern.files._precision import float_type
 from taxokern.files._text import (
     composed,
     expand_home,
@@ -31,6 +32,7 @@ from taxokern.files._text import (
 )
 from taxokern.files.tables._delimited import find_format
 from taxokern.files.tables._header import Hints
+from taxokern.files.tables._long import read_long_table
 from taxokern.files.tables._parquet import is_parquet_folder
 from taxokern.files.tables._read import (
     BINARY_SUFFIXES,

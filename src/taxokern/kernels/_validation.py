@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 from scipy import sparse
 
+from taxokern._memory import require_memory
 from taxokern._messages import TallyWarning, listed, require_choice, warn
 from taxokern.exceptions import InputError, ReliabilityWarning
 from taxokern.kernels import _block_ops as ops
@@ -19,6 +20,7 @@ from taxokern.views._internal import (
     match_columns,
     needs_histograms,
     require_same_names,
+    size_in_bytes,
     to_dense,
     view_error,
 )
@@ -83,6 +85,9 @@ class BlockValidator:
         block = ops.computable(block)
         gap_rows, gap_columns = ops.locate(block, np.isnan)
         absent = self._absent_rows(X, gap_rows)
+        if self.impute and (gap_rows.size or absent.any()):
+            size, step = size_in_bytes(block), f"Filling the gaps of view {self.name!r}"
+            require_memory((2.25 + absent.any()) * size, step, "fill them in the file")
         if absent.any():
             zeroed = np.where(ops.per_value(block, absent), 0, ops.stored(block))
             block = ops.with_values(block, zeroed)
@@ -162,6 +167,7 @@ class BlockValidator:
         }
         before = f"View {self.name!r} has values far outside the rest of their column, such as "
         warn(TallyWarning(before, examples, ". They are treated as missing."))
+        require_memory(3 * dense.nbytes, f"Replacing the wild values of view {self.name!r}")
         dense = dense.astype(np.result_type(dense, np.float32))
         dense[rows, columns] = np.nan
         return dense

@@ -24,7 +24,7 @@ from taxokern.mkl._covariates import (
 )
 from taxokern.mkl._features import Features, Slopes
 from taxokern.mkl._importances import FeatureImportances, ImportanceLearner
-from taxokern.mkl._many_rows import fix_metrics, sample_folds, spare_rows
+from taxokern.mkl._many_rows import affordable_C, fix_metrics, sample_folds, spare_rows
 from taxokern.mkl._rows import Rows, counted_elsewhere, patterns_of
 from taxokern.mkl.engine._held_out import CrossValidated
 from taxokern.mkl.engine._needed import NeedsLearner
@@ -163,17 +163,19 @@ class BaseMKLCV(BaseMKL):
         training, plan = self._make_training(X, problems, sample_weight, solver, len(folds))
         learner = self._choose_metrics(training, folds, unlabelled, more_metrics)
         group_of, spare = selection.group_codes(groups, len(problems.matrix)), np.arange(0)
+        has_default_Cs, largest_C = np.array_equal(solver.Cs, type(self).Cs), np.inf
         if folds and plan.landmarks and are_many(len(group_of)):
             assert learner is not None
             folds = sample_folds(folds, training.problems, plan.held_out_rows)
             spare = spare_rows(folds, group_of)
             fix_metrics(training, learner, folds[0], spare, fewer=self.landmarks is None)
+            largest_C = affordable_C(training) if has_default_Cs else np.inf
 
         # Without metrics, the classifier keeps to the grid of the first release.
-        extend = np.array_equal(solver.Cs, type(self).Cs) and (
-            self.metric != "none" or training.problems.is_smooth
+        extend = has_default_Cs and (self.metric != "none" or training.problems.is_smooth)
+        searched = search(
+            training, folds, drop=not self.full_grid, extend=extend, largest_C=largest_C
         )
-        searched = search(training, folds, drop=not self.full_grid, extend=extend)
         self.cv_scores_, self._n_folds = searched.cv_scores, len(folds)
         cells, held_out = searched.choose(plan.held_out_rows)
         held_out.warn_of_skipped()

@@ -16,7 +16,7 @@ from taxokern.exceptions import FallbackWarning
 from taxokern.kernels._internal import Metric, Nystrom, ViewKernels
 from taxokern.metric._internal import MetricLearner
 from taxokern.mkl.engine._held_out import CrossValidated
-from taxokern.mkl.engine._plan import FOLD_ROWS
+from taxokern.mkl.engine._plan import FOLD_ROWS, most_landmarks
 from taxokern.mkl.engine._refit import Expansion
 from taxokern.mkl.engine._source import KernelSource
 from taxokern.mkl.engine._training import Training
@@ -27,6 +27,7 @@ _FEWEST_SPARE_ROWS = 1000
 _TRIAL_ROWS, _TRIAL_PROBLEMS, _TRIAL_RIDGE = 40_000, 64, 0.1
 _LEAST_GAIN = 0.005  # of the loss, without which a curved kernel does not pay for its landmarks
 _SURPLUS_LANDMARKS = 128  # beyond the columns, so that they span a linear kernel's rows
+_C_TIMES_ROWS = 1e6
 _MIXED_VALUES, _ROWS_PER_WEIGHT = 2**25, 5
 
 
@@ -72,6 +73,14 @@ def fix_metrics(
     assert source.metrics is not None
     assert source.landmarks is not None
     metrics, linear = source.metrics(rows), learner.linear(rows, source.landmarks)
+    widest = max(block.shape[1] for block in source.rows.blocks.values())
+    if fewer and source.landmarks <= widest < most_landmarks(len(source.rows.absent)):
+        warn(
+            f"A view has {widest:,} columns, and only {source.landmarks:,} landmarks fit in the "
+            "memory budget, so a linear model may be more accurate. Raise it (max_memory, "
+            "--memory) until there are more landmarks than columns.",
+            FallbackWarning,
+        )
     if linear:
         assert isinstance(source.kernels, ViewKernels)
         views = [source.kernels.names_.index(name) for name in linear]
@@ -82,9 +91,23 @@ def fix_metrics(
         wins = as_chosen > (1 - _LEAST_GAIN) * as_linear
         metrics |= {name: linear[name] for name, won in zip(linear, wins, strict=True) if won}
         if fewer and wins.sum() == len(source.kernels.names_):
-            widest = max(block.shape[1] for block in source.rows.blocks.values())
             source.landmarks = min(source.landmarks, widest + _SURPLUS_LANDMARKS)
     source.metrics = lambda _: metrics
+
+
+def affordable_C(training: Training) -> float:
+    """Return the largest C to choose. Coordinate descent takes time in proportion to C and rows.
+
+    Both weaken the penalty alike, so the limit still leaves it very weak. A linear kernel on
+    whitened columns has no faint directions that a larger C would bring out.
+    """
+    if training.problems.is_smooth:
+        return np.inf
+    kernels = training.kernels().kernels
+    assert isinstance(kernels, ViewKernels)
+    if all(f.kernel == "linear" for view in kernels.views_ for f in view.factors.values()):
+        return 1
+    return max(_C_TIMES_ROWS / len(training.problems.matrix), 1)
 
 
 def mixed_readout(

@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from taxokern._memory import require_memory
 from taxokern._messages import listed, warn
 from taxokern.datasets._dataset import Dataset, Labels, PairedTable, row_numbers, stack_labels
 from taxokern.datasets._options import Options
@@ -25,9 +26,9 @@ from taxokern.exceptions import InputError
 from taxokern.files._internal import (
     DAMAGE,
     Table,
-    TooLargeError,
     atomic_write,
     checked_csr,
+    float_type,
     read_array,
     read_header,
     unpacked_size,
@@ -43,6 +44,7 @@ _CSR_PARTS = ("data", "indices", "indptr")
 _FINGERPRINT = b"taxokern codebooks "
 # What the arrays of a faulty archive raise when they are put together as its layout says.
 _LAYOUT_ERRORS = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_CHUNK_VALUES = 2**20
 ID_ARRAYS = ("item", "id")
 _RESERVED = ("label", "concepts", *ID_ARRAYS)
 
@@ -186,13 +188,16 @@ def _load_arrays(path: Path) -> dict[str, np.ndarray]:
             unpacked_size(archive, path)
             for name in archive.namelist():
                 with archive.open(name) as member:
-                    array = read_array(member, archive.getinfo(name).file_size)
-                arrays[name.removesuffix(".npy")] = array
+                    size, held = (
+                        archive.getinfo(name).file_size,
+                        sum(a.nbytes for a in arrays.values()),
+                    )
+                    arrays[name.removesuffix(".npy")] = _read_member(path, member, size, held)
     except (*DAMAGE, OSError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} is damaged or not an .npz archive ({error}). Write it with numpy.savez."
         ) from None
-    except TooLargeError:
+    except InputError:
         raise
     except ValueError as error:
         raise InputError(
@@ -200,6 +205,25 @@ def _load_arrays(path: Path) -> dict[str, np.ndarray]:
             "are never loaded. Save text with .astype(str), and features as dense arrays."
         ) from None
     return arrays
+
+
+def _read_member(path: Path, member: IO[bytes], size: int, held: int) -> np.ndarray:
+    """Read an array beside `held` bytes of others. Many floats become float32 on the way."""
+    shape, by_column, stored = read_header(member)
+    n_values, step = math.prod(shape), f"Reading {path}"
+    converts = stored.kind == "f" and len(shape) == 2 and n_values * stored.itemsize <= size
+    if not converts or float_type(path, n_values, is_double=stored.itemsize > 4) == np.float64:
+        require_memory(held + size, step)
+        member.seek(0)
+        return read_array(member, size)
+    require_memory(held + 4 * n_values, step)
+    values = np.empty(n_values, np.float32)
+    for part in np.array_split(values, 1 + n_values // _CHUNK_VALUES):
+        if len(data := member.read(len(part) * stored.itemsize)) < len(part) * stored.itemsize:
+            raise EOFError("an array ends early")
+        with np.errstate(over="ignore"):  # The fit refuses an infinity, and says where it is.
+            part[:] = np.frombuffer(data, stored)
+    return values.reshape(shape, order="F" if by_column else "C")
 
 
 def _plain_views(path: Path, arrays: dict[str, np.ndarray], reserved: set[str | None]) -> Views:

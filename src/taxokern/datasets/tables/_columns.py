@@ -8,6 +8,7 @@ from contextlib import suppress
 import numpy as np
 from scipy import sparse
 
+from taxokern._memory import require_memory
 from taxokern._messages import listed, warn
 from taxokern.datasets.labels._cells import MIN_ROWS
 from taxokern.datasets.pairing._ids import ID_LIKE
@@ -20,6 +21,7 @@ _MAX_CODES = 10
 _MIN_IDS = 5
 # A block is sparse if its levels make it wider than both of these.
 _MAX_DENSE_FEATURES, _MAX_FEATURES_PER_COLUMN = 256, 8
+_SPARSE_BYTES_PER_CELL = 56  # while a sparse block is made
 _UNSEEN, _MISSING = -1, -2
 # A number with a bound, a currency, thousands separators or a unit.
 _QUANTITY = re.compile(r"[<>≤≥~=$€£ ]*[+-]?[.,]?\d[\d.,'\s]*\D{0,8}")
@@ -99,7 +101,7 @@ def placed(values: Block, rows: Sequence[int] | np.ndarray, n_rows: int) -> Bloc
     if len(rows) == n_rows and (np.diff(rows) == 1).all():
         return values
     if isinstance(values, np.ndarray):
-        block = np.full((n_rows, values.shape[1]), np.nan)
+        block = np.full((n_rows, values.shape[1]), np.nan, np.result_type(values, np.float32))
         block[rows] = values
         return block
     moves = np.ones(len(rows)), (rows, np.arange(len(rows)))
@@ -136,21 +138,28 @@ def _encoded(table: Table, columns: Sequence[int], levels: Mapping[int, list[str
     if not levels:
         return numbers, [table.columns[j] for j in columns]
     names: list[str] = []
-    # Each cell sets one feature: to its number, or to 1 for its level. Missing text is NaN.
-    shape = len(columns), len(numbers)
-    positions, values, next_numbers = np.empty(shape, np.int32), np.empty(shape), iter(numbers.T)
-    for at, j in enumerate(columns):
-        if j in levels:
-            codes = _level_codes(table, j, levels[j])
-            positions[at] = len(names) + codes.clip(0)
-            values[at] = np.where(codes == _MISSING, np.nan, codes != _UNSEEN)
-            names += [level_name(table.columns[j], level) for level in levels[j]]
-        else:
-            positions[at], values[at] = len(names), next(next_numbers)
-            names.append(table.columns[j])
+    for j in columns:
+        name = table.columns[j]
+        names += [level_name(name, level) for level in levels[j]] if j in levels else [name]
     widths = np.array([len(levels[j]) if j in levels else 1 for j in columns])
-    block = _spread(values.T, positions.T, widths)
-    return block if _is_sparse(len(names), len(columns)) else block.toarray(), names
+    starts, is_text = np.cumsum(widths) - widths, np.array([j in levels for j in columns])
+    codes = np.column_stack([_level_codes(table, j, levels[j]) for j in columns if j in levels])
+    # Each cell sets one feature: to its number, or to 1 for its level. Missing text is NaN.
+    positions = starts[is_text] + codes.clip(0)
+    values, step = np.where(codes == _MISSING, np.nan, codes != _UNSEEN), f"Reading {table.path}"
+    if _is_sparse(len(names), len(columns)):
+        require_memory(_SPARSE_BYTES_PER_CELL * len(table) * len(columns), step)
+        all_positions = np.tile(starts.astype(np.int32), (len(table), 1))
+        all_values = np.empty(all_positions.shape)
+        all_positions[:, is_text] = positions
+        all_values[:, is_text], all_values[:, ~is_text] = values, numbers
+        return _spread(all_values, all_positions, widths, len(names)), names
+    require_memory(numbers.nbytes + numbers.itemsize * len(table) * len(names), step)
+    block = np.zeros((len(table), len(names)), numbers.dtype)
+    block[:, starts[~is_text]] = numbers
+    cells = _spread(values, positions, widths[is_text], len(names)).tocoo()
+    block[cells.row, cells.col] = cells.data
+    return block, names
 
 
 def _level_codes(table: Table, column: int, levels: list[str]) -> np.ndarray:
@@ -161,14 +170,16 @@ def _level_codes(table: Table, column: int, levels: list[str]) -> np.ndarray:
     return np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells))
 
 
-def _spread(values: np.ndarray, positions: np.ndarray, widths: np.ndarray) -> sparse.csr_array:
+def _spread(
+    values: np.ndarray, positions: np.ndarray, widths: np.ndarray, n_features: int
+) -> sparse.csr_array:
     """Put each value at its position in the row. NaN fills all `widths` features of its column."""
     counts = np.where(np.isnan(values), widths, values != 0)
     starts = np.r_[0, counts.sum(axis=1).cumsum()]
     counts = counts.ravel()
     indices = np.repeat(positions.ravel() - (counts.cumsum() - counts), counts)
     indices += np.arange(len(indices))
-    shape = len(values), widths.sum()
+    shape = len(values), n_features
     return sparse.csr_array((np.repeat(values.ravel(), counts), indices, starts), shape=shape)
 
 

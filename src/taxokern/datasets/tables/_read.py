@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from taxokern._memory import require_memory
 from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
@@ -20,15 +21,18 @@ from taxokern.datasets.tables import _layout
 from taxokern.datasets.tables._columns import TrainedFeatures, new_features, placed
 from taxokern.datasets.tables._copies import without_copies
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, composed, table_name
+from taxokern.files._internal import Table, composed, read_long_table, table_name
 from taxokern.views import Views
-from taxokern.views._internal import source_column
+from taxokern.views._internal import size_in_bytes, source_column
 
 
 def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> Dataset:
     """Read each file as a view, under the given name or else the file's own."""
-    paths = paths_by_view(named)
-    return dataset_from_tables({view: options.read_table(p) for view, p in paths.items()}, options)
+    tables, is_for_a_fit = {}, options.training and not options.transpose
+    for view, path in paths_by_view(named).items():
+        long = read_long_table(path, options.hints_for(path)) if is_for_a_fit else None
+        tables[view] = long or options.read_table(path)
+    return dataset_from_tables(tables, options)
 
 
 def paths_by_view(named: Sequence[tuple[str | None, Path]]) -> dict[str, Path]:
@@ -123,6 +127,7 @@ def _join_views(
         if columns:  # A table may bring only labels or groups.
             present = np.flatnonzero(rows >= 0)
             if not np.array_equal(rows[present], np.arange(len(table))):
+                require_memory(2 * size_in_bytes(values), f"Joining the rows of {table.path}")
                 values = values[rows[present]]
             blocks[view], names[view] = placed(values, present, len(items)), columns
             if len(present) < len(items):

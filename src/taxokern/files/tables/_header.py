@@ -22,7 +22,7 @@ _SPECTRUM_COLUMNS = 10
 _FOOTER_ROWS = 5
 # The lines of QIIME, GEO and TCGA's clinical files that are never data, whatever their width.
 _DIRECTIVE = re.compile(r"#q2:.*|!\w+_table_(begin|end)|CDE_ID:\d*")
-_NAME_OF_IDS = re.compile(r"(.*[ _])?(id|uuid|ref|barcode)|gene", re.I)
+NAME_OF_IDS = re.compile(r"(.*[ _])?(id|uuid|ref|barcode)|gene", re.I)
 _UNITS = re.compile(r"[\[(]?units?[\])]?:?|\[.*\]|\(.*\)", re.I)
 _TOTAL = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt|average|mean)( ?\(.*\))? ?:?", re.I)
 _FIRST_MADE_UP_NAME = "column 1"
@@ -75,7 +75,7 @@ class Layout:
     @property
     def keeps_empty_rows(self) -> bool:
         """Whether a row of empty cells is an item whose values are all missing."""
-        ids = (name.lower() in ("", "item") or _NAME_OF_IDS.fullmatch(name) for name in self.names)
+        ids = (name.lower() in ("", "item") or NAME_OF_IDS.fullmatch(name) for name in self.names)
         return bool(self.hints and self.hints.empty_rows) and not any(ids)
 
     def body(self, records: Iterator[Record]) -> Iterator[Record]:
@@ -270,7 +270,7 @@ def _names(row: list[str], below: list[list[str]]) -> bool:
 
 def _is_data(row: list[str], below: list[list[str]], expected: bool) -> bool:
     """Return whether the first row looks like those below it, and not like their names."""
-    if not row[0] or _NAME_OF_IDS.fullmatch(row[0]) or _names(row, below):
+    if not row[0] or NAME_OF_IDS.fullmatch(row[0]) or _names(row, below):
         return False
     alike = {
         j: _shape(cell) in map(_shape, cells)
@@ -312,7 +312,7 @@ def _may_be_data(header: list[str], below: list[list[str]]) -> bool:
     numbers = header[1:-1] or header[1:]
     if not (header[0] and numbers and all(map(is_number, numbers))):
         return False
-    if _NAME_OF_IDS.fullmatch(header[0]) or _names(header, below):
+    if NAME_OF_IDS.fullmatch(header[0]) or _names(header, below):
         return False
     is_usual = all(_are_ordered(row[1:-1]) for row in below[:2])
     return len(numbers) < 3 or is_usual or not _are_ordered(numbers)
@@ -346,7 +346,7 @@ def _describes_columns(row: list[str], below: list[list[str]]) -> bool:
         return False
     if _UNITS.fullmatch(row[0]):
         return True
-    if _NAME_OF_IDS.fullmatch(row[0]) and len(words) > 1 and len({*words}) <= len(words) / 2:
+    if NAME_OF_IDS.fullmatch(row[0]) and len(words) > 1 and len({*words}) <= len(words) / 2:
         return len({*words}) == 1 or row[0].endswith("REF")
     # An item would have an id or a label.
     return not any(is_word(cell) and not _holds_numbers(cells) for cell, cells in columns)

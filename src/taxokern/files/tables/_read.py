@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +37,16 @@ def format_of(path: Path) -> str:
     return unpacked_name(path).suffix.lower()
 
 
+def is_parquet(path: Path) -> bool:
+    """Return whether `path` is a Parquet file or a folder of them."""
+    return is_parquet_folder(path) or (path.is_file() and path.suffix.lower() in PARQUET_SUFFIXES)
+
+
+def is_delimited(path: Path) -> bool:
+    """Return whether `path` is delimited text that can be read twice, as a pipe cannot."""
+    return path.is_file() and format_of(path) in _TEXT_SUFFIXES
+
+
 def read_table(path: str | os.PathLike[str], hints: Hints | None = None) -> Table:
     """Read delimited UTF-8 text, which may be compressed, a workbook, or a typed format.
 
@@ -58,7 +68,7 @@ def read_table(path: str | os.PathLike[str], hints: Hints | None = None) -> Tabl
         layout = Layout(path, hints, *_delimited.find_format(path))
         table = _read_delimited(layout)
     layout.announce()
-    return layout.without_totals(table)
+    return layout.without_totals(without_blank_columns(table))
 
 
 def read_table_batches(path: Path, n_rows: int, hints: Hints) -> Iterator[tuple[Table, int]]:
@@ -67,10 +77,10 @@ def read_table_batches(path: Path, n_rows: int, hints: Hints) -> Iterator[tuple[
     Each table starts with the file's first rows, so that all are read alike, and comes with the
     number of such repeated rows. An ambiguous decimal mark may be refused only in the last table.
     """
-    if is_parquet_folder(path) or (path.is_file() and path.suffix.lower() in PARQUET_SUFFIXES):
+    if is_parquet(path):
         for table, repeated in _typed.read_parquet_batches(path, n_rows):
             yield replace(table, na_values=hints.na_values), repeated
-    elif path.is_file() and format_of(path) in _TEXT_SUFFIXES:  # A pipe can be read only once.
+    elif is_delimited(path):
         yield from _delimited_batches(path, n_rows, hints)
 
 
@@ -82,7 +92,8 @@ def _delimited_batches(path: Path, n_rows: int, hints: Hints) -> Iterator[tuple[
     while True:
         ahead = list(islice(rows, 1))
         marks.complete = not ahead
-        yield replace(_from_records(layout, sample + new), marks=marks), repeated
+        table = without_blank_columns(_from_records(layout, sample + new))
+        yield replace(table, marks=marks), repeated
         if marks.complete:
             layout.announce()
             return
@@ -98,17 +109,55 @@ def _read_delimited(layout: Layout) -> Table:
         return _from_records(layout, [])
     start = sum(map(len, islice(io.BytesIO(data), first[0] - 1)))
     end, footer = _end_of_body(data, layout)
-    split = _delimited.split_at_once(data[start:end], delimiter, first[0], len(layout.names))
+    if (table := _read_at_once(layout, data[start:end], first[0])) is None:
+        table, footer = _from_records(layout, [first, *rows]), []
+    for record in footer:
+        layout.skip(record)
+    return _with_bare_na(table, layout, data, start)
+
+
+def delimited_parts(layout: Layout, n_rows: int) -> Iterator[Table]:
+    """Yield the body in parts, each read at once. From the first irregular one, go row by row."""
+    rows = layout.body(_delimited.split_records(layout.path, layout.delimiter, layout.empty_rows))
+    if (first := next(rows, None)) is None:
+        yield _from_records(layout, [])
+        return
+    number, comments = first[0], list[Record]()
+    lines = islice(_delimited.read_lines(layout.path), number - 1, None)
+    while some := list(islice(lines, n_rows)):
+        data = "".join(some).encode()
+        n_quotes = data.count(b'"')
+        while n_quotes % 2 and len(some) < 2 * n_rows and (line := next(lines, "")):
+            some.append(line)  # A quoted cell goes on.
+            data, n_quotes = data + line.encode(), n_quotes + line.count('"')
+        end, footer = _end_of_body(data, layout)
+        if end and (table := _read_at_once(layout, data[:end], number)) is not None:
+            yield _with_bare_na(table, layout, data, 0)
+        elif end:
+            rest = dropwhile(lambda record: record[0] < number, chain([first], rows))  # noqa: B023
+            while records := list(islice(rest, n_rows // 4 + 1)):
+                yield _from_records(layout, records)
+            return
+        comments += [(number - 1 + line, cells) for line, cells in footer]
+        number += len(some)
+    for record in comments:
+        layout.skip(record)
+
+
+def _read_at_once(layout: Layout, data: bytes, first_line: int) -> Table | None:
+    """Return the rows in `data`, or None if they are irregular."""
+    split = _delimited.split_at_once(data, layout.delimiter, first_line, len(layout.names))
     table = split and _without_blank_rows(_table(layout, split[0], split[1].tolist()))
     # Read at once, a row of empty cells cannot be told from a blank line.
     if not (split and table) or (layout.keeps_empty_rows and len(table) < len(split[1])):
-        table = _from_records(layout, [first, *rows])
-    else:
-        for record in footer:
-            layout.skip(record)
-    # R quotes all text, so there a bare NA is not a name.
+        return None
+    return table
+
+
+def _with_bare_na(table: Table, layout: Layout, data: bytes, start: int) -> Table:
+    """R quotes all text, so there a bare NA is not a name. The body of `data` is from `start`."""
     if layout.quotes_text and b'"NA"' not in data and data.find(b'"', start) >= 0:
-        table = replace(table, na_values=[*table.na_values, "NA"])
+        return replace(table, na_values=[*table.na_values, "NA"])
     return table
 
 
@@ -137,8 +186,7 @@ def _from_records(layout: Layout, records: Sequence[Record]) -> Table:
 
 
 def _table(layout: Layout, arrays: list[pa.ChunkedArray], lines: list[int]) -> Table:
-    """Build a table, without the columns that have neither a name nor content."""
-    table = Table(
+    return Table(
         layout.path,
         layout.names,
         arrays,
@@ -147,8 +195,12 @@ def _table(layout: Layout, arrays: list[pa.ChunkedArray], lines: list[int]) -> T
         na_values=layout.hints.na_values if layout.hints else (),
         headerless=layout.headerless,
     )
+
+
+def without_blank_columns(table: Table) -> Table:
+    """Leave out the columns of text that have neither a name nor content."""
     unnamed = (j for j, name in enumerate(table.columns) if not name)
-    return table.without({j for j in unnamed if _are_blank(arrays[j]).all()})
+    return table.without({j for j in unnamed if _are_blank(table.arrays[j]).all()})
 
 
 def _without_blank_rows(table: Table) -> Table:

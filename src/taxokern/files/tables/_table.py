@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from taxokern._memory import require_memory
 from taxokern._threads import thread_map
 from taxokern.exceptions import InputError
 from taxokern.files._text import composed, is_number
@@ -52,6 +53,24 @@ class DecimalMarks:
             raise InputError(self._message)
 
 
+class Packed(NamedTuple):
+    """Columns of numbers that are the rows of one matrix."""
+
+    matrix: np.ndarray
+    arrays: list[pa.ChunkedArray]
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> Self:
+        return cls(matrix, [pa.chunked_array([row]) for row in matrix])
+
+    def view(self, arrays: Sequence[pa.ChunkedArray]) -> np.ndarray | None:
+        """Return the rows of the matrix that are `arrays`, if these follow each other in it."""
+        own, wanted = list(map(id, self.arrays)), list(map(id, arrays))
+        start = own.index(wanted[0]) if wanted and wanted[0] in own else 0
+        rows = slice(start, start + len(wanted))
+        return self.matrix[rows] if wanted and own[rows] == wanted else None
+
+
 @dataclass(frozen=True)
 class Table:
     """The cells of a file. Columns are addressed by position, because names may repeat.
@@ -77,6 +96,8 @@ class Table:
         Whether the file does not name its columns, so that `columns` are made up.
     marks : DecimalMarks
         What is known of the file's decimal mark.
+    packed : Packed or None
+        Only for a long table: the columns that `numbers` need not copy, and its precision.
     """
 
     path: Path
@@ -89,6 +110,7 @@ class Table:
     has_index: bool = False
     headerless: bool = False
     marks: DecimalMarks = field(default_factory=DecimalMarks, compare=False)
+    packed: Packed | None = field(default=None, compare=False)
 
     @classmethod
     def from_text(cls, path: Path, columns: Mapping[str, Sequence[str]], **others: Any) -> Self:
@@ -148,7 +170,8 @@ class Table:
         """Return the table with only these rows."""
         positions = pa.array(rows, pa.int64())
         arrays = [array.take(positions) for array in self.arrays]
-        return replace(self, arrays=arrays, lines=[self.lines[i] for i in rows])
+        packed = self.packed and Packed.of(np.empty((0, 0), self.packed.matrix.dtype))
+        return replace(self, arrays=arrays, lines=[self.lines[i] for i in rows], packed=packed)
 
     def without(self, columns: Collection[int]) -> Self:
         """Return the table without these columns."""
@@ -195,10 +218,11 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Return `columns` as floats of shape (n_rows, len(columns)), NaN where missing."""
-        values = np.empty((len(columns), len(self)))
+        packed = self.packed
+        if packed and (view := packed.view([self.arrays[j] for j in columns])) is not None:
+            return view.T
+        values = np.empty((len(columns), len(self)), packed.matrix.dtype if packed else float)
         typed = np.array([self.arrays[j].type != TEXT for j in columns], bool)
-        for k in np.flatnonzero(typed).tolist():
-            values[k] = self.arrays[columns[k]].to_numpy()
         places, plain = np.flatnonzero(~typed), set[int]()
         text = [columns[k] for k in places.tolist()]
         for part, numbers, words in self._parsed(text):
@@ -217,6 +241,10 @@ class Table:
             )
         candidates = {".": text, ",": [j for j in text if j not in plain]}
         self.marks.check(self.delimiter, partial(self._cells_with, candidates))
+        if packed:
+            require_memory(packed.matrix.nbytes + values.nbytes, f"Reading {self.path}")
+        for k in np.flatnonzero(typed).tolist():
+            values[k] = self.arrays[columns[k]].to_numpy()
         if self._na_numbers:
             values[np.isin(values, self._na_numbers)] = np.nan
         return values.T

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from taxokern._messages import listed, warn
-from taxokern.exceptions import InputError
+from taxokern.exceptions import InputError, InputWarning
 from taxokern.files._text import composed, read_utf8, unpacked_name
 from taxokern.files.tables._header import SAMPLE_ROWS
 from taxokern.files.tables._parquet import PARQUET_SUFFIXES, UNNAMED_INDEX, Frame, ParquetTable
@@ -38,6 +39,12 @@ def read_typed(path: Path) -> Table:
             parquet = ParquetTable(path)
             stored, index = parquet.read(), parquet.index
         return _as_table(path, stored, index, list(range(1, len(stored) + 1)))
+
+
+def count_parquet_rows(path: Path) -> int:
+    """Return the number of rows of a Parquet file or folder, from its metadata."""
+    with _reporting_damage(path), warnings.catch_warnings(action="ignore", category=InputWarning):
+        return sum(frame.n_rows for frame in ParquetTable(path).frames.values())
 
 
 def read_parquet_batches(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:

@@ -35,6 +35,11 @@ def are_many(n_rows: int) -> bool:
     return n_rows > _MANY_ROWS
 
 
+def most_landmarks(n_kernels: int) -> int:
+    """Return the number of landmarks that an ample budget gets."""
+    return int(np.clip(_MOST_FEATURES // n_kernels, _LANDMARKS_OF_MANY_VIEWS, _MOST_LANDMARKS))
+
+
 @dataclass(frozen=True)
 class Sizes:
     """What the memory of a fit depends on."""
@@ -152,8 +157,7 @@ def plan_fit(sizes: Sizes, max_memory: Any, landmarks: Any, can_approximate: boo
     freed = many * 4 * sizes.rows * sizes.problems
     spare = room - np.clip(sizes.held_out(wanted) - freed, 0, room / 3)
     if landmarks is None:
-        most = np.clip(_MOST_FEATURES // sizes.kernels, _LANDMARKS_OF_MANY_VIEWS, _MOST_LANDMARKS)
-        options = range(int(most), _FEWEST_LANDMARKS, -8)
+        options = range(most_landmarks(sizes.kernels), _FEWEST_LANDMARKS, -8)
         count = next((n for n in options if sizes.approximate(n) <= spare), _FEWEST_LANDMARKS)
     else:
         check_number(landmarks, "landmarks", Integral, min_val=2)

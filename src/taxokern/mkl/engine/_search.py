@@ -28,6 +28,7 @@ class Search:
     folds: list[selection.Fold]
     race: Race | None  # None with landmarks, where a pilot on a sample stands in for it
     extend: bool = False
+    largest_C: float = np.inf  # that may be chosen, with landmarks
 
     @property
     def grid(self) -> FoldSolutions | None:
@@ -48,11 +49,9 @@ class Search:
         solver = self.training.solver
         if self.race is not None:
             return best_cells(self.race.standings, self.training, among, self.race.running)
-        cells, by_C = (
-            best_cells(self.cv_scores, self.training, among),
-            np.argsort(solver.Cs).tolist(),
-        )
-        last, steps = len(by_C) - 1, self._steps_to_larger_C
+        cells = best_cells(self.cv_scores, self.training, among)
+        by_C, steps = np.argsort(solver.Cs).tolist(), self._steps_to_larger_C
+        last = np.sum(solver.Cs <= self.largest_C) - 1
         return [(i, by_C[min(by_C.index(j) + steps, last)]) for i, j in cells]
 
     def at(self, cells: Sequence[Cell], max_rows: int) -> CrossValidated:
@@ -81,7 +80,7 @@ class Search:
         """Return a factor on each problem's C. The first fold tests the commonest grid point."""
         (i, j), (train, test) = max(cells, key=cells.count), self.folds[0]
         direction = (j == len(self.training.solver.Cs) - 1) - (j == 0)
-        if not direction:
+        if not direction or (direction > 0 and self.largest_C < np.inf):
             return np.ones(len(cells))
         bound, factors = self._pilot_solver, np.r_[1, BEYOND[:2]] ** direction
         further = replace(bound, ps=bound.ps[[i]], Cs=bound.Cs[i, j] * factors[None])
@@ -97,8 +96,8 @@ class Search:
             return 0
         (train, test), cells = self.folds[0], best_cells(self.cv_scores, self.training)
         (i, j), by_C = max(cells, key=cells.count), np.argsort(solver.Cs).tolist()
-        tried = by_C[by_C.index(j) :][:3]
-        if len(tried) == 1 or len(self._pilot_fold[0]) == len(train):
+        tried = [j for j in by_C[by_C.index(j) :][:3] if solver.Cs[j] <= self.largest_C]
+        if len(tried) < 2 or len(self._pilot_fold[0]) == len(train):
             return 0
         bound = self._pilot_solver
         larger = replace(bound, ps=bound.ps[[i]], Cs=bound.Cs[np.ix_([i], tried)])
@@ -142,13 +141,14 @@ def search(
     drop: bool = False,
     each_p: bool = False,
     extend: bool = False,
+    largest_C: float = np.inf,
 ) -> Search:
     """Cross-validate every problem over the solver's grid. The options are those of `Race`.
 
     With landmarks even a race would take too long, so the grid is tested on a sample.
     """
     if training.source.landmarks is not None:
-        return Search(training, folds, None, extend)
+        return Search(training, folds, None, extend, largest_C)
     race = Race(training, folds, drop, each_p, extend)
     race.run()
     return Search(training, folds, race)

@@ -218,9 +218,12 @@ class Descent:
         return np.vecdot(self.directions, self.directions).astype(np.float64) * self.kept
 
     def _dual_norm(self) -> float:
-        return _weights.p_norm(self._norms(), _weights.conjugate(self.p))
+        norms = self._norms()
+        return norms[0] if len(norms) == 1 else _weights.p_norm(norms, _weights.conjugate(self.p))
 
     def _weight_gap(self) -> float:
+        if len(self.weights) == 1:
+            return 0.0
         return (self._dual_norm() - self.weights @ self._norms()) / 2
 
     def _dual(self, rows: np.ndarray) -> float:
