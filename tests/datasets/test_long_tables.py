@@ -38,7 +38,8 @@ def assert_read_alike(path, budget=TIGHT, **options):
         in_parts = read_dataset(path, **options)
     assert (in_parts.items, in_parts.X.columns) == (whole.items, whole.X.columns)
     np.testing.assert_array_equal(in_parts.y, whole.y)
-    assert (table := in_parts.X.to_table()).dtype == np.float32
+    table = in_parts.X.to_table()
+    assert table.dtype == np.float32
     np.testing.assert_array_equal(table, whole.X.to_table().astype(np.float32))
 
 
@@ -108,5 +109,5 @@ def test_a_file_that_cannot_fit_is_refused_with_the_memory_it_needs(tmp_path, fr
     frame.to_csv(tmp_path / "long.csv", index=False)
     np.savez(tmp_path / "long.npz", x=frame.filter(like="x").to_numpy(float), label=frame["label"])
     for name in "long.csv", "long.npz":
-        with memory_budget("100kB"), pytest.raises(InputError, match="needs about .* kB"):
+        with memory_budget("100kB"), pytest.raises(InputError, match=r"needs about .* kB"):
             read_dataset(tmp_path / name)

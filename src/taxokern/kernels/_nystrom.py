@@ -15,7 +15,7 @@ from taxokern._threads import stop_if_cancelled, thread_map
 # Added to the landmarks' kernel, as a fraction of its diagonal. It is singular for a linear kernel
 # or repeated rows, and its float32 rounding must not be magnified.
 _JITTER = 1e-4
-_STRIP_ROWS = 1024
+_STRIP_ROWS = 256
 _FEW_DIRECTIONS = 8  # BLAS is faster only for more
 
 

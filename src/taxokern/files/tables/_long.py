@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,44 +28,55 @@ _BYTES_PER_CELL, _COPIES_OF_TEXT = 24, 3  # when a table is read at once
 _BYTES_PER_ROW, _BYTES_PER_TEXT = 200, 32  # for the ids and labels, and for each other cell
 
 
+class _Length(NamedTuple):
+    rows: int  # of text, an estimate
+    most_rows: int
+    text_bytes: int = 0  # once they are unpacked
+
+
 def read_long_table(path: Path, hints: Hints) -> Table | None:
     """Return what `read_table` would, or None unless the table is too long to be read at once.
 
     The first rows decide which columns hold only numbers.
     """
-    is_parquet = _read.is_parquet(path)
-    if not (is_parquet or _read.is_delimited(path)):
-        return None
-    n_rows, n_bytes = (_typed.count_parquet_rows(path), 0) if is_parquet else _measure_text(path)
-    if n_rows < _FEWEST_ROWS:
+    if is_parquet := _read.is_parquet(path):
+        length = _Length(n_rows := _typed.count_parquet_rows(path), n_rows)
+    else:
+        length = _measure_text(path) if _read.is_delimited(path) else _Length(0, 0)
+    if length.rows < _FEWEST_ROWS:
         return None
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # They will come again.
         width = len(next(_read.read_table_batches(path, 1, hints))[0].columns)
-    if not is_large(_BYTES_PER_CELL * n_rows * width + _COPIES_OF_TEXT * n_bytes, share=1):
+    if not is_large(
+        _BYTES_PER_CELL * length.rows * width + _COPIES_OF_TEXT * length.text_bytes, share=1
+    ):
         return None
 
     size = max(_PART_CELLS // width, 1)
     if is_parquet:
         batches = _read.read_table_batches(path, size, hints)
-        return _joined((_without_first(*batch) for batch in batches), n_rows, hints)
+        return _joined((_without_first(*batch) for batch in batches), length, hints)
     layout = Layout(path, hints, *_delimited.find_format(path))
-    table = _joined(_read.delimited_parts(layout, size), n_rows, hints)
+    table = _joined(_read.delimited_parts(layout, size), length, hints)
     layout.announce()
     return layout.without_totals(table)
 
 
-def _measure_text(path: Path) -> tuple[int, int]:
-    """Return a bound on the number of lines, and the number of bytes once they are unpacked."""
-    n_feeds = n_returns = n_bytes = 0
+def _measure_text(path: Path) -> _Length:
+    n_ends = n_row_ends = n_quotes = n_bytes = 0
     with open_bytes(path) as file:
         while data := file.read(2**20):
             text = np.frombuffer(data, np.uint8)
             feeds, returns = text == ord("\n"), text == ord("\r")
             returns[:-1] &= ~feeds[1:]
-            n_feeds += np.count_nonzero(feeds)
-            n_returns += np.count_nonzero(returns)
-            n_bytes += len(data)
-    return int(n_feeds + n_returns + 1), n_bytes
+            ends, quotes = np.flatnonzero(feeds | returns), np.flatnonzero(text == ord('"'))
+            n_row_ends += int(np.sum((n_quotes + np.searchsorted(quotes, ends)) % 2 == 0))
+            n_ends, n_quotes, n_bytes = (
+                n_ends + len(ends),
+                n_quotes + len(quotes),
+                n_bytes + len(data),
+            )
+    return _Length(n_row_ends + 1, n_ends + 1, n_bytes)
 
 
 def _without_first(table: Table, n_rows: int) -> Table:
@@ -72,18 +84,19 @@ def _without_first(table: Table, n_rows: int) -> Table:
     return replace(table, arrays=arrays, lines=table.lines[n_rows:])
 
 
-def _joined(parts: Iterator[Table], most_rows: int, hints: Hints) -> Table:
+def _joined(parts: Iterator[Table], length: _Length, hints: Hints) -> Table:
     first = next(parts)
     path, numeric = first.path, _numeric_columns(first, hints)
     others = {j: list[pa.Array]() for j in sorted({*range(len(first.columns))} - {*numeric})}
     is_double = any(first.arrays[j].type not in (pa.float16(), pa.float32()) for j in numeric)
-    dtype = float_type(path, most_rows * len(numeric), is_double=is_double)
+    dtype = float_type(path, length.rows * len(numeric), is_double=is_double)
     per_row = np.dtype(dtype).itemsize * len(numeric) + _BYTES_PER_TEXT * len(others)
-    require_memory(most_rows * (per_row + _BYTES_PER_ROW), f"Reading {path}")
+    require_memory(length.rows * (per_row + _BYTES_PER_ROW), f"Reading {path}")
 
-    matrix, lines = np.empty((len(numeric), most_rows), dtype), list[int]()
+    # What is never written to takes no memory.
+    matrix, lines = np.empty((len(numeric), length.most_rows), dtype), list[int]()
     marks, na_values = DecimalMarks(complete=False), first.na_values
-    n_parts = -(-most_rows // len(first))
+    n_parts = -(-length.rows // len(first))
     for part in track(chain([first], parts), f"Reading {path.name}", n_parts):
         with np.errstate(over="ignore"):  # The fit refuses an infinity, and says where it is.
             values = replace(part, marks=marks).numbers(numeric).T

@@ -25,6 +25,7 @@ _MANY_ROWS, FOLD_ROWS = 60_000, 100_000
 _HELD_OUT_ROWS, _HELD_OUT_PER_PROBLEM = 30_000, 50
 _SOLVER_SHARE = 1 / 12  # of the room. More threads than fit in it would crowd out the landmarks.
 _BYTES_PER_NAME = 100  # a row's id and label, as text
+_CHUNK_ROWS = 6000  # a guess at those whose kernels are computed at once
 _FEWEST_LANDMARKS = 32
 # More landmarks than these cost time and gain little.
 _MOST_LANDMARKS, _MOST_FEATURES, _LANDMARKS_OF_MANY_VIEWS = 2048, 10240, 256
@@ -92,7 +93,8 @@ class Sizes:
 
     def approximate(self, landmarks: int) -> float:
         """Leaves out the held-out rows, of which there will be as many as fit."""
-        rows = self.rows / (2 if are_many(self.rows) else 1) + 3 * (landmarks + self.problems)
+        chunk = max(min(self.rows, _CHUNK_ROWS), 2 * landmarks)
+        rows = self.rows / (2 if are_many(self.rows) else 1) + chunk + landmarks + 3 * self.problems
         features = 4 * self.kernels * landmarks * rows + 16 * landmarks**2
         per_problem = 16 if self.is_smooth else 4
         in_folds = min(self.rows, FOLD_ROWS) * self.cells / self.grid
