@@ -134,11 +134,6 @@ def mixed_readout(
     mixed = selection.fit_mixing(readout, scores, codes[rows], weights[rows], training.n_jobs)
 
     tested = held_out.scores.take(usable[held_out.scores.rows])
-    # A class without any weight has one score, very low, in the final model and none in the folds.
-    kept = sparse.diags_array(1.0 - problems.excluded)
-    dropped = (mixed.weights - readout.weights) @ (final.intercept * problems.excluded)
-    weights_of_kept = readout.weights + (mixed.weights - readout.weights) @ kept
-    mixed = selection.Readout(weights_of_kept.tocsr(), mixed.offsets + dropped)
     (_, before), (sharpness, after) = (
         selection.fit_temperature(
             each.of_held_out(tested.scores), codes[tested.rows], weights[tested.rows]

@@ -182,7 +182,8 @@ def _columns(arrays: Mapping[str, np.ndarray], options: Options) -> list[str]:
 
 def _load_arrays(path: Path) -> dict[str, np.ndarray]:
     """Return all arrays of an archive, by name."""
-    arrays, file = {}, path.open("rb")  # Opened here, as any later OSError means damage.
+    arrays: dict[str, np.ndarray] = {}
+    file = path.open("rb")  # Opened here, as any later OSError means damage.
     try:
         with file, zipfile.ZipFile(file) as archive:
             unpacked_size(archive, path)

@@ -163,10 +163,10 @@ def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> li
     copies = np.array([np.bincount(job.train, minlength=len(problems.matrix)) for job in jobs])
     tests = [job.test for job in jobs]
     if isinstance(solver, LinearSolver):  # Its passes need only the rows of these folds.
-        is_used = copies.any(axis=0)
-        is_used[np.concatenate(tests)] = True
-        if not is_used.all():
-            rows = np.flatnonzero(is_used).astype(np.int32)
+        uses = copies.sum(axis=0)
+        uses[np.concatenate(tests)] = 1
+        if not uses.all():
+            rows = np.flatnonzero(uses).astype(np.int32)
             solver, tests = solver.on(rows.astype(int)), [np.searchsorted(rows, t) for t in tests]
     labels = np.array([problems.task.responses(problems)[rows, k] for k in columns])
     costs = np.array([problems.costs[rows, k] for k in columns]) * copies[:, rows]
