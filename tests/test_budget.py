@@ -6,11 +6,14 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
+from scipy.io import savemat
 
 from taxokern import MKLClassifierCV, Views
 from taxokern import _memory as memory
+from taxokern.datasets import read_dataset
 from taxokern.exceptions import InputError
 from taxokern.features import FeatureSpec, ImageFeatures
 from taxokern.metric import TreeOfMetricsCV
@@ -165,3 +168,34 @@ def test_the_features_of_all_images_are_estimated_from_a_few():
     with memory.memory_budget(needed(error.value)):
         size = sum(block.nbytes for block in extractor.transform(images).blocks.values())
         assert 2 * size < memory.available_memory() < 10 * size
+
+
+@pytest.mark.parametrize(
+    "name", ["t.csv", "t.csv.gz", "t.parquet", "t.feather", "t.jsonl", "t.mat"]
+)
+@pytest.mark.filterwarnings("ignore:.*read 200 items")
+def test_a_file_is_refused_before_it_is_read(tmp_path, name):
+    (table, y), path = rows(200, 60), tmp_path / name
+    frame = pd.DataFrame(table).add_prefix("x").assign(label=y)
+    writers = {".parquet": frame.to_parquet, ".feather": frame.to_feather}
+    writers[".jsonl"] = lambda path: frame.to_json(path, orient="records", lines=True)
+    writers[".mat"] = lambda path: savemat(path, {"X": table, "label": y})
+    writers.get(path.suffix, frame.to_csv)(path)
+    with memory.memory_budget(table.nbytes), pytest.raises(InputError, match=r"^Reading") as error:
+        read_dataset(path)
+    with memory.memory_budget(needed(error.value)):
+        assert len(read_dataset(path)) == 200
+        assert 2 * table.nbytes < memory.available_memory() < 20 * table.nbytes
+
+
+def test_the_tables_that_were_read_count_for_the_next(tmp_path):
+    table, y = rows(200, 60)
+    for name in "ab":
+        pd.DataFrame(table).assign(label=y).rename_axis("id").to_csv(tmp_path / f"{name}.csv")
+    with memory.memory_budget(1), pytest.raises(InputError, match=r"a\.csv needs") as error:
+        read_dataset(tmp_path / "a.csv")
+    with (
+        memory.memory_budget(needed(error.value)),
+        pytest.raises(InputError, match=r"b\.csv needs"),
+    ):
+        read_dataset([tmp_path / "a.csv", tmp_path / "b.csv"])

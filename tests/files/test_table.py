@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from taxokern.files.tables import _delimited
 from taxokern.files.tables._read import read_table
 
 CLEAN = "size,mass,label\n1.5,-20,café\n2.25,3000.5,007\n"
@@ -106,3 +107,15 @@ def test_what_the_csv_module_writes_is_read_back(tmp_path, seed):
     read = read_table(tmp_path / "t.csv")
     assert read.text(0) == words
     assert_array_equal(read.numbers(range(1, len(read.columns))), numbers)
+
+
+@pytest.mark.parametrize("cell", ["1.5", "", '"a"', '""', '"a,b"', '"a""b"', '"a\nb"', " é "])
+@pytest.mark.parametrize("between", ["", "\n", ",,,\n"])
+def test_a_wide_table_is_split_as_any_other(table, monkeypatch, cell, between):
+    content = f'id,x,y,z\n"r1",1,2,3\n{between}r2,4,{cell},6\nr3,7,8,'
+    usual = table(content)
+    monkeypatch.setattr(_delimited, "_WIDE_COLUMNS", 2)
+    monkeypatch.setattr(_delimited, "_PART_CELLS", 9)
+    wide = table(content)
+    assert wide.lines == usual.lines
+    assert [wide.text(j) for j in range(4)] == [usual.text(j) for j in range(4)]

@@ -154,7 +154,8 @@ _MKL = {
     "--scale": _flag("[VIEW=]NAME", "Feature scaling: auto (default), none, standard, l1 or l2."),
     "--memory": _flag(
         "SIZE",
-        "The memory budget, such as 4GB. Beyond it, fit and compare approximate the kernels. "
+        "The memory budget, such as 4GB. Beyond it, fit and compare approximate the kernels, and "
+        "fit refuses any other step. "
         "Default: half of the machine's or container's memory.",
     ),
     "--landmarks": _flag("N", "Approximate the kernels from N rows. Default: if needed.", min=2),

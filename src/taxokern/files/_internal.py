@@ -31,6 +31,7 @@ from taxokern.files._text import (
     warn_of_twins,
 )
 from taxokern.files.tables._delimited import find_format
+from taxokern.files.tables._footprint import memory_to_read
 from taxokern.files.tables._header import Hints
 from taxokern.files.tables._long import read_long_table
 from taxokern.files.tables._parquet import is_parquet_folder

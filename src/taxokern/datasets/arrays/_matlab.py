@@ -1,5 +1,6 @@
 """Read views and labels from the variables of a MATLAB file."""
 
+import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import io, sparse
 
+from taxokern._memory import available_memory, require_memory
 from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
@@ -71,9 +73,15 @@ def _load(path: Path) -> Variables:
     """Return the file's arrays by name, with its structs and cell arrays unpacked."""
     with path.open("rb") as file:  # Opened here, as any later OSError means damage.
         try:
+            if math.isfinite(available_memory()):
+                shapes = (shape for _, shape, kind in io.whosmat(file) if kind != "sparse")
+                size = max(8 * sum(map(math.prod, shapes)), path.stat().st_size)
+                require_memory(3 * size, f"Reading {path}")  # It is unpacked, and maybe turned.
             content = io.loadmat(file)
             names = [name for name in content if not name.startswith("__")]
             pairs = [pair for name in names for pair in _unpacked(name, content[name])]
+        except InputError:
+            raise
         except NotImplementedError:
             raise InputError(f"{path} has MATLAB's format 7.3 (HDF5). {_SAVE_AGAIN}") from None
         except _DAMAGE as error:

@@ -1,12 +1,14 @@
 """Read feature tables: one view per file."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from taxokern._memory import require_memory
+from taxokern._memory import available_memory, holding, require_memory
 from taxokern._messages import count, listed, warn
 from taxokern.datasets._dataset import Dataset
 from taxokern.datasets._options import Options
@@ -21,18 +23,32 @@ from taxokern.datasets.tables import _layout
 from taxokern.datasets.tables._columns import TrainedFeatures, new_features, placed
 from taxokern.datasets.tables._copies import without_copies
 from taxokern.exceptions import InputError
-from taxokern.files._internal import Table, composed, read_long_table, table_name
+from taxokern.files._internal import Table, composed, memory_to_read, read_long_table, table_name
 from taxokern.views import Views
 from taxokern.views._internal import size_in_bytes, source_column
 
 
 def read_tables(named: Sequence[tuple[str | None, Path]], options: Options) -> Dataset:
     """Read each file as a view, under the given name or else the file's own."""
-    tables, is_for_a_fit = {}, options.training and not options.transpose
+    tables: dict[str, Table] = {}
+    is_for_a_fit = options.training and not options.transpose
     for view, path in paths_by_view(named).items():
-        long = read_long_table(path, options.hints_for(path)) if is_for_a_fit else None
+        with holding(sum(map(_memory_of, tables.values()))):
+            long = read_long_table(path, options.hints_for(path)) if is_for_a_fit else None
+            if not long and math.isfinite(available_memory()):
+                remedy = "save the features as an .npz archive"
+                require_memory(memory_to_read(path), f"Reading {path}", remedy)
         tables[view] = long or options.read_table(path)
-    return dataset_from_tables(tables, options)
+    dataset = dataset_from_tables(tables, options)
+    tables.clear()
+    pa.default_memory_pool().release_unused()  # Arrow would keep the cells' memory for itself.
+    return dataset
+
+
+def _memory_of(table: Table) -> int:
+    """Return the bytes of a table's cells, and of the features that will be made from them."""
+    features = 0 if table.packed else 8 * len(table) * len(table.columns)
+    return features + sum(array.nbytes for array in table.arrays)
 
 
 def paths_by_view(named: Sequence[tuple[str | None, Path]]) -> dict[str, Path]:

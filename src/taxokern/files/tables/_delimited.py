@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from taxokern.exceptions import InputError
@@ -23,6 +24,7 @@ from taxokern.files.tables._values import TEXT
 _DELIMITERS = "\t;,|"
 # Each block gives every column a chunk, so a wide table needs larger blocks.
 _BLOCK_BYTES_PER_COLUMN = 2**14
+_WIDE_COLUMNS, _PART_CELLS = 2000, 2**18
 _NEWLINE, _QUOTE = b'\n"'
 
 
@@ -119,6 +121,8 @@ def split_at_once(
     starts = _record_starts(data, delimiter) if _QUOTE in data else None
     if _QUOTE in data and starts is None:
         return None
+    if width > _WIDE_COLUMNS and (columns := _split_wide(data, delimiter, width)):
+        return columns, first_line + np.arange(len(columns[0]))
     names = list(map(str, range(width)))
     block_size = int(np.clip(width * _BLOCK_BYTES_PER_COLUMN, 2**20, 2**28))
     # A copy that Arrow owns, as its threads may let go of it while Python exits.
@@ -137,6 +141,31 @@ def split_at_once(
     except pa.ArrowInvalid:
         return None
     return table.columns, first_line + (np.arange(len(table)) if starts is None else starts)
+
+
+def _split_wide(data: bytes, delimiter: str, width: int) -> list[pa.ChunkedArray] | None:
+    """Return the columns, or None unless each line is a row and no cell holds a quote.
+
+    pyarrow's reader takes about 10 kB for each column. Here many columns share their buffers.
+    """
+    rows = []
+    for line in io.BytesIO(data):
+        text = pa.array([line.removesuffix(b"\n")], pa.large_binary()).view(TEXT)
+        cells = pc.split_pattern(text, delimiter).values
+        if _QUOTE in line:
+            cells = pc.replace_substring_regex(cells, '^"([^"]*)"$', r"\1")
+        if len(cells) != width or (
+            _QUOTE in line and pc.any(pc.match_substring(cells, '"')).as_py()
+        ):
+            return None
+        rows.append(cells)
+    columns, step = [], max(_PART_CELLS // max(len(rows), 1), 1)
+    for start in range(0, width if rows else 0, step):
+        by_row = pa.concat_arrays([row[start : start + step] for row in rows])
+        by_column = by_row.take(np.arange(len(by_row)).reshape(len(rows), -1).T.ravel())
+        whole = pa.chunked_array([by_column])
+        columns += [whole.slice(at, len(rows)) for at in range(0, len(whole), len(rows))]
+    return columns
 
 
 def _record_starts(data: bytes, delimiter: str) -> np.ndarray | None:

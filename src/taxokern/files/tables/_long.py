@@ -40,9 +40,9 @@ def read_long_table(path: Path, hints: Hints) -> Table | None:
     The first rows decide which columns hold only numbers.
     """
     if is_parquet := _read.is_parquet(path):
-        length = _Length(n_rows := _typed.count_parquet_rows(path), n_rows)
+        length = _Length(n_rows := _typed.parquet_shape(path)[0], n_rows)
     else:
-        length = _measure_text(path) if _read.is_delimited(path) else _Length(0, 0)
+        length = measure_text(path) if _read.is_delimited(path) else _Length(0, 0)
     if length.rows < _FEWEST_ROWS:
         return None
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # They will come again.
@@ -62,7 +62,8 @@ def read_long_table(path: Path, hints: Hints) -> Table | None:
     return layout.without_totals(table)
 
 
-def _measure_text(path: Path) -> _Length:
+def measure_text(path: Path) -> _Length:
+    """Count the rows and bytes of a file without holding it."""
     n_ends = n_row_ends = n_quotes = n_bytes = 0
     with open_bytes(path) as file:
         while data := file.read(2**20):

@@ -80,10 +80,14 @@ class ParquetTable:
 
         files = sorted(_files_in(path), key=_natural_order) if path.is_dir() else [path]
         self.frames: dict[Path, Frame] = {}
+        self.n_values = 0
         for file in files:
             with pa.OSFile(os.fsencode(file)) as source:
                 stored = pq.ParquetFile(source)
                 self.frames[file] = Frame(stored.schema_arrow, stored.metadata.num_rows)
+                groups = map(stored.metadata.row_group, range(stored.num_row_groups))
+                chunks = (group.column(j) for group in groups for j in range(group.num_columns))
+                self.n_values += sum(chunk.num_values for chunk in chunks)
         self.index = max((frame.index for frame in self.frames.values()), key=len)
         if path.is_dir():
             self._join_parts(path)

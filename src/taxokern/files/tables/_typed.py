@@ -41,10 +41,12 @@ def read_typed(path: Path) -> Table:
         return _as_table(path, stored, index, list(range(1, len(stored) + 1)))
 
 
-def count_parquet_rows(path: Path) -> int:
-    """Return the number of rows of a Parquet file or folder, from its metadata."""
+def parquet_shape(path: Path) -> tuple[int, int]:
+    """Return the numbers of rows and of values in a row, from a file's or folder's metadata."""
     with _reporting_damage(path), warnings.catch_warnings(action="ignore", category=InputWarning):
-        return sum(frame.n_rows for frame in ParquetTable(path).frames.values())
+        parquet = ParquetTable(path)
+        n_rows = sum(frame.n_rows for frame in parquet.frames.values())
+        return n_rows, -(-parquet.n_values // max(n_rows, 1))
 
 
 def read_parquet_batches(path: Path, n_rows: int) -> Iterator[tuple[Table, int]]:

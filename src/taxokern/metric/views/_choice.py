@@ -167,14 +167,18 @@ class MetricLearner:
 
     def _plain_kernel(self, view: str, sample: Sample, labels: np.ndarray) -> np.ndarray | None:
         """Return the sample's kernel without a metric, or None if no metric should be tried."""
-        block = sample.block if sample.rows is None else sample.block[sample.rows]
+        block, order = sample.block, np.arange(len(labels))
+        if sample.rows is not None:  # In the view's own order, all of its rows need no copy.
+            order = np.argsort(sample.rows)
+            block = block if len(order) == block.shape[0] else block[sample.rows[order]]
         if sample.is_measured and _count_different(block) < _FEWEST_DIFFERENT:
             return None
-        shares, kernel = sample.weights / len(labels), np.empty((len(labels),) * 2, np.float32)
-        plain = choose_kernel(self.rows.requested[view], block, labels, shares)
+        shares, kernel = sample.weights[order] / len(order), np.empty((len(order),) * 2, np.float32)
+        plain = choose_kernel(self.rows.requested[view], block, labels[order], shares)
         if _is_histogram(plain, block) or not plain.fit(block, shares, kernel, 1):
             return None
-        return kernel
+        back = np.argsort(order)
+        return kernel if sample.rows is None else kernel[np.ix_(back, back)]
 
     def _is_open(self, view: str) -> bool:
         """A kernel that the user asked for is kept. The hint "gaussian" rules out only chi2."""

@@ -14,6 +14,7 @@ from taxokern._memory import budget_bytes, budget_for, room_for_arrays, size_tex
 from taxokern._messages import check_number, warn
 from taxokern._threads import thread_count
 from taxokern.exceptions import FallbackWarning, InputError
+from taxokern.kernels._internal import block_ops as ops
 from taxokern.mkl.solvers._linear import batch_size
 from taxokern.selection._internal import Problems
 from taxokern.views import Views
@@ -26,6 +27,8 @@ _HELD_OUT_ROWS, _HELD_OUT_PER_PROBLEM = 30_000, 50
 _SOLVER_SHARE = 1 / 12  # of the room. More threads than fit in it would crowd out the landmarks.
 _BYTES_PER_NAME = 100  # a row's id and label, as text
 _CHUNK_ROWS = 6000  # a guess at those whose kernels are computed at once
+_BYTES_PER_COUNT = 20  # beyond a copy of the value, while histograms are packed and compared
+_COPIED_ROWS = 1024  # by novelty, or by the importances
 _FEWEST_LANDMARKS = 32
 # More landmarks than these cost time and gain little.
 _MOST_LANDMARKS, _MOST_FEATURES, _LANDMARKS_OF_MANY_VIEWS = 2048, 10240, 256
@@ -54,6 +57,8 @@ class Sizes:
     threads: int
     data: int  # bytes
     costs: int  # bytes. One cost per row is stored once for all problems.
+    wide_row: float = 0  # bytes of one row in the views that are much wider than long
+    histograms: float = 0  # more bytes per row, if those views may get a kernel for counts
 
     @classmethod
     def of(
@@ -80,7 +85,10 @@ class Sizes:
         support, threads = int(np.sqrt(np.mean(supports**2.0))), len(supports)
         costs = problems.costs.nbytes // (1 if problems.costs.strides[1] else n_problems)
         cells = grid * n_folds
-        return cls(n_rows, n_kernels, n_problems, support, cells, grid, threads, data, costs)
+        sizes = n_rows, n_kernels, n_problems, support, cells, grid, threads, data, costs
+        wide = list(filter(ops.is_wide, X.blocks.values())) if isinstance(X, Views) else []
+        counts = sum(block.shape[1] for block in wide if not ops.has_negatives(block))
+        return cls(*sizes, sum(block[0].nbytes for block in wide), _BYTES_PER_COUNT * counts)
 
     def exact(self) -> float:
         stack = 4 * self.rows**2 * (self.kernels + 1)
@@ -89,7 +97,8 @@ class Sizes:
         working_set *= self.kernels > 1 or self.is_smooth
         grids = self.problems * 8 * (self.grid * self.rows + self.cells * self.support / 2)
         held_out = self.held_out(self.rows)
-        return 2 * self.data + self.labels() + stack + self.threads * working_set + grids + held_out
+        data = 2 * self.data + self.rows * self.histograms
+        return data + self.labels() + stack + self.threads * working_set + grids + held_out
 
     def approximate(self, landmarks: int) -> float:
         """Leaves out the held-out rows, of which there will be as many as fit."""
@@ -102,6 +111,7 @@ class Sizes:
         # The solutions are gathered in one more matrix once the solver's threads have ended.
         work = max(self.threads * self.solver(), per_problem * self.rows * self.problems)
         kept = self.data + self.costs + _BYTES_PER_NAME * self.rows + features
+        kept += (self.wide_row + self.histograms) * (landmarks + min(self.rows, _COPIED_ROWS))
         return kept + self.problems * (matrix + solutions) + work
 
     @property
