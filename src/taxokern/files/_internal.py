@@ -16,7 +16,6 @@ from taxokern.files._output import (
     escape_formula,
     unescape_formula,
     write_csv,
-    write_jsonl,
     write_parts,
 )
 from taxokern.files._precision import float_type

@@ -1,6 +1,7 @@
 """What other packages may import beside the public names. It can change in any release."""
 
 from taxokern.mkl._absent_views import HeldOutViews
+from taxokern.mkl._by_task import MKL_BY_TASK
 from taxokern.mkl._covariates import COVARIATES, Covariates, split_covariates
 from taxokern.mkl._importances import FeatureImportances
 from taxokern.mkl._neighbours import ExtraRows, KernelNeighbours

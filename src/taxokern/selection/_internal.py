@@ -45,9 +45,9 @@ from taxokern.selection.scores._named import SCORES, Score, find_score, scores_f
 from taxokern.selection.scores._scored import Scored, positive_class
 from taxokern.selection.scores._words import score_texts
 from taxokern.selection.tasks._calibration import fit_sigmoids, fit_temperature, log_loss
-from taxokern.selection.tasks._encode import encode_targets
+from taxokern.selection.tasks._encode import TASKS, encode_targets
 from taxokern.selection.tasks._mixing import fit_mixing
-from taxokern.selection.tasks._multiclass import MULTICLASS, best_class, novelty_score
+from taxokern.selection.tasks._multiclass import MULTICLASS, novelty_score
 from taxokern.selection.tasks._multilabel import MULTILABEL
 from taxokern.selection.tasks._outcomes import OutcomeTask
 from taxokern.selection.tasks._regression import REGRESSION

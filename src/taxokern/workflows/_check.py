@@ -27,8 +27,7 @@ from taxokern.model._internal import (
     with_pairs_joined,
 )
 from taxokern.selection._internal import (
-    REGRESSION,
-    SURVIVAL,
+    TASKS,
     Performance,
     encode_targets,
     first_equal_rows,
@@ -154,8 +153,7 @@ def _read(data: list[str], reading: ReadingOptions) -> Dataset:
 
 def _label_texts(dataset: Dataset) -> list[str]:
     if dataset._task != "classification":
-        task = REGRESSION if dataset._task == "regression" else SURVIVAL
-        return outcome_texts(encode_targets(dataset.y, task))
+        return outcome_texts(encode_targets(dataset.y, TASKS[dataset._task]))
     if isinstance(y := dataset.y, pd.DataFrame):
         return [", ".join(map(str, y.columns[row])) for row in y.to_numpy() == 1]
     return [""] * len(dataset) if y is None else list(map(str, y.tolist()))

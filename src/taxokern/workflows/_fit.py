@@ -16,7 +16,8 @@ from taxokern.exceptions import InputError
 from taxokern.features import AttributeFeatures
 from taxokern.features._internal import attributes_of
 from taxokern.metric import TreeOfMetricsCV
-from taxokern.mkl import MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV
+from taxokern.mkl import MKLClassifierCV
+from taxokern.mkl._internal import MKL_BY_TASK
 from taxokern.model import KernelForest, Model, save
 from taxokern.model._internal import NamedClassifier, rows_with_features
 from taxokern.selection._internal import encode_targets
@@ -52,7 +53,6 @@ METHODS = {
     Method.tom: MethodSpec(TreeOfMetricsCV, ("metric", "rule", "memory")),
     Method.forest: MethodSpec(KernelForest, _SVM, several_taxonomies=True),
 }
-_OUTCOME_LEARNERS: dict[str, Any] = {"regression": MKLRegressorCV, "survival": MKLSurvivalCV}
 _FOR_CLASSES = ("background", "attributes", "rule", "class_weight", "names")
 
 
@@ -97,7 +97,8 @@ def make_learner(options: Options) -> Any:
         "views": "precomputed" if precomputed else None,
     }
     given = {name: value for name, value in parameters.items() if value is not None}
-    return _OUTCOME_LEARNERS.get(task, method.learner)(**given, **learning_parameters(options))
+    make = method.learner if task == "classification" else MKL_BY_TASK[task]
+    return make(**given, **learning_parameters(options))
 
 
 def takes_unlabelled(options: Options) -> bool:

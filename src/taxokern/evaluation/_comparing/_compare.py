@@ -32,11 +32,6 @@ from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels, warn_of_matches
 from taxokern.views import Views
 
-_TASKS = {
-    "classification": None,
-    "regression": selection.REGRESSION,
-    "survival": selection.SURVIVAL,
-}
 _N_SPLITS, _TEST_SIZE = 10, 0.25
 
 
@@ -225,9 +220,9 @@ def targets_for(y: Any, task: str | None) -> selection.Targets:
     """Check and encode `y` for the task of that name."""
     if task is None:
         task = "survival" if selection.holds_survival(y) else "classification"
-    require_choice("task", task, _TASKS)
+    require_choice("task", task, selection.TASKS)
     try:
-        return selection.encode_targets(y, _TASKS[task])
+        return selection.encode_targets(y, selection.TASKS[task])
     except InputError as error:
         message = str(error).replace("MKLRegressorCV", 'task="regression"')
         message = message.replace("MKLSurvivalCV", 'task="survival"')

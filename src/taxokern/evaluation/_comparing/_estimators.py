@@ -9,12 +9,10 @@ import numpy as np
 from taxokern._progress import track
 from taxokern.evaluation._comparing._outputs import Outputs, by_class
 from taxokern.evaluation._comparing._splits import Split, as_y
-from taxokern.mkl import MKLClassifierCV, MKLRegressorCV, MKLSurvivalCV
+from taxokern.mkl._internal import MKL_BY_TASK
 from taxokern.model._internal import with_learned
 from taxokern.selection._internal import assess, summary_of
 from taxokern.views import Views
-
-_MKL = {"classification": MKLClassifierCV, "regression": MKLRegressorCV, "survival": MKLSurvivalCV}
 
 
 @dataclass
@@ -56,7 +54,7 @@ class EstimatorTrial:
                 parameters[name] = {view: own for view, own in by_view.items() if view not in lost}
         if self.covariates is not None:
             parameters["adjust"] = self.covariates.view_names
-        model = _MKL[split.targets.task.name](**parameters)
+        model = MKL_BY_TASK[split.targets.task.name](**parameters)
         return model._fit_to_predict(self._whole(X)[split.train], as_y(split.targets), split.groups)
 
     def _of_mkl(self, model: Any, X: Views) -> Outputs:

@@ -10,22 +10,17 @@ from taxokern._messages import require_choice
 from taxokern.metric.selector._samples import tamed
 from taxokern.selection import _internal as selection
 
-_TASKS = {
-    "classification": None,
-    "regression": selection.REGRESSION,
-    "survival": selection.SURVIVAL,
-}
 _MOST_CODES = 20  # More whole numbers are classes only if they count up from 0 or 1.
 
 
 def encode(y: Any, task: str) -> selection.Targets:
     """Check and encode `y`, which tells its own task if that is "auto"."""
-    require_choice("task", task, ("auto", *_TASKS))
+    require_choice("task", task, ("auto", *selection.TASKS))
     if task == "auto" and selection.holds_survival(y):
         task = "survival"
     elif task == "auto" and y is not None:
         task = "regression" if _are_measurements(selection.label_array(y)) else task
-    return selection.encode_targets(y, _TASKS.get(task))
+    return selection.encode_targets(y, selection.TASKS.get(task))
 
 
 def _are_measurements(values: np.ndarray) -> bool:

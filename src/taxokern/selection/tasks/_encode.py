@@ -9,8 +9,16 @@ from taxokern.exceptions import InputError
 from taxokern.selection._labels import label_array
 from taxokern.selection.tasks._multiclass import MULTICLASS
 from taxokern.selection.tasks._multilabel import MULTILABEL
+from taxokern.selection.tasks._regression import REGRESSION
 from taxokern.selection.tasks._survival import SURVIVAL, holds_survival
 from taxokern.selection.tasks._task import Targets, Task
+
+# By the name that users give. For classes, the labels tell which of two tasks it is.
+TASKS: dict[str, Task | None] = {
+    "classification": None,
+    "regression": REGRESSION,
+    "survival": SURVIVAL,
+}
 
 
 def encode_targets(y: Any, task: Task | None = None) -> Targets:
