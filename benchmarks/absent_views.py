@@ -44,7 +44,7 @@ def main():
     for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(y, y):
         model = fit(X[train], y[train])
         plain = copy(model)
-        plain.held_out_views_ = None
+        plain._held_out_views = None
         found["none", "as fitted"][test] = model.predict_proba(X[test])[:, 1]
         for view in arguments.views:
             lacking = Views(X.blocks, absent={view: np.ones(len(y), bool)})[test]

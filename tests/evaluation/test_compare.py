@@ -133,7 +133,7 @@ def test_concepts_with_gaps_get_the_estimators_choices_and_scores(monkeypatch, r
     result = compare(X, y, methods=methods, n_splits=1, missing="impute", **SMALL)
     model = MKLClassifierCV(missing="impute", **SMALL)
     model.fit(X[split.train], y.iloc[split.train])
-    model.held_out_views_ = None  # compare does not recalibrate the rows that lack a view
+    model._held_out_views = None  # compare does not recalibrate the rows that lack a view
 
     chosen = result.choices.loc[result.choices.groupby("class")["inner_score"].idxmax()]
     np.testing.assert_array_equal(chosen[["p", "C"]].T, [model.p_, model.C_])

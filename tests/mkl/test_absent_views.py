@@ -45,7 +45,7 @@ def test_probabilities_are_near_those_of_a_refit(kind, options):
     rest = [Views({name: of[name] for name in ("weak", "noise")}) for of in (X, new)]
     refit = loss(truth, quick(**options).fit(rest[0], y).predict_proba(rest[1]))
     ours = loss(truth, model.predict_proba(without(new, "strong")))
-    model.held_out_views_ = None
+    model._held_out_views = None
     plain = loss(truth, model.predict_proba(without(new, "strong")))
     assert ours < 1.12 * refit
     assert ours < 0.9 * plain
@@ -98,5 +98,5 @@ def test_a_target_holds_for_rows_that_lack_the_best_view(kind):
 def test_the_sample_is_bounded(monkeypatch):
     monkeypatch.setattr(_absent_views, "_SAMPLE_VALUES", 600)
     X, y = make("multiclass", 200, 0)
-    assert quick().fit(X, y).held_out_views_.view_scores.shape == (50, 4, 3)
-    assert quick().set_params(missing="error").fit(X, y).held_out_views_ is None
+    assert quick().fit(X, y)._held_out_views.view_scores.shape == (50, 4, 3)
+    assert quick().set_params(missing="error").fit(X, y)._held_out_views is None

@@ -49,7 +49,7 @@ class Chosen(NamedTuple):
     spare_rows: np.ndarray  # of many rows, those that no fold holds out
 
 
-class Scored(NamedTuple):
+class ScoreParts(NamedTuple):
     """The scores of n new rows, in parts."""
 
     terms: np.ndarray  # (n, k, M): what each view adds, beyond its mean on the training rows
@@ -202,19 +202,19 @@ class BaseMKLCV(BaseMKL):
             view_scores = held_out.view_scores(*(*visitors, needs.hold_out) if explain else ())
         self._importances = features.finish() if features else FeatureImportances.none()
         self.view_importances_ = held_out.view_importances(view_scores)
-        self._performance = self._view_needs = self.held_out_views_ = None
+        self._performance = self._view_needs = self._held_out_views = None
         if explain:
             task = training.problems.task
             self._performance = task.performance(held_out.scores, self.readout_, group_of)
             self._view_needs = needs.finish(group_of)
         expansion = final or refit(training, cells)[0]
         if imputes:
-            self.held_out_views_ = HeldOutViews.of(held_out, view_scores, expansion)
+            self._held_out_views = HeldOutViews.of(held_out, view_scores, expansion)
         return expansion
 
     def _keep(self, training: Training, expansion: Expansion, kept: np.ndarray) -> None:
         """End the fit. The kernels hold on to the rows `kept`, with the support vectors."""
-        self.support_columns_ = np.searchsorted(kept, expansion.columns)
+        self._support_columns = np.searchsorted(kept, expansion.columns)
         self._kept_rows = kept if training.source.landmarks is None else expansion.support
         self._linear = expansion.linear
         self._set_fitted(training, replace(expansion, columns=kept))
@@ -275,10 +275,10 @@ class BaseMKLCV(BaseMKL):
                 "`explain MODEL IMAGE...` shows why an image got its answer."
             )
         assert isinstance(self.kernels_, ViewKernels)
-        columns = self.support_columns_, self.dual_coef_, self.kernel_weights_
+        columns = self._support_columns, self.dual_coef_, self.kernel_weights_
         return self._importances, Slopes(self.kernels_, Features.of(self.kernels_), *columns)
 
-    def _explain(self, X: Any, scored: Scored, picked: np.ndarray, by: str) -> pd.DataFrame:
+    def _explain(self, X: Any, scored: ScoreParts, picked: np.ndarray, by: str) -> pd.DataFrame:
         """Split ``sum(picked * outputs)`` of each row among views or features, and covariates."""
         require_choice("by", by, ("view", "feature"))
         mixtures = picked @ self.readout_.weights
@@ -312,22 +312,22 @@ class BaseMKLCV(BaseMKL):
             covariates=getattr(self, "covariate_coef_", None),
         )
 
-    def _scored(self, X: Any) -> Scored:
+    def _scored(self, X: Any) -> ScoreParts:
         chunks = (chunk[:5] for chunk in self._chunks(X))
-        return Scored._make([*map(np.concatenate, zip(*chunks, strict=True)), None, None])
+        return ScoreParts._make([*map(np.concatenate, zip(*chunks, strict=True)), None, None])
 
-    def _chunks(self, X: Any) -> Iterator[Scored]:
+    def _chunks(self, X: Any) -> Iterator[ScoreParts]:
         """Yield the scores of the rows in chunks, the first of which is empty."""
         X, covariates = self._split(BaseMKL._read_new(self, X))
-        sample, readout = self.held_out_views_, self.readout_
+        sample, readout = self._held_out_views, self.readout_
         coef, weights, start = self.dual_coef_, self.kernel_weights_, 0
-        if self.support_columns_ is not None:  # the kernels may hold more rows, for novelty
+        if self._support_columns is not None:  # the kernels may hold more rows, for novelty
             coef = np.zeros((len(coef), self.kernels_.n_kept_, *coef.shape[2:]), coef.dtype)
-            coef[:, self.support_columns_] = self.dual_coef_
+            coef[:, self._support_columns] = self.dual_coef_
         baseline, corrections = readout(self.intercept_ + self.view_means_.sum(axis=1)), {}
         linear = np.empty((len(weights), 0)) if covariates is None else self._linear
         none = np.empty((0, len(baseline)))
-        yield Scored(np.empty((0, *weights.shape)), linear[:0], none, none[:, 0] > 0, none)
+        yield ScoreParts(np.empty((0, *weights.shape)), linear[:0], none, none[:, 0] > 0, none)
 
         read = None
         for stack in self.kernels_.stacks(X):
@@ -348,7 +348,7 @@ class BaseMKLCV(BaseMKL):
                     terms[alike] = (unweighted[alike] - sample.centres) * new_weights
             outputs = (terms.sum(axis=2) + table @ linear.T) @ readout.weights.T + offsets
             recalibrated = np.asarray(rows.absent.any(axis=1) & (sample is not None))
-            yield Scored(terms, table, outputs, recalibrated, spread, stack, rows)
+            yield ScoreParts(terms, table, outputs, recalibrated, spread, stack, rows)
 
     def _choose_metrics(
         self,

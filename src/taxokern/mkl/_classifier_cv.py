@@ -178,7 +178,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
         self.taxonomy_ = training.problems.tree
         novelty = NoveltyLearner(training, held_out.kernel_weights)
         expansion = self._measure_and_refit(chosen, novelty.hold_out, explain=explain)
-        self.novelty_, kept = novelty.finish(expansion.columns, self.decider_)
+        self._novelty, kept = novelty.finish(expansion.columns, self.decider_)
         if report is not None:
             report((held_out.scores, novelty.by_row))
         self._keep(training, expansion, kept)
@@ -201,7 +201,7 @@ class MKLClassifierCV(selection.DecidingMixin, BaseMKLCV, BaseMKLClassifier):
         )
 
     def _assess(self, X: Any) -> selection.Assessment:
-        parts, novelty = [], getattr(self, "novelty_", None)
+        parts, novelty = [], getattr(self, "_novelty", None)
         for chunk in self._chunks(X):
             if novelty is None:
                 raw = chunk.terms.sum(axis=2) + self.intercept_ + self.view_means_.sum(axis=1)

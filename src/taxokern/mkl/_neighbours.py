@@ -108,7 +108,7 @@ def held_rows(learner: Any) -> tuple[np.ndarray, np.ndarray]:
     """
     if (kept := getattr(learner, "_kept_rows", None)) is not None:
         return kept, np.arange(len(kept))
-    columns = getattr(learner, "support_columns_", None)
+    columns = getattr(learner, "_support_columns", None)
     return learner.support_, np.arange(len(learner.support_)) if columns is None else columns
 
 

@@ -62,8 +62,9 @@ _MKL_ATTRIBUTES = """n_features_in_ feature_names_in_ kernels_ problem_names_
     view_names_ view_families_ n_landmarks_ dual_gap_ n_iter_ kernel_weights_
     intercept_ support_ dual_coef_ view_means_"""
 _CV_PARAMETERS = f"ps Cs cv full_grid metric adjust {_MKL_PARAMETERS}"
-_CV_ATTRIBUTES = f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ readout_ support_columns_
-    held_out_views_ n_folds->_n_folds performance->_performance importances->_importances
+_CV_ATTRIBUTES = f"""{_MKL_ATTRIBUTES} cv_scores_ p_ C_ view_importances_ readout_
+    support_columns->_support_columns held_out_views->_held_out_views
+    n_folds->_n_folds performance->_performance importances->_importances
     view_needs->_view_needs kept_rows->_kept_rows covariates->_covariates linear->_linear"""
 _LMNN_PARAMETERS = "n_neighbors n_components regularization n_impostors ridge tol max_iter n_jobs"
 _LMNN_ATTRIBUTES = "n_features_in_ feature_names_in_ n_iter_ components_"
@@ -134,7 +135,7 @@ SCHEMAS = [
         MKLClassifierCV,
         parameters=f"taxonomy background class_weight {_CV_PARAMETERS}",
         attributes=f"""{_CV_ATTRIBUTES} classes_ multilabel_ taxonomy_ blend_ decider_ suspects_
-            novelty_""",
+            novelty->_novelty""",
         defaults={
             "n_folds": None,
             "full_grid": True,
@@ -144,7 +145,7 @@ SCHEMAS = [
             "importances": None,
             "view_needs": None,
             "kept_rows": None,
-            **dict.fromkeys(["performance", "novelty_", "support_columns_", "held_out_views_"]),
+            **dict.fromkeys(["performance", "novelty", "support_columns", "held_out_views"]),
         },
         upgrade=_forget_weighted_prior,
     ),
