@@ -24,6 +24,13 @@ def image_model():
     return Model(quick_cv(), features=ImageFeatures(on_error="absent")).fit(IMAGES, Y)
 
 
+def test_an_empty_list_of_unlabelled_rows_is_like_none():
+    X = Views({"a": np.arange(24.0).reshape(12, 2)})
+    expected = quick_cv().fit(X, Y).predict_proba(X)
+    for model in quick_cv(), Model(quick_cv()):
+        assert_array_equal(model.fit(X, Y, unlabelled=[]).predict_proba(X), expected)
+
+
 def test_unlabelled_rows_must_suit_the_learner_and_the_input():
     X = Views({"a": RNG.normal(size=(12, 2))})
     with pytest.raises(InputError, match="MKLClassifier cannot learn from unlabelled rows"):

@@ -35,7 +35,7 @@ from taxokern.mkl.engine._source import MetricProvider, as_seed
 from taxokern.mkl.engine._training import Cell, Training
 from taxokern.mkl.solvers._settings import DEFAULT_CS, DEFAULT_PS, SolverSettings
 from taxokern.selection import _internal as selection
-from taxokern.views._internal import adjusted_names
+from taxokern.views._internal import adjusted_names, has_no_rows
 
 
 class Chosen(NamedTuple):
@@ -359,6 +359,7 @@ class BaseMKLCV(BaseMKL):
     ) -> MetricLearner | None:
         """Choose each view's metric, and give `training` what learns them from a fold's rows."""
         source, kernels = training.source, training.source.kernels
+        unlabelled = None if has_no_rows(unlabelled) else unlabelled
         if not isinstance(kernels, ViewKernels):
             if self.metric not in ("auto", "none") or unlabelled is not None:
                 raise InputError(
@@ -369,12 +370,7 @@ class BaseMKLCV(BaseMKL):
             return None
         rows = source.rows
         if unlabelled is not None:
-            has_rows = getattr(unlabelled, "shape", None) is None or unlabelled.shape[0] > 0
-            unlabelled = (
-                kernels.read(self._split(self._read(unlabelled, reset=False))[0])
-                if has_rows
-                else None
-            )
+            unlabelled = kernels.read(self._split(self._read(unlabelled, reset=False))[0])
         learner = MetricLearner(
             rows,
             dict(zip(kernels.names_, kernels.view_blocks_, strict=True)),

@@ -43,7 +43,7 @@ from taxokern.selection._internal import (
 from taxokern.taxonomy import Taxonomy
 from taxokern.taxonomy._internal import fit_labels
 from taxokern.views import Views
-from taxokern.views._internal import count_columns
+from taxokern.views._internal import count_columns, has_no_rows
 
 
 def _learner_has(*methods: str) -> Callable[["Model"], bool]:
@@ -147,6 +147,7 @@ class Model(ClassifierMixin, BaseEstimator):
         """
         row_params |= {"sample_weight": sample_weight, "groups": groups}
         row_params = {name: value for name, value in row_params.items() if value is not None}
+        unlabelled = None if has_no_rows(unlabelled) else unlabelled
         with memory_budget(_budget_of(self._learner())):
             return self._fit(X, y, items, unlabelled, row_params)
 

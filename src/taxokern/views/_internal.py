@@ -24,4 +24,4 @@ from taxokern.views._kernel_types import (
     check_kernel_and_scale,
     needs_histograms,
 )
-from taxokern.views._views import count_columns, require_known, views_in_bytes
+from taxokern.views._views import count_columns, has_no_rows, require_known, views_in_bytes

@@ -326,6 +326,11 @@ def count_columns(X: Views) -> int:
     return sum(block.shape[1] for block in X.blocks.values())
 
 
+def has_no_rows(X: Any) -> bool:
+    """Return whether `X` is an empty list, or a table or `Views` without a row."""
+    return not X if isinstance(X, list | tuple) else getattr(X, "shape", ())[:1] == (0,)
+
+
 def views_in_bytes(X: Views) -> int:
     """Return the memory of all blocks together."""
     return sum(map(size_in_bytes, X.blocks.values()))
