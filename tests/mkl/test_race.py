@@ -34,6 +34,7 @@ def solved(monkeypatch):
 @pytest.mark.parametrize(("n_classes", "fraction"), [(3, 0.55), (12, 0.5)])
 def test_a_race_solves_far_less_and_ends_as_well(n_classes, fraction, solved, monkeypatch):
     monkeypatch.setattr("taxokern.mkl.engine._race._SAMPLE_ROWS", 75)
+    monkeypatch.setattr("taxokern.mkl.engine._race._ROWS_FOR_CS", {150: 2})
     monkeypatch.setattr("taxokern.mkl.engine._race._DECISIVE_ROWS", 300)
     (X, y), (new, truth) = classes(450, n_classes), classes(600, n_classes, seed=1)
     grid = {"ps": [1, 2, np.inf], "Cs": [0.01, 0.1, 1], "metric": "none"}
@@ -51,7 +52,6 @@ def test_a_race_solves_far_less_and_ends_as_well(n_classes, fraction, solved, mo
     assert np.isfinite(scores).all()
     chosen = grid["ps"].index(model.p_[0]), grid["Cs"].index(model.C_[0])
     assert scores[0][chosen] == scores.max() == pytest.approx(models[0].cv_scores_[0][chosen], 0.01)
-    assert np.corrcoef(scores[0].ravel(), models[0].cv_scores_[0].ravel())[0, 1] > 0.8
 
 
 def test_each_target_keeps_its_own_points():

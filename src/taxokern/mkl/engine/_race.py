@@ -1,7 +1,7 @@
 """Cross-validating a grid on exact kernels, fold by fold, and dropping the points that trail.
 
-The more rows have been held out, the fewer points go on. With many classes, the first round is on a
-few of them.
+The more rows have been held out, the fewer points go on. Classes that compete share one point, so
+two quick rounds narrow their grid first: C at the cheapest p, and then p on a sample of them.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,6 @@ from taxokern.mkl.engine._folds import (
     Points,
     best_cells,
     by_preference,
-    fold_jobs,
     merits,
     points_of,
 )
@@ -23,7 +22,8 @@ from taxokern.mkl.engine._training import Job, Training, solve_jobs
 from taxokern.selection._internal import Fold
 
 _DECISIVE_ROWS = 800  # after so many held-out rows one point goes on, after half as many two
-_SAMPLE_ROWS, _FEWEST_CLASSES = 300, 6  # of a first round on few classes
+_ROWS_FOR_CS = {400: 2, 100: 3}  # how many values of C go on after so many held-out rows
+_SAMPLE_ROWS, _FEWEST_CLASSES = 400, 6  # of the round on a sample of the classes
 _LEAST_DEFICIT = 1e-5
 
 
@@ -58,8 +58,9 @@ class Race:
 
     def run(self) -> None:
         """Go backward, so that the first fold's kernels are in memory for whatever comes next."""
-        if self.drop and self.folds and self.running[0].size > 1:
-            self._try_few_classes(self.folds[-1])
+        if self.drop and self.folds and self.problems.compete and self.running.shape[1] > 1:
+            self._narrow_Cs(self.folds[-1])
+            self._narrow_ps(self.folds[-1])
         for fold in self.folds[::-1]:
             done, points = self.solutions, self._solve(fold, self.running)
             self.solutions = FoldSolutions(
@@ -80,21 +81,44 @@ class Race:
         ]
         self.training.solver.warn_unless_converged(np.array(gaps))
 
-    def _try_few_classes(self, fold: Fold) -> None:
-        """Use the largest classes that hold out enough rows, if those are at most half of all."""
-        if not self.problems.compete:
+    def _narrow_Cs(self, fold: Fold) -> None:
+        """All classes take part, as a C that is too small fails the rare ones first."""
+        solver = self.training.solver
+        count = next((n for rows, n in _ROWS_FOR_CS.items() if len(fold[1]) >= rows), self.n_Cs)
+        if count >= self.n_Cs:
             return
-        codes, n_classes = self.problems.class_codes()[fold[1]], len(self.problems.classes)
-        totals = np.sort(np.bincount(codes[codes >= 0], minlength=n_classes))[::-1].cumsum()
-        count = max(int(np.searchsorted(totals, _SAMPLE_ROWS)) + 1, _FEWEST_CLASSES)
-        if 2 * count > n_classes:
+        wanted, largest_p = np.zeros(solver.shape, bool), solver.ps.argmax()
+        wanted[largest_p] = True
+        scores = self._try(fold, np.arange(len(self.problems.classes)), wanted)[largest_p]
+        self._record(np.broadcast_to(scores, self.running.shape))
+        by_merit = [j for _, j in by_preference(solver, [largest_p])]
+        by_merit.sort(key=lambda j: -np.nan_to_num(scores[j]).round(6))
+        self._keep(self.running & np.isin(np.arange(self.n_Cs), by_merit[:count]))
+
+    def _narrow_ps(self, fold: Fold) -> None:
+        """Classes of all sizes take part, at the best C, if at most half of them are enough."""
+        n_classes = len(self.problems.classes)
+        step = min(len(fold[1]) // _SAMPLE_ROWS, n_classes // _FEWEST_CLASSES)
+        if step < 2:
             return
-        sample = self.problems.take_classes(self.problems.largest_classes(count))
-        solver, jobs = self.training.bound_solver(fold[0]), fold_jobs(count, [fold])
+        sizes = (self.problems.matrix[:, :n_classes] == 1).sum(axis=0)
+        sample = np.sort(np.argsort(sizes, kind="stable")[step // 2 :: step])
+        wanted = np.zeros(self.training.solver.shape, bool)
+        best_C = best_cells(self.cv_scores, self.training, allowed=self.running)[0][1]
+        wanted[:, best_C] = True
+        by_p = np.nan_to_num(self._try(fold, sample, wanted)[:, [best_C]])
+        self._record(np.nan_to_num(self.cv_scores) + by_p - by_p.max())
+        kept = self._leaders(np.full(len(self.running), _SAMPLE_ROWS))
+        kept[:, by_p.argmax()] = self.running[:, by_p.argmax()]
+        self._keep(kept)
+
+    def _try(self, fold: Fold, classes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Return the (n_ps, n_Cs) scores of the points `wanted`, among these classes alone."""
+        sample, solver = self.problems.take_classes(classes), self.training.bound_solver(fold[0])
+        jobs = [Job(k, None, *fold, wanted) for k in range(len(classes))]
         grids = solve_jobs(solver, sample, jobs, "Narrowing p and C", self.training.n_jobs)
-        scores = FoldSolutions.of(sample, [fold], grids).cv_scores(self.training.solver.shape)
-        self._record(np.broadcast_to(scores[0], self.running.shape))
-        self._keep(self._leaders(np.full(len(self.running), _SAMPLE_ROWS)))
+        points = [points_of(grid, wanted) for grid in grids]
+        return FoldSolutions(sample, [fold], [points]).cv_scores(wanted.shape)[0]
 
     def _solve(self, fold: Fold, wanted: np.ndarray) -> list[Points]:
         some = np.flatnonzero(wanted.any(axis=(1, 2))).tolist()
