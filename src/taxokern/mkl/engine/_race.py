@@ -87,7 +87,7 @@ class Race:
         count = next((n for rows, n in _ROWS_FOR_CS.items() if len(fold[1]) >= rows), self.n_Cs)
         if count >= self.n_Cs:
             return
-        wanted, largest_p = np.zeros(solver.shape, bool), solver.ps.argmax()
+        wanted, largest_p = np.zeros(solver.shape, bool), int(solver.ps.argmax())
         wanted[largest_p] = True
         scores = self._try(fold, np.arange(len(self.problems.classes)), wanted)[largest_p]
         self._record(np.broadcast_to(scores, self.running.shape))

@@ -12,13 +12,12 @@ from taxokern._cluster import cluster_map
 from taxokern._progress import track
 from taxokern.kernels._internal import Metric
 from taxokern.mkl.engine._source import KernelSource, TrainingKernels
-from taxokern.mkl.solvers._grid import GridSolution, GridSolver
+from taxokern.mkl.solvers._grid import Cell, GridSolution, GridSolver
 from taxokern.mkl.solvers._linear import LinearSolver
 from taxokern.mkl.solvers._newton import NewtonSolver
 from taxokern.mkl.solvers._settings import SolverSettings
 from taxokern.selection._internal import Problems
 
-Cell = tuple[int, int]  # a position in the grid of p and C
 BoundSolver = GridSolver | LinearSolver | NewtonSolver
 
 
@@ -30,7 +29,6 @@ class Job(NamedTuple):
     train: np.ndarray  # the rows to learn from; one that is named twice counts twice
     test: np.ndarray  # the rows to score
     wanted: np.ndarray | None = None  # the mask of the points of the grid to solve, if not all
-    start: GridSolution | None = None  # the same problem's solution on other rows
 
 
 @dataclass(eq=False)
@@ -171,14 +169,9 @@ def _solve_batch(solver: BoundSolver, problems: Problems, jobs: list[Job]) -> li
     labels = np.array([problems.task.responses(problems)[rows, k] for k in columns])
     costs = np.array([problems.costs[rows, k] for k in columns]) * copies[:, rows]
     del copies
-    # Only the solvers on exact kernels are given these.
-    hints: dict[str, Any] = {}
-    if jobs[0].wanted is not None:
-        hints["wanted"] = np.array([job.wanted for job in jobs])
-    if any(job.start for job in jobs):
-        hints["starts"] = [job.start for job in jobs]
+    masks = [] if jobs[0].wanted is None else [np.array([job.wanted for job in jobs])]
     solver = solver if cell is None else solver.at(*cell)
-    solutions = solver.solve_batch(labels, costs, **hints)
+    solutions = solver.solve_batch(labels, costs, *masks)  # only exact kernels have masks
     return [
         replace(
             solution,

@@ -5,7 +5,6 @@ rows alone, each point starting from its neighbours. One pass over the stack the
 point on all rows; rows that break a margin join the working set, and the rest repeats.
 """
 
-from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -87,15 +86,13 @@ class GridSolver:
         labels: np.ndarray,
         row_costs: np.ndarray,
         wanted: np.ndarray | None = None,
-        start: GridSolution | None = None,
     ) -> GridSolution:
         """Solve for 0/1 `labels`. C is multiplied by `row_costs`; a cost of 0 holds a row out.
 
         Grid points outside the mask `wanted` get a gap of 0, no coefficients and NaN scores.
-        `start` solves the problem at one similar grid point, perhaps on other rows or kernels.
         """
         problem = _Problem(self, labels, row_costs, wanted)
-        problem.solve(start)
+        problem.solve()
         return problem.solution()
 
     def loosened(self, tol: float) -> "GridSolver":
@@ -132,12 +129,10 @@ class GridSolver:
         labels: np.ndarray,
         row_costs: np.ndarray,
         wanted: np.ndarray | None = None,
-        starts: Sequence[GridSolution | None] | None = None,
     ) -> list[GridSolution]:
         """As `solve`, with one more axis in front of each argument."""
-        unset = [None] * len(labels)
-        masks = unset if wanted is None else wanted
-        return list(map(self.solve, labels, row_costs, masks, starts or unset))
+        masks = [None] * len(labels) if wanted is None else wanted
+        return list(map(self.solve, labels, row_costs, masks))
 
 
 class _Problem:
@@ -160,7 +155,7 @@ class _Problem:
         self.points: dict[Cell, Point] = {}
         self.scores = np.zeros((*solver.Cs.shape, len(labels)))  # less the intercept
 
-    def solve(self, start: GridSolution | None) -> None:
+    def solve(self) -> None:
         signs = self.signs[self.row_costs > 0]
         if np.all(signs == signs[:1]):  # without positives or negatives, the optimum is a constant
             side, norms = 1.0 if signs.sum() > 0 else -1.0, np.zeros(self.n_kernels)
@@ -174,8 +169,6 @@ class _Problem:
         cells = [(i, j) for i in by_p for j in by_C if self.wanted[i, j]]
         learned = [(i, j) for i, j in cells if ps[i] < np.inf and self.n_kernels > 1]
         coef = np.zeros(len(self.signs))
-        if start is not None and len(start.rows):
-            coef[start.rows] = start.coef[0, 0] * start.weights.mean()
         # Equal weights are the answer where none are learned, and the start of each column.
         firsts = {j: (i, j) for i, j in reversed(cells)}
         for cell in [(i, j) for j in by_C for i in by_p if (i, j) in cells]:

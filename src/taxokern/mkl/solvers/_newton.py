@@ -55,9 +55,9 @@ class NewtonSolver:
         return 1
 
     def solve_batch(
-        self, labels: np.ndarray, row_costs: np.ndarray, wanted: Any = None, starts: Any = None
+        self, labels: np.ndarray, row_costs: np.ndarray, wanted: Any = None
     ) -> list[GridSolution]:
-        """As `GridSolver.solve_batch`. Newton steps gain little from `starts`."""
+        """As `GridSolver.solve_batch`."""
         masks = [True] * len(labels) if wanted is None else wanted
         return list(map(self.solve, labels, row_costs, masks))
 
