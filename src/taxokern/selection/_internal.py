@@ -15,11 +15,9 @@ from taxokern.selection._labels import (
     background_of,
     balancing_factors,
     check_sample_weight,
-    count_down,
     find_nodes,
     indicator_matrix,
     label_array,
-    lie_close,
     node_index,
 )
 from taxokern.selection._learner import Assessment, DecidingMixin, Predictions, Summary

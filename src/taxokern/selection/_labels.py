@@ -12,8 +12,6 @@ from taxokern._messages import listed
 from taxokern.exceptions import InputError
 from taxokern.taxonomy import Taxonomy
 
-_MOST_CODES, _MOST_STEP = 20, 20
-
 
 def label_array(y: Any) -> np.ndarray:
     """Return `y` as a dense array of one or two dimensions."""
@@ -56,19 +54,6 @@ def indicator_matrix(y: Any) -> np.ndarray:
             row=int(index[0]),
         )
     return np.where(unknown, np.nan, positive)
-
-
-def lie_close(numbers: np.ndarray) -> bool:
-    """Whether these different numbers are many and close together, as ages are, and ids are not."""
-    return bool(len(numbers) > _MOST_CODES and np.ptp(numbers) < _MOST_STEP * len(numbers))
-
-
-def count_down(numbers: np.ndarray, sizes: np.ndarray) -> bool:
-    """Whether numbers that occur in `sizes` rows are like the days before a birth, not classes.
-
-    They lie close, reach below the -1 that may stand for a class, and many occur only once.
-    """
-    return lie_close(numbers) and bool(numbers.min() < -1 and np.mean(sizes == 1) >= 1 / 4)
 
 
 def as_numbers(values: np.ndarray, what: str) -> np.ndarray:

@@ -24,4 +24,5 @@ from taxokern.views._kernel_types import (
     check_kernel_and_scale,
     needs_histograms,
 )
+from taxokern.views._measured import count_down, lie_close
 from taxokern.views._views import count_columns, has_no_rows, require_known, views_in_bytes

@@ -19,7 +19,7 @@ from taxokern.files._internal import (
     unescape_formula,
     warn_of_twins,
 )
-from taxokern.selection._internal import count_down, lie_close
+from taxokern.views._internal import count_down, lie_close
 
 DEFAULT_LABEL_COLUMN = "label"
 MARK_COLUMN = "taxokern_check"  # where `taxokern label` notes how a label was checked

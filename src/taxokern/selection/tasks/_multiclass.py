@@ -43,6 +43,7 @@ from taxokern.taxonomy._internal import (
     warn_of_matches,
     warn_of_merges,
 )
+from taxokern.views._internal import count_down
 
 _BLENDS = (0.0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # In fewer rows than this, numbers can all differ without being measurements.
@@ -359,4 +360,4 @@ def _looks_measured(classes: np.ndarray, sizes: np.ndarray) -> bool:
     if rows < _ROWS_TO_JUDGE_UNIQUENESS or numbers.isna().any():
         return False
     mostly_unique = 2 * len(classes) > rows and np.median(sizes) <= 1
-    return bool(mostly_unique) or _labels.count_down(numbers.to_numpy(float), sizes)
+    return bool(mostly_unique) or count_down(numbers.to_numpy(float), sizes)
