@@ -30,31 +30,33 @@ def lasso_sizes(
         shares = (row_weights[rows] / row_weights[rows].sum()).astype(np.float32)
         table, values = X[rows], targets[rows, sample % targets.shape[1]]
         columns = np.ascontiguousarray((table - shares @ table).T * np.sqrt(shares))
-        sizes += np.abs(_path(columns, (values - shares @ values) * np.sqrt(shares), _PATH))
+        sizes += np.abs(_path(columns, (values - shares @ values) * np.sqrt(shares)))
     return sizes
 
 
-@compiled(fastmath=True)
-def _path(columns: np.ndarray, residuals: np.ndarray, fractions: np.ndarray) -> np.ndarray:
+def _path(columns: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """Coordinate descent, for a fixed time: the sizes need only be about right."""
-    coef, path = np.zeros(len(columns), np.float32), np.zeros((len(fractions), len(columns)))
-    largest = np.abs(columns @ residuals).max()
-    for step in range(len(fractions)):
-        penalty = fractions[step] * largest
+    coef, path = np.zeros(len(columns), np.float32), np.zeros((len(_PATH), len(columns)))
+    for step, penalty in enumerate(_PATH * np.abs(columns @ residuals).max()):
         for _ in range(_ROUNDS):
             active = np.flatnonzero((np.abs(columns @ residuals) > penalty) | (coef != 0))
-            for _ in range(_SWEEPS):
-                for j in active:
-                    column, product, square = columns[j], np.float32(0), np.float32(0)
-                    for i in range(len(column)):
-                        product += column[i] * residuals[i]
-                        square += column[i] * column[i]
-                    free = product + coef[j] * square
-                    change = np.float32(
-                        np.sign(free) * max(abs(free) - penalty, 0) / square - coef[j]
-                    )
-                    coef[j] += change
-                    for i in range(len(column) if change else 0):
-                        residuals[i] -= change * column[i]
+            _sweep(columns, active, penalty, coef, residuals)
         path[step] = coef
     return path
+
+
+@compiled(fastmath=True)
+def _sweep(
+    columns: np.ndarray, active: np.ndarray, penalty: float, coef: np.ndarray, residuals: np.ndarray
+) -> None:
+    for _ in range(_SWEEPS):
+        for j in active:
+            column, product, square = columns[j], np.float32(0), np.float32(0)
+            for i in range(len(column)):
+                product += column[i] * residuals[i]
+                square += column[i] * column[i]
+            free = product + coef[j] * square
+            change = np.float32(np.sign(free) * max(abs(free) - penalty, 0) / square - coef[j])
+            coef[j] += change
+            for i in range(len(column) if change else 0):
+                residuals[i] -= change * column[i]
