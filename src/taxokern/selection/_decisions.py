@@ -176,8 +176,9 @@ class Decider:
         """Return the accuracy at each of THRESHOLDS, less a standard error."""
         fallbacks, rows = self.fallbacks(probabilities), np.arange(len(codes))
         above_truth = lineage(self.tree.parents)[self.class_nodes[codes]]
-        right = (above_truth[rows, fallbacks.trading_depth(t)] for t in THRESHOLDS)
-        return np.array([cautious_rate(hits, weights) for hits in right])
+        # With each node replaced by whether it is right, a choice among them gives the hits.
+        right = replace(fallbacks, nodes=above_truth[rows[:, None], fallbacks.nodes].toarray())
+        return np.array([cautious_rate(right.trading_depth(t), weights) for t in THRESHOLDS])
 
     def _held_out_rows(self) -> int:
         if self.held_out is not None:
