@@ -1,23 +1,38 @@
+import gc
 import os
 import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import pytest
+import typer.main
 from selenium import webdriver
+
+# Typer would build every command anew for each of the tests' many calls.
+typer.main.get_command = cache(typer.main.get_command)
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the longest file. It needs no compiled loop, so only one worker compiles them."""
+    items.sort(key=lambda item: item.path.name != "test_named_backbones.py")
+    gc.freeze()  # the libraries' objects outlive the run, so the collector need not visit them
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_user_cache(tmp_path_factory):
     """Keeps fixtures that outlive a test away from the user's feature cache."""
+    caches = tmp_path_factory.mktemp("caches")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TAXOKERN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TAXOKERN_CACHE", tempfile.mkdtemp(dir=caches))
         patch.delenv("TAXOKERN_CACHE_GB", raising=False)
-        yield
+        yield caches
 
 
 @pytest.fixture(autouse=True)
-def cache_folder(_no_user_cache, tmp_path_factory, monkeypatch):
+def cache_folder(_no_user_cache, monkeypatch):
     """The default feature cache, which starts empty in each test."""
-    folder = tmp_path_factory.mktemp("cache")
+    folder = Path(tempfile.mkdtemp(dir=_no_user_cache))  # pytest's way lists all earlier ones
     monkeypatch.setenv("TAXOKERN_CACHE", str(folder))
     return folder
 

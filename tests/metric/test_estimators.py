@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
@@ -36,7 +37,7 @@ def synthetic(per_class=100, noise=0, seed=0):
     return X, np.array(list("abcd"))[codes]
 
 
-@parametrize_with_checks([*CLASSIFIERS, LMNN()])
+@parametrize_with_checks([clone(model).set_params(n_jobs=1) for model in [*CLASSIFIERS, LMNN()]])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

@@ -46,7 +46,7 @@ def gaussian_stack(X, train):
 
 
 @parametrize_with_checks(
-    [MKLClassifier(), MKLClassifierCV(**SMALL_GRID)],
+    [MKLClassifier(n_jobs=1), MKLClassifierCV(**SMALL_GRID, n_jobs=1)],
     expected_failed_checks=lambda _: {
         f"check_sample_weight_equivalence_on_{form}_data": "holds to tol only, as for SVC"
         for form in ("dense", "sparse")

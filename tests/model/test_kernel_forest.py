@@ -23,7 +23,7 @@ def make_animals(n=120, seed=0, noise=1):
     return Views({"looks": table, "id": np.arange(n)[:, None] / n}), y
 
 
-@parametrize_with_checks([KernelForest(**QUICK)])
+@parametrize_with_checks([KernelForest(**QUICK, cv=2)])
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
