@@ -140,6 +140,14 @@ def holding(size: float) -> Iterator[None]:
         reserve_memory(-size)
 
 
+def release_memory() -> None:
+    """Hand freed memory back to the system. Allocators keep it, of no use to large arrays."""
+    import pyarrow as pa
+
+    for pool in pa.default_memory_pool(), pa.system_memory_pool():
+        pool.release_unused()
+
+
 def _reserved() -> int:
     return 0 if (budget := _budget.get()) is None else budget.reserved
 

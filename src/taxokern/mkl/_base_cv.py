@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from taxokern._memory import budget_bytes, memory_budget
+from taxokern._memory import budget_bytes, memory_budget, release_memory
 from taxokern._messages import require_choice
 from taxokern.exceptions import InputError
 from taxokern.kernels._internal import ViewKernels
@@ -182,7 +182,10 @@ class BaseMKLCV(BaseMKL):
         self.p_, self.C_ = training.solver.values_at(cells)
         # The columns of kernels, of image features and of a forest's nodes mean nothing to users.
         has_features = not (self._precomputed or training.source.X.fingerprint or more_metrics)
-        final = refit(training, cells)[0] if len(spare) else None
+        final = None
+        if len(spare):
+            (final,) = refit(training, cells)
+            release_memory()
         return Chosen(cells, held_out, group_of, has_features, final, spare)
 
     def _measure_and_refit(

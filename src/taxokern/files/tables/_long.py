@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from taxokern._memory import require_memory
+from taxokern._memory import release_memory, require_memory
 from taxokern._progress import track
 from taxokern.exceptions import InputWarning
 from taxokern.files._precision import float_type, is_large
@@ -108,7 +108,7 @@ def _joined(parts: Iterator[Table], length: _Length, hints: Hints) -> Table:
         na_values = min(na_values, part.na_values, key=len)
     marks.complete = True
     marks.check(first.delimiter, lambda _: iter(()))
-    pa.default_memory_pool().release_unused()
+    release_memory()
 
     packed = Packed.of(matrix[:, : len(lines)])
     arrays = dict(zip(numeric, packed.arrays, strict=True))

@@ -60,6 +60,7 @@ class CrossValidated:
         for fold, (train, test) in enumerate(self.by_fold.folds):
             coef = dual_coefficients(self.by_fold.of_fold(fold), len(self.by_fold.problems.matrix))
             parts.append(self.training.kernels(train).operator.view_scores(coef, train, test))
+            del coef  # which is as large as the labels
             for visit in visitors:
                 visit(train, test)
         return parts

@@ -133,7 +133,7 @@ class NeedsLearner:
             kept = np.vstack([kept, np.zeros_like(varying)])
         rows, scored = np.arange(len(problems.matrix)), test
         copies = np.bincount(train, minlength=len(rows))
-        if self.samples and len(self.names) > 1:
+        if self.samples:
             assert not isinstance(solver, GridSolver)
             rows = np.union1d(train, test)
             solver, scored = solver.on(rows), np.searchsorted(rows, test)

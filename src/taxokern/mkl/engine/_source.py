@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from taxokern._memory import release_memory
 from taxokern.kernels._internal import (
     CachedRows,
     Metric,
@@ -124,6 +125,7 @@ class KernelSource:
         if self._landmark_rows is None or len(self._landmark_rows) > self.landmarks:
             usable, seed = self.rows.weights.nonzero()[0], as_seed(self.random_state)
             self._landmark_rows = _choose_landmarks(self.X, usable, self.landmarks, seed)
+        release_memory()
         among = self.kernels.fit_rows(self.rows.take(self._landmark_rows), metrics)
         some = self.rows if rows is None else self.rows.take(rows)
         stacks, halved = self.kernels.stacks_of(some.blocks, some.absent), are_many(len(self.X))
