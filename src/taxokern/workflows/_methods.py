@@ -237,6 +237,8 @@ def _use_of_held_out_rows(learner: MKLClassifierCV | OutcomeMkl) -> tuple[str, s
         "log loss",
         "one temperature" if len(learner.problem_names_) > 1 else "Platt's sigmoid",
     )
+    if learner.readout_.weights[:, : (k := len(learner.classes_))].nnz > k:
+        method += ", after a softmax regression on other rows had mixed the classes' scores"
     if learner.multilabel_:
         score, method = "each label's average precision", "Platt's sigmoid for each label"
     return score, f"Probabilities were calibrated on the held-out scores, with {method}."

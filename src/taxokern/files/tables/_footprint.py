@@ -9,8 +9,7 @@ from taxokern.files._archive import DAMAGE, unpacked_size
 from taxokern.files.tables import _delimited, _long, _read, _typed
 from taxokern.files.tables._header import SAMPLE_ROWS
 
-_COPIES_OF_TEXT, _COPIES_OF_OTHERS = 4, 5
-_BYTES_PER_CELL, _BYTES_PER_ROW = 30, 200
+_COPIES_OF_OTHERS = 5
 _BYTES_PER_COLUMN, _BYTES_PER_PARQUET_COLUMN = 2000, 8000
 
 
@@ -18,8 +17,7 @@ def memory_to_read(path: Path) -> int:
     """Return the peak in bytes. It is 0 for a pipe, which cannot be read twice."""
     if _read.is_parquet(path):
         n_rows, width = _typed.parquet_shape(path)
-        by_row = _BYTES_PER_ROW + _BYTES_PER_CELL * width
-        return n_rows * by_row + _BYTES_PER_PARQUET_COLUMN * width
+        return _long.bytes_at_once(n_rows, n_rows * width) + _BYTES_PER_PARQUET_COLUMN * width
     if not path.is_file():
         return 0
     if _read.format_of(path) in _read.WORKBOOK_SUFFIXES:
@@ -32,5 +30,4 @@ def memory_to_read(path: Path) -> int:
     lines = islice(_delimited.read_lines(path), 2 * SAMPLE_ROWS)
     width = 1 + max((max(map(s.count, "\t;,|")) or s.count(" ") for s in lines), default=0)
     n_cells = min(n_rows * width, n_bytes)
-    size = _COPIES_OF_TEXT * n_bytes + _BYTES_PER_CELL * n_cells
-    return size + _BYTES_PER_ROW * n_rows + _BYTES_PER_COLUMN * width
+    return _long.bytes_at_once(n_rows, n_cells, n_bytes) + _BYTES_PER_COLUMN * width

@@ -24,7 +24,7 @@ from taxokern.files.tables._table import DecimalMarks, Packed, Table
 
 _FEWEST_ROWS = 10_000
 _PART_CELLS = 2**21
-_BYTES_PER_CELL, _COPIES_OF_TEXT = 24, 3  # when a table is read at once
+_BYTES_PER_CELL, _COPIES_OF_TEXT = 30, 4  # when a table is read at once
 _BYTES_PER_ROW, _BYTES_PER_TEXT = 200, 32  # for the ids and labels, and for each other cell
 
 
@@ -47,9 +47,7 @@ def read_long_table(path: Path, hints: Hints) -> Table | None:
         return None
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # They will come again.
         width = len(next(_read.read_table_batches(path, 1, hints))[0].columns)
-    if not is_large(
-        _BYTES_PER_CELL * length.rows * width + _COPIES_OF_TEXT * length.text_bytes, share=1
-    ):
+    if not is_large(bytes_at_once(length.rows, length.rows * width, length.text_bytes), 3 / 4):
         return None
 
     size = max(_PART_CELLS // width, 1)
@@ -60,6 +58,11 @@ def read_long_table(path: Path, hints: Hints) -> Table | None:
     table = _joined(_read.delimited_parts(layout, size), length, hints)
     layout.announce()
     return layout.without_totals(table)
+
+
+def bytes_at_once(n_rows: int, n_cells: int, text_bytes: int = 0) -> int:
+    """Return what the rows and cells of a table take while it is read at once."""
+    return _BYTES_PER_ROW * n_rows + _BYTES_PER_CELL * n_cells + _COPIES_OF_TEXT * text_bytes
 
 
 def measure_text(path: Path) -> _Length:
