@@ -8,7 +8,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile 
 # The requirement by which `make deep` installs torch, as in TORCH=torch==2.13.0
 TORCH ?= torch
 
-.PHONY: demo deep test test-oldest lint
+.PHONY: demo deep test test-slow test-oldest lint
 
 demo: $(VENV)/.has-product
 	$(BIN)/taxokern demo
@@ -19,9 +19,13 @@ deep: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[deep]"
 
 test: $(VENV)/.has-test
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
 
-# The same tests on the oldest version of each dependency that pyproject.toml allows.
+# Backbones, clusters, browsers, the examples and scikit-learn's estimator checks.
+test-slow: $(VENV)/.has-test
+	$(PYTEST) -m slow
+
+# All tests on the oldest version of each dependency that pyproject.toml allows.
 test-oldest: | $(BIN)/python
 	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)

@@ -13,8 +13,12 @@ from selenium import webdriver
 typer.main.get_command = cache(typer.main.get_command)
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
-    """Start with the longest file. It needs no compiled loop, so only one worker compiles them."""
+    """Mark what drives a browser or runs scikit-learn's checks as slow. Start with the longest."""
+    for item in items:
+        if {"browser", "check"} & {*getattr(item, "fixturenames", ())}:
+            item.add_marker("slow")
     items.sort(key=lambda item: item.path.name != "test_named_backbones.py")
     gc.freeze()  # the libraries' objects outlive the run, so the collector need not visit them
 

@@ -38,6 +38,8 @@ from taxokern.features._backbones.catalogue import NAMED
 from taxokern.features._backbones.transformer import Graph
 from taxokern.features._images import UnreadableImageWarning
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

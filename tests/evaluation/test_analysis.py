@@ -73,6 +73,7 @@ def test_single_scores_are_those_of_libsvm_on_held_out_rows(mixed):
 
 @pytest.mark.parametrize("multilabel", [False, True])
 @pytest.mark.parametrize("verdict", ["likely", "unlikely"])
+@pytest.mark.slow
 def test_the_outlook_comes_true_on_new_rows(verdict, multilabel):
     y = np.arange(1500) % 4
     if verdict == "likely":
@@ -154,6 +155,7 @@ def test_the_area_under_the_curve_is_that_of_scikit_learn():
     ("n_good", "strength", "n_noise", "verdicts"),
     [(1, 3, 20, ("likely", "better")), (4, 1.8, 0, ("unlikely", "no clear difference"))],
 )
+@pytest.mark.slow
 def test_the_headline_agrees_with_compare(n_good, strength, n_noise, verdicts):
     y = np.arange(160) % 4
     blocks = {f"good {i}": signal(y, strength, i) for i in range(n_good)}

@@ -10,6 +10,8 @@ from PIL import Image
 
 from taxokern import load
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 NO_CODEBOOKS = 'features = [{family = "HoG"}, {family = "HoC", colours = "opponent"}]'
 

@@ -10,6 +10,8 @@ from scipy import stats
 from taxokern import Views
 from taxokern.evaluation import compare
 
+pytestmark = pytest.mark.slow
+
 AVERAGE = "average kernel"
 
 

@@ -23,6 +23,8 @@ from taxokern.features._backbones.model_files import current_revision, read_prep
 from taxokern.features._images import UnreadableImageError
 from taxokern.features._protocol import FitOptions
 
+pytestmark = pytest.mark.slow
+
 DINOV2 = "facebook/dinov2-small"
 IMAGES = list(np.random.default_rng(0).integers(256, size=(6, 32, 32, 3), dtype=np.uint8))
 MEAN, STD = [0.4, 0.5, 0.6], [0.2, 0.3, 0.4]

@@ -202,6 +202,7 @@ with Store(FeatureCache()) as store:
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_two_writers_that_are_killed():
     command = [sys.executable, "-c", WRITER]
     writers = [subprocess.Popen([*command, name], stdout=subprocess.PIPE) for name in "ab"]

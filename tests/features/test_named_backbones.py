@@ -16,6 +16,8 @@ from taxokern.features._backbones.catalogue import NAMED
 from taxokern.features._backbones.model_files import read_preprocessing
 from taxokern.features._backbones.text import embed_texts
 
+pytestmark = pytest.mark.slow
+
 PHOTOS = [
     np.asarray(Image.fromarray(photo).resize((224, 224))) for photo in load_sample_images().images
 ]

@@ -83,6 +83,7 @@ def test_a_pilot_chooses_for_concepts_with_unknown_labels(monkeypatch):
 
 
 @pytest.mark.parametrize("n_classes", [2, 10])
+@pytest.mark.slow
 def test_a_budget_is_kept_and_announced(n_classes):
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=6000)

@@ -62,3 +62,14 @@ def test_each_target_keeps_its_own_points():
     full, raced = (MKLRegressorCV(**settings, full_grid=f).fit(X, y) for f in (True, False))
     assert raced.C_[0] > 100 * raced.C_[1]
     assert_allclose(raced.cv_scores_.max(axis=(1, 2)), full.cv_scores_.max(axis=(1, 2)), atol=0.01)
+
+
+def test_with_one_view_equal_points_do_not_crowd_out_other_values_of_C():
+    X, y = classes(450, 2)
+    settings = {"Cs": [0.01, 0.1, 1, 10], "metric": "none"}
+    full, raced = (
+        MKLClassifierCV(**settings, full_grid=f)._fit_to_predict(X.select("a"), y, None)
+        for f in (True, False)
+    )
+    alike = np.isclose(raced.cv_scores_, full.cv_scores_, atol=1e-4)[0]
+    assert alike.all(axis=0).sum() >= 3

@@ -148,13 +148,13 @@ class Race:
     def _leaders(self, n_rows: np.ndarray) -> np.ndarray:
         """Return the mask of the running points that are still worth solving."""
         solver, problems = self.training.solver, np.arange(len(n_rows))
-        i, j = np.transpose(by_preference(solver))
-        ranked = np.where(self.running, merits(self.standings, self.problems), -np.inf)[
-            :, i, j
-        ].round(6)
-        ranks = np.argsort(np.argsort(-ranked, axis=1, kind="stable"), axis=1)
+        scores = np.where(self.running, merits(self.standings, self.problems), -1e9)
         leaders = np.zeros_like(self.running)
-        leaders[:, i, j] = ranks * n_rows[:, None] < _DECISIVE_ROWS
+        for k, own in enumerate(scores):
+            # Points with one solution, as every p has with a single kernel, take one place.
+            levels = np.sort(own, axis=None)[::-1]
+            places = np.r_[0, np.cumsum(-np.diff(levels) > _LEAST_DEFICIT)]
+            leaders[k] = own >= levels[places * n_rows[k] < _DECISIVE_ROWS][-1]
         for p in range(len(solver.ps)) if self.each_p else ():
             cells = best_cells(self.standings, self.training, [p], self.running)
             leaders[problems, *np.transpose(cells)] = True
