@@ -1,4 +1,4 @@
-"""Test whether learned weights beat equal weights for the modalities, and show which matter.
+"""Test whether the model that `fit` makes beats simpler ones, and show which modalities matter.
 
     python examples/multi_omics.py [rna.csv protein.csv ...] [--labels FILE] [--label-column NAME]
 
@@ -34,7 +34,9 @@ parser.add_argument("--groups", help="a column, such as the site, whose rows are
 parser.add_argument("--splits", type=int, default=10)
 args = parser.parse_args()
 
-methods = ["best single view", "average kernel", "p per class", "logistic regression"]
+# "MKL" is the model that fit makes. "p per class" keeps the kernels fixed, so that the modalities'
+# weights can be compared between splits.
+methods = ["MKL", "best single view", "average kernel", "logistic regression", "p per class"]
 reading = {name: getattr(args, name) for name in ("labels", "label_column", "id_column", "drop")}
 try:
     if args.tables:
@@ -46,7 +48,9 @@ try:
 except (InputError, OSError) as error:
     sys.exit(f"Error: {error}")
 
-print(f"Held-out {result.metric}, with p and C chosen inside each of {args.splits} splits:")
-print(result.summary[["mean", "low", "high", "gain", "p_value"]].round(3).to_string(), end="\n\n")
+table = result.summary[["mean", "low", "high"]].join(result.margins[["lead", "p_value"]])
+print(f"Held-out {result.metric} and MKL's lead, with all settings chosen inside each split:")
+print(table.round(3).to_string(na_rep=""), end="\n\n")
+print("The weights of the modalities' fixed kernels, and how they vary between splits:")
 print(result.stability.round(2).to_string(), end="\n\n")
 print(*result.verdicts, sep="\n")

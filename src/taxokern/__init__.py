@@ -1,4 +1,4 @@
-"""Train a model from photos or tables, and see which features matter for which class."""
+"""Predict classes, numbers or survival from photos or tables, and see which features matter."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -48,7 +48,7 @@ def explain(
     methods: Annotated[bool, _METHODS] = False,
     options: Annotated[Options, flags.offer("reading images run", without=flags.LOCAL)],
 ) -> None:
-    """Say which features matter for which class, or why some images or rows got their answers."""
+    """Say which features matter, or why some images or rows got their answers."""
     from taxokern.workflows import _internal as workflows
 
     if methods and (items or output or report):

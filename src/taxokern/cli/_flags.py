@@ -123,7 +123,7 @@ _TAXONOMY = {
 }
 _LEARNER = {
     "--method": _flag(
-        None, "Multiple kernel learning, a tree of metrics, or a kernel forest, which joins both."
+        None, "mkl is multiple kernel learning, tom a tree of metrics, and forest joins the two."
     ),
     "--cv": _flag("N", "Cross-validation folds. Default: 3, or 4 for tom.", min=2),
     "--background": _flag("CLASS", "A label for rows that belong to no class, such as empty."),
@@ -146,17 +146,17 @@ _LEARNER = {
 }
 _MKL = {
     "-p": _flag("P,...", "Norms to try, such as 1,4/3,inf: 1 picks few views, inf averages all."),
-    "-C": _flag("C,...", "SVM costs to try, such as 0.1,1,10. Larger ones regularise less."),
-    "--full-grid": _flag(None, "Try every p and C in every fold. It takes several times as long."),
+    "-C": _flag("C,...", "Values of C to try, such as 0.1,1,10. Larger ones regularise less."),
+    "--full-grid": _flag(None, "Try every p and C in every fold, instead of dropping some early."),
     "--kernel": _flag(
         "[VIEW=]NAME", "auto (default), chi2, gaussian, laplace, linear or intersection."
     ),
     "--scale": _flag("[VIEW=]NAME", "Feature scaling: auto (default), none, standard, l1 or l2."),
     "--memory": _flag(
         "SIZE",
-        "The memory budget, such as 4GB. Beyond it, fit and compare approximate the kernels, and "
-        "fit refuses any other step. "
-        "Default: half of the machine's or container's memory.",
+        "The memory budget, such as 4GB. Kernels that exceed it are approximated (analyze takes "
+        "fewer rows), and fit stops before any other step that would. Default: half of the "
+        "machine's or container's memory, which stops no other step.",
     ),
     "--landmarks": _flag("N", "Approximate the kernels from N rows. Default: if needed.", min=2),
 }
@@ -176,7 +176,9 @@ _DECISIONS = {
         "How common the classes are in this data: as in training (default), all alike, or as in "
         "a table with the columns label, and share or count.",
     ),
-    "--unknown-rate": _fraction("How often to flag a known class as unknown. Default: 0.05."),
+    "--unknown-rate": _fraction(
+        "The fraction of rows of known classes to flag as unknown. Default: 0.05."
+    ),
     "--top": _flag("K", "List, or score, the K most probable classes per row.", min=1),
     "--coverage": _outcome(
         "FRACTION", "How often a prediction interval should hold the true value. Default: 0.9."
@@ -184,7 +186,10 @@ _DECISIONS = {
     "--times": _outcome("T,...", "Add the probability of surviving each of these times."),
 }
 _COMPARISON = {
-    "--methods": _flag("NAME,...", 'The methods, such as "MKL,lasso,random forest". Default: all.'),
+    "--methods": _flag(
+        "NAME,...",
+        'The methods, such as "MKL,lasso,random forest". Default: those that suit the data.',
+    ),
     "--splits": _flag("N", "The number of random splits into training and test rows.", min=1),
     "--test-size": _fraction("The fraction of the rows that each split tests on.", 0.01, 0.99),
     "--folds": _flag("COLUMN", "Use your own folds. Rows whose cell is empty are left out."),

@@ -37,11 +37,12 @@ def compare(
     data: flags.Data,
     *,
     folder: Annotated[
-        Path | None, flags.option("-o --output", "DIR", "Also write every table there, as CSV.")
+        Path | None,
+        flags.option("-o --output", "DIR", "Also write each table as CSV in this folder."),
     ] = None,
     predictions: Annotated[
         Path | None,
-        flags.option("--predictions", "FILE", "Write each method's held-out predictions there."),
+        flags.option("--predictions", "FILE", "Also write each method's held-out predictions."),
     ] = None,
     as_json: flags.Json = False,
     report: flags.Report = None,
