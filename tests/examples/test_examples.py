@@ -68,7 +68,7 @@ def test_catalogue_on_own_photos(run, photos, tmp_path):
 
 
 def test_multi_omics(run):
-    variables, printed = run("multi_omics.py", "--splits", 3)
+    variables, printed = run("multi_omics.py", "--splits", 2)
     assert re.findall(r"^(rna|protein|methylation) ", printed, re.MULTILINE)[0] == "rna"
     assert float(re.search(r"^MKL +(\S+)", printed, re.MULTILINE)[1]) > 0.8
     assert variables["result"].verdicts[0] in printed

@@ -119,7 +119,7 @@ _TAXONOMY = {
     ),
     "--ranks": _flag("A,B,...", "The columns of a taxonomy table, broadest rank first."),
     "--senses": _flag("FILE", "A table that gives the WordNet meaning (synset) of class names."),
-    "--unmatched": _flag(None, "For names that WordNet lacks: stop (default), or use the root."),
+    "--unmatched": _flag(None, "For names that WordNet lacks: an error (default), or the root."),
 }
 _LEARNER = {
     "--method": _flag(
