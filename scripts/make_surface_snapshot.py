@@ -1,6 +1,6 @@
 """Record the public surface of the installed taxokern, which later versions must keep.
 
-    python scripts/make_surface_snapshot.py > tests/fixtures/surface-0.1.0.json
+    python scripts/make_surface_snapshot.py > tests/fixtures/surface-VERSION.json
 
 Run it once per release. tests/test_released_surface.py compares the source with every snapshot.
 

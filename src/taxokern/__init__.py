@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from taxokern.taxonomy import Taxonomy
     from taxokern.views import Views
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "LMNN",
     "AttributeFeatures",
