@@ -116,7 +116,7 @@ def test_mixing_is_softmax_regression():
 def test_a_million_rows_get_more_landmarks_than_columns_on_any_machine():
     for threads in 1, 2, 64:
         sizes = _plan.Sizes(10**6, 1, 50, 160_000, 75, 25, threads, 384 * 4 * 10**6, 8 * 10**6)
-        assert _plan.plan_fit(sizes, "4GB", None, True).landmarks > 384 + 64
+        assert _plan.plan_fit(sizes, "4GB", None, True).landmarks > 384 + 32
         with pytest.raises(InputError, match="Even 32 landmarks") as error:
             _plan.plan_fit(sizes, "2GB", None, True)
         advised = str(error.value).split(") to ")[1].split(",")[0]

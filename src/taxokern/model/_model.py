@@ -181,7 +181,9 @@ class Model(ClassifierMixin, BaseEstimator):
         if not isinstance(learner, NamedClassifier):  # which needs no two labels
             check_holds_labels(taxonomy, y, background)  # fails before the long work
 
-        names = np.array(default_names(X) if items is None else items, dtype=str)
+        # Text of one width would be a second copy of a long table's ids, all through the fit.
+        text = object if isinstance(X, Views) else str
+        names = np.array(default_names(X) if items is None else items, dtype=text)
         features = None if self.features is None else clone(self.features)
         hashes, sketches, rows, folder = None, None, None, None
         if features is not None and y is None and isinstance(learner, NamedClassifier):
@@ -221,7 +223,7 @@ class Model(ClassifierMixin, BaseEstimator):
         self._kept_rows = KeptRows.of(self.learner_, inputs, y)
         self.features_, self.attributes_ = features, attributes
         self.taxonomy_ = next(iter(as_list(taxonomy)), None)
-        self.items_, self.rows_, self.folder_ = names, rows, folder
+        self.items_, self.rows_, self.folder_ = names.astype(str), rows, folder
         self.image_hashes_ = None if hashes is None else np.unique(hashes)
         self._sketches = sketches  # one per item, by which `evaluate` finds near-duplicates
         self.block_names_, self.columns_ = X.names, X.columns

@@ -25,7 +25,7 @@ PILOT_ROWS = 6000
 _MANY_ROWS, FOLD_ROWS = 60_000, 100_000
 _HELD_OUT_ROWS, _HELD_OUT_PER_PROBLEM = 30_000, 50
 _SOLVER_SHARE = 1 / 12  # of the room. More threads than fit in it would crowd out the landmarks.
-_BYTES_PER_NAME = 150  # a row's id and label, as text
+_BYTES_PER_ROW = 270  # for its id and label as text, the folds, and what allocators keep
 _CHUNK_ROWS = 6000  # a guess at those whose kernels are computed at once
 _BYTES_PER_COUNT = 20  # beyond a copy of the value, while histograms are packed and compared
 _COPIED_ROWS = 1024  # by novelty, or by the importances
@@ -110,7 +110,7 @@ class Sizes:
         matrix, solutions = 4 * self.rows, per_problem * self.rows + 2 * per_problem * in_folds
         # The solutions are gathered in one more matrix once the solver's threads have ended.
         work = max(self.threads * self.solver(), per_problem * self.rows * self.problems)
-        kept = self.data + self.costs + _BYTES_PER_NAME * self.rows + features
+        kept = self.data + self.costs + _BYTES_PER_ROW * self.rows + features
         kept += (self.wide_row + self.histograms) * (landmarks + min(self.rows, _COPIED_ROWS))
         return kept + self.problems * (matrix + solutions) + work
 
