@@ -41,7 +41,8 @@ def main():
     }
     if options.full_grid:
         models["MKL, full grid"] = MKLClassifierCV(full_grid=True, n_jobs=1), X
-    MKLClassifierCV().fit(X[:150], np.arange(150) % 3)  # compiles
+    for metric in "auto", "diagonal":  # compiles
+        MKLClassifierCV(metric=metric).fit(X[:600], np.arange(600) % 3)
 
     lines = []
     for seed in options.seeds:
