@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LassoCV
@@ -61,9 +62,10 @@ def multiple_kernel_ridge(X, folds):
         (name, Kernelizer("rbf", kernel_params={"gamma": 0.5 / (end - start)}), slice(start, end))
         for name, start, end in zip(X.names, ends, ends[1:], strict=False)
     ]
-    search = {"alphas": np.logspace(-3, 1, 5), "progress_bar": False, "fit_intercept": True}
+    search = {"alphas": np.logspace(-3, 1, 5), "progress_bar": False}
     ridge = MultipleKernelRidgeCV("precomputed", solver_params=search, cv=folds, random_state=0)
-    return make_pipeline(ColumnKernelizer(kernels), ridge)
+    pipeline = make_pipeline(ColumnKernelizer(kernels), ridge)
+    return TransformedTargetRegressor(pipeline, transformer=StandardScaler())
 
 
 def methods(is_survival, with_peers):
