@@ -16,7 +16,8 @@ class RowPairs:
     def __init__(self, rows: Block, n_train: int) -> None:
         if isinstance(rows, np.ndarray):
             rows = rows - rows[:n_train].mean(axis=0)
-            rows = (rows / (np.abs(rows[:n_train]).max() or 1)).clip(-1e6, 1e6).astype(np.float32)
+            rows *= 1 / (max(rows[:n_train].max(), -rows[:n_train].min()) or 1)
+            rows = rows.clip(-1e6, 1e6, out=rows).astype(np.float32, copy=False)
         self.products = to_dense(rows @ rows[:n_train].T).astype(np.float32, copy=False)
         norms = np.asarray((rows * rows).sum(axis=1), np.float32)
         self.distances = (norms[:, None] + norms[:n_train] - 2 * self.products).clip(0)

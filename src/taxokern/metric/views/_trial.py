@@ -16,7 +16,7 @@ from taxokern.selection._internal import Fold
 from taxokern.views._internal import Block
 
 _RIDGES = (0.02, 0.2, 2.0)
-_ROWS_TO_DROP_BY, _FINALISTS = 200, 6  # after so many held-out rows, only the best few go on
+_ROWS_TO_DROP_BY, _FINALISTS = 160, 6  # after so many held-out rows, only the best few go on
 _TRAILING = 2  # standard errors
 _MANY_VIEWS, _QUICK_ROWS = 4, 400  # with so many views, a first round learns from so few rows
 _FEWEST_ROWS = 12

@@ -15,7 +15,7 @@ from taxokern.mkl.solvers import _weights
 from taxokern.mkl.solvers._point import Point, solve_point, solve_svm
 from taxokern.mkl.solvers._stack import WorkingSet, kernel_scores, sum_rows
 
-_NEAR_MARGIN = 0.15  # rows outside the margin that are kept, per support vector
+_NEAR_MARGIN = 0.08  # rows outside the margin that are kept, per support vector
 _ROUGH_TOL = 0.1  # of an SVM that only selects the working set
 _SUBSET_LENIENCY = 5  # a few rows inside the margin widen the gap, but hardly move the scores
 _FLOAT32_RANGE = 1e6  # of tol; larger terms of a score are rounded too coarsely
