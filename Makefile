@@ -21,7 +21,7 @@ deep: | $(BIN)/python
 test: $(VENV)/.has-test
 	$(PYTEST) -m "not slow"
 
-# Backbones, clusters, browsers, the examples and scikit-learn's estimator checks.
+# Backbones, clusters, browsers, large fits, the examples and scikit-learn's estimator checks.
 test-slow: $(VENV)/.has-test
 	$(PYTEST) -m slow
 

@@ -22,7 +22,10 @@ from taxokern.mkl._neighbours import ExtraRows
 from taxokern.model import KernelForest, Model, load, save
 
 QUICK_TREE = {"sparsities": [0], "disjoints": [0], "max_iter": 2, "n_jobs": 1}
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.slow,
+]
 
 
 @contextmanager

@@ -167,10 +167,12 @@ def test_a_closed_pipe_ends_the_work_quietly(run, models, monkeypatch):
     ("model", "data", "options"),
     [("table.tk", "new.csv", ["--scores"]), ("arrays.tk", "new.npz", ["--rank", 3])],
 )
+@pytest.mark.slow
 def test_ten_times_the_rows_take_no_more_memory(run, models, monkeypatch, model, data, options):
-    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 64)
+    monkeypatch.setattr(_predictions, "_BATCH_ROWS", 500)
     peaks = []
-    for n in (3, 130, 1300):  # the first run pays for imports
+    # The first run pays for imports. Up to 1,000 rows, the buffers of the files are still filling.
+    for n in (3, 1000, 10_000):
         frame = rows(n)
         frame.to_csv("new.csv", index=False)
         write_npz("new.npz", arrays(frame), frame["id"], None)

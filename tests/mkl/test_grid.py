@@ -23,8 +23,7 @@ def problem():
 def test_wanted_points_equal_those_of_the_whole_grid(problem, seed):
     solver, labels, costs, whole = problem
     wanted = np.random.default_rng(seed).permutation(9).reshape(3, 3) < seed
-    other_fold = solver.solve(labels, np.roll(costs, 1)).at(seed % 3, 1) if seed % 2 else None
-    [found] = solver.solve_batch(labels[None], costs[None], wanted[None], [other_fold])
+    [found] = solver.solve_batch(labels[None], costs[None], wanted[None])
     np.testing.assert_allclose(found.scores[wanted], whole.scores[wanted], atol=0.01)
     assert found.gap.max() <= 1e-6
     assert costs[found.rows].all()

@@ -13,6 +13,8 @@ from taxokern._memory import budget_bytes
 from taxokern.kernels._internal import Nystrom
 from taxokern.mkl._internal import SolverSettings
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"ps": [1, 2], "Cs": [0.3, 3]}
 
 
@@ -83,7 +85,6 @@ def test_a_pilot_chooses_for_concepts_with_unknown_labels(monkeypatch):
 
 
 @pytest.mark.parametrize("n_classes", [2, 10])
-@pytest.mark.slow
 def test_a_budget_is_kept_and_announced(n_classes):
     rng = np.random.default_rng(0)
     y = rng.integers(n_classes, size=6000)

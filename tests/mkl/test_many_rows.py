@@ -13,7 +13,10 @@ from taxokern.mkl import _many_rows
 from taxokern.mkl.engine import _plan
 from taxokern.selection._internal import Readout, encode_targets, fit_mixing
 
-pytestmark = pytest.mark.filterwarnings("ignore::taxokern.exceptions.FallbackWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::taxokern.exceptions.FallbackWarning"),
+    pytest.mark.slow,
+]
 QUICK = {"ps": [2], "Cs": [1], "landmarks": 40}
 
 

@@ -5,6 +5,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from taxokern import Taxonomy, Views, load, save
 from taxokern.model import KernelForest
 
+pytestmark = pytest.mark.slow
+
 BY_KIND = Taxonomy.from_paths(["feline > cat", "feline > lion", "canine > dog", "canine > wolf"])
 BY_HOME = Taxonomy.from_paths(["pet > cat", "pet > dog", "wild > lion", "wild > wolf"])
 QUICK = {"ps": (2,), "Cs": (1,), "n_jobs": 1}

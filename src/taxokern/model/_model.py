@@ -199,7 +199,7 @@ class Model(ClassifierMixin, BaseEstimator):
                 X, y, names, hashes = X[rows], take_rows(y, rows), names[rows], hashes[rows]
                 row_params = {name: take_rows(value, rows) for name, value in row_params.items()}
                 images = [images[row] for row in rows]
-            groups = groups_of_copies(hashes, names, groups)
+            groups = groups_of_copies(hashes, names, row_params.get("groups"))
             if has_backbone(features):
                 groups = groups_of_near_duplicates(X, images, names.tolist(), groups, features)
                 sketches = sketch(X)
