@@ -280,6 +280,17 @@ def test_without_dask_each_command_names_the_extra(command, monkeypatch, capsys)
     assert 'pip install ".[cluster]"' in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("address", ["tcp://127.0.0.1:{port}", "nothing://127.0.0.1:{port}"])
+def test_a_client_that_failed_to_connect_is_not_left_to_the_collector(address, monkeypatch):
+    monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 0.2)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(ConnectionError) as caught:
+            _cluster.connected(address.format(port=deaf.getsockname()[1])).__enter__()
+    client = caught.traceback[-1].locals["client"]
+    assert client.status in ("closed", "newly-created")
+
+
 def test_an_unreachable_scheduler_is_named(monkeypatch, capsys):
     monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:

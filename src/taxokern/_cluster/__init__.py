@@ -53,9 +53,13 @@ def connected(address: str) -> Iterator[None]:
 
     from taxokern._cluster._dispatch import Workers
 
+    # A client that fails to connect must be closed here. Left to the garbage collector, it can
+    # close while another one starts, and both then wait for Dask's one lock.
+    client = Client.__new__(Client)
     try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        Client.__init__(client, address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
+        client.close()
         raise ConnectionError(
             f"No Dask scheduler answers at {address!r}. Give the address that `dask scheduler` "
             "prints, in the form tcp://HOST:8786, and check that this machine may reach it."
